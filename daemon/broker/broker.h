@@ -1,0 +1,78 @@
+/*
+ * The recorder's side of the broker: a fixed menu of requests to the one process that keeps
+ * privilege. A request blocks, so each thread has a channel of its own, and a stalled file system
+ * holds up only that channel. Requests return a descriptor, which the caller owns, or 0, or a
+ * negative errno; -EPIPE means that the broker is gone.
+ */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+enum broker_channel_id {
+	BROKER_EVENTS,	  /* The recorder's main thread. */
+	BROKER_PROC,	  /* The first of BROKER_PROC_CHANNELS readers of /proc. */
+	BROKER_FILES = 3, /* The first of BROKER_FILE_CHANNELS readers of mapped files. */
+	BROKER_CHANNEL_COUNT = 7,
+};
+
+#define BROKER_PROC_CHANNELS (BROKER_FILES - BROKER_PROC)
+#define BROKER_FILE_CHANNELS (BROKER_CHANNEL_COUNT - BROKER_FILES)
+
+struct broker;
+struct broker_channel;
+
+/* Forks the broker. Call it while there is one thread. @cgroup_fd is --cgroup's directory or -1. */
+int broker_start(int cgroup_fd, struct broker **ret, struct mmapd_error *err);
+void broker_free(struct broker *broker);
+
+struct broker_channel *broker_channel(struct broker *broker, unsigned id);
+
+/* Becomes readable when the broker has died. The broker keeps it. */
+int broker_death_fd(const struct broker *broker);
+
+/* Makes every request, waiting or to come, fail, so that threads can be joined. */
+void broker_cancel(struct broker *broker);
+
+enum {
+	BROKER_ALL_TASKS = -1,
+	BROKER_CGROUP_TASKS = -2,
+};
+
+/* @tid is a thread, or one of the two above. @filter is a tracepoint's, or NULL. */
+int broker_open_event(struct broker_channel *channel, const struct perf_event_attr *attr, int tid,
+		      int cpu, const char *filter);
+
+/* Appends the format file of a tracepoint such as "syscalls/sys_enter_munmap". */
+int broker_read_tracepoint(struct broker_channel *channel, const char *name, struct buffer *format);
+
+enum proc_file {
+	PROC_MAPS,
+	PROC_STAT,
+	PROC_STATUS,
+	PROC_CGROUP,
+	PROC_FILE_COUNT,
+};
+
+/* Appends a file of /proc/@pid/task/@tid, or of /proc/@pid if @tid is 0. -ESRCH: it is gone. */
+int broker_read_proc(struct broker_channel *channel, uint32_t pid, uint32_t tid,
+		     enum proc_file file, struct buffer *contents);
+
+/* Appends, as uint32_t, the threads of @pid; or if that is 0, all processes. */
+int broker_list_tasks(struct broker_channel *channel, uint32_t pid, struct buffer *ids);
+
+/* Returns 1 if the two tasks use one address space, else 0. */
+int broker_share_memory(struct broker_channel *channel, uint32_t a, uint32_t b);
+
+/* The rest open regular files only, for reading. This one, through /proc/@tid/map_files: */
+int broker_open_mapped(struct broker_channel *channel, uint32_t tid, uint64_t start, uint64_t end);
+
+/* An ELF file, by its path inside the root of @tid, or of the broker if that is 0. */
+int broker_open_elf(struct broker_channel *channel, uint32_t tid, const char *path);
+
+/* /tmp/perf-@inner_pid.map inside the root of @tid: no symbolic link, and that task's or root's. */
+int broker_open_jit_map(struct broker_channel *channel, uint32_t tid, uint32_t inner_pid);
+
+int broker_open_kallsyms(struct broker_channel *channel);

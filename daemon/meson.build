@@ -1,0 +1,15 @@
+daemon_sources = []
+daemon_dependencies = [core, threads]
+daemon_includes = include_directories('.')
+subdir('broker')
+subdir('objects')
+subdir('unwind')
+subdir('service')
+
+# Everything but main(), so that the unit tests can link it.
+daemon_core = declare_dependency(
+  link_with: static_library('mmapd-daemon', daemon_sources,
+    include_directories: daemon_includes, dependencies: daemon_dependencies),
+  include_directories: daemon_includes,
+  dependencies: daemon_dependencies,
+)

@@ -1,0 +1,82 @@
+/*
+ * Finds out which content each executable mapping has, keeps its symbols in the store and its
+ * unwind tables in a cache, follows JIT maps, and notices replaced files. The reading is done by
+ * threads of its own; every function here is for the main thread, and none waits for a file.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "broker/broker.h"
+#include "model/model.h"
+
+struct objects;
+struct unwind_table;
+
+/* An executable mapping of a backed file, as a record or a line of /proc showed it at @time. */
+struct mapped_file {
+	struct file *file; /* Its version is 0. */
+	uint64_t start, end, time;
+	uint64_t generation; /* The inode's, or 0 if unknown. */
+	uint32_t pid, tid;
+};
+
+/* What a quick look at the file has found. */
+struct file_identity {
+	uint64_t version; /* For its file_id; never 0. */
+	/* From the program headers, in whole pages, or 0: the first PT_LOAD's file part; all of
+	 * them. */
+	uint64_t first_segment_size, image_size;
+};
+
+enum identity_state {
+	IDENTITY_PENDING,
+	IDENTITY_KNOWN,
+	IDENTITY_UNKNOWN, /* Never asked for, unreadable, or no longer the content of that time. */
+};
+
+/* Starts the threads. It borrows @broker, @pool and @log_dir_fd. */
+int objects_new(struct broker *broker, struct pool *pool, int log_dir_fd, uint64_t max_log_size,
+		struct objects **ret, struct mmapd_error *err);
+
+/* Does not wait for a thread that a file system has stalled. Accepts NULL. */
+void objects_free(struct objects *objects);
+
+void objects_set_max_log_size(struct objects *objects, uint64_t max_log_size);
+
+/*
+ * Called as soon as a mapping is decoded, well before its turn, since short-lived processes go
+ * quickly. Cheap when repeated: one look serves every earlier mapping of the file.
+ */
+int objects_request(struct objects *objects, const struct mapped_file *mapped);
+
+/* Which content @file had when it was mapped at @time. Its data segments get the same answer. */
+enum identity_state objects_identify(struct objects *objects, const struct file *file,
+				     uint64_t time, struct file_identity *ret);
+
+/*
+ * Called after @event has reached the model. Takes note of versioned files and [vdso], whose object
+ * events are due, and of samples in generated code, whose JIT map is to be followed.
+ */
+int objects_observe(struct objects *objects, const struct model *model, const struct event *event);
+
+/* Collects the threads' results and sends object and jit events, stamped @time. Every round. */
+int objects_step(struct objects *objects, const struct model *model, uint64_t time,
+		 struct event_sink sink);
+
+/* Asks for a last read of the JIT maps. Step until nothing is pending, to lose no name at the end.
+ */
+void objects_finish(struct objects *objects);
+bool objects_pending(const struct objects *objects);
+
+/*
+ * Lends the unwind table of a versioned file or [vdso] until the next objects_step(). NULL if there
+ * is none; *@ret_pending then says whether one is being loaded, as this call may have arranged.
+ */
+struct unwind_table *objects_unwind_table(struct objects *objects, struct file *file,
+					  bool *ret_pending);
+
+/* Lends the file that stands for the kernel's symbols now, or NULL. The first call loads them. */
+struct file *objects_kernel(struct objects *objects);
+
+/* Lends the versioned file for the [vdso] of a 64-bit process. */
+struct file *objects_vdso(struct objects *objects);

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <stdint.h>
+#include <sys/param.h> /* MIN() and MAX() */
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define CLAMP(value, low, high) MIN(MAX(value, low), high)
+
+#define _printf_(format_index, first_argument) \
+	__attribute__((format(printf, format_index, first_argument)))
+#define _unused_ __attribute__((unused))
+
+#define KIB UINT64_C(1024)
+#define MIB (1024 * KIB)
+#define GIB (1024 * MIB)
+
+/* @alignment is a power of two. */
+static inline uint64_t align_up(uint64_t value, uint64_t alignment)
+{
+	return (value + alignment - 1) & ~(alignment - 1);
+}
+
+static inline uint64_t saturating_sub(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : 0;
+}

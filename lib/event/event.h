@@ -1,0 +1,242 @@
+/*
+ * The ordered, settled facts that the daemon writes and every reader replays. No kernel quirk
+ * gets this far. An event borrows what it points to. The numbers of the enumerations are part of
+ * the log format: add at the end.
+ */
+#pragma once
+
+#include "event/pool.h"
+
+enum event_type {
+	EVENT_MAP,
+	EVENT_UNMAP,
+	EVENT_MOVE,
+	EVENT_FORK,
+	EVENT_EXEC,
+	EVENT_EXIT,
+	EVENT_COMM,
+	EVENT_CGROUP,
+	EVENT_SAMPLE,
+	EVENT_FAULT,
+	EVENT_USAGE,
+	EVENT_OBJECT,
+	EVENT_JIT,
+	EVENT_RECORDING,
+	EVENT_CLOCK,
+	EVENT_GAP,
+	EVENT_SNAPSHOT,
+	EVENT_TYPE_COUNT,
+};
+
+/* What changed an address space. */
+enum call {
+	CALL_UNKNOWN, /* Seen in /proc only. */
+	CALL_MMAP,
+	CALL_MUNMAP,
+	CALL_MPROTECT,
+	CALL_MREMAP,
+	CALL_BRK,
+	CALL_SHMAT,
+	CALL_SHMDT,
+	CALL_EXEC,
+	CALL_STACK, /* The stack grew. */
+	CALL_FORK,  /* A MADV_DONTFORK range was left out of the child. */
+	CALL_IO_DESTROY,
+	CALL_COUNT,
+};
+
+enum {
+	PERM_READ = 1,
+	PERM_WRITE = 2,
+	PERM_EXEC = 4,
+	PERM_SHARED = 8,
+};
+
+enum {
+	/* The kernel made one line of /proc/PID/maps of this and the neighbour on that side. */
+	MAP_JOINS_BELOW = 1,
+	MAP_JOINS_ABOVE = 2,
+	/* The pages are right, but a gap or polling leaves open whether this call made them all. */
+	MAP_UNCERTAIN = 4,
+};
+
+/* Replaces what was in the range; but for CALL_MPROTECT, pages already there keep their birth. */
+struct event_map {
+	uint64_t start, end;
+	uint64_t offset;     /* 0 unless the file is backed. */
+	struct file *file;   /* NULL for anonymous memory. */
+	struct stack *stack; /* May be NULL. */
+	uint8_t perms, call, flags;
+};
+
+struct event_unmap {
+	uint64_t start, end; /* From the first byte that was removed to the last. */
+	uint64_t bytes;	     /* Less than that where the range had holes; never 0. */
+	uint64_t since;	     /* If synthesized, it happened between then and the event. Else 0. */
+	uint8_t call;
+};
+
+/* mremap. The pages keep their birth. Growing and shrinking are events of their own. */
+struct event_move {
+	uint64_t start, end, to;
+	bool keeps_source;
+};
+
+enum fork_kind {
+	FORK_THREAD, /* A further thread of the process. */
+	FORK_COPY,   /* A process with a copy of the address space of @space_pid. */
+	FORK_SHARE,  /* A process in the very address space of @space_pid: vfork, CLONE_VM. */
+	FORK_FOUND,  /* A process met in mid-life, whose mappings are yet to be told. */
+	FORK_KIND_COUNT,
+};
+
+/* The event's pid and tid are the new task's. It inherits its parent's comm and cgroup. */
+struct event_fork {
+	uint32_t parent_pid, parent_tid, space_pid;
+	uint8_t kind;
+	uint64_t start; /* A process's start on CLOCK_BOOTTIME, and part of its identity. */
+};
+
+enum exit_kind {
+	EXIT_SEEN,
+	EXIT_MISSED,   /* It was found to be gone. */
+	EXIT_DETACHED, /* It is no longer watched, and may live on. */
+	EXIT_KIND_COUNT,
+};
+
+struct event_cgroup {
+	struct text *path;  /* In the unified hierarchy. */
+	uint32_t inner_pid; /* Its pid in its own PID namespace; 0 if that is the recorder's. */
+};
+
+struct event_sample {
+	struct stack *stack;
+	uint64_t weight; /* The CPU time that it stands for. */
+};
+
+enum fault_kind {
+	FAULT_OTHER,
+	FAULT_FIRST_TOUCH,
+	FAULT_FILE_READ,
+	FAULT_COPY_ON_WRITE,
+	FAULT_SHARED_WRITE,
+	FAULT_KIND_COUNT,
+};
+
+struct event_fault {
+	struct stack *stack; /* May be NULL. */
+	uint64_t address;
+	uint64_t weight; /* The number of faults that it stands for. */
+	uint8_t kind;
+};
+
+struct event_object {
+	struct file *file;
+	const struct object *object;
+};
+
+/* From here on, until another one covers it, this range holds this generated function. */
+struct event_jit {
+	uint64_t start, end;
+	struct text *name;
+};
+
+enum unmaps_source {
+	UNMAPS_TRACE,
+	UNMAPS_POLL,
+	UNMAPS_SOURCE_COUNT,
+};
+
+#define BOOT_ID_SIZE 16
+
+/* What is recorded from here on. Another boot empties the model. Strings end in a NUL. */
+struct recording {
+	uint8_t boot[BOOT_ID_SIZE];
+	uint64_t id; /* The wall time at which the daemon started; a reload keeps it. */
+	char host[65], kernel[65], machine[65], version[32];
+	char target[256];	  /* As given: "--all", "--pid 7", "-- make". */
+	uint64_t map_stacks_size; /* Mappings from this size on have a stack; 0 for none. */
+	uint64_t fault_period;	  /* One fault in this many; 0 for none. */
+	uint32_t frequency;	  /* 0 for no samples. */
+	uint32_t page_size, cpus, max_map_count;
+	uint8_t unmaps;
+	bool no_data;
+};
+
+/* What the other clocks showed at the event's time. */
+struct event_clock {
+	uint64_t realtime, boottime;
+};
+
+enum gap_cause {
+	GAP_OVERFLOW,	/* A ring was full. */
+	GAP_LATE,	/* A record came after its turn. */
+	GAP_SHED,	/* Samples were dropped, to keep up with mappings. */
+	GAP_THROTTLED,	/* The kernel held samples back. */
+	GAP_RESTART,	/* The daemon was not running. */
+	GAP_DISK,	/* The log could not be written. */
+	GAP_DAMAGE,	/* Made by the reader: part of the log is unreadable. */
+	GAP_VACUUMED,	/* Made by the reader: retention removed what it had yet to read. */
+	GAP_HOTPLUG,	/* A CPU ran unwatched. */
+	GAP_LOST_SIGHT, /* The kernel detached the events, or the process left the cgroup. */
+	GAP_UNTRACED,	/* A change that no record describes, such as a failed MAP_FIXED. */
+	GAP_CAUSE_COUNT,
+};
+
+/*
+ * Something was missed between @since and @until, in the event's process or, if its pid is 0, on
+ * the host. Unless only samples were, those address spaces are uncertain until a snapshot event.
+ * @since is earlier than the event if the loss was noticed late.
+ */
+struct event_gap {
+	uint64_t since, until;
+	uint64_t lost; /* Records, if they could be counted; else 0. */
+	uint8_t cause;
+	bool samples_only;
+};
+
+struct event {
+	uint64_t time;	   /* CLOCK_MONOTONIC. It decreases only in a checkpoint or a new boot. */
+	uint32_t pid, tid; /* Who did it; both 0 for object, recording, clock and a host's gap. */
+	uint8_t type;
+	bool synthesized; /* Read from /proc: the time is when it was seen, and tid is pid. */
+	union {
+		struct event_map map;
+		struct event_unmap unmap;
+		struct event_move move;
+		struct event_fork fork;
+		struct text *comm; /* Also for exec, which ends every other thread. */
+		uint8_t exit_kind; /* Of one thread. The process ends with its last. */
+		struct event_cgroup cgroup;
+		struct event_sample sample;
+		struct event_fault fault;
+		uint64_t resident_bytes;
+		struct event_object object;
+		struct event_jit jit;
+		const struct recording *recording;
+		struct event_clock clock;
+		struct event_gap gap;
+		/* The address space was compared with /proc; if true, nothing is left in doubt. */
+		bool snapshot_exact;
+	};
+};
+
+/* Where events go. Returns 0 or a negative errno, which stops the sender. */
+struct event_sink {
+	int (*take)(void *context, const struct event *event);
+	void *context;
+};
+
+static inline int event_send(struct event_sink sink, const struct event *event)
+{
+	return sink.take(sink.context, event);
+}
+
+/* The names in output. A number from a newer log is "unknown". */
+const char *event_type_name(unsigned type);
+const char *call_name(unsigned call);
+const char *fault_kind_name(unsigned kind);
+const char *gap_cause_name(unsigned cause);
+
+/* As in /proc: "r-xp". */
+const char *perms_name(unsigned perms);

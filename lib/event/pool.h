@@ -1,0 +1,121 @@
+/*
+ * The values that events share: texts, files and stacks. A pool holds each distinct value once,
+ * so within a pool equal means the same pointer. Values are counted references; the last one
+ * frees the value. A pool and its values belong to one thread.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/cleanup.h"
+
+#define TEXT_SIZE_MAX 65535
+#define STACK_DEPTH_MAX 1024
+#define BUILD_ID_SIZE_MAX 64
+#define CONTENT_HASH_SIZE 16
+
+struct pool;
+
+struct pooled {
+	struct pool *pool;
+	uint64_t hash;
+	size_t references;
+};
+
+/* Bytes chosen by an observed process: not necessarily UTF-8, but always followed by a NUL. */
+struct text {
+	struct pooled pooled;
+	size_t size;
+	char bytes[];
+};
+
+/* Which content a file had. The build id and the hash name its entry in the store. */
+struct object {
+	uint8_t hash[CONTENT_HASH_SIZE]; /* XXH3-128 of the whole file, in canonical order. */
+	uint8_t build_id[BUILD_ID_SIZE_MAX];
+	uint8_t build_id_size;
+	uint64_t replaced_at; /* Wall time since which its path leads to other content, or 0. */
+};
+
+struct file_id {
+	uint32_t major, minor;
+	uint64_t inode;
+	/* Tells apart the contents that one inode has had. 0 where that was not looked into. */
+	uint64_t version;
+};
+
+/* What a mapping shows: a file, or with a zero id a label such as [heap] or [vdso]. */
+struct file {
+	struct pooled pooled;
+	struct text *path;
+	struct file_id id;
+	/* The one part that changes: reading a file takes time, so its object event comes later. */
+	struct object *object;
+};
+
+enum frame_kind {
+	FRAME_FILE,	 /* @address is an offset in @file, or in [vdso]. */
+	FRAME_ANONYMOUS, /* Virtual address, with no @file: generated code, or nothing known. */
+	FRAME_KERNEL,	 /* Virtual address; @file is the kernel's symbol table, or NULL. */
+	FRAME_INFERRED, /* In an anonymous copy of @file's code; distance from its first mapping. */
+	FRAME_KIND_COUNT,
+};
+
+/* The address lies within the instruction: for a caller, it is the return address less one. */
+struct frame {
+	struct file *file;
+	uint64_t address;
+	enum frame_kind kind;
+};
+
+struct stack {
+	struct pooled pooled;
+	bool truncated; /* It does not reach its root. */
+	size_t depth;
+	struct frame frames[]; /* Leaf first. */
+};
+
+/* Returns NULL when out of memory, as do the three functions that return a new reference. */
+struct pool *pool_new(void);
+
+/* Values may outlive this call; the pool then goes with the last of them. */
+void pool_release(struct pool *pool);
+
+struct text *pool_text(struct pool *pool, const char *bytes, size_t size);
+struct file *pool_file(struct pool *pool, const char *path, size_t path_size, struct file_id id);
+struct stack *pool_stack(struct pool *pool, const struct frame *frames, size_t depth,
+			 bool truncated);
+
+/* All of these accept NULL. */
+struct text *text_ref(struct text *text);
+struct file *file_ref(struct file *file);
+struct stack *stack_ref(struct stack *stack);
+void text_unref(struct text *text);
+void file_unref(struct file *file);
+void stack_unref(struct stack *stack);
+
+DEFINE_CLEANUP(struct pool *, pool_release)
+DEFINE_CLEANUP(struct text *, text_unref)
+DEFINE_CLEANUP(struct file *, file_unref)
+DEFINE_CLEANUP(struct stack *, stack_unref)
+
+/* Makes *@slot a reference to @text, and drops the one that it held. */
+void text_assign(struct text **slot, struct text *text);
+
+/* Copies @object. Returns 0 or -ENOMEM. */
+int file_set_object(struct file *file, const struct object *object);
+
+/* Whether offsets mean something: false for NULL, which is anonymous memory, and for labels. */
+static inline bool file_is_backed(const struct file *file)
+{
+	return file &&
+	       (file->id.major || file->id.minor || file->id.inode || file->path->bytes[0] == '/');
+}
+
+/* Whether @file, which may be NULL, has exactly this path or label. */
+bool file_is_named(const struct file *file, const char *name);
+
+/* Whether both show the same pages: one inode under any name or version, or no file at all. */
+bool file_same_backing(const struct file *a, const struct file *b);

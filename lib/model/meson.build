@@ -1,0 +1,1 @@
+lib_sources += files('describe.c', 'model.c', 'space.c')

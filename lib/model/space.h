@@ -1,0 +1,94 @@
+/*
+ * An address space: disjoint mappings in address order. A mapping is what is left of one call, so
+ * one line of /proc/PID/maps can consist of several. Copies share their tree until they differ:
+ * a copy takes O(1), and a change O(log n) for each mapping that it touches. A space starts zeroed.
+ *
+ * Changes return 0 or -ENOMEM. After -ENOMEM the space is sound, but may be half changed.
+ */
+#pragma once
+
+#include "event/event.h"
+
+/* Beyond this many mappings, a new one merges into a like neighbour and takes its birth. */
+#define SPACE_MAPPINGS_MAX 262144
+
+struct mapping {
+	uint64_t start, end, offset;
+	struct file *file;
+	struct stack *stack;
+	uint64_t born; /* CLOCK_MONOTONIC; if synthesized, when it was first seen. */
+	uint32_t tid;
+	uint8_t perms, call;
+	bool joined : 1; /* On one line with the mapping that ends where it starts. */
+	bool synthesized : 1;
+	bool uncertain : 1; /* See MAP_UNCERTAIN. */
+};
+
+enum mapping_kind {
+	KIND_HEAP,
+	KIND_STACK,
+	KIND_ANONYMOUS,
+	KIND_FILE,
+	KIND_SHARED,
+	KIND_CODE,
+	KIND_COUNT,
+};
+
+struct space {
+	struct space_node *root;
+	size_t n_mappings;
+	size_t n_lines; /* What vm.max_map_count limits. */
+	uint64_t bytes[KIND_COUNT];
+};
+
+enum mapping_kind mapping_kind(const struct mapping *mapping);
+const char *mapping_kind_name(enum mapping_kind kind);
+
+static inline uint64_t mapping_offset_at(const struct mapping *mapping, uint64_t address)
+{
+	return file_is_backed(mapping->file) ? mapping->offset + (address - mapping->start) : 0;
+}
+
+/* The part of @mapping that lies in a range which overlaps it. It borrows file and stack. */
+struct mapping mapping_clip(const struct mapping *mapping, uint64_t start, uint64_t end);
+
+/* Whether both would show the same page at @address, whatever their permissions. */
+bool mapping_same_pages(const struct mapping *a, const struct mapping *b, uint64_t address);
+
+void space_done(struct space *space);
+
+/* The caller owns the copy. */
+struct space space_copy(const struct space *space);
+
+/* These lend a mapping until the space changes. The one that holds @address, or NULL: */
+const struct mapping *space_find(const struct space *space, uint64_t address);
+/* The first that ends above @address, or NULL: */
+const struct mapping *space_next(const struct space *space, uint64_t address);
+
+/* The body must not change the space. */
+#define SPACE_FOREACH_IN(space, from, to, each)                                                    \
+	for (const struct mapping *each = space_next(space, from); (each) && (each)->start < (to); \
+	     (each) = space_next(space, (each)->end))
+#define SPACE_FOREACH(space, each) SPACE_FOREACH_IN(space, 0, UINT64_MAX, each)
+
+/*
+ * The next line of /proc/PID/maps, from the first mapping that ends above @address, with the birth
+ * of its oldest part. It borrows file and stack. Returns false at the end.
+ */
+bool space_next_line(const struct space *space, uint64_t address, struct mapping *ret);
+
+uint64_t space_total_bytes(const struct space *space);
+
+/* Returns how much of *@start to *@end is mapped and, unless 0, narrows the range around that. */
+uint64_t space_measure(const struct space *space, uint64_t *start, uint64_t *end);
+
+/* Replaces what is in @mapping's range. @joins_above joins the next mapping to it. */
+int space_map(struct space *space, const struct mapping *mapping, bool joins_above);
+
+/* As space_map(), but pages that were there already only change their permissions and name. */
+int space_protect(struct space *space, const struct mapping *mapping, bool joins_above);
+
+int space_unmap(struct space *space, uint64_t start, uint64_t end);
+
+/* What lies opposite a hole in the source survives, as in the kernel. */
+int space_move(struct space *space, const struct event_move *move);

@@ -1,0 +1,30 @@
+project('mmapd', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DMMAPD_VERSION="@0@"'.format(meson.project_version()),
+  '-fvisibility=hidden',
+  cc.get_supported_arguments(
+    '-Wformat=2', '-Wshadow', '-Wundef', '-Wvla', '-Wmissing-prototypes', '-Wstrict-prototypes',
+    '-Wno-missing-field-initializers',
+  ),
+  language: 'c',
+)
+
+threads = dependency('threads')
+xxhash = dependency('libxxhash')
+zstd = dependency('libzstd')
+
+subdir('lib')
+subdir('daemon')
+subdir('ctl')
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,12 @@
+# Each NAME is test-NAME.c, a program of its own.
+unit_tests = [
+  'base',
+]
+
+unit_main = static_library('unit-main', 'main.c', dependencies: dependency('check'))
+foreach name : unit_tests
+  test(name,
+    executable('test-' + name, 'test-@0@.c'.format(name),
+      link_with: unit_main, dependencies: [daemon_core, dependency('check')]),
+    suite: 'unit', timeout: 300)
+endforeach
