@@ -1,0 +1,85 @@
+/*
+ * Names for the frames and addresses of a log, from the store beside it. A name comes only from the
+ * very content that was mapped, and only from a symbol that covers the address: where there is
+ * none, the answer is the object and an offset. Use each symbolizer from one thread at a time.
+ *
+ * A file's object event can follow its first use, so symbolize after reading, not on the way.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "event/pool.h"
+
+/* Symbol tables beyond this much memory are dropped, least recently used first. One always stays.
+ */
+#define SYMBOLIZER_CACHE_SIZE (256 * MIB)
+
+struct symbolizer;
+
+/* The strings are the observed program's text, and are lent until the next call. */
+struct symbol {
+	const char *name;      /* Demangled, without parameters; NULL if no symbol covers it. */
+	const char *link_name; /* As in the symbol table; NULL along with @name. */
+	uint64_t offset;       /* From the symbol's start; 0 without one. */
+	const char *object;    /* The last part of the path, "[vdso]", "[kernel]" or "[anon]". */
+	bool inferred; /* From FRAME_INFERRED: the code is taken to be a copy of the file's. */
+	bool is_data;
+};
+
+/* A log without a store is no error: nothing has a name then. Fails if @dir cannot be opened. */
+int symbolizer_open(const char *dir, struct symbolizer **ret, struct mmapd_error *err);
+
+/* Accepts NULL. */
+void symbolizer_free(struct symbolizer *symbolizer);
+DEFINE_CLEANUP(struct symbolizer *, symbolizer_free)
+
+/*
+ * Fills *@ret, whether or not a symbol is known. Returns 0 or -ENOMEM.
+ *
+ * Generated code is named by the model (struct memory's jit), at the time of the sample: put that
+ * mapping's file into the FRAME_ANONYMOUS frame, and its path becomes the name, in object "[jit]".
+ */
+int symbolizer_lookup(struct symbolizer *symbolizer, const struct frame *frame, struct symbol *ret);
+
+/*
+ * For code and data alike: the symbol at @distance bytes from the start of @file's lowest mapping,
+ * which shows its first PT_LOAD. Unlike a file offset, that also reaches .bss, and tells apart two
+ * segments that share a page of the file. @file is the versioned one, of the executable mapping.
+ */
+int symbolizer_lookup_image(struct symbolizer *symbolizer, const struct file *file,
+			    uint64_t distance, struct symbol *ret);
+
+/*
+ * Appends the name that every output shows for @frame: "parse_header", "parse_header [inferred]",
+ * "libfoo.so+0x1a2b", "[kernel]+0xffffffff81000000" or "[anon]+0x7f0012345678". Returns 0 or
+ * -ENOMEM.
+ */
+int symbolizer_display_name(struct symbolizer *symbolizer, const struct frame *frame,
+			    struct buffer *name);
+
+/*
+ * A further source of symbols, asked at most once for each object that has a build id and whose
+ * entry is missing or lacks a full symbol table. It returns a descriptor of the separate debug
+ * file, which the symbolizer checks and closes, or a negative errno.
+ */
+typedef int (*debug_file_finder)(void *context, const uint8_t *build_id, size_t build_id_size);
+void symbolizer_set_finder(struct symbolizer *symbolizer, debug_file_finder find, void *context);
+
+#define BUILD_ID_HEX_SIZE (2 * BUILD_ID_SIZE_MAX + 1)
+
+/* Returns @hex, filled in lower case; or NULL if @object is NULL or has no build id. */
+const char *object_build_id_hex(const struct object *object, char hex[BUILD_ID_HEX_SIZE]);
+
+struct store_summary {
+	size_t entries, damaged; /* @entries includes the damaged ones. */
+	size_t newer;		 /* Entries in a later format, which were not checked. */
+	uint64_t bytes;
+};
+
+/* Told of each damaged entry: its path below the log directory, and what is wrong with it. */
+typedef void (*store_damage_handler)(void *context, const char *path, const char *problem);
+
+/* Reads every entry of the store. Damage is no failure. @on_damage may be NULL. */
+int symbolizer_verify(struct symbolizer *symbolizer, store_damage_handler on_damage, void *context,
+		      struct store_summary *ret, struct mmapd_error *err);
