@@ -1,0 +1,20 @@
+/* A profile in the formats of other tools. These return 0 or a negative errno. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "query/profile.h"
+
+/* Sorted lines of "comm;root;…;leaf count". Stacks that differ only in pid or tag share a line. */
+int folded_write(const struct profile *profile, FILE *file);
+
+/*
+ * Appends an uncompressed pprof message with @n of @profile's stacks from @first on, and only the
+ * functions that those use, with ids in sequence. Its values are samples and CPU nanoseconds, its
+ * labels "comm" and "pid", and its text valid UTF-8.
+ */
+int pprof_encode(const struct profile *profile, size_t first, size_t n, struct buffer *out);
+
+/* All of @profile, compressed with gzip as pprof files are. */
+int pprof_write(const struct profile *profile, FILE *file);

@@ -1,0 +1,93 @@
+/*
+ * A profile: stacks of named functions, each distinct one held once with its sums. Every output
+ * reads this one form. It is filled from a log by query/collector.h, or by hand from names. Names
+ * are the observed program's bytes: whoever prints them escapes them.
+ *
+ * A profile starts zeroed, and owns all that it points to. Functions return 0 or -ENOMEM.
+ */
+#pragma once
+
+#include "base/array.h"
+#include "base/hashset.h"
+
+/* The root of a stack that does not reach its real one. Its object is "". */
+#define PROFILE_TRUNCATED "[truncated]"
+
+struct profile_function {
+	const char *name;   /* As shown: "parse_header", "libfoo.so+0x1a2b". */
+	const char *object; /* "libfoo.so", "[kernel]", "[jit]"; may be "". */
+	uint32_t index;	    /* In the profile's functions. */
+};
+
+/* Whose a stack is. Stacks are summed only where all of this is equal. */
+struct profile_owner {
+	const char *comm; /* The thread's. Within a profile, equal means the same pointer. */
+	uint32_t pid;	  /* 0 where processes are not told apart. */
+	uint64_t tag;	  /* The caller's own further key, such as a process and a slice of time. */
+};
+
+struct profile_stack {
+	struct profile_owner owner;
+	uint64_t count;	 /* Samples, or whatever else the caller counts. */
+	uint64_t weight; /* Their CPU time, or whatever else the caller weighs. */
+	size_t depth;
+	uint32_t functions[]; /* Indexes, leaf first. */
+};
+
+struct profile {
+	/* In the order in which they were first added. */
+	ARRAY(struct profile_function *) functions;
+	ARRAY(struct profile_stack *) stacks;
+	uint64_t count, weight; /* Of all stacks. */
+	uint64_t since, until;	/* The wall time that it covers, or 0. For the caller to set. */
+
+	struct hashset function_set, stack_set, comms;
+};
+
+void profile_done(struct profile *profile);
+
+/* Finds or adds a function, and gives its index. */
+int profile_add_function(struct profile *profile, const char *name, const char *object,
+			 uint32_t *ret);
+
+/* Adds to the sums of a stack, given leaf first. It copies @owner's comm; NULL is "". */
+int profile_add_stack(struct profile *profile, struct profile_owner owner,
+		      const uint32_t *functions, size_t depth, uint64_t count, uint64_t weight);
+
+/* A stack counts as its leaf's @self, and once in the @total of each function on it. */
+struct profile_sums {
+	uint64_t self, total;		    /* Samples. */
+	uint64_t self_weight, total_weight; /* CPU time. */
+};
+
+struct ranking_row {
+	const char *function, *object; /* Borrowed. */
+	struct profile_sums now, baseline;
+};
+
+/* Functions with their sums. It starts zeroed; a caller that has sums already fills it by hand. */
+struct ranking {
+	ARRAY(struct ranking_row) rows;
+	uint64_t count, weight; /* Of all samples. */
+	uint64_t baseline_count, baseline_weight;
+	bool has_baseline;
+};
+
+enum ranking_order {
+	RANK_BY_SELF,
+	RANK_BY_TOTAL,
+};
+
+void ranking_done(struct ranking *ranking);
+
+/* Gives a row for each function of either profile, matched by name and object. @baseline may be
+ * NULL. */
+int profile_rank(const struct profile *profile, const struct profile *baseline,
+		 struct ranking *ret);
+
+/* Largest first; with a baseline, the largest change in share of the samples, up or down, first. */
+void ranking_sort(struct ranking *ranking, enum ranking_order order);
+
+/* By how much the share of @row's samples has changed against the baseline, from -1 to 1. */
+double ranking_change(const struct ranking *ranking, const struct ranking_row *row,
+		      enum ranking_order order);
