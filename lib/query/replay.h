@@ -1,22 +1,22 @@
 /*
  * The one way in which a question reads the log: it seeks to the window, feeds the model, and
  * keeps account of the gaps and damage that touch the answer.
+ *
+ * Three errors say that the log cannot answer: -ERANGE (a time outside it), -ESRCH (no such
+ * process) and -ENOMSG (not recorded).
  */
 #pragma once
 
 #include "log/reader.h"
-#include "model/model.h"
-
-/* Which processes and which stretch of time a question is about. Zeroed, it selects everything. */
-struct selection {
-	const char *pid; /* Pids, tids or process ids, separated by commas. */
-	const char *comm, *unit, *cgroup, *container;
-	uint64_t since, until; /* Wall time, inclusive; 0 for the log's own start or end. */
-};
+#include "query/coverage.h"
+#include "query/selection.h"
 
 struct replay;
 
-/* Borrows @selection's strings. -ERANGE: the window lies outside the log. */
+/*
+ * Borrows @selection's strings. If the window ends just beyond a log that is being written, this
+ * waits a moment for it. A number in @selection's pid takes each of its holders in the window.
+ */
 int replay_open(const char *dir, const struct selection *selection, struct replay **ret,
 		struct mmapd_error *err);
 void replay_free(struct replay *replay);
@@ -28,19 +28,54 @@ enum replay_step {
 	REPLAY_EVENT, /* *@ret is lent, and not yet applied: the model is as just before it. */
 };
 
-/* Returns an enum replay_step, REPLAY_STATE first, or a negative errno. Filters no process. */
+/*
+ * Returns an enum replay_step, REPLAY_STATE first, or a negative errno. Filters no process. To
+ * follow the log, sleep after REPLAY_END and call again, unless replay_is_over().
+ */
 int replay_next(struct replay *replay, const struct event **ret, struct mmapd_error *err);
+
+/* Whether the log has passed the selection's @until. */
+bool replay_is_over(const struct replay *replay);
+
+/* Applies the lent event now, not in the next call. It stays valid. Returns 0 or -ENOMEM. */
+int replay_apply(struct replay *replay);
+
+/* For speed, where only processes matter: from now on, address spaces are left empty. */
+void replay_skip_mappings(struct replay *replay);
 
 const struct model *replay_model(const struct replay *replay);
 
-/* The wall time that the replay has reached. */
+/* The wall time that the replay has reached: the lent event's, or an end of the window. */
 uint64_t replay_now(const struct replay *replay);
 
-/* Whether the selection takes @process, as it is now. */
+/* The wall time of an instant of the current boot, such as a birth, as the clock stood then. */
+uint64_t replay_wall_time(const struct replay *replay, uint64_t monotonic);
+
+/* A gap event, with wall times. */
+struct gap replay_gap(const struct replay *replay, const struct event *event);
+
+/* Whether the selection takes @process, as it is now. False for NULL. */
 bool replay_selects(const struct replay *replay, const struct process *process);
+
+/* The window so far; complete after replay_look_ahead(). It has the selected processes' gaps. */
+const struct coverage *replay_coverage(const struct replay *replay);
 
 /*
  * After REPLAY_END, reads a little further for what is logged late: object events, which fill in
- * the files that the caller still holds, and gaps that reach back into the window.
+ * the files that the caller still holds, and gaps that reach back into the window. The model
+ * stays as it is. Only replay_seek() makes replay_next() go on afterwards.
  */
 int replay_look_ahead(struct replay *replay, struct mmapd_error *err);
+
+/* As replay_look_ahead(), but goes on for up to a minute of the log until @file has its object. */
+int replay_await_object(struct replay *replay, const struct file *file, struct mmapd_error *err);
+
+/* For its epochs, span and position. Reading or seeking through it would confuse the replay. */
+struct log_reader *replay_reader(const struct replay *replay);
+
+/* Starts afresh from an epoch, with REPLAY_STATE at its start or the window's, whichever is later. */
+int replay_seek(struct replay *replay, struct log_position position, struct mmapd_error *err);
+
+/* @tell is called every few ten thousand events, with the part of the window that is done. */
+void replay_set_progress(struct replay *replay, void (*tell)(void *context, double fraction),
+			 void *context);

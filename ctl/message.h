@@ -1,0 +1,24 @@
+/* What mmapctl says on stderr. Messages are escaped, so they may hold an observed process's text. */
+#pragma once
+
+#include "command.h"
+
+void say(const char *format, ...) _printf_(1, 2);
+
+/* These say it, and return the exit status. -ERANGE, -ESRCH and -ENOMSG are STATUS_CANNOT_ANSWER. */
+int fail(const struct mmapd_error *err);
+int fail_no_memory(void);
+int wrong_call(const struct invocation *invocation, const char *format, ...) _printf_(2, 3);
+
+/* Says which gaps, damage, polling or --no-data touch an answer. Returns whether it is certain. */
+bool say_coverage(const struct coverage *coverage, enum basis basis);
+
+/* Says so if the RECORDED_* flag @what held in only a part of the window. */
+void say_if_partly_recorded(const struct coverage *coverage, unsigned what);
+
+/*
+ * For replay_set_progress(), with a label as @context. It draws a bar if stderr is a terminal, once
+ * the work has taken half a second. A message, output_finish() or progress_clear() removes it.
+ */
+void progress_show(void *label, double fraction);
+void progress_clear(void);
