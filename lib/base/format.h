@@ -5,6 +5,9 @@
 
 void buffer_put_decimal(struct buffer *buffer, uint64_t value);
 
+/* In decimal, with @pad in front up to @width characters. */
+void buffer_put_padded(struct buffer *buffer, uint64_t value, unsigned width, char pad);
+
 /* Lower case, without a prefix, padded with zeros to @min_digits (at most 16). */
 void buffer_put_hex(struct buffer *buffer, uint64_t value, unsigned min_digits);
 
