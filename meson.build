@@ -25,6 +25,7 @@ zstd = dependency('libzstd')
 subdir('lib')
 subdir('daemon')
 subdir('ctl')
+subdir('man')
 if get_option('tests')
   subdir('tests')
 endif

@@ -1,1 +1,3 @@
-daemon_sources += files()
+daemon_sources += files(
+  'say.c',
+)

@@ -7,4 +7,5 @@ lib_sources += files(
   'hashset.c',
   'idmap.c',
   'io.c',
+  'parse.c',
 )
