@@ -1,0 +1,89 @@
+"""One run of mmapd."""
+
+import select
+import signal
+import socket
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .build import MMAPD, check_no_sanitizer_report
+from .log import Log
+from .places import HERE, Place
+from .timing import TIMEOUT
+
+
+class Recording:
+    """Starts `WRAPPER… mmapd -D DIRECTORY ARGUMENTS…`, with the options of Place.spawn().
+
+    A COMMAND shares mmapd's streams, so process.stdin and process.stdout lead to it.
+    """
+
+    def __init__(self, directory: Path, *arguments: object, place: Place = HERE,
+                 wrapper: Sequence[object] = (), env: Mapping[str, str] = {},
+                 **options: Any) -> None:
+        self.log = Log(directory)
+        self.notifications: list[str] = []
+        self._private = tempfile.TemporaryDirectory(prefix="mmapd-test-")
+        private = Path(self._private.name)
+        private.chmod(0o711)
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._socket.bind(str(private / "notify"))
+        (private / "notify").chmod(0o666)
+        self._stderr = private / "stderr"
+        with self._stderr.open("ab") as stderr:
+            self.process = place.spawn(
+                *wrapper, MMAPD, "-D", directory, *arguments, stderr=stderr,
+                env={"NOTIFY_SOCKET": str(private / "notify"), **env}, **options)
+        self.pid = self.process.pid
+
+    @property
+    def stderr(self) -> str:
+        """What mmapd has said so far."""
+        return self._stderr.read_text(errors="replace")
+
+    def _receive(self, timeout: float) -> bool:
+        if not select.select([self._socket], [], [], timeout)[0]:
+            return False
+        self.notifications += self._socket.recv(65536).decode().splitlines()
+        return True
+
+    def wait_notified(self, line: str, count: int = 1) -> None:
+        """Waits until mmapd has sent this line to $NOTIFY_SOCKET so many times in all."""
+        deadline = time.monotonic() + TIMEOUT
+        while self.notifications.count(line) < count:
+            ended = self.process.poll() is not None
+            assert self._receive(0.05) or not ended, \
+                f"mmapd ended with {self.process.returncode} before {line}:\n{self.stderr}"
+            assert time.monotonic() < deadline, f"mmapd did not send {line}:\n{self.stderr}"
+
+    def wait_ready(self) -> None:
+        self.wait_notified("READY=1")
+
+    def signal(self, number: int) -> None:
+        self.process.send_signal(number)
+
+    def wait(self, status: int | None = 0, timeout: float = TIMEOUT) -> Log:
+        """Waits for the end. Checks for a sanitizer's report, and the status unless it is None."""
+        deadline = time.monotonic() + timeout
+        while self.process.poll() is None:
+            self._receive(0.01)
+            assert time.monotonic() < deadline, f"mmapd did not end:\n{self.stderr}"
+        check_no_sanitizer_report(self.stderr)
+        assert status in (None, self.process.returncode), \
+            f"mmapd ended with {self.process.returncode}, not {status}:\n{self.stderr}"
+        return self.log
+
+    def stop(self, status: int | None = 0) -> Log:
+        self.signal(signal.SIGTERM)
+        return self.wait(status)
+
+    def kill(self) -> Log:
+        self.signal(signal.SIGKILL)
+        return self.wait(-signal.SIGKILL)
+
+    def close(self) -> None:
+        self._socket.close()
+        self._private.cleanup()

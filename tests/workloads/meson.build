@@ -1,0 +1,10 @@
+# Programs for the tests and benchmarks to record. Each NAME is NAME.c, with these further flags.
+workloads = {
+  'storm': [],
+}
+
+# They are what is observed, not what is tested: a sanitizer would only add its own mappings.
+foreach name, flags : workloads
+  executable(name, name + '.c', c_args: flags, link_args: flags, dependencies: threads,
+    override_options: ['b_sanitize=none', 'optimization=2', 'debug=true'])
+endforeach
