@@ -45,7 +45,8 @@ class Place:
     def run(self, *argv: object, status: int | None = 0, input: str | bytes | None = None,
             timeout: float = TIMEOUT, **options: Any) -> Result:
         """Runs to the end. Checks for a sanitizer's report, and the status unless it is None."""
-        process = self.spawn(*argv, **{"stderr": subprocess.PIPE, **options})
+        options.setdefault("stderr", subprocess.PIPE)
+        process = self.spawn(*argv, **options)
         try:
             stdout, stderr = process.communicate(input, timeout)
         finally:
