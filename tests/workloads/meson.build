@@ -4,7 +4,10 @@ workloads = {
 }
 
 # They are what is observed, not what is tested: a sanitizer would only add its own mappings.
+workload_programs = []
 foreach name, flags : workloads
-  executable(name, name + '.c', c_args: flags, link_args: flags, dependencies: threads,
+  workload_programs += executable(name, name + '.c',
+    c_args: flags, link_args: flags, dependencies: threads,
     override_options: ['b_sanitize=none', 'optimization=2', 'debug=true'])
 endforeach
+alias_target('workloads', workload_programs)
