@@ -1,0 +1,12 @@
+/* A named stack as a field of a row. */
+#pragma once
+
+#include "output.h"
+#include "query/profile.h"
+
+/*
+ * "stack" in JSON: all its functions, leaf first. A table has the innermost few, under @title.
+ * @stack may be NULL.
+ */
+void output_stack(struct output *out, const char *title, const struct profile *names,
+		  const struct profile_stack *stack);
