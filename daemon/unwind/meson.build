@@ -1,1 +1,14 @@
-daemon_sources += files()
+if host_machine.cpu_family() not in ['x86_64', 'aarch64']
+  error('mmapd unwinds stacks on x86-64 and aarch64 only')
+endif
+daemon_sources += files(
+  host_machine.cpu_family() + '.c',
+  'ehframe.c',
+  'expression.c',
+  'golang.c',
+  'locate.c',
+  'program.c',
+  'table.c',
+  'unwind.c',
+)
+daemon_dependencies += dependency('libelf')

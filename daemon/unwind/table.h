@@ -1,16 +1,43 @@
-/* An object's .eh_frame, copied into memory so that unwinding never touches a file. */
+/*
+ * An object's unwind information, copied into memory so that unwinding never touches a file. The
+ * rule for an instruction is worked out when it is first met, and then kept.
+ */
 #pragma once
 
-#include <stddef.h>
+#include "base/cleanup.h"
+#include "base/macro.h"
+#include "unwind/rule.h"
+
+/* The most that is copied of one object. */
+#define UNWIND_TABLE_SIZE_MAX (48 * MIB)
+
+/* A table that has the rules of this many instructions forgets them all. */
+#define UNWIND_TABLE_RULES_MAX 49152
 
 struct unwind_table;
 
 /*
  * Reads the ELF file @fd, which may lie or shrink. Any thread may call it; the table then belongs
- * to one thread at a time. -ENODATA: it has no usable table. -EFBIG: that is above the limit.
+ * to one thread at a time. -ENODATA: it is no code for this machine. -EFBIG: above the limit.
  */
 int unwind_table_load(int fd, struct unwind_table **ret);
 void unwind_table_free(struct unwind_table *table);
+DEFINE_CLEANUP(struct unwind_table *, unwind_table_free)
 
 /* The memory that it holds now. It grows with use. */
 size_t unwind_table_size(const struct unwind_table *table);
+
+/* Lends the rule at @offset in the file, until the next call. NULL: out of memory. */
+const struct rule *unwind_table_rule(struct unwind_table *table, uint64_t offset);
+
+/* What a rule's operand refers to, for expression_evaluate(). */
+struct cursor unwind_table_expression(const struct unwind_table *table, int32_t position);
+
+struct code_position {
+	uint64_t offset;   /* In the file. */
+	uint64_t distance; /* From the first page of the image. */
+};
+
+/* Finds the code that a loader puts @below bytes under a mapping of the file from @offset on. */
+bool unwind_table_code_below(const struct unwind_table *table, uint64_t offset, bool executable,
+			     uint64_t below, struct code_position *ret);

@@ -88,3 +88,23 @@ static inline uint64_t cursor_varint(struct cursor *cursor)
 	cursor_fail(cursor);
 	return 0;
 }
+
+/* As cursor_le(), in two's complement. */
+static inline int64_t cursor_signed_le(struct cursor *cursor, size_t size)
+{
+	uint64_t sign = UINT64_C(1) << (8 * size - 1);
+
+	return (int64_t)((cursor_le(cursor, size) ^ sign) - sign);
+}
+
+/* Signed LEB128. */
+static inline int64_t cursor_signed_varint(struct cursor *cursor)
+{
+	size_t left = cursor_left(cursor);
+	uint64_t value = cursor_varint(cursor);
+	size_t bits = 7 * (left - cursor_left(cursor));
+
+	if (bits > 0 && bits < 64 && value >> (bits - 1))
+		value |= UINT64_MAX << bits;
+	return (int64_t)value;
+}

@@ -1,0 +1,23 @@
+/* All that the unwinder knows of a machine. Registers go by their DWARF numbers. */
+#pragma once
+
+#include <stdint.h>
+
+#define REGISTERS_MAX 32
+
+struct architecture {
+	uint16_t elf_machine;
+	uint8_t n_registers;
+	uint8_t stack_pointer, frame_pointer, return_address;
+	uint32_t callee_saved; /* A bit for each register that survives a call. */
+
+	/* What a call takes of the stack; 0 where it leaves the return address in a register. */
+	uint8_t call_size;
+	uint64_t address_mask; /* Strips a return address of its signature. */
+
+	uint64_t sample_mask; /* The registers that a sample carries, in perf's numbers. */
+	uint8_t sample_pc;    /* Positions among those. */
+	uint8_t sample_position[REGISTERS_MAX];
+};
+
+extern const struct architecture architecture;

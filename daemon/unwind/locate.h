@@ -1,0 +1,27 @@
+/* Says which code an address of a process belongs to, and how to get past it. */
+#pragma once
+
+#include "objects/objects.h"
+#include "unwind/table.h"
+
+/* Set the first three. The rest remembers the last mapping, since callers are often close by. */
+struct locator {
+	struct objects *objects;
+	const struct space *space;
+	bool may_wait;
+
+	const struct mapping *mapping;
+	const struct mapping *neighbour; /* Of the file whose code @mapping may be a copy of. */
+	struct unwind_table *table;
+	bool is_generated;
+};
+
+/* Lent until the next call. */
+struct location {
+	struct frame frame;
+	const struct rule *rule;
+	const struct unwind_table *table; /* For the rule's expressions. */
+};
+
+/* Returns 1; 0 if @address is not in executable memory; -EAGAIN as unwind() does; or -ENOMEM. */
+int locate(struct locator *locator, uint64_t address, struct location *ret);

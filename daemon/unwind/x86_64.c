@@ -1,0 +1,32 @@
+#include <asm/perf_regs.h>
+#include <elf.h>
+
+#include "unwind/architecture.h"
+
+enum {
+	RBX = 3,
+	RBP = 6,
+	RSP = 7,
+	R12 = 12,
+	RIP = 16,
+};
+
+/* A sample leaves out the flags and segment registers, which lie between these two groups. */
+#define LOW(name) PERF_REG_X86_##name
+#define HIGH(name) (PERF_REG_X86_##name - PERF_REG_X86_R8 + PERF_REG_X86_IP + 1)
+
+const struct architecture architecture = {
+	.elf_machine = EM_X86_64,
+	.n_registers = RIP + 1,
+	.stack_pointer = RSP,
+	.frame_pointer = RBP,
+	.return_address = RIP,
+	.callee_saved = 1U << RBX | 1U << RBP | 0xfU << R12,
+	.call_size = 8,
+	.address_mask = UINT64_MAX,
+	.sample_mask = ((2U << PERF_REG_X86_IP) - 1) | 0xffU << PERF_REG_X86_R8,
+	.sample_pc = LOW(IP),
+	.sample_position = { LOW(AX), LOW(DX), LOW(CX), LOW(BX), LOW(SI), LOW(DI), LOW(BP), LOW(SP),
+			     HIGH(R8), HIGH(R9), HIGH(R10), HIGH(R11), HIGH(R12), HIGH(R13),
+			     HIGH(R14), HIGH(R15), LOW(IP) },
+};
