@@ -2,12 +2,13 @@
 
 from .build import BUILD, MMAPCTL, MMAPD, SANITIZED, SOURCE, workload
 from .log import Log, Row
-from .places import HERE, Cgroup, Nobody, PidNamespace, Place, inner_pid, run
+from .oracle import Oracle, parse_maps
+from .places import HERE, Cgroup, Nobody, PidNamespace, Place, ask, inner_pid, run
 from .recording import Recording
 from .timing import TIMEOUT, at, now, parse_time, wait_until
 
 __all__ = [
-    "BUILD", "Cgroup", "HERE", "Log", "MMAPCTL", "MMAPD", "Nobody", "PidNamespace", "Place",
-    "Recording", "Row", "SANITIZED", "SOURCE", "TIMEOUT", "at", "inner_pid", "now", "parse_time",
-    "run", "wait_until", "workload",
+    "BUILD", "Cgroup", "HERE", "Log", "MMAPCTL", "MMAPD", "Nobody", "Oracle", "PidNamespace",
+    "Place", "Recording", "Row", "SANITIZED", "SOURCE", "TIMEOUT", "ask", "at", "inner_pid", "now",
+    "parse_maps", "parse_time", "run", "wait_until", "workload",
 ]

@@ -25,6 +25,7 @@ class Place:
     """This host, as this user."""
 
     def __init__(self) -> None:
+        self.proc = Path("/proc")  # As its processes see it.
         self._processes: list[Process] = []
 
     def command(self, argv: tuple[object, ...]) -> list[str]:
@@ -84,10 +85,11 @@ class Nobody(Place):
 
     ID = 65534
 
-    def __init__(self) -> None:
+    def __init__(self, uid: int = ID) -> None:
         super().__init__()
+        self.uid = uid
         self.home = Path(tempfile.mkdtemp(prefix="mmapd-nobody-"))
-        os.chown(self.home, self.ID, self.ID)
+        os.chown(self.home, self.uid, self.uid)
 
     def reachable(self, word: object) -> object:
         """The checkout may be closed to this user, so its files are replaced by copies."""
@@ -101,7 +103,7 @@ class Nobody(Place):
 
     def command(self, argv: tuple[object, ...]) -> list[str]:
         return super().command((
-            "setpriv", f"--reuid={self.ID}", f"--regid={self.ID}", "--clear-groups",
+            "setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups",
             "env", f"--chdir={self.home}", f"HOME={self.home}", *map(self.reachable, argv)))
 
     def close(self) -> None:
@@ -138,6 +140,7 @@ class PidNamespace(Place):
         assert self._init.stdin and self._init.stdout
         self._init.stdin.write(b"\n")
         assert self._init.stdout.read(1), "cannot make a PID namespace"
+        self.proc = Path(f"/proc/{self._init.pid}/root/proc")
 
     def spawn(self, *argv: object, env: Mapping[str, str] = {}, **options: Any) -> Process:
         namespaces = f"/proc/{self._init.pid}/ns"
@@ -149,6 +152,15 @@ class PidNamespace(Place):
     def close(self) -> None:
         super().close()
         self._init.communicate(timeout=TIMEOUT)
+
+
+def ask(process: Process, line: str = "") -> str:
+    """Sends a line to a spawned process, and returns the line that it answers with."""
+    assert process.stdin and process.stdout
+    print(line, file=process.stdin, flush=True)
+    answer: str = process.stdout.readline()
+    assert answer, f"{process.args!r} ended instead of answering {line!r}"
+    return answer.strip()
 
 
 def inner_pid(pid: int) -> int:

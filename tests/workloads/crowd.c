@@ -1,0 +1,162 @@
+/* crowd: makes many of something. It reads lines of "COMMAND N", and answers each with its pid. */
+#include "workload.h"
+
+#include <linux/perf_event.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+
+static sem_t may_mark, has_marked;
+static atomic_long threads_to_start;
+static long n_threads;
+static int marker;
+
+static pid_t start_sleeper(void)
+{
+	pid_t child = fork();
+
+	REQUIRE(child >= 0);
+	while (child == 0) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		pause();
+	}
+	return child;
+}
+
+static void processes(long count)
+{
+	while (count--)
+		start_sleeper();
+}
+
+/* Children that map a page and end, eight at a time. */
+static void forks(long count)
+{
+	pid_t children[8] = { 0 };
+
+	for (long i = 0; i < count + (long)COUNT(children); i++) {
+		pid_t *child = &children[i % COUNT(children)];
+
+		if (*child)
+			REQUIRE(waitpid(*child, NULL, 0) == *child);
+		if (i >= count)
+			continue;
+		REQUIRE((*child = fork()) >= 0);
+		if (*child == 0)
+			_exit(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, marker, 0) == MAP_FAILED);
+	}
+}
+
+static void execs(long count)
+{
+	while (count--) {
+		pid_t child = fork();
+		int status;
+
+		if (child == 0)
+			_exit(execlp("ls", "ls", "--ignore=*", "/", NULL));
+		REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+	}
+}
+
+/* Neighbours differ in permissions, so each stays a line of its own. */
+static void mappings(long count)
+{
+	while (count--)
+		map_anonymous(1, count % 2 ? PROT_READ : PROT_READ | PROT_WRITE);
+}
+
+static void pairs(long count)
+{
+	while (count--)
+		REQUIRE(munmap(map_anonymous(1, PROT_READ), PAGE) == 0);
+}
+
+static void *start_next_and_mark(void *unused)
+{
+	usleep(1000);
+	if (--threads_to_start > 0)
+		start_thread(start_next_and_mark, NULL);
+	sem_wait(&may_mark);
+	REQUIRE(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, marker, 0) != MAP_FAILED);
+	sem_post(&has_marked);
+	pause();
+	return unused;
+}
+
+/* Answers at once: each thread starts the next, a millisecond later. */
+static void threads(long count)
+{
+	threads_to_start = n_threads = count;
+	start_thread(start_next_and_mark, NULL);
+}
+
+/* Has each of those threads map the file called "marker" once. */
+static void mark(long unused)
+{
+	(void)unused;
+	for (long i = 0; i < n_threads; i++)
+		sem_post(&may_mark);
+	for (long i = 0; i < n_threads; i++)
+		sem_wait(&has_marked);
+}
+
+static void spin(long milliseconds)
+{
+	for (clock_t end = clock() + milliseconds * (CLOCKS_PER_SEC / 1000); clock() < end;)
+		for (volatile int i = 0; i < 100000; i++)
+			continue;
+}
+
+/* Takes all the locked memory that this user may have for perf's rings. */
+static void rings(long most_pages)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.size = sizeof(attr),
+					.config = PERF_COUNT_SW_DUMMY,
+					.exclude_kernel = 1 };
+
+	for (long pages = most_pages; pages > 0;) {
+		int fd = syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+
+		REQUIRE(fd >= 0);
+		if (mmap(NULL, (pages + 1) * PAGE, PROT_READ, MAP_SHARED, fd, 0) == MAP_FAILED)
+			pages /= 2;
+	}
+}
+
+static const struct {
+	const char *name;
+	void (*run)(long);
+} commands[] = {
+	{ "execs", execs },	    { "forks", forks }, { "mappings", mappings },
+	{ "mark", mark },	    { "pairs", pairs }, { "processes", processes },
+	{ "rings", rings },	    { "spin", spin },	{ "threads", threads },
+};
+
+int main(void)
+{
+	char line[64];
+
+	marker = memfd_create("marker", 0);
+	sem_init(&may_mark, 0, 0);
+	sem_init(&has_marked, 0, 0);
+	while (fgets(line, sizeof(line), stdin)) {
+		size_t length = strcspn(line, " \n"), i = 0;
+		long count = strtol(line + length, NULL, 0);
+
+		line[length] = '\0';
+		while (i < COUNT(commands) && strcmp(line, commands[i].name) != 0)
+			i++;
+		if (i < COUNT(commands))
+			commands[i].run(count);
+		else if (length)
+			errx(2, "there is no command %s", line);
+		say("%d", getpid());
+	}
+	return 0;
+}
