@@ -20,6 +20,17 @@ void *idmap_get(const struct idmap *map, uint64_t key);
 /* Adds or replaces. Returns 0 or -ENOMEM. */
 int idmap_put(struct idmap *map, uint64_t key, void *value);
 
+/* For a map of numbers other than 0, which are stored in place of the pointers. */
+static inline uint64_t idmap_get_number(const struct idmap *map, uint64_t key)
+{
+	return (uintptr_t)idmap_get(map, key);
+}
+
+static inline int idmap_put_number(struct idmap *map, uint64_t key, uint64_t number)
+{
+	return idmap_put(map, key, (void *)(uintptr_t)number); // NOLINT(performance-no-int-to-ptr)
+}
+
 /* Returns the value that was there, or NULL. */
 void *idmap_remove(struct idmap *map, uint64_t key);
 
