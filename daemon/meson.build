@@ -1,6 +1,7 @@
 daemon_sources = []
 daemon_dependencies = [core, threads]
 daemon_includes = include_directories('.')
+subdir('sandbox')
 subdir('broker')
 subdir('objects')
 subdir('unwind')

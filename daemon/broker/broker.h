@@ -9,6 +9,7 @@
 #include <linux/perf_event.h>
 
 #include "base/buffer.h"
+#include "base/cleanup.h"
 #include "base/error.h"
 
 enum broker_channel_id {
@@ -27,6 +28,9 @@ struct broker_channel;
 /* Forks the broker. Call it while there is one thread. @cgroup_fd is --cgroup's directory or -1. */
 int broker_start(int cgroup_fd, struct broker **ret, struct mmapd_error *err);
 void broker_free(struct broker *broker);
+DEFINE_CLEANUP(struct broker *, broker_free)
+
+pid_t broker_pid(const struct broker *broker);
 
 struct broker_channel *broker_channel(struct broker *broker, unsigned id);
 
@@ -36,12 +40,18 @@ int broker_death_fd(const struct broker *broker);
 /* Makes every request, waiting or to come, fail, so that threads can be joined. */
 void broker_cancel(struct broker *broker);
 
+/* Returns once the broker has answered. */
+int broker_ping(struct broker_channel *channel);
+
 enum {
 	BROKER_ALL_TASKS = -1,
 	BROKER_CGROUP_TASKS = -2,
 };
 
-/* @tid is a thread, or one of the two above. @filter is a tracepoint's, or NULL. */
+/*
+ * A software event, or a tracepoint whose format has been read. @tid is a thread, or one of the two
+ * above. @filter is a tracepoint's, or NULL.
+ */
 int broker_open_event(struct broker_channel *channel, const struct perf_event_attr *attr, int tid,
 		      int cpu, const char *filter);
 

@@ -1,1 +1,6 @@
-daemon_sources += files()
+daemon_sources += files(
+  'broker.c',
+  'files.c',
+  'menu.c',
+  'server.c',
+)

@@ -1,0 +1,254 @@
+#include "broker/broker.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "broker/protocol.h"
+#include "broker/server.h"
+
+#define EXIT_WAIT_MS 1000
+
+struct broker_channel {
+	int socket;
+	char data[REPLY_DATA_MAX];
+};
+
+struct broker {
+	pid_t pid;
+	int lifeline;
+	struct broker_channel channels[BROKER_CHANNEL_COUNT];
+};
+
+struct far_ends {
+	int lifeline, sockets[BROKER_CHANNEL_COUNT];
+};
+
+static void far_ends_close(struct far_ends *ends)
+{
+	closep(&ends->lifeline);
+	for (size_t i = 0; i < BROKER_CHANNEL_COUNT; i++)
+		closep(&ends->sockets[i]);
+}
+
+static void close_near_ends(struct broker *broker)
+{
+	closep(&broker->lifeline);
+	for (size_t i = 0; i < BROKER_CHANNEL_COUNT; i++)
+		closep(&broker->channels[i].socket);
+}
+
+/* Both ends are -1 after a failure. */
+static bool connect_pair(int *near, int *far)
+{
+	int pair[2] = { -1, -1 };
+	int r = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair);
+
+	*near = pair[0];
+	*far = pair[1];
+	return r == 0;
+}
+
+static int fork_broker(struct broker *broker, int cgroup_fd)
+{
+	_cleanup_(far_ends_close) struct far_ends far;
+	bool connected = connect_pair(&broker->lifeline, &far.lifeline);
+
+	for (size_t i = 0; i < BROKER_CHANNEL_COUNT; i++)
+		connected &= connect_pair(&broker->channels[i].socket, &far.sockets[i]);
+	if (!connected)
+		return -errno;
+
+	broker->pid = fork();
+	if (broker->pid == 0) {
+		close_near_ends(broker);
+		broker_serve(far.lifeline, far.sockets, cgroup_fd);
+	}
+	return broker->pid < 0 ? -errno : 0;
+}
+
+int broker_start(int cgroup_fd, struct broker **ret, struct mmapd_error *err)
+{
+	_cleanup_(broker_freep) struct broker *broker = calloc(1, sizeof(*broker));
+	struct mmapd_error greeting;
+
+	if (!broker)
+		return error_no_memory(err);
+	int r = fork_broker(broker, cgroup_fd);
+	if (r < 0)
+		return error_set(err, r, "cannot start the broker: %m");
+
+	if (TEMP_FAILURE_RETRY(recv(broker->lifeline, &greeting, sizeof(greeting), 0)) !=
+	    sizeof(greeting))
+		return error_set(err, EPIPE, "the broker died as it started");
+	if (greeting.code)
+		return error_set(err, greeting.code, "%s", greeting.message);
+	*ret = take_ptr(&broker);
+	return 0;
+}
+
+void broker_free(struct broker *broker)
+{
+	if (!broker)
+		return;
+	if (broker->pid > 0) {
+		struct pollfd gone = { .fd = broker->lifeline };
+
+		/* A broker that is stuck in a file system is left for init to reap. */
+		shutdown(broker->lifeline, SHUT_WR);
+		if (poll(&gone, 1, EXIT_WAIT_MS) > 0)
+			waitpid(broker->pid, NULL, 0);
+	}
+	close_near_ends(broker);
+	free(broker);
+}
+
+struct broker_channel *broker_channel(struct broker *broker, unsigned id)
+{
+	return &broker->channels[id];
+}
+
+pid_t broker_pid(const struct broker *broker)
+{
+	return broker->pid;
+}
+
+int broker_death_fd(const struct broker *broker)
+{
+	return broker->lifeline;
+}
+
+void broker_cancel(struct broker *broker)
+{
+	for (size_t i = 0; i < BROKER_CHANNEL_COUNT; i++)
+		shutdown(broker->channels[i].socket, SHUT_RDWR);
+}
+
+/* Returns the descriptor, if one came, else the result. @contents gets the data. */
+static int receive_reply(struct broker_channel *channel, struct buffer *contents, bool *ret_more)
+{
+	struct reply reply;
+	struct iovec parts[] = { { &reply, sizeof(reply) }, { channel->data, REPLY_DATA_MAX } };
+	union descriptor_message control;
+	struct msghdr message = {
+		.msg_iov = parts,
+		.msg_iovlen = ARRAY_SIZE(parts),
+		.msg_control = &control,
+		.msg_controllen = sizeof(control),
+	};
+
+	ssize_t size = TEMP_FAILURE_RETRY(recvmsg(channel->socket, &message, MSG_CMSG_CLOEXEC));
+	if (size < (ssize_t)sizeof(reply)) {
+		/* Whatever is left of this answer must not pass for the next. */
+		shutdown(channel->socket, SHUT_RDWR);
+		*ret_more = false;
+		return -EPIPE;
+	}
+	*ret_more = reply.more;
+	if (contents)
+		buffer_append(contents, channel->data, (size_t)size - sizeof(reply));
+	if (message.msg_flags & MSG_CTRUNC)
+		return -EMFILE;
+	if (CMSG_FIRSTHDR(&message))
+		memcpy(&reply.result, CMSG_DATA(&control.header), sizeof(reply.result));
+	return reply.result;
+}
+
+/* A request that fails leaves @contents as it was. */
+static int ask(struct broker_channel *channel, struct request *request, const char *text,
+	       struct buffer *contents)
+{
+	size_t length = text ? strlen(text) : 0, size_before = contents ? contents->size : 0;
+	bool more;
+	int r;
+
+	if (length >= sizeof(request->text))
+		return -ENAMETOOLONG;
+	if (text)
+		memcpy(request->text, text, length + 1);
+	if (TEMP_FAILURE_RETRY(send(channel->socket, request,
+				    offsetof(struct request, text) + length + 1, MSG_NOSIGNAL)) < 0)
+		return errno == ECONNRESET ? -EPIPE : -errno;
+
+	do
+		r = receive_reply(channel, contents, &more);
+	while (more);
+	if (!contents)
+		return r;
+	if (r >= 0 && contents->failed)
+		r = -ENOMEM;
+	if (r < 0)
+		contents->size = size_before;
+	return r;
+}
+
+int broker_ping(struct broker_channel *channel)
+{
+	return ask(channel, &(struct request){ .kind = REQUEST_PING }, NULL, NULL);
+}
+
+int broker_open_event(struct broker_channel *channel, const struct perf_event_attr *attr, int tid,
+		      int cpu, const char *filter)
+{
+	struct request request = {
+		.kind = REQUEST_OPEN_EVENT, .event_task = tid, .cpu = cpu, .attr = *attr
+	};
+
+	return ask(channel, &request, filter, NULL);
+}
+
+int broker_read_tracepoint(struct broker_channel *channel, const char *name, struct buffer *format)
+{
+	return ask(channel, &(struct request){ .kind = REQUEST_READ_TRACEPOINT }, name, format);
+}
+
+int broker_read_proc(struct broker_channel *channel, uint32_t pid, uint32_t tid,
+		     enum proc_file file, struct buffer *contents)
+{
+	struct request request = {
+		.kind = REQUEST_READ_PROC, .task = pid, .other_task = tid, .file = file
+	};
+
+	return ask(channel, &request, NULL, contents);
+}
+
+int broker_list_tasks(struct broker_channel *channel, uint32_t pid, struct buffer *ids)
+{
+	return ask(channel, &(struct request){ .kind = REQUEST_LIST_TASKS, .task = pid }, NULL,
+		   ids);
+}
+
+int broker_share_memory(struct broker_channel *channel, uint32_t a, uint32_t b)
+{
+	struct request request = { .kind = REQUEST_SHARE_MEMORY, .task = a, .other_task = b };
+
+	return ask(channel, &request, NULL, NULL);
+}
+
+int broker_open_mapped(struct broker_channel *channel, uint32_t tid, uint64_t start, uint64_t end)
+{
+	struct request request = {
+		.kind = REQUEST_OPEN_MAPPED, .task = tid, .start = start, .end = end
+	};
+
+	return ask(channel, &request, NULL, NULL);
+}
+
+int broker_open_elf(struct broker_channel *channel, uint32_t tid, const char *path)
+{
+	return ask(channel, &(struct request){ .kind = REQUEST_OPEN_ELF, .task = tid }, path, NULL);
+}
+
+int broker_open_jit_map(struct broker_channel *channel, uint32_t tid, uint32_t inner_pid)
+{
+	struct request request = { .kind = REQUEST_OPEN_JIT_MAP,
+				   .task = tid,
+				   .other_task = inner_pid };
+
+	return ask(channel, &request, NULL, NULL);
+}
+
+int broker_open_kallsyms(struct broker_channel *channel)
+{
+	return ask(channel, &(struct request){ .kind = REQUEST_OPEN_KALLSYMS }, NULL, NULL);
+}

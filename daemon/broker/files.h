@@ -1,0 +1,11 @@
+/*
+ * Opens files that an observed process has chosen. Each is looked at through O_PATH first, so no
+ * device or FIFO is ever opened. These return a descriptor or a negative errno.
+ */
+#pragma once
+
+#include <stdint.h>
+
+int files_open_mapped(int proc_fd, uint32_t tid, uint64_t start, uint64_t end);
+int files_open_elf(int proc_fd, uint32_t tid, const char *path);
+int files_open_jit_map(int proc_fd, uint32_t tid, uint32_t inner_pid);

@@ -1,0 +1,80 @@
+#include "broker/server.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "base/cleanup.h"
+#include "broker/menu.h"
+#include "sandbox/sandbox.h"
+
+struct waiter {
+	struct menu *menu;
+	struct request request;
+	struct answer answer;
+};
+
+static void *serve_channel(void *context)
+{
+	struct waiter *waiter = context;
+	int socket = waiter->answer.socket;
+
+	for (;;) {
+		ssize_t size = TEMP_FAILURE_RETRY(
+			recv(socket, &waiter->request, sizeof(waiter->request), MSG_TRUNC));
+
+		if (size <= 0 ||
+		    menu_answer(waiter->menu, &waiter->request, (size_t)size, &waiter->answer) < 0)
+			break;
+	}
+	shutdown(socket, SHUT_RDWR);
+	return NULL;
+}
+
+static int start_serving(const int sockets[BROKER_CHANNEL_COUNT], int cgroup_fd,
+			 struct mmapd_error *err)
+{
+	static struct waiter waiters[BROKER_CHANNEL_COUNT];
+	static struct menu menu;
+
+	int r = menu_init(&menu, cgroup_fd, err);
+	if (r < 0)
+		return r;
+	r = sandbox_broker(err);
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < BROKER_CHANNEL_COUNT; i++) {
+		pthread_t thread;
+
+		waiters[i].menu = &menu;
+		waiters[i].answer.socket = sockets[i];
+		r = pthread_create(&thread, NULL, serve_channel, &waiters[i]);
+		if (r != 0)
+			return error_set(err, r, "cannot start the broker's threads: %m");
+		pthread_detach(thread);
+	}
+	return 0;
+}
+
+void broker_serve(int lifeline, const int sockets[BROKER_CHANNEL_COUNT], int cgroup_fd)
+{
+	struct mmapd_error err = { 0 };
+	sigset_t all;
+	char byte;
+
+	/* A Ctrl-C reaches the whole group, and the recorder needs the broker in order to finish.
+	 */
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	prctl(PR_SET_NAME, "mmapd-broker");
+	/* A thread on a stalled file system can outlive mmapd, and must not keep a pipe open. */
+	dup2(lifeline, STDIN_FILENO);
+	dup2(lifeline, STDOUT_FILENO);
+	dup2(lifeline, STDERR_FILENO);
+
+	int r = start_serving(sockets, cgroup_fd, &err);
+	if (send(lifeline, &err, sizeof(err), MSG_NOSIGNAL) > 0 && r == 0)
+		TEMP_FAILURE_RETRY(recv(lifeline, &byte, 1, 0));
+	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+}

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "broker/broker.h"
+
+/*
+ * The broker's whole life, in the forked child. It sends one struct mmapd_error over @lifeline,
+ * with code 0 if it is ready, and exits when the other end closes.
+ */
+_Noreturn void broker_serve(int lifeline, const int sockets[BROKER_CHANNEL_COUNT], int cgroup_fd);

@@ -1,0 +1,5 @@
+daemon_sources += files(
+  'sandbox.c',
+  'syscalls.c',
+)
+daemon_dependencies += [dependency('libcap'), dependency('libseccomp')]

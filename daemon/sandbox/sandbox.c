@@ -1,0 +1,161 @@
+#include "sandbox/sandbox.h"
+
+#include <grp.h>
+#include <linux/landlock.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "sandbox/syscalls.h"
+
+#ifndef LANDLOCK_ACCESS_FS_TRUNCATE
+#define LANDLOCK_ACCESS_FS_TRUNCATE (1ULL << 14)
+#endif
+#ifndef LANDLOCK_ACCESS_FS_REFER
+#define LANDLOCK_ACCESS_FS_REFER (1ULL << 13)
+#endif
+
+#define CAPABILITY(name) (UINT64_C(1) << (name))
+
+DEFINE_CLEANUP(cap_t, cap_free)
+
+static bool holds(cap_t set, int capability, cap_flag_t flag)
+{
+	cap_flag_value_t value = CAP_CLEAR;
+
+	return set && cap_get_flag(set, capability, flag, &value) == 0 && value == CAP_SET;
+}
+
+bool has_capability(int capability)
+{
+	_cleanup_(cap_freep) cap_t held = cap_get_proc();
+
+	return holds(held, capability, CAP_EFFECTIVE);
+}
+
+int perf_paranoia(void)
+{
+	int64_t level = 2;
+
+	read_number("/proc/sys/kernel/perf_event_paranoid", &level);
+	return (int)level;
+}
+
+/* With no_new_privs, not even root gets anything back by executing a program. */
+static int keep_capabilities(uint64_t wanted)
+{
+	_cleanup_(cap_freep) cap_t held = cap_get_proc();
+	_cleanup_(cap_freep) cap_t kept = cap_init();
+	bool may_bound = holds(held, CAP_SETPCAP, CAP_EFFECTIVE);
+
+	if (!held || !kept)
+		return -ENOMEM;
+	for (cap_value_t each = 0; each < MIN(cap_max_bits(), 64); each++) {
+		if ((wanted & CAPABILITY(each)) && holds(held, each, CAP_PERMITTED)) {
+			cap_set_flag(kept, CAP_PERMITTED, 1, &each, CAP_SET);
+			cap_set_flag(kept, CAP_EFFECTIVE, 1, &each, CAP_SET);
+		} else if (may_bound && cap_drop_bound(each) < 0) {
+			return -errno;
+		}
+	}
+	/* Not dumpable: no debugger of the same user, and no core file with others' stack bytes. */
+	if (cap_set_proc(kept) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+	    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+		return -errno;
+	return 0;
+}
+
+/* Lets files be changed only below @dir_fds. A kernel without Landlock is no failure. */
+static int confine_writes(const int *dir_fds, size_t n)
+{
+	struct landlock_ruleset_attr rules = {
+		.handled_access_fs = LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR |
+				     LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR |
+				     LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_SYM |
+				     LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK |
+				     LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_MAKE_FIFO,
+	};
+
+	long version =
+		syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+	if (version < 1)
+		return 0;
+	if (version >= 2)
+		rules.handled_access_fs |= LANDLOCK_ACCESS_FS_REFER;
+	if (version >= 3)
+		rules.handled_access_fs |= LANDLOCK_ACCESS_FS_TRUNCATE;
+
+	_cleanup_close_ int fd =
+		(int)syscall(SYS_landlock_create_ruleset, &rules, sizeof(rules), 0);
+	if (fd < 0)
+		return -errno;
+	for (size_t i = 0; i < n; i++) {
+		struct landlock_path_beneath_attr rule = { rules.handled_access_fs, dir_fds[i] };
+
+		if (dir_fds[i] >= 0 &&
+		    syscall(SYS_landlock_add_rule, fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
+			return -errno;
+	}
+	return syscall(SYS_landlock_restrict_self, fd, 0) < 0 ? -errno : 0;
+}
+
+/* Takes no Landlock rules: they would deny it other processes' /proc files. */
+int sandbox_broker(struct mmapd_error *err)
+{
+	uint64_t wanted = CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_SYS_PTRACE) |
+			  CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_CHECKPOINT_RESTORE) |
+			  CAPABILITY(CAP_SYSLOG);
+
+	/* Debian's level 3 takes nothing less. It also stands in for the two that split off it. */
+	if (perf_paranoia() > 2 || !has_capability(CAP_PERFMON) ||
+	    !has_capability(CAP_CHECKPOINT_RESTORE))
+		wanted |= CAPABILITY(CAP_SYS_ADMIN);
+
+	int r = keep_capabilities(wanted);
+	if (r < 0)
+		return error_set(err, r, "cannot drop the broker's capabilities: %m");
+	r = syscalls_limit_broker();
+	if (r < 0)
+		return error_set(err, r, "cannot put the broker under seccomp: %m");
+	return 0;
+}
+
+/* Root without capabilities could not even write there. */
+static int become_owner(const struct recorder_rights *rights)
+{
+	struct stat dir;
+
+	if (fstat(rights->log_dir_fd, &dir) < 0)
+		return -errno;
+	if (geteuid() != 0 || dir.st_uid == 0 || !has_capability(CAP_SETUID))
+		return 0;
+
+	/* Signalling root's COMMAND takes root's real id, which seccomp makes useless otherwise. */
+	uid_t real = rights->command_pid ? getuid() : dir.st_uid;
+	if (setgroups(0, NULL) < 0 || setresgid(dir.st_gid, dir.st_gid, dir.st_gid) < 0 ||
+	    setresuid(real, dir.st_uid, dir.st_uid) < 0)
+		return -errno;
+	return 0;
+}
+
+int sandbox_recorder(const struct recorder_rights *rights, struct mmapd_error *err)
+{
+	const int writable[] = { rights->log_dir_fd, rights->metrics_dir_fd };
+
+	int r = become_owner(rights);
+	if (r < 0)
+		return error_set(err, r, "cannot become the owner of the log directory: %m");
+	r = keep_capabilities(0);
+	if (r < 0)
+		return error_set(err, r, "cannot drop the recorder's capabilities: %m");
+	r = confine_writes(writable, ARRAY_SIZE(writable));
+	if (r < 0)
+		return error_set(err, r, "cannot confine the recorder to the log directory: %m");
+	r = syscalls_limit_recorder(rights->command_pid);
+	if (r < 0)
+		return error_set(err, r, "cannot put the recorder under seccomp: %m");
+	return 0;
+}

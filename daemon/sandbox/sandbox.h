@@ -1,0 +1,28 @@
+/*
+ * What each of the two processes gives up, for good. Capabilities belong to a thread, so call these
+ * while there is only one. docs/security.md has the reasons.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* Keeps only the capabilities that this host needs, and the system calls of the menu. */
+int sandbox_broker(struct mmapd_error *err);
+
+struct recorder_rights {
+	int log_dir_fd;
+	int metrics_dir_fd; /* Or -1. */
+	pid_t command_pid;  /* The one process that it may signal, or 0. */
+};
+
+/* Keeps no capability. Root becomes the owner of the log directory. */
+int sandbox_recorder(const struct recorder_rights *rights, struct mmapd_error *err);
+
+/* Whether the calling thread has this CAP_* in effect. */
+bool has_capability(int capability);
+
+/* kernel.perf_event_paranoid, or the kernel's default if it cannot be read. */
+int perf_paranoia(void);

@@ -1,0 +1,7 @@
+/* The seccomp filters. A call that is not listed fails with ENOSYS, which libc can cope with. */
+#pragma once
+
+#include <sys/types.h>
+
+int syscalls_limit_broker(void);
+int syscalls_limit_recorder(pid_t command_pid);
