@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
@@ -128,6 +129,7 @@ int syscalls_limit_recorder(pid_t command_pid)
 		  _IOC_TYPE(PERF_EVENT_IOC_ENABLE) << _IOC_TYPESHIFT },
 		/* For sd_notify(). There is no connect(). */
 		{ SCMP_SYS(socket), 0, UINT32_MAX, AF_UNIX },
+		{ SCMP_SYS(setpriority), 0, UINT32_MAX, PRIO_PROCESS },
 		{ SCMP_SYS(prlimit64), 2, UINT64_MAX, 0 },
 		{ SCMP_SYS(kill), 0, UINT32_MAX, (uint64_t)(command_pid ? command_pid : getpid()) },
 	};

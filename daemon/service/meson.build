@@ -1,3 +1,19 @@
 daemon_sources += files(
+  'budget.c',
+  'check.c',
+  'command.c',
+  'config.c',
+  'keys.c',
+  'metrics.c',
+  'options.c',
+  'places.c',
   'say.c',
+  'service.c',
 )
+
+# Debian's inih takes its longest line at run time; elsewhere that is 200 bytes.
+inih = dependency('inih')
+if cc.has_header_symbol('ini.h', 'ini_max_line', dependencies: inih)
+  inih = declare_dependency(dependencies: inih, compile_args: '-DHAVE_INI_MAX_LINE')
+endif
+daemon_dependencies += [inih, dependency('libsystemd')]

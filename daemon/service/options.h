@@ -37,12 +37,25 @@ struct settings {
 struct options {
 	enum target_kind target;
 	ARRAY(uint32_t) pids;
-	char **command; /* Borrowed from argv. */
+	uint64_t pids_digest; /* Of the list as it was given, before threads became processes. */
+	char **command;	      /* Borrowed from argv. */
 	char *cgroup, *log_dir, *config_file, *metrics_file;
 	enum attach_option attach;
 	uint64_t duration;    /* 0 for no end. */
 	uint64_t stack_size;  /* A multiple of 8, below 64K. */
 	uint64_t buffer_size; /* A power of two of pages; 0 to choose by the number of CPUs. */
-	bool no_data, check;
+	bool no_data, check, quiet, help, version;
 	struct settings settings;
 };
+
+/*
+ * Reads the command line, and the configuration file that it names. It may be called again, for a
+ * reload. The caller calls options_done() after a failure too.
+ */
+int options_parse(int argc, char **argv, struct options *ret, struct mmapd_error *err);
+void options_done(struct options *options);
+
+/* The key of the first thing that differs and that a reload cannot change, or NULL. */
+const char *options_fixed_difference(const struct options *a, const struct options *b);
+
+extern const char options_help[];

@@ -1,0 +1,171 @@
+#include "service/check.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+
+#include "base/escape.h"
+#include "base/format.h"
+#include "base/io.h"
+#include "sandbox/sandbox.h"
+#include "service/places.h"
+
+enum verdict {
+	OK,
+	LIMITED,
+	FAILED,
+};
+
+_printf_(3, 4) static bool show(enum verdict verdict, const char *topic, const char *format, ...)
+{
+	static const char *const words[] = { "ok", "limited", "FAILED" };
+	_cleanup_(buffer_done) struct buffer line = { 0 };
+	char text[2048];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	buffer_put_escaped(&line, text, strlen(text));
+	printf("%-8s %-14s %s\n", words[verdict], topic, buffer_string(&line) ?: "");
+	return verdict != FAILED;
+}
+
+static void check_privilege(void)
+{
+	int level = perf_paranoia();
+	bool admin = has_capability(CAP_SYS_ADMIN), perfmon = has_capability(CAP_PERFMON);
+
+	if (admin || (perfmon && level <= 2))
+		show(OK, "privilege", "perf_event_paranoid is %d, and mmapd has %s", level,
+		     perfmon && level <= 2 ? "CAP_PERFMON" : "CAP_SYS_ADMIN");
+	else if (level > 2)
+		show(LIMITED, "privilege",
+		     "perf_event_paranoid is %d, which on Debian and Ubuntu refuses everything "
+		     "without CAP_SYS_ADMIN; run as root or as mmapd.service, or: "
+		     "sysctl kernel.perf_event_paranoid=2",
+		     level);
+	else
+		show(LIMITED, "privilege",
+		     "perf_event_paranoid is %d, and mmapd lacks CAP_PERFMON, so only this user's "
+		     "processes can be recorded; for others, run as root or as mmapd.service",
+		     level);
+}
+
+static void check_limits(void)
+{
+	struct rlimit locked = { 0 }, descriptors = { 0 };
+	int64_t per_cpu = 0;
+
+	getrlimit(RLIMIT_MEMLOCK, &locked);
+	read_number("/proc/sys/kernel/perf_event_mlock_kb", &per_cpu);
+	if (locked.rlim_cur == RLIM_INFINITY || has_capability(CAP_IPC_LOCK))
+		show(OK, "locked memory", "no limit on the rings");
+	else
+		show(LIMITED, "locked memory",
+		     "the rings may take %s for each CPU, and %s more; for larger ones, raise "
+		     "ulimit -l or LimitMEMLOCK=",
+		     format_size((uint64_t)per_cpu * KIB).text, format_size(locked.rlim_cur).text);
+
+	getrlimit(RLIMIT_NOFILE, &descriptors);
+	if (descriptors.rlim_cur > 4096)
+		show(OK, "descriptors", "up to %ju", (uintmax_t)descriptors.rlim_cur);
+	else
+		show(LIMITED, "descriptors",
+		     "up to %ju; for many threads or CPUs, raise ulimit -Hn or LimitNOFILE=",
+		     (uintmax_t)descriptors.rlim_cur);
+}
+
+static void check_tracefs(struct broker_channel *channel)
+{
+	_cleanup_(buffer_done) struct buffer format = { 0 };
+
+	int r = broker_read_tracepoint(channel, "syscalls/sys_enter_munmap", &format);
+	if (r == 0)
+		show(OK, "tracefs", "the system calls' tracepoints can be read");
+	else if (r == -ENOENT || r == -ENODEV)
+		show(LIMITED, "tracefs",
+		     "this kernel lacks CONFIG_FTRACE_SYSCALLS, so unmaps can only be polled");
+	else
+		show(LIMITED, "tracefs",
+		     "cannot be read (%s), so unmaps can only be polled; run as root, or with "
+		     "CAP_DAC_READ_SEARCH and /sys/kernel/tracing mounted",
+		     strerror(-r));
+}
+
+static void check_mapped_files(void)
+{
+	if (has_capability(CAP_SYS_ADMIN) || has_capability(CAP_CHECKPOINT_RESTORE))
+		show(OK, "symbols", "read from the very files that are mapped");
+	else
+		show(LIMITED, "symbols",
+		     "read by path, so a file that was deleted or replaced has none; "
+		     "CAP_CHECKPOINT_RESTORE would reach it");
+}
+
+static bool check_recording(const struct recorder_setup *setup)
+{
+	const struct settings *settings = &setup->options->settings;
+	struct recorder_mode mode;
+	struct mmapd_error err;
+
+	if (recorder_probe(setup, &mode, &err) < 0)
+		return show(FAILED, "events", "%s", err.message);
+
+	show(OK, "events", "for each %s: %zu descriptors, rings of %s",
+	     mode.per_task ? "thread" : "CPU", mode.descriptors, format_size(mode.ring_size).text);
+	if (mode.unmaps == UNMAPS_TRACE)
+		show(OK, "unmaps", "traced, which slows every system call on this host a little");
+	else if (mode.why_polling[0])
+		show(LIMITED, "unmaps", "polled: %s", mode.why_polling);
+	else
+		show(OK, "unmaps", "polled, as asked");
+
+	if (!settings->frequency)
+		return show(OK, "samples", "none, as asked");
+	if (mode.frequency < settings->frequency)
+		return show(LIMITED, "samples",
+			    "%u Hz, not %u; raise kernel.perf_event_max_sample_rate",
+			    mode.frequency, settings->frequency);
+	return show(mode.kernel_stacks ? OK : LIMITED, "samples", "%u Hz, %s", mode.frequency,
+		    mode.kernel_stacks ? "with the kernel's stacks"
+				       : "in user space only; the kernel's take CAP_PERFMON");
+}
+
+static bool check_files(const struct options *options)
+{
+	struct mmapd_error err;
+	bool good = check_log_dir(options->log_dir, &err) == 0
+			    ? show(OK, "log", "%s, up to %s", options->log_dir,
+				   format_size(options->settings.limits.max_size).text)
+			    : show(FAILED, "log", "%s", err.message);
+
+	if (options->config_file)
+		show(OK, "configuration", "%s", options->config_file);
+	if (!options->metrics_file)
+		return good;
+
+	_cleanup_close_ int fd = open_metrics_dir(options->metrics_file, &err);
+	if (fd < 0)
+		return show(FAILED, "metrics", "%s", err.message);
+	return show(OK, "metrics", "%s", options->metrics_file) && good;
+}
+
+bool check_host(const struct recorder_setup *setup)
+{
+	struct utsname system;
+
+	if (uname(&system) == 0)
+		show(OK, "kernel", "%s %s on %s", system.sysname, system.release, system.machine);
+	check_privilege();
+	check_limits();
+	check_tracefs(broker_channel(setup->broker, BROKER_EVENTS));
+	check_mapped_files();
+
+	bool records = check_recording(setup);
+	return check_files(setup->options) && records;
+}

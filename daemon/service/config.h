@@ -1,0 +1,10 @@
+/* The configuration file, mmapd.conf(5). An error names the file and the line. */
+#pragma once
+
+#include "service/keys.h"
+
+int config_load(const char *path, struct draft *draft, struct mmapd_error *err);
+
+/* Applies @size bytes of @text, which messages call @path. */
+int config_parse(const char *path, const char *text, size_t size, struct draft *draft,
+		 struct mmapd_error *err);
