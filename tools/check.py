@@ -108,30 +108,35 @@ def after_build(directory: str, check: Check, *targets: str) -> Outcome:
 
 
 def compilations() -> dict[str, list[str]]:
-    """The compiler's flags for each C file of the plain build."""
+    """The compiler's flags for each C file. One that is not built here takes its neighbour's."""
     found = {}
     for entry in json.loads(Path("build/compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
         first = next(i for i, word in enumerate(words) if word.startswith("-"))
-        found[os.path.normpath(f"build/{entry['file']}")] = words[first:words.index("-MD")]
-    return {path: flags for path, flags in found.items() if not path.startswith("build/")}
+        path = os.path.normpath(f"build/{entry['file']}")
+        found[path] = found[os.path.dirname(path)] = words[first:words.index("-MD")]
+    plain = ["-D_GNU_SOURCE", "-I../include"]
+    return {path: found.get(path) or found.get(os.path.dirname(path), plain)
+            for path in files("*.c")}
+
+
+def for_aarch64(flags: list[str]) -> list[str]:
+    """The libraries' headers are the host's, so the result cannot be linked."""
+    host = "/usr/include/" + capture(["gcc", "-print-multiarch"])[1].strip()
+    return [*(flag for flag in flags if flag != f"-I{host}"),
+            "-idirafter", "/usr/include", "-idirafter", host]
 
 
 def clang_tidy() -> Outcome:
-    # A file that the tests compile themselves has no entry, and needs no more than this.
-    flags = dict.fromkeys(files("*.c"), ["-D_GNU_SOURCE", "-I../include"]) | compilations()
-    return as_one((["clang-tidy", "--quiet", f"../{path}", "--", *flags[path]] for path in flags),
-                  cwd="build")
+    return as_one((["clang-tidy", "--quiet", f"../{path}", "--",
+                    *(["--target=aarch64-linux-gnu", *for_aarch64(flags)] if "aarch64" in path
+                      else flags)] for path, flags in compilations().items()), cwd="build")
 
 
 def cross_compile() -> Outcome:
-    """Against the host's headers for the libraries, so without linking."""
-    host = subprocess.check_output(["gcc", "-print-multiarch"], text=True).strip()
-    return as_one(
-        (["aarch64-linux-gnu-gcc", *(flag for flag in flags if flag != f"-I/usr/include/{host}"),
-          "-O0", "-g0", "-idirafter", "/usr/include", "-idirafter", f"/usr/include/{host}",
-          "-c", "-o", os.devnull, f"../{path}"]
-         for path, flags in compilations().items() if path.startswith(PRODUCT)), cwd="build")
+    return as_one((["aarch64-linux-gnu-gcc", *for_aarch64(flags), "-O0", "-g0", "-c", "-o",
+                    os.devnull, f"../{path}"] for path, flags in compilations().items()
+                   if path.startswith(PRODUCT) and "x86" not in path), cwd="build")
 
 
 def mypy() -> Outcome:

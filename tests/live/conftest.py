@@ -6,6 +6,7 @@
 """
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -33,6 +34,12 @@ def pid_namespace():
 @pytest.fixture
 def nobody():
     yield from closing(Nobody())
+
+
+@pytest.fixture
+def unprivileged_perf():
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        pytest.skip("kernel.perf_event_paranoid keeps users without privilege from recording")
 
 
 @pytest.fixture
@@ -64,6 +71,26 @@ def record(here, tmp_path):
     for recording in recordings:
         recording.close()
     check_no_sanitizer_report(said)
+
+
+@pytest.fixture
+def observe(record, here):
+    """Records a workload that talks through its streams: as a COMMAND, or attached to by --pid.
+
+    Returns the recording, the process whose streams lead to the workload, and the workload's pid.
+    """
+    def start(argv, *options, attached=False, place=here):
+        announced = ("sh", "-c", 'echo $$; exec "$@"', "sh", *argv)
+        if attached:
+            process = place.spawn(*announced)
+            pid = int(process.stdout.readline())
+            return record("-F", 0, *options, "--pid", pid, place=place), process, pid
+        recording = record("-F", 0, *options, "--", *announced, place=place)
+        # Byte by byte, so that select() still sees whatever the workload has said since.
+        line = b"".join(iter(lambda: os.read(recording.process.stdout.fileno(), 1) or b"\n", b"\n"))
+        return recording, recording.process, int(line)
+
+    return start
 
 
 @pytest.fixture

@@ -133,9 +133,9 @@ static const struct {
 	const char *name;
 	void (*run)(long);
 } commands[] = {
-	{ "execs", execs },	    { "forks", forks }, { "mappings", mappings },
-	{ "mark", mark },	    { "pairs", pairs }, { "processes", processes },
-	{ "rings", rings },	    { "spin", spin },	{ "threads", threads },
+	{ "execs", execs }, { "forks", forks }, { "mappings", mappings },
+	{ "mark", mark },   { "pairs", pairs }, { "processes", processes },
+	{ "rings", rings }, { "spin", spin },	{ "threads", threads },
 };
 
 int main(void)

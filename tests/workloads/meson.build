@@ -1,5 +1,8 @@
 # Programs for the tests and benchmarks to record. Each NAME is NAME.c, with these further flags.
 workloads = {
+  'crowd': [],
+  'mix': [],
+  'scenes': [],
   'storm': [],
 }
 

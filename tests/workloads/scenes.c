@@ -143,7 +143,8 @@ static void spawn(void)
 {
 	pid_t child;
 
-	REQUIRE(!posix_spawn(&child, self, NULL, NULL, (char *[]){ self, "child-ends", NULL }, NULL));
+	REQUIRE(!posix_spawn(&child, self, NULL, NULL, (char *[]){ self, "child-ends", NULL },
+			     NULL));
 	reap(child);
 	plain();
 }

@@ -23,6 +23,10 @@ class Log:
         output = self.run(*arguments, "--json", text=False, **options).stdout
         return [json.loads(line.decode()) for line in output.splitlines()]
 
+    def segments(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self.directory.glob("*.seg"))
+
     def status(self) -> Row:
         return self.json("status")[0]
 

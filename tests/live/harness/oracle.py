@@ -63,9 +63,13 @@ class Look:
     moment: int
     maps: bytes
 
+    @property
+    def time(self) -> str:
+        return at(self.moment)
+
     def difference(self, log: Log) -> str:
         """Empty if the log's answer is exact."""
-        answer = log.run("maps", self.pid, "--at", at(self.moment), text=False).stdout
+        answer = log.run("maps", self.pid, "--at", self.time, text=False).stdout
         kernel, logged = parse_maps(self.maps), parse_maps(answer)
         if kernel == logged:
             return ""
@@ -74,7 +78,7 @@ class Look:
         return "\n".join([*lines][:40])
 
     def is_certain(self, log: Log) -> bool:
-        rows = log.json("maps", self.pid, "--at", at(self.moment))
+        rows = log.json("maps", self.pid, "--at", self.time)
         verdicts = {row["certain"] for row in rows}
         assert len(verdicts) == 1, f"{self} has {len(rows)} rows, with certain in {verdicts}"
         return verdicts.pop() is True
@@ -92,7 +96,7 @@ class Look:
         return certain
 
     def __str__(self) -> str:
-        return f"maps {self.pid} --at {at(self.moment)}"
+        return f"maps {self.pid} --at {self.time}"
 
 
 class Oracle:
@@ -108,15 +112,19 @@ class Oracle:
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                 yield Path(thread, name).read_bytes()
 
-    def look(self, pid: int) -> Look:
+    def peek(self, pid: int) -> Look:
         """At a process that is waiting. A leader that has ended shows no maps; its threads do."""
         maps = next(filter(None, self._of_threads(pid, "maps")), None)
         if not maps:
             raise ProcessLookupError(f"process {pid} has ended")
-        self.looks.append(Look(pid, now(), maps))
+        return Look(pid, now(), maps)
+
+    def look(self, pid: int) -> Look:
+        """The same, kept for check_exact()."""
+        self.looks.append(self.peek(pid))
         return self.looks[-1]
 
-    def _is_still(self, pid: int) -> bool:
+    def is_still(self, pid: int) -> bool:
         return all(stat.rpartition(b") ")[2][:1] in b"TZX" for stat in self._of_threads(pid, "stat"))
 
     def stop_and_look(self, pid: int) -> Look:
@@ -125,7 +133,7 @@ class Oracle:
         try:
             signal.pidfd_send_signal(directory, signal.SIGSTOP)
             # Twice, because the last thread to stop may have started one that was not listed.
-            wait_until(lambda: self._is_still(pid) and self._is_still(pid), f"{pid} to stop")
+            wait_until(lambda: self.is_still(pid) and self.is_still(pid), f"{pid} to stop")
             return self.look(pid)
         finally:
             with contextlib.suppress(ProcessLookupError):
@@ -171,7 +179,7 @@ class Oracle:
     def wait_certain(self, log: Log, pid: int) -> Look:
         """Looks at a waiting process until the log is sure of it; no answer may mislead."""
         def settled() -> Look | None:
-            look = self.look(pid)
+            look = self.peek(pid)
             log.wait_past(look.moment)
             return look if look.check_honest(log) else None
 

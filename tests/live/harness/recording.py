@@ -1,18 +1,21 @@
 """One run of mmapd."""
 
+import contextlib
+import os
 import select
 import signal
 import socket
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .build import MMAPD, check_no_sanitizer_report
 from .log import Log
+from .oracle import Oracle
 from .places import HERE, Place
-from .timing import TIMEOUT
+from .timing import TIMEOUT, wait_until
 
 
 class Recording:
@@ -25,6 +28,7 @@ class Recording:
                  wrapper: Sequence[object] = (), env: Mapping[str, str] = {},
                  **options: Any) -> None:
         self.log = Log(directory)
+        self._has_command = "--" in arguments
         self.notifications: list[str] = []
         self._private = tempfile.TemporaryDirectory(prefix="mmapd-test-")
         private = Path(self._private.name)
@@ -44,6 +48,32 @@ class Recording:
         """What mmapd has said so far."""
         return self._stderr.read_text(errors="replace")
 
+    @property
+    def pids(self) -> list[int]:
+        """Of mmapd's own processes, without a COMMAND."""
+        name = Path(f"/proc/{self.pid}/exe").readlink()
+        return [pid for pid in Oracle().family(self.pid)
+                if Path(f"/proc/{pid}/exe").resolve() == name]
+
+    def count(self, file: str, key: str) -> int:
+        """A number from /proc/PID/status or the like, summed over mmapd's own processes."""
+        return sum(int(line.split()[1]) for pid in self.pids
+                   for line in Path(f"/proc/{pid}/{file}").read_text().splitlines()
+                   if line.startswith(f"{key}:"))
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Nothing drains the rings meanwhile."""
+        oracle, pids = Oracle(), self.pids
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: all(map(oracle.is_still, pids)), "mmapd to stop")
+        try:
+            yield
+        finally:
+            for pid in pids:
+                os.kill(pid, signal.SIGCONT)
+
     def _receive(self, timeout: float) -> bool:
         if not select.select([self._socket], [], [], timeout)[0]:
             return False
@@ -58,6 +88,11 @@ class Recording:
             assert self._receive(0.05) or not ended, \
                 f"mmapd ended with {self.process.returncode} before {line}:\n{self.stderr}"
             assert time.monotonic() < deadline, f"mmapd did not send {line}:\n{self.stderr}"
+
+    def is_ready(self) -> bool:
+        assert self.process.poll() is None, f"mmapd has ended:\n{self.stderr}"
+        self._receive(0)
+        return "READY=1" in self.notifications
 
     def wait_ready(self) -> None:
         self.wait_notified("READY=1")
@@ -79,6 +114,14 @@ class Recording:
     def stop(self, status: int | None = 0) -> Log:
         self.signal(signal.SIGTERM)
         return self.wait(status)
+
+    def finish(self) -> Log:
+        """For a workload that ends with its input: closes that of a COMMAND, else stops mmapd."""
+        assert self.process.stdin
+        if not self._has_command:
+            return self.stop()
+        self.process.stdin.close()
+        return self.wait()
 
     def kill(self) -> Log:
         self.signal(signal.SIGKILL)

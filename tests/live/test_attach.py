@@ -1,0 +1,152 @@
+"""Joining processes in mid-life."""
+
+import os
+import re
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from harness import MMAPD, Nobody, Oracle, ask, parse_time, wait_until, workload
+
+CROWD, SCENES = workload("crowd"), workload("scenes")
+
+both_attachments = pytest.mark.parametrize("attach", ["task", "cpu"])
+
+
+@pytest.mark.guest
+def test_parent_and_child_keep_their_own_mappings(record, spawn):
+    parent = spawn(SCENES, "fork")
+    child = int(parent.stdout.readline().split()[0])
+    ask(parent)
+    recording = record("-F", 0, "--pid", f"{parent.pid},{child}")
+    oracle = Oracle()
+    assert oracle.look(parent.pid).maps != oracle.look(child).maps
+    log = recording.stop()
+    oracle.check_exact(log)
+    assert {row["pid"]: row["ppid"] for row in log.json("ps")} == {
+        parent.pid: os.getpid(), child: parent.pid}
+    assert all(event["synthesized"] for event in log.events("map"))
+
+
+def test_snapshot_is_byte_for_byte(record, spawn):
+    process = spawn(workload("mix"), 1, 3, 3000)
+    ask(process)
+    recording = record("-F", 0, "--pid", process.pid)
+    look = Oracle().peek(process.pid)
+    assert recording.stop().run("maps", process.pid, text=False).stdout == look.maps
+
+
+@pytest.mark.guest
+@both_attachments
+def test_main_thread_had_already_ended(record, spawn, attach):
+    process = spawn(SCENES, "leader-exits")
+    process.stdout.readline()
+    recording = record("-F", 0, f"--attach={attach}", "--pid", process.pid)
+    oracle = Oracle()
+    oracle.look(process.pid)
+    ask(process)
+    last = oracle.look(process.pid)
+    process.stdin.close()
+    log = recording.wait()
+    oracle.check_exact(log)
+    assert parse_time(log.json("ps")[0]["exited"]) > last.moment
+
+
+@pytest.mark.parametrize("attach, descriptors", [
+    ("auto", 64 + 32 * os.cpu_count()), ("task", None), ("cpu", None)])
+def test_every_thread_is_covered_once(record, spawn, attach, descriptors):
+    threads = 300 if descriptors or attach == "cpu" else 120
+    process = spawn(CROWD)
+    ask(process, f"threads {threads}")
+    tasks = Path(f"/proc/{process.pid}/task")
+    wait_until(lambda: len([*tasks.iterdir()]) > 30, "threads to start")
+    recording = record("-F", 0, f"--attach={attach}", "--pid", process.pid,
+                       wrapper=["prlimit", f"--nofile={descriptors}"] if descriptors else [])
+    ask(process, "mark")
+    workers = {int(task.name) for task in tasks.iterdir()} - {process.pid}
+    assert len(workers) == threads
+    look = Oracle().wait_certain(recording.log, process.pid)
+    log = recording.stop()
+    look.check_exact(log)
+    marks = Counter(event["tid"] for event in log.events("map") if "marker" in (event["path"] or ""))
+    assert marks == dict.fromkeys(workers, 1)
+
+
+@pytest.mark.guest
+@both_attachments
+def test_nothing_is_lost_or_doubled_during_the_snapshot(record, spawn, attach):
+    process = spawn(workload("mix"), 12, 3, 100)
+    recording = record("-F", 0, f"--attach={attach}", "--pid", process.pid, ready=False)
+    while not recording.is_ready():
+        ask(process)
+        time.sleep(0.001)
+    oracle = Oracle()
+    oracle.follow(process, process.pid, steps=4)
+    oracle.wait_certain(recording.log, process.pid)
+    log = recording.stop()
+    for look in oracle.sample(4):
+        look.check_honest(log)
+
+
+ODD_NAMES = [b"two  spaces ", b"new\nline", b"not-utf8-\xff\xfe", b"really (deleted)",
+             b"back\\slash", "ünï€ode".encode()]
+
+
+@pytest.mark.parametrize("attached", [False, True], ids=["live", "synthesized"])
+def test_odd_paths_are_kept_whole(observe, spawn, record, tmp_path, attached):
+    paths = [bytes(tmp_path) + b"/" + name for name in ODD_NAMES]
+    for path in paths:
+        Path(os.fsdecode(path)).write_text("content")
+    if attached:
+        process = spawn(SCENES, "files", *paths)
+        process.stdout.readline()
+        recording, pid = record("-F", 0, "--pid", process.pid), process.pid
+    else:
+        recording, process, pid = observe((SCENES, "files", *paths))
+        process.stdout.readline()
+    look = Oracle().peek(pid)
+    log = recording.finish()
+    look.check_exact(log)
+    logged = {bytes.fromhex(event["path_bytes"]) if "path_bytes" in event
+              else (event["path"] or "").encode() for event in log.events("map")}
+    assert set(paths) <= logged
+
+
+def test_huge_maps_file_is_not_read_over_and_over(record, spawn):
+    process = spawn(CROWD)
+    ask(process, "mappings 60000")
+    recording = record("-F", 0, "--pid", process.pid)
+    for _ in range(3):
+        ask(process, "pairs 10")
+        recording.log.wait_past()
+    look = Oracle().peek(process.pid)
+    assert look.maps.count(b"\n") > 60000
+    # Besides, it reads the symbols of the program and its libraries.
+    assert recording.count("io", "rchar") < 3 * len(look.maps) + (16 << 20)
+    assert not look.difference(recording.stop())
+
+
+@pytest.fixture
+def loner(unprivileged_perf):
+    """The allowance of locked memory is a user's, so this one is shared with no other test."""
+    place = Nobody(uid=60000 + os.getpid() % 5000)
+    yield place
+    place.close()
+
+
+def test_rings_shrink_to_the_locked_memory_allowance(record, loner):
+    process = loner.spawn(CROWD)
+    ask(process)
+    recording = record("--pid", process.pid, place=loner, wrapper=["prlimit", "--memlock=0"])
+    ask(process, "mappings 5")
+    log = recording.stop()
+    assert sum(not event["synthesized"] for event in log.events("map")) == 5
+
+
+def test_no_locked_memory_at_all_names_the_limit(loner):
+    process = loner.spawn("prlimit", "--memlock=0", CROWD)
+    ask(process, "rings 4096")
+    said = loner.run("prlimit", "--memlock=0", MMAPD, "--pid", process.pid, status=1).stderr
+    assert re.search("MEMLOCK|ulimit -l|perf_event_mlock_kb", said), said
