@@ -11,8 +11,7 @@
 #include "base/error.h"
 #include "event/pool.h"
 
-/* Symbol tables beyond this much memory are dropped, least recently used first. One always stays.
- */
+/* Tables beyond this much memory are dropped, least recently used first. One always stays. */
 #define SYMBOLIZER_CACHE_SIZE (256 * MIB)
 
 struct symbolizer;
@@ -58,12 +57,18 @@ int symbolizer_lookup_image(struct symbolizer *symbolizer, const struct file *fi
 int symbolizer_display_name(struct symbolizer *symbolizer, const struct frame *frame,
 			    struct buffer *name);
 
+enum wanted_file {
+	WANT_DEBUG_FILE,
+	WANT_EXECUTABLE, /* For its program headers, if the store has no entry. */
+};
+
 /*
- * A further source of symbols, asked at most once for each object that has a build id and whose
- * entry is missing or lacks a full symbol table. It returns a descriptor of the separate debug
- * file, which the symbolizer checks and closes, or a negative errno.
+ * A further source of symbols, for objects that have a build id and whose entry is missing or lacks
+ * a full symbol table. It returns a descriptor, which the symbolizer checks and closes; or a
+ * negative errno, and is then not asked about that object again.
  */
-typedef int (*debug_file_finder)(void *context, const uint8_t *build_id, size_t build_id_size);
+typedef int (*debug_file_finder)(void *context, enum wanted_file wanted, const uint8_t *build_id,
+				 size_t build_id_size);
 void symbolizer_set_finder(struct symbolizer *symbolizer, debug_file_finder find, void *context);
 
 #define BUILD_ID_HEX_SIZE (2 * BUILD_ID_SIZE_MAX + 1)

@@ -1,0 +1,55 @@
+/*
+ * The headers of an ELF file that may lie, or shrink while it is read. Nothing is mapped, and no
+ * size that the file states is allocated unchecked. Little-endian files of either class.
+ */
+#pragma once
+
+#include <gelf.h>
+
+#include "base/array.h"
+#include "base/buffer.h"
+#include "event/pool.h"
+#include "symbols/layout.h"
+
+/* A file with more sections is taken for no ELF file. Linked programs have a few dozen. */
+#define ELF_SECTIONS_MAX 8192
+
+struct elf_section {
+	GElf_Shdr header;
+	char name[32]; /* Cut short if longer. */
+};
+
+/* It starts zeroed, and borrows @fd. */
+struct elf_file {
+	int fd;
+	uint64_t size;
+	uint16_t machine;
+	bool is_64;
+	struct layout layout;
+	/* In whole pages: the first segment's part of the file; all segments in memory. */
+	uint64_t first_segment_size, image_size;
+	uint8_t build_id[BUILD_ID_SIZE_MAX];
+	uint8_t build_id_size;
+	ARRAY(struct elf_section) sections;
+};
+
+/* -ENOEXEC: not an executable or a shared object. Damaged section headers are just left out. */
+int elf_file_open(int fd, struct elf_file *ret);
+void elf_file_done(struct elf_file *file);
+
+/* Whether the bytes of @section lie in the file, as they are. */
+bool elf_section_is_readable(const struct elf_file *file, const struct elf_section *section);
+
+/* These return a readable section, or NULL. */
+const struct elf_section *elf_section_at(const struct elf_file *file, size_t index);
+const struct elf_section *elf_section_named(const struct elf_file *file, const char *name);
+const struct elf_section *elf_section_of_type(const struct elf_file *file, uint32_t type);
+
+/* Reads from @offset in @section. -ENOEXEC if that leaves the section or the file. */
+int elf_section_read(const struct elf_file *file, const struct elf_section *section,
+		     uint64_t offset, void *data, size_t size);
+
+/* The DT_SONAME, if there is one that is a plain file name. */
+bool elf_file_soname(const struct elf_file *file, char name[NAME_MAX + 1]);
+
+bool elf_file_has_build_id(const struct elf_file *file, const uint8_t *build_id, size_t size);

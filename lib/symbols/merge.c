@@ -1,0 +1,270 @@
+/* Puts the symbols of several sources in order, picks among aliases, and takes nesting apart. */
+#include <string.h>
+
+#include "base/io.h"
+#include "symbols/source.h"
+
+#define BATCH_SYMBOLS (256 * KIB)
+#define NESTING_MAX 8
+#define SUFFIX_MAX 8
+
+/* String tables are in no useful order, but neighbours in memory are often neighbours there. */
+#define STRING_BLOCK_SIZE 1024
+#define STRING_BLOCKS 256
+
+struct string_block {
+	const struct symbol_source *source;
+	uint64_t offset;
+	size_t size;
+	char bytes[STRING_BLOCK_SIZE];
+};
+
+struct named_symbol {
+	struct raw_symbol raw;
+	char name[SYMBOL_NAME_MAX + 1];
+};
+
+struct merge {
+	const struct symbol_source *sources;
+	struct entry_writer *writer;
+
+	/* The lowest symbols above @floor: once it is full, a heap with the highest on top. */
+	ARRAY(struct raw_symbol) batch;
+	struct raw_symbol floor;
+	uint8_t visiting;
+	bool left_some_out;
+
+	/* The symbols that cover @written_until, outermost first. */
+	struct named_symbol open[NESTING_MAX];
+	size_t depth;
+	uint64_t written_until;
+
+	struct string_block blocks[STRING_BLOCKS];
+};
+
+/* An outer symbol comes before those inside it. A zeroed one comes before all. */
+static bool precedes(const struct raw_symbol *a, const struct raw_symbol *b)
+{
+	if (a->address != b->address)
+		return a->address < b->address;
+	if (a->size != b->size)
+		return a->size - 1 > b->size - 1;
+	return a->source != b->source ? a->source < b->source : a->name < b->name;
+}
+
+static void sift_down(struct raw_symbol *heap, size_t n, size_t at)
+{
+	struct raw_symbol sinking = heap[at];
+
+	for (size_t child; (child = 2 * at + 1) < n; at = child) {
+		if (child + 1 < n && precedes(&heap[child], &heap[child + 1]))
+			child++;
+		if (!precedes(&sinking, &heap[child]))
+			break;
+		heap[at] = heap[child];
+	}
+	heap[at] = sinking;
+}
+
+static void make_heap(struct raw_symbol *heap, size_t n)
+{
+	for (size_t i = n / 2; i-- > 0;)
+		sift_down(heap, n, i);
+}
+
+/* In place, unlike qsort(), which would take as much memory again. */
+static void sort_symbols(struct raw_symbol *symbols, size_t n)
+{
+	make_heap(symbols, n);
+	while (n-- > 1) {
+		struct raw_symbol highest = symbols[0];
+
+		symbols[0] = symbols[n];
+		symbols[n] = highest;
+		sift_down(symbols, n, 0);
+	}
+}
+
+static int offer(void *context, const struct raw_symbol *offered)
+{
+	struct merge *merge = context;
+	struct raw_symbol symbol = *offered;
+
+	symbol.source = merge->visiting;
+	if (!precedes(&merge->floor, &symbol))
+		return 0;
+	if (merge->batch.n < BATCH_SYMBOLS)
+		return array_push(&merge->batch, symbol);
+
+	if (!merge->left_some_out)
+		make_heap(merge->batch.items, merge->batch.n);
+	merge->left_some_out = true;
+	if (precedes(&symbol, &merge->batch.items[0])) {
+		merge->batch.items[0] = symbol;
+		sift_down(merge->batch.items, merge->batch.n, 0);
+	}
+	return 0;
+}
+
+static int load_block(struct merge *merge, const struct symbol_source *source, uint64_t offset,
+		      const struct string_block **ret)
+{
+	uint64_t number = offset / STRING_BLOCK_SIZE;
+	struct string_block *block = &merge->blocks[number % STRING_BLOCKS];
+
+	offset = number * STRING_BLOCK_SIZE;
+	if (block->source != source || block->offset != offset) {
+		size_t size = MIN(source->strings_size - offset, STRING_BLOCK_SIZE);
+		ssize_t n =
+			pread_all(source->fd, block->bytes, size, source->strings_offset + offset);
+
+		if (n != (ssize_t)size)
+			return n < 0 ? (int)n : -ENOEXEC;
+		block->source = source;
+		block->offset = offset;
+		block->size = size;
+	}
+	*ret = block;
+	return 0;
+}
+
+/* A name that does not end inside its table comes out empty. */
+static int read_name(struct merge *merge, struct named_symbol *symbol)
+{
+	const struct symbol_source *source = &merge->sources[symbol->raw.source];
+	const size_t limit = SYMBOL_NAME_MAX - SUFFIX_MAX;
+	size_t size = 0;
+
+	for (bool ended = false; !ended && size < limit;) {
+		uint64_t offset = (uint64_t)symbol->raw.name + size;
+		const struct string_block *block = NULL;
+
+		if (offset >= source->strings_size) {
+			size = 0;
+			break;
+		}
+		int r = load_block(merge, source, offset, &block);
+		if (!block)
+			return r;
+
+		const char *part = block->bytes + (offset - block->offset);
+		size_t room = MIN(block->size - (offset - block->offset), limit - size);
+		size_t n = strnlen(part, room);
+		memcpy(symbol->name + size, part, n);
+		size += n;
+		ended = n < room;
+	}
+	symbol->name[size] = '\0';
+
+	/* A .symtab spells out symbol versions: memcpy@@GLIBC_2.14. */
+	char *end = source->table ? strchrnul(symbol->name, '@') : symbol->name + size;
+	*end = '\0';
+	if (source->suffix && end > symbol->name)
+		strncat(end, source->suffix, SUFFIX_MAX);
+	return 0;
+}
+
+/* The name that a programmer would call: malloc, not __libc_malloc. */
+static bool is_better_alias(const struct named_symbol *a, const struct named_symbol *b)
+{
+	size_t a_underscores = strspn(a->name, "_"), b_underscores = strspn(b->name, "_");
+	size_t a_size = strlen(a->name), b_size = strlen(b->name);
+
+	if ((a->raw.rank == RANK_LOCAL) != (b->raw.rank == RANK_LOCAL))
+		return b->raw.rank == RANK_LOCAL;
+	if (a_underscores != b_underscores)
+		return a_underscores < b_underscores;
+	if (a->raw.rank != b->raw.rank)
+		return a->raw.rank < b->raw.rank;
+	return a_size != b_size ? a_size < b_size : strcmp(a->name, b->name) < 0;
+}
+
+/* Writes what the open symbols cover below @address, and closes those that end there. */
+static int write_until(struct merge *merge, uint64_t address)
+{
+	while (merge->depth > 0) {
+		const struct named_symbol *inner = &merge->open[merge->depth - 1];
+		uint64_t end = inner->raw.address + inner->raw.size, until = MIN(end, address);
+
+		if (merge->written_until < until) {
+			struct named_range range = {
+				.start = merge->written_until,
+				.size = until - merge->written_until,
+				.skipped = merge->written_until - inner->raw.address,
+				.name = inner->name,
+				.is_data = inner->raw.is_data,
+			};
+			int r = entry_writer_add(merge->writer, &range);
+			if (r < 0)
+				return r;
+			merge->written_until = until;
+		}
+		if (end > address)
+			break;
+		merge->depth--;
+	}
+	merge->written_until = address;
+	return 0;
+}
+
+static int add_symbol(struct merge *merge, const struct raw_symbol *raw)
+{
+	struct named_symbol symbol;
+
+	symbol.raw = *raw;
+	int r = read_name(merge, &symbol);
+	if (r < 0 || !symbol.name[0])
+		return r;
+	r = write_until(merge, raw->address);
+	if (r < 0)
+		return r;
+
+	struct named_symbol *inner = merge->depth ? &merge->open[merge->depth - 1] : NULL;
+	/* A function without a size is only a label of the one that holds it. */
+	if (inner && raw->size == 1 && inner->raw.size > 1 && !raw->is_data)
+		return 0;
+	if (inner && inner->raw.address == raw->address && inner->raw.size == raw->size) {
+		if (!is_better_alias(&symbol, inner))
+			return 0;
+	} else if (merge->depth < NESTING_MAX) {
+		inner = &merge->open[merge->depth++];
+	}
+	if (inner) {
+		inner->raw = *raw;
+		memcpy(inner->name, symbol.name, strlen(symbol.name) + 1);
+	}
+	return 0;
+}
+
+static int write_batch(struct merge *merge, size_t n_sources)
+{
+	int r = 0;
+
+	merge->batch.n = 0;
+	merge->left_some_out = false;
+	for (merge->visiting = 0; merge->visiting < n_sources && r == 0; merge->visiting++)
+		r = symbol_source_visit(&merge->sources[merge->visiting], offer, merge);
+
+	sort_symbols(merge->batch.items, merge->batch.n);
+	for (size_t i = 0; i < merge->batch.n && r == 0; i++) {
+		merge->floor = merge->batch.items[i];
+		r = add_symbol(merge, &merge->floor);
+	}
+	return r;
+}
+
+int symbol_sources_write(const struct symbol_source *sources, size_t n, struct entry_writer *writer)
+{
+	_cleanup_free_ struct merge *merge = calloc(1, sizeof(*merge));
+	int r;
+
+	if (!merge)
+		return -ENOMEM;
+	merge->sources = sources;
+	merge->writer = writer;
+	do
+		r = write_batch(merge, n);
+	while (r == 0 && merge->left_some_out);
+	free(merge->batch.items);
+	return r < 0 ? r : write_until(merge, UINT64_MAX);
+}

@@ -1,0 +1,345 @@
+#include "symbols/symbolizer.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/hashset.h"
+#include "symbols/demangle.h"
+#include "symbols/extract.h"
+#include "symbols/store.h"
+
+/* What is known of one content. */
+struct table {
+	uint8_t hash[CONTENT_HASH_SIZE];
+	struct entry *stored, *found; /* From the store and from the finder. Each may be NULL. */
+	bool loaded, finder_failed;
+	uint64_t last_use;
+};
+
+struct symbolizer {
+	char *dir;
+	int dir_fd;
+	debug_file_finder find;
+	void *find_context;
+	struct hashset tables;
+	size_t memory;
+	uint64_t uses;
+	struct buffer name;
+};
+
+enum address_kind {
+	ADDRESS_IN_FILE,
+	ADDRESS_IN_IMAGE,
+	ADDRESS_ABSOLUTE,
+};
+
+int symbolizer_open(const char *dir, struct symbolizer **ret, struct mmapd_error *err)
+{
+	_cleanup_close_ int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0)
+		return error_set(err, errno, "cannot open %s: %m", dir);
+
+	_cleanup_free_ char *name = strdup(dir);
+	struct symbolizer *symbolizer = name ? calloc(1, sizeof(*symbolizer)) : NULL;
+	if (!symbolizer)
+		return error_no_memory(err);
+	symbolizer->dir = take_ptr(&name);
+	symbolizer->dir_fd = take_fd(&fd);
+	*ret = symbolizer;
+	return 0;
+}
+
+static void unload_table(struct table *table)
+{
+	entry_free(take_ptr(&table->stored));
+	entry_free(take_ptr(&table->found));
+	table->loaded = false;
+}
+
+void symbolizer_free(struct symbolizer *symbolizer)
+{
+	struct table *table;
+
+	if (!symbolizer)
+		return;
+	HASHSET_FOREACH(&symbolizer->tables, table) {
+		unload_table(table);
+		free(table);
+	}
+	hashset_done(&symbolizer->tables);
+	buffer_done(&symbolizer->name);
+	close(symbolizer->dir_fd);
+	free(symbolizer->dir);
+	free(symbolizer);
+}
+
+void symbolizer_set_finder(struct symbolizer *symbolizer, debug_file_finder find, void *context)
+{
+	symbolizer->find = find;
+	symbolizer->find_context = context;
+}
+
+static int find_file(const struct symbolizer *symbolizer, enum wanted_file wanted,
+		     const struct object *object)
+{
+	return symbolizer->find(symbolizer->find_context, wanted, object->build_id,
+				object->build_id_size);
+}
+
+/* Makes an entry from what the finder has, to be asked where @stored, if any, has no name. */
+static int find_entry(const struct symbolizer *symbolizer, const struct object *object,
+		      const struct entry *stored, struct entry **ret)
+{
+	_cleanup_(elf_file_done) struct elf_file file = { 0 };
+	_cleanup_(debug_file_done) struct debug_file debug = { 0 };
+	_cleanup_(buffer_done) struct buffer bytes = { 0 };
+	_cleanup_close_ int fd = -1;
+	const char *problem;
+
+	if (stored) {
+		file.layout = *entry_layout(stored);
+		file.build_id_size = object->build_id_size;
+		memcpy(file.build_id, object->build_id, object->build_id_size);
+	} else {
+		/* A debug file would not do: objcopy changes the offsets in its program headers. */
+		fd = find_file(symbolizer, WANT_EXECUTABLE, object);
+		if (fd < 0 || elf_file_open(fd, &file) < 0 ||
+		    !elf_file_has_build_id(&file, object->build_id, object->build_id_size))
+			return -ENOENT;
+	}
+	if (!extract_is_self_contained(&file) &&
+	    !debug_file_adopt(&file, find_file(symbolizer, WANT_DEBUG_FILE, object), &debug) &&
+	    stored)
+		return -ENOENT;
+
+	int r = extract_elf(&file, &debug, object, entry_output_to_buffer(&bytes));
+	return r < 0 ? r : entry_open(&bytes, ret, &problem);
+}
+
+static size_t table_memory(const struct table *table)
+{
+	return (table->stored ? entry_memory(table->stored) : 0) +
+	       (table->found ? entry_memory(table->found) : 0);
+}
+
+static int load_table(struct symbolizer *symbolizer, const struct object *object,
+		      struct table *table)
+{
+	const char *problem;
+
+	int r = store_load(symbolizer->dir_fd, store_path(object).text, &table->stored, &problem);
+	if (r != -ENOMEM && symbolizer->find && object->build_id_size && !table->finder_failed &&
+	    !(table->stored && entry_is_full(table->stored))) {
+		r = find_entry(symbolizer, object, table->stored, &table->found);
+		table->finder_failed = r < 0;
+	}
+	table->loaded = true;
+	symbolizer->memory += table_memory(table);
+	return r == -ENOMEM ? r : 0;
+}
+
+static void trim_cache(struct symbolizer *symbolizer, const struct table *spared)
+{
+	while (symbolizer->memory > SYMBOLIZER_CACHE_SIZE) {
+		struct table *table, *oldest = NULL;
+
+		HASHSET_FOREACH(&symbolizer->tables, table)
+			if (table != spared && table_memory(table) > 0 &&
+			    (!oldest || table->last_use < oldest->last_use))
+				oldest = table;
+		if (!oldest)
+			return;
+		symbolizer->memory -= table_memory(oldest);
+		unload_table(oldest);
+	}
+}
+
+static bool table_matches(const void *item, const void *key)
+{
+	const struct table *table = item;
+
+	return memcmp(table->hash, key, CONTENT_HASH_SIZE) == 0;
+}
+
+static struct table *get_table(struct symbolizer *symbolizer, const struct object *object)
+{
+	uint64_t key = hash_bytes(object->hash, CONTENT_HASH_SIZE, 0);
+
+	struct table *table = hashset_find(&symbolizer->tables, key, table_matches, object->hash);
+	if (!table) {
+		table = calloc(1, sizeof(*table));
+		if (!table || hashset_add(&symbolizer->tables, key, table) < 0) {
+			free(table);
+			return NULL;
+		}
+		memcpy(table->hash, object->hash, CONTENT_HASH_SIZE);
+	}
+	table->last_use = ++symbolizer->uses;
+	if (!table->loaded && load_table(symbolizer, object, table) < 0)
+		return NULL;
+	trim_cache(symbolizer, table);
+	return table;
+}
+
+static int name_in_entry(struct symbolizer *symbolizer, struct entry *entry, enum address_kind kind,
+			 uint64_t address, struct symbol *symbol)
+{
+	const struct named_range *range;
+
+	if (!entry || symbol->name)
+		return 0;
+	if (kind == ADDRESS_IN_IMAGE)
+		address += entry_layout(entry)->base;
+	if (kind == ADDRESS_IN_FILE && !layout_address(entry_layout(entry), address, &address))
+		return 0;
+
+	size_t memory = entry_memory(entry);
+	int r = entry_find(entry, address, &range);
+	symbolizer->memory += entry_memory(entry) - memory;
+	if (!range)
+		return r;
+
+	symbolizer->name.size = 0;
+	buffer_put_demangled(&symbolizer->name, range->name);
+	symbol->name = buffer_string(&symbolizer->name);
+	if (!symbol->name) {
+		buffer_done(&symbolizer->name);
+		return -ENOMEM;
+	}
+	symbol->link_name = range->name;
+	symbol->offset = range->skipped + (address - range->start);
+	symbol->is_data = range->is_data;
+	return 0;
+}
+
+static int name_in_file(struct symbolizer *symbolizer, const struct file *file,
+			enum address_kind kind, uint64_t address, struct symbol *symbol)
+{
+	if (!file || !file->object)
+		return 0;
+
+	struct table *table = get_table(symbolizer, file->object);
+	if (!table)
+		return -ENOMEM;
+	/* The stored entry has the names of the PLT, which a debug file lacks. */
+	int r = name_in_entry(symbolizer, table->found, kind, address, symbol);
+	return r < 0 ? r : name_in_entry(symbolizer, table->stored, kind, address, symbol);
+}
+
+static const char *object_name(const struct file *file)
+{
+	if (!file)
+		return "[anon]";
+
+	const char *slash = strrchr(file->path->bytes, '/');
+	return slash ? slash + 1 : file->path->bytes;
+}
+
+int symbolizer_lookup_image(struct symbolizer *symbolizer, const struct file *file,
+			    uint64_t distance, struct symbol *ret)
+{
+	*ret = (struct symbol){ .object = object_name(file) };
+	return name_in_file(symbolizer, file, ADDRESS_IN_IMAGE, distance, ret);
+}
+
+int symbolizer_lookup(struct symbolizer *symbolizer, const struct frame *frame, struct symbol *ret)
+{
+	const struct file *file = frame->file;
+
+	switch (frame->kind) {
+	case FRAME_FILE:
+		*ret = (struct symbol){ .object = object_name(file) };
+		return name_in_file(symbolizer, file, ADDRESS_IN_FILE, frame->address, ret);
+	case FRAME_INFERRED:
+		*ret = (struct symbol){ .object = object_name(file), .inferred = true };
+		return name_in_file(symbolizer, file, ADDRESS_IN_IMAGE, frame->address, ret);
+	case FRAME_KERNEL:
+		*ret = (struct symbol){ .object = "[kernel]" };
+		return name_in_file(symbolizer, file, ADDRESS_ABSOLUTE, frame->address, ret);
+	default:
+		*ret = (struct symbol){ .object = "[anon]" };
+		if (frame->kind == FRAME_ANONYMOUS && file && file->path->size > 0) {
+			ret->name = ret->link_name = file->path->bytes;
+			ret->object = "[jit]";
+		}
+		return 0;
+	}
+}
+
+int symbolizer_display_name(struct symbolizer *symbolizer, const struct frame *frame,
+			    struct buffer *name)
+{
+	struct symbol symbol;
+
+	int r = symbolizer_lookup(symbolizer, frame, &symbol);
+	if (r < 0)
+		return r;
+	if (symbol.name)
+		buffer_puts(name, symbol.name);
+	else
+		buffer_printf(name, "%s+0x%" PRIx64, symbol.object, frame->address);
+	if (symbol.inferred)
+		buffer_puts(name, " [inferred]");
+	return name->failed ? -ENOMEM : 0;
+}
+
+const char *object_build_id_hex(const struct object *object, char hex[BUILD_ID_HEX_SIZE])
+{
+	if (!object || object->build_id_size == 0)
+		return NULL;
+	for (size_t i = 0; i < object->build_id_size; i++)
+		snprintf(hex + 2 * i, 3, "%02x", object->build_id[i]);
+	return hex;
+}
+
+struct verification {
+	int dir_fd;
+	store_damage_handler on_damage;
+	void *context;
+	struct store_summary summary;
+};
+
+static int verify_entry(void *context, const char *path)
+{
+	_cleanup_(entry_freep) struct entry *entry = NULL;
+	struct verification *verification = context;
+	const char *problem = NULL;
+	struct stat status;
+
+	if (fstatat(verification->dir_fd, path, &status, 0) < 0)
+		return errno == ENOENT ? 0 : -errno;
+	int r = store_load(verification->dir_fd, path, &entry, &problem);
+	if (entry)
+		r = entry_check(entry, &problem);
+	if (r == -ENOENT) /* The daemon has just made room. */
+		return 0;
+	if (r == -ENOMEM || r == -EACCES)
+		return r;
+
+	verification->summary.entries++;
+	verification->summary.bytes += (uint64_t)status.st_size;
+	if (r == -EPROTONOSUPPORT) {
+		verification->summary.newer++;
+	} else if (r < 0) {
+		verification->summary.damaged++;
+		if (verification->on_damage)
+			verification->on_damage(verification->context, path,
+						problem ? problem : strerror(-r));
+	}
+	return 0;
+}
+
+int symbolizer_verify(struct symbolizer *symbolizer, store_damage_handler on_damage, void *context,
+		      struct store_summary *ret, struct mmapd_error *err)
+{
+	struct verification verification = { symbolizer->dir_fd, on_damage, context };
+
+	int r = store_list(symbolizer->dir_fd, verify_entry, &verification);
+	if (r < 0)
+		return error_set(err, r, "cannot read %s/" STORE_DIRECTORY ": %m", symbolizer->dir);
+	*ret = verification.summary;
+	return 0;
+}
