@@ -25,7 +25,7 @@ struct symbolizer {
 	debug_file_finder find;
 	void *find_context;
 	struct hashset tables;
-	size_t memory;
+	size_t memory, cache_size;
 	uint64_t uses;
 	struct buffer name;
 };
@@ -48,6 +48,7 @@ int symbolizer_open(const char *dir, struct symbolizer **ret, struct mmapd_error
 		return error_no_memory(err);
 	symbolizer->dir = take_ptr(&name);
 	symbolizer->dir_fd = take_fd(&fd);
+	symbolizer->cache_size = SYMBOLIZER_CACHE_SIZE;
 	*ret = symbolizer;
 	return 0;
 }
@@ -74,6 +75,11 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	close(symbolizer->dir_fd);
 	free(symbolizer->dir);
 	free(symbolizer);
+}
+
+void symbolizer_set_cache_size(struct symbolizer *symbolizer, size_t bytes)
+{
+	symbolizer->cache_size = bytes;
 }
 
 void symbolizer_set_finder(struct symbolizer *symbolizer, debug_file_finder find, void *context)
@@ -143,7 +149,7 @@ static int load_table(struct symbolizer *symbolizer, const struct object *object
 
 static void trim_cache(struct symbolizer *symbolizer, const struct table *spared)
 {
-	while (symbolizer->memory > SYMBOLIZER_CACHE_SIZE) {
+	while (symbolizer->memory > symbolizer->cache_size) {
 		struct table *table, *oldest = NULL;
 
 		HASHSET_FOREACH(&symbolizer->tables, table)

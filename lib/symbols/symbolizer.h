@@ -33,6 +33,9 @@ int symbolizer_open(const char *dir, struct symbolizer **ret, struct mmapd_error
 void symbolizer_free(struct symbolizer *symbolizer);
 DEFINE_CLEANUP(struct symbolizer *, symbolizer_free)
 
+/* Instead of SYMBOLIZER_CACHE_SIZE. */
+void symbolizer_set_cache_size(struct symbolizer *symbolizer, size_t bytes);
+
 /*
  * Fills *@ret, whether or not a symbol is known. Returns 0 or -ENOMEM.
  *
