@@ -76,13 +76,20 @@ int broker_list_tasks(struct broker_channel *channel, uint32_t pid, struct buffe
 /* Returns 1 if the two tasks use one address space, else 0. */
 int broker_share_memory(struct broker_channel *channel, uint32_t a, uint32_t b);
 
-/* The rest open regular files only, for reading. This one, through /proc/@tid/map_files: */
+/*
+ * The rest open regular files only, for reading; -EBADFD for any other. This one goes through
+ * /proc/@tid/map_files. Without the privilege for that it opens the task's executable, which the
+ * caller must tell from the file that it wanted.
+ */
 int broker_open_mapped(struct broker_channel *channel, uint32_t tid, uint64_t start, uint64_t end);
 
 /* An ELF file, by its path inside the root of @tid, or of the broker if that is 0. */
 int broker_open_elf(struct broker_channel *channel, uint32_t tid, const char *path);
 
-/* /tmp/perf-@inner_pid.map inside the root of @tid: no symbolic link, and that task's or root's. */
+/*
+ * /tmp/perf-@inner_pid.map inside the root of @tid: no link, and that task's or root's. For a task
+ * that is gone, @tid 0 looks in the broker's root, and leaves it to the caller to check the owner.
+ */
 int broker_open_jit_map(struct broker_channel *channel, uint32_t tid, uint32_t inner_pid);
 
 int broker_open_kallsyms(struct broker_channel *channel);

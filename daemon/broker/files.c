@@ -69,6 +69,10 @@ int files_open_mapped(int proc_fd, uint32_t tid, uint64_t start, uint64_t end)
 
 	snprintf(link, sizeof(link), "%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, tid, start, end);
 	_cleanup_close_ int path_fd = openat(proc_fd, link, O_PATH | O_CLOEXEC);
+	if (path_fd < 0 && errno == EPERM) {
+		snprintf(link, sizeof(link), "%" PRIu32 "/exe", tid);
+		path_fd = openat(proc_fd, link, O_PATH | O_CLOEXEC);
+	}
 	return path_fd < 0 ? -errno : reopen_regular(proc_fd, path_fd);
 }
 
@@ -95,11 +99,11 @@ int files_open_elf(int proc_fd, uint32_t tid, const char *path)
 
 int files_open_jit_map(int proc_fd, uint32_t tid, uint32_t inner_pid)
 {
-	struct stat task, file;
+	struct stat task = { 0 }, file;
 	char path[32];
 
 	snprintf(path, sizeof(path), "%" PRIu32, tid);
-	if (fstatat(proc_fd, path, &task, 0) < 0)
+	if (tid && fstatat(proc_fd, path, &task, 0) < 0)
 		return errno == ENOENT ? -ESRCH : -errno;
 
 	snprintf(path, sizeof(path), "/tmp/perf-%" PRIu32 ".map", inner_pid);
@@ -109,7 +113,7 @@ int files_open_jit_map(int proc_fd, uint32_t tid, uint32_t inner_pid)
 	if (fstat(path_fd, &file) < 0)
 		return -errno;
 	/* A hard link could lend this name to any file of root's. */
-	if ((file.st_uid != task.st_uid && file.st_uid != 0) || file.st_nlink > 1)
+	if ((tid && file.st_uid != task.st_uid && file.st_uid != 0) || file.st_nlink > 1)
 		return -EPERM;
 	return reopen_regular(proc_fd, path_fd);
 }

@@ -1,5 +1,6 @@
 #include "sandbox/syscalls.h"
 
+#include <linux/fs.h>
 #include <linux/perf_event.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -51,6 +52,7 @@ static const char recorder_calls[] =
 	"poll ppoll ppoll_time64 epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 "
 	"eventfd2 signalfd4 timerfd_create timerfd_settime timerfd_settime64 timerfd_gettime "
 	"rt_sigtimedwait wait4 waitid pidfd_open getsockopt setsockopt "
+	"inotify_init1 inotify_add_watch inotify_rm_watch "
 	"uname sysinfo getrusage getrlimit ugetrlimit getpriority getppid "
 	"getuid geteuid getgid getegid getuid32 geteuid32 getgid32 getegid32 capget";
 
@@ -127,6 +129,7 @@ int syscalls_limit_recorder(pid_t command_pid)
 		/* perf's requests, and so none of a terminal's. */
 		{ SCMP_SYS(ioctl), 1, _IOC_TYPEMASK << _IOC_TYPESHIFT,
 		  _IOC_TYPE(PERF_EVENT_IOC_ENABLE) << _IOC_TYPESHIFT },
+		{ SCMP_SYS(ioctl), 1, UINT32_MAX, FS_IOC_GETVERSION },
 		/* For sd_notify(). There is no connect(). */
 		{ SCMP_SYS(socket), 0, UINT32_MAX, AF_UNIX },
 		{ SCMP_SYS(setpriority), 0, UINT32_MAX, PRIO_PROCESS },
