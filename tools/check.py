@@ -116,7 +116,7 @@ def compilations() -> dict[str, list[str]]:
         path = os.path.normpath(f"build/{entry['file']}")
         found[path] = found[os.path.dirname(path)] = words[first:words.index("-MD")]
     plain = ["-D_GNU_SOURCE", "-I../include"]
-    return {path: found.get(path) or found.get(os.path.dirname(path), plain)
+    return {path: found.get(path, found.get(os.path.dirname(path), plain))
             for path in files("*.c")}
 
 

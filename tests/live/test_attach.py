@@ -70,8 +70,8 @@ def test_every_thread_is_covered_once(record, spawn, attach, descriptors):
     look = Oracle().wait_certain(recording.log, process.pid)
     log = recording.stop()
     look.check_exact(log)
-    marks = Counter(event["tid"] for event in log.events("map") if "marker" in (event["path"] or ""))
-    assert marks == dict.fromkeys(workers, 1)
+    marks = [event for event in log.events("map") if "marker" in (event["path"] or "")]
+    assert Counter(event["tid"] for event in marks) == dict.fromkeys(workers, 1)
 
 
 @pytest.mark.guest

@@ -70,10 +70,49 @@ static void mappings(long count)
 		map_anonymous(1, count % 2 ? PROT_READ : PROT_READ | PROT_WRITE);
 }
 
+/* These merge, so vm.max_map_count does not limit them. */
+static void mmaps(long count)
+{
+	while (count--)
+		map_anonymous(1, PROT_READ);
+}
+
 static void pairs(long count)
 {
 	while (count--)
 		REQUIRE(munmap(map_anonymous(1, PROT_READ), PAGE) == 0);
+}
+
+static void calls(long count)
+{
+	while (count--)
+		getppid();
+}
+
+static void *churn_for_ever(void *size)
+{
+	long count = (long)size;
+	pid_t *children = calloc(count, sizeof(*children));
+
+	REQUIRE(children);
+	for (long i = 0;; i++) {
+		pid_t *child = &children[i % count];
+
+		if (*child) {
+			REQUIRE(kill(*child, SIGKILL) == 0 && waitpid(*child, NULL, 0) == *child);
+			execs(1);
+			pairs(20);
+			usleep(20000);
+		}
+		*child = start_sleeper();
+	}
+	return NULL;
+}
+
+/* Answers at once. Keeps so many processes, replacing the oldest some 40 times a second. */
+static void churn(long count)
+{
+	start_thread(churn_for_ever, (void *)count);
 }
 
 static void *start_next_and_mark(void *unused)
@@ -133,9 +172,9 @@ static const struct {
 	const char *name;
 	void (*run)(long);
 } commands[] = {
-	{ "execs", execs }, { "forks", forks }, { "mappings", mappings },
-	{ "mark", mark },   { "pairs", pairs }, { "processes", processes },
-	{ "rings", rings }, { "spin", spin },	{ "threads", threads },
+	{ "calls", calls },	    { "churn", churn }, { "execs", execs }, { "forks", forks },
+	{ "mappings", mappings },   { "mark", mark },	{ "mmaps", mmaps }, { "pairs", pairs },
+	{ "processes", processes }, { "rings", rings }, { "spin", spin },   { "threads", threads },
 };
 
 int main(void)

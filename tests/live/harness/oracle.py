@@ -125,7 +125,8 @@ class Oracle:
         return self.looks[-1]
 
     def is_still(self, pid: int) -> bool:
-        return all(stat.rpartition(b") ")[2][:1] in b"TZX" for stat in self._of_threads(pid, "stat"))
+        states = (stat.rpartition(b") ")[2][:1] for stat in self._of_threads(pid, "stat"))
+        return all(state in b"TZX" for state in states)
 
     def stop_and_look(self, pid: int) -> Look:
         """At a process that is running, wherever it happens to be."""
