@@ -26,6 +26,7 @@ subdir('lib')
 subdir('daemon')
 subdir('ctl')
 subdir('man')
+subdir('units')
 if get_option('tests')
   subdir('tests')
 endif

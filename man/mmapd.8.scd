@@ -1,0 +1,250 @@
+mmapd(8)
+
+# NAME
+
+mmapd - record what processes map and unmap, and where their CPU time goes
+
+# SYNOPSIS
+
+*mmapd* [_OPTION_...] *--pid* _N_[,_N_...]++
+*mmapd* [_OPTION_...] *--cgroup* _PATH_++
+*mmapd* [_OPTION_...] *--all*++
+*mmapd* [_OPTION_...] *--* _COMMAND_ [_ARG_...]
+
+# DESCRIPTION
+
+*mmapd* is a flight recorder for address spaces. It writes every change to the
+mappings of the chosen processes, and samples of their call stacks, to a
+rotating log. *mmapctl*(1) reads the log, also while it is being written. The
+processes are not restarted, preloaded or stopped.
+
+An event is normally readable, and safe from a kill, within one second.
+Whatever may have hidden a change is logged as a gap, and each answer that a gap
+touches says so.
+
+It is tested on Linux 6.1 and later. Without privilege it records the user's own
+processes, where _kernel.perf_event_paranoid_ is at most 2, and polls for
+unmaps. *--check* says what a host allows.
+
+# OPTIONS
+
+A _SIZE_ is written as 4096, 64K, 1.5G or 10MiB; every unit is a power of 1024.
+A _SPAN_ is written as 500ms, 90s, 5min, 2h, 7d or "1h 30min"; a lone number
+counts seconds.
+
+## Whom to record
+
+*-p*, *--pid* _N_[,_N_...]
+	These processes, all their threads, and the children that they start. A
+	thread's id stands for its process. Ends when the last is gone.
+
+*-a*, *--all*
+	Every process in the PID namespace of *mmapd*.
+
+*--cgroup* _PATH_
+	A cgroup v2 subtree, named as in _/proc/PID/cgroup_ or by its directory.
+
+*--* _COMMAND_ [_ARG_...]
+	Starts it with the caller's credentials, streams, signal mask and limits,
+	and records it and its children from its first instruction until it ends.
+
+## What to record
+
+*-F*, *--frequency* _HZ_
+	Samples for each second of CPU time; 0 for none. Default: 99, or 19 with
+	*--all* or *--cgroup*.
+
+*--stack-size* _SIZE_
+	How much of the stack a sample copies for unwinding, up to 64K. Beyond it,
+	frames are found by frame pointer only. Default: 16K.
+
+*--map-stacks*[=_SIZE_]
+	Record the call stack of each mapping of at least _SIZE_, or of every one.
+	Needs tracing. Default: off.
+
+*--faults* _N_
+	Sample one page fault in _N_, with its address. Default: off.
+
+*--no-data*
+	Write executable mappings only, live and synthesized alike.
+
+*--duration* _SPAN_
+	Stop after this long, as on SIGTERM. A _COMMAND_ is sent that signal.
+
+## At what cost
+
+*--unmaps* *auto*|*trace*|*poll*
+	*trace* takes removals from tracepoints. It is exact, needs privilege, and
+	makes every system call on the host a little slower. *poll* finds them by
+	reading _/proc_ again, so it knows only between which two times they
+	happened. *auto*, the default, traces where it may. *mmapd* says which it
+	uses.
+
+*--attach* *auto*|*task*|*cpu*
+	Which kind of event serves *--pid* and _COMMAND_. Events for each *task*
+	spare other processes, but take threads × CPUs descriptors and slow the
+	creation of threads. Events for each *cpu* need privilege. *auto*, the
+	default, uses the first kind while it stays cheap.
+
+*--budget* _PERCENT_
+	The share of all the host's CPUs that *mmapd* may use; 0 for no limit. See
+	*BUDGET*. Default: with *--all* or *--cgroup* 1, but at least 5% of one
+	core; else no limit.
+
+*--buffer-size* _SIZE_
+	Each CPU's ring, rounded up to a power of two. Rings are locked memory.
+	Default: by the number of CPUs.
+
+## The log
+
+*-D*, *--log-dir* _DIR_
+	Created if need be. An existing log is continued, and other files are left
+	alone. Default: *$LOGS_DIRECTORY*, else _./mmapd.data_. If root records into
+	another user's directory, the log belongs to that user.
+
+*--rotate-size* _SIZE_, *--rotate-interval* _SPAN_
+	When a new segment is begun. Defaults: 16M and 1h.
+
+*--max-size* _SIZE_, *--max-age* _SPAN_
+	The oldest segments are removed to keep the whole log, active segment and
+	symbol store included, within these. Defaults: 1G and 14d.
+
+## Other
+
+*--config* _FILE_
+	Read options from this file; see *mmapd.conf*(5). Flags win. No file is read
+	without it.
+
+*--metrics-file* _FILE_
+	Keep Prometheus metrics in this file; see *METRICS*.
+
+*--check*
+	Try the other options against this host, print what is *ok*, what is
+	*limited* and what *FAILED*, each with its remedy, and record nothing. Exits
+	with 1 if recording would fail. With no target it tries a _COMMAND_.
+
+*-q*, *--quiet*
+	Print only warnings and errors.
+
+*-h*, *--help*, *-V*, *--version*
+
+# BUDGET
+
+*mmapd* measures the CPU time of its two processes once a second. A burst may
+use ten seconds' worth of the budget. While it stays above, it goes down one
+level every two seconds, and says so:
+
+[[ *Level*
+:[ *Records*
+|  0
+:  what was asked for
+|  1
+:  a quarter of the CPU and fault samples
+|  2
+:  a sixteenth of them, and no stacks of mappings
+|  3
+:  the same, and polls for unmaps, even with *--unmaps=trace*
+
+After five seconds below half the budget it goes up one level. That wait
+doubles each time the step proves premature, up to about ten minutes. New
+mappings are recorded at every level, so a storm of them can exceed the budget.
+The time that the kernel spends on events within other processes is not counted.
+
+# METRICS
+
+The file is replaced atomically every five seconds, for the textfile collector
+of node_exporter. Anyone can read it. Example alerts are in
+_/usr/share/doc/mmapd/examples/alerts.yml_.
+
+*mmapd_events_total*{type}, *mmapd_gaps_total*{cause}, *mmapd_lost_records_total*{cause}
+	What was recorded and what was missed since the start.
+
+*mmapd_lag_seconds*, *mmapd_updated_timestamp_seconds*
+	How far the log is behind the clock, and when the file was written.
+
+*mmapd_cpu_seconds_total*, *mmapd_resident_bytes*
+	What the recorder and the broker use together.
+
+*mmapd_log_bytes*, *mmapd_log_writable*
+	The size of the log; 0 while writes to it fail.
+
+*mmapd_sample_frequency_hertz*, *mmapd_unmaps_traced*, *mmapd_budget_level*
+	What is in force now.
+
+*mmapd_processes*
+	The living processes that are being recorded.
+
+*mmapd_process_mappings*{pid,comm}, *mmapd_mappings_limit*
+	The five processes with the most mappings, and _vm.max_map_count_.
+
+# SIGNALS
+
+*SIGTERM*, *SIGINT*
+	Drain, write everything and close the log. A _COMMAND_ gets the signal too,
+	and is recorded for up to a second more. *mmapd* then waits for it to end,
+	and passes on further signals of these two kinds.
+
+*SIGUSR1*
+	Begin a new segment.
+
+*SIGHUP*
+	Read the configuration file again, and apply frequency, unmaps, map stacks,
+	faults, budget, rotation and retention, with no gap in mappings. After an
+	error the old settings stay.
+
+# THE SERVICE
+
+_mmapd.service_ records the whole host to _/var/log/mmapd_, as _/etc/mmapd.conf_
+says. The Debian package starts it. After *meson install*:
+
+```
+systemd-sysusers && systemctl enable --now mmapd
+```
+
+It runs as the user *mmapd*, and members of the group *mmapd* can read the log.
+The log shows every process's addresses, so treat that group like *adm*.
+
+*READY=1* is sent to *$NOTIFY_SOCKET* once events are live and the first
+snapshot is in the log. The watchdog is fed only while events keep settling and
+the broker answers. If either process dies or hangs, systemd starts both again,
+and the pause is a gap with the cause *restart*.
+
+There are two processes. *mmapd-broker* keeps the capabilities that this host
+needs, and answers a fixed menu of requests. The recorder, which parses what
+other processes control, has none. Both run under seccomp, and neither dumps
+core.
+
+# EXIT STATUS
+
+0; 1 on failure; 2 for a wrong call or a wrong configuration file.
+
+With a _COMMAND_ it is that command's, or 128 plus the signal that ended it;
+125 for a failure of *mmapd*; 126 if the command cannot be run; 127 if it is not
+found. A failure of *mmapd* never ends a command that has started.
+
+# EXAMPLES
+
+Record a build, and see where its time went:
+
+```
+mmapd -- make -j8
+mmapctl top
+```
+
+Find out which code makes a running server grow:
+
+```
+mmapd --pid 4242 --map-stacks=64K --duration 10min
+mmapctl growth 4242
+```
+
+Keep a week of one service's mappings, without samples:
+
+```
+mmapd --cgroup /system.slice/nginx.service -F 0 --max-age 7d
+```
+
+# SEE ALSO
+
+*mmapctl*(1), *mmapd.conf*(5), *mmapd-log*(5), *libmmapd*(3),
+*perf_event_open*(2), *proc*(5)
