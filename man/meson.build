@@ -1,5 +1,7 @@
 # Each NAME.SECTION is built from NAME.SECTION.scd.
 manuals = [
+  'mmapd.8',
+  'mmapd.conf.5',
 ]
 
 scdoc = find_program('scdoc', required: get_option('manuals'))
