@@ -5,6 +5,7 @@
 
 #include "message.h"
 #include "stacks.h"
+#include "symbols.h"
 
 #define TABLE_ROWS 30
 
@@ -128,7 +129,7 @@ static int run(const struct invocation *invocation)
 	struct mmapd_error err;
 
 	if (replay_open(invocation->dir, &invocation->selection, &replay, &err) < 0 ||
-	    symbolizer_open(invocation->dir, &symbolizer, &err) < 0)
+	    symbols_open(invocation->dir, &symbolizer, &err) < 0)
 		return fail(&err);
 	replay_set_progress(replay, progress_show, "Reading");
 	if (faults_measure(replay, grouping, symbolizer, &faults, &err) < 0)

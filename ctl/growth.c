@@ -4,6 +4,7 @@
 
 #include "message.h"
 #include "stacks.h"
+#include "symbols.h"
 
 #define TABLE_ROWS 20
 
@@ -89,7 +90,7 @@ static int run(const struct invocation *invocation)
 		.until = process.until,
 	};
 	if (replay_open(invocation->dir, &alone, &replay, &err) < 0 ||
-	    symbolizer_open(invocation->dir, &symbolizer, &err) < 0)
+	    symbols_open(invocation->dir, &symbolizer, &err) < 0)
 		return fail(&err);
 	replay_set_progress(replay, progress_show, "Reading");
 	if (growth_measure(replay, process.pid, symbolizer, &growth, &err) < 0)

@@ -75,6 +75,21 @@ static inline uint64_t report_tag(uint32_t subject, uint32_t first, uint32_t end
 	return (uint64_t)subject << 32 | first << 16 | end;
 }
 
+static inline uint32_t report_tag_subject(uint64_t tag)
+{
+	return (uint32_t)(tag >> 32);
+}
+
+static inline uint32_t report_tag_first(uint64_t tag)
+{
+	return (uint16_t)(tag >> 16);
+}
+
+static inline uint32_t report_tag_end(uint64_t tag)
+{
+	return (uint16_t)tag;
+}
+
 /* Or-ed into @first: the mapping is no growth, being inherited or older than the window. */
 #define REPORT_OLDER 0x8000
 
@@ -97,6 +112,7 @@ struct report {
 	struct profile cpu;
 	struct profile baseline; /* With its own since and until, or zeroed. Slices are 0. */
 	struct profile mapped;	 /* Weighs bytes. Each leaf is the name of what was mapped. */
+	unsigned mapped_shift;	 /* The slices of @mapped are merged in runs of 1 << this. */
 
 	/* Sentences that say what was not recorded, and name the option; else NULL. */
 	const char *no_samples, *no_map_stacks;

@@ -25,7 +25,7 @@ struct holding {
 
 struct holder {
 	struct process_id id;
-	uint32_t pid;
+	uint32_t pid, inner_pid;
 	struct text *comm, *cgroup;
 	bool selected;
 	struct hashset holdings;
@@ -99,6 +99,7 @@ static struct lifetime lifetime_of(const struct holder *holder, const struct hol
 		.file = holding->file,
 		.process = holder->id,
 		.pid = holder->pid,
+		.inner_pid = holder->inner_pid,
 		.comm = holder->comm,
 		.cgroup = holder->cgroup,
 		.since = holding->since[perms],
@@ -317,6 +318,7 @@ static void identify(struct holder *holder, const struct replay *replay)
 		return;
 	if (!holder->id.text[0])
 		holder->id = process_id_of(model, process);
+	holder->inner_pid = process->inner_pid;
 	text_assign(&holder->comm, process->comm);
 	text_assign(&holder->cgroup, process->cgroup);
 	holder->selected = replay_selects(replay, process);

@@ -13,7 +13,7 @@
 struct lifetime {
 	struct file *file; /* Backed. Its object, where known, has the build id. */
 	struct process_id process;
-	uint32_t pid;
+	uint32_t pid, inner_pid;
 	struct text *comm, *cgroup; /* As last seen. Each may be NULL. */
 	uint64_t since;		    /* Wall time; it may lie before the window. */
 	uint64_t until;		    /* Wall time; 0 while it is mapped. */
@@ -34,7 +34,7 @@ struct lifetimes;
 
 /*
  * @ended gets each lifetime of a selected process once, when it is over; but one whose object is
- * yet to be logged is held back for some seconds of the log. Returns NULL when out of memory.
+ * yet to be logged is held back for up to ten seconds of the log. Returns NULL when out of memory.
  */
 struct lifetimes *lifetimes_new(lifetime_sink ended, void *context);
 void lifetimes_free(struct lifetimes *lifetimes);

@@ -11,7 +11,7 @@ static uint64_t key_of(const struct file *file, const struct object *object)
 			  hash_bytes(file->path->bytes, file->path->size, device));
 }
 
-static int learn(struct replaced *replaced, const struct event_object *event)
+int replaced_take(struct replaced *replaced, const struct event_object *event)
 {
 	if (!event->file)
 		return 0;
@@ -43,7 +43,7 @@ int replaced_learn(struct replaced *replaced, const char *dir, uint64_t since,
 	replay_skip_mappings(replay);
 	while ((r = replay_next(replay, &event, err)) > 0)
 		if (r == REPLAY_EVENT && event->type == EVENT_OBJECT &&
-		    learn(replaced, &event->object) < 0)
+		    replaced_take(replaced, &event->object) < 0)
 			return error_no_memory(err);
 	return r;
 }

@@ -1,0 +1,252 @@
+#include "calltree.h"
+
+#include <string.h>
+
+#include "cells.h"
+
+#define NODES_BUILT_MAX 600000
+#define NODES_SHOWN_MAX 30000U
+#define ROWS_MAX 100000U
+#define RUNS_MIN 24 /* Detail in stacks is given up before more detail in time is. */
+#define OTHER "[other]"
+
+struct node {
+	uint32_t parent, function;
+	float share;	      /* Of its profile's weight; the sum, if in both. */
+	uint32_t shown;	      /* Its number on the page; 0 for the root, or if it is cut. */
+	uint32_t shown_other; /* That of its "[other]" child, or 0. */
+};
+
+/* Parents come before their children, and weigh at least as much. */
+struct tree {
+	ARRAY(struct node) nodes;
+	struct idmap children;	  /* By parent and function, the node's index. */
+	struct profile functions; /* Those of both profiles, matched by name. */
+	ARRAY(uint32_t) leaves;	  /* The node of each stack; the baseline's come last. */
+	ARRAY(uint32_t) shown;	  /* Parent and function, for each node on the page. */
+	struct cells rows, baseline_rows;
+	bool cut;
+};
+
+static void tree_done(struct tree *tree)
+{
+	free(tree->nodes.items);
+	idmap_done(&tree->children);
+	profile_done(&tree->functions);
+	free(tree->leaves.items);
+	free(tree->shown.items);
+	cells_done(&tree->rows);
+	cells_done(&tree->baseline_rows);
+}
+
+/* Returns 0 when out of memory. */
+static uint32_t child_of(struct tree *tree, uint32_t parent, uint32_t function)
+{
+	uint64_t key = (uint64_t)parent << 32 | function;
+	uintptr_t index = (uintptr_t)idmap_get(&tree->children, key);
+	if (index)
+		return (uint32_t)index;
+
+	index = tree->nodes.n;
+	if (array_push(&tree->nodes, (struct node){ parent, function }) < 0 ||
+	    idmap_put(&tree->children, key, (void *)index) < 0) /* NOLINT(*-int-to-ptr) */
+		return 0;
+	return (uint32_t)index;
+}
+
+static int add_stack(struct tree *tree, const struct profile_stack *stack, const uint32_t *numbers,
+		     float share)
+{
+	uint32_t node = 0;
+
+	for (size_t i = stack->depth; i > 0; i--) {
+		uint32_t function = numbers[stack->functions[i - 1]];
+
+		if (tree->nodes.n >= NODES_BUILT_MAX &&
+		    !idmap_get(&tree->children, (uint64_t)node << 32 | function)) {
+			function = 0; /* OTHER */
+			tree->cut = true;
+			i = 1;
+		}
+		node = child_of(tree, node, function);
+		if (!node)
+			return -ENOMEM;
+		tree->nodes.items[node].share += share;
+	}
+	return array_push(&tree->leaves, node);
+}
+
+static int add_profile(struct tree *tree, const struct profile *profile)
+{
+	_cleanup_free_ uint32_t *numbers = calloc(profile->functions.n + 1, sizeof(*numbers));
+	int r = numbers ? 0 : -ENOMEM;
+
+	for (size_t i = 0; r == 0 && i < profile->functions.n; i++)
+		r = profile_add_function(&tree->functions, profile->functions.items[i]->name,
+					 profile->functions.items[i]->object, &numbers[i]);
+	for (size_t i = 0; r == 0 && i < profile->stacks.n; i++) {
+		const struct profile_stack *stack = profile->stacks.items[i];
+
+		if (stack->count == 0)
+			r = array_push(&tree->leaves, 0);
+		else if (profile->weight)
+			r = add_stack(tree, stack, numbers,
+				      (float)stack->weight / (float)profile->weight);
+		else
+			r = add_stack(tree, stack, numbers,
+				      (float)stack->count / (float)profile->count);
+	}
+	return r;
+}
+
+static int compare_shares(const void *a, const void *b)
+{
+	float x = *(const float *)a, y = *(const float *)b;
+
+	return (x < y) - (x > y);
+}
+
+/* The share that at most @limit nodes exceed. */
+static int find_threshold(const struct tree *tree, size_t limit, float *ret)
+{
+	*ret = -1;
+	if (tree->nodes.n <= limit)
+		return 0;
+
+	_cleanup_free_ float *shares = calloc(tree->nodes.n, sizeof(*shares));
+	if (!shares)
+		return -ENOMEM;
+	for (size_t i = 0; i < tree->nodes.n; i++)
+		shares[i] = tree->nodes.items[i].share;
+	qsort(shares, tree->nodes.n, sizeof(*shares), compare_shares);
+	*ret = shares[limit];
+	return 0;
+}
+
+static int show(struct tree *tree, uint32_t parent, uint32_t function, uint32_t *ret)
+{
+	*ret = (uint32_t)tree->shown.n / 2 + 1;
+	return array_push(&tree->shown, parent) < 0 ? -ENOMEM : array_push(&tree->shown, function);
+}
+
+static int choose_nodes(struct tree *tree, size_t limit)
+{
+	struct node *nodes = tree->nodes.items;
+	float threshold;
+	int r = find_threshold(tree, limit, &threshold);
+
+	tree->shown.n = 0;
+	for (size_t i = 0; i < tree->nodes.n; i++)
+		nodes[i].shown = nodes[i].shown_other = 0;
+	for (size_t i = 1; r == 0 && i < tree->nodes.n; i++) {
+		const struct node *parent = &nodes[nodes[i].parent];
+
+		/* Where many weigh the same, the first get what room is left. */
+		if (nodes[i].share >= threshold && (parent == nodes || parent->shown) &&
+		    (nodes[i].share > threshold || tree->shown.n / 2 < limit))
+			r = show(tree, parent->shown, nodes[i].function, &nodes[i].shown);
+	}
+	return r;
+}
+
+static int add_rows(struct tree *tree, struct cells *rows, const struct profile *profile,
+		    const uint32_t *leaves)
+{
+	for (size_t i = 0; i < profile->stacks.n; i++) {
+		const struct profile_stack *stack = profile->stacks.items[i];
+		struct node *nodes = tree->nodes.items, *node = &nodes[leaves[i]];
+		uint32_t id = node->shown;
+
+		if (stack->count == 0)
+			continue;
+		if (!id) {
+			tree->cut |= node != nodes;
+			while (node != nodes && !node->shown)
+				node = &nodes[node->parent];
+			if (!node->shown_other &&
+			    show(tree, node->shown, 0, &node->shown_other) < 0)
+				return -ENOMEM;
+			id = node->shown_other;
+		}
+		if (cells_add(rows, (struct cell){ stack->owner.tag, stack->count, stack->weight,
+						   id }) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int fit(struct tree *tree, const struct calltree_source *source, unsigned thrift)
+{
+	size_t rows_max = ROWS_MAX >> thrift;
+
+	for (size_t limit = NODES_SHOWN_MAX >> thrift;; limit /= 2) {
+		cells_done(&tree->rows);
+		cells_done(&tree->baseline_rows);
+		tree->rows = tree->baseline_rows =
+			(struct cells){ source->n_slices, source->shift };
+
+		int r = choose_nodes(tree, limit);
+		if (r == 0)
+			r = add_rows(tree, &tree->rows, source->profile, tree->leaves.items);
+		if (r == 0)
+			r = cells_limit(&tree->rows, rows_max, limit > 0 ? RUNS_MIN : 1);
+		if (r == 0 && source->baseline && source->baseline->stacks.n > 0)
+			r = add_rows(tree, &tree->baseline_rows, source->baseline,
+				     tree->leaves.items + source->profile->stacks.n);
+		if (r < 0 || limit == 0 ||
+		    MAX(hashset_size(&tree->rows.set), hashset_size(&tree->baseline_rows.set)) <=
+			    rows_max)
+			return r;
+	}
+}
+
+static void encode_rows(struct encoder *encoder, const char *key, const struct cells *rows)
+{
+	const struct cell *cell;
+
+	encode_key(encoder, key);
+	encode_open(encoder, '[');
+	HASHSET_FOREACH(&rows->set, cell) {
+		encode_number(encoder, cell->id);
+		encode_number(encoder, report_tag_subject(cell->tag));
+		encode_number(encoder, report_tag_first(cell->tag));
+		encode_number(encoder, report_tag_end(cell->tag));
+		encode_number(encoder, (int64_t)cell->count);
+		encode_number(encoder, (int64_t)cell->weight);
+	}
+	encode_close(encoder, ']');
+}
+
+void encode_calltree(struct encoder *encoder, const struct calltree_source *source)
+{
+	_cleanup_(tree_done) struct tree tree = { 0 };
+	uint32_t other;
+
+	if (array_push(&tree.nodes, (struct node){ 0 }) < 0 ||
+	    profile_add_function(&tree.functions, OTHER, "", &other) < 0 ||
+	    add_profile(&tree, source->profile) < 0 ||
+	    (source->baseline && add_profile(&tree, source->baseline) < 0) ||
+	    fit(&tree, source, encoder->thrift) < 0) {
+		encoder->out.failed = true;
+		return;
+	}
+
+	encode_open(encoder, '{');
+	encode_key(encoder, "step");
+	encode_number(encoder, 1 << tree.rows.shift);
+	encode_key(encoder, "cut");
+	encode_number(encoder, tree.cut);
+	encode_key(encoder, "nodes");
+	encode_open(encoder, '[');
+	for (size_t i = 0; i < tree.shown.n; i += 2) {
+		const struct profile_function *function =
+			tree.functions.functions.items[tree.shown.items[i + 1]];
+
+		encode_number(encoder, tree.shown.items[i]);
+		encode_number(encoder, encoder_function(encoder, function->name, function->object));
+	}
+	encode_close(encoder, ']');
+	encode_rows(encoder, "rows", &tree.rows);
+	encode_rows(encoder, "baseline", &tree.baseline_rows);
+	encode_close(encoder, '}');
+}

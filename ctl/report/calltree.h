@@ -1,0 +1,14 @@
+/* Profiles as the page has them: one tree of calls, and rows of sums that refer to its nodes. */
+#pragma once
+
+#include "encoder.h"
+
+struct calltree_source {
+	const struct profile *profile;
+	const struct profile *baseline; /* May be NULL. It is cut in the same places. */
+	uint32_t n_slices;
+	unsigned shift; /* Slices are already merged in runs of 1 << this. */
+};
+
+/* Writes an object. Light branches are merged into "[other]", and slices, until it has room. */
+void encode_calltree(struct encoder *encoder, const struct calltree_source *source);
