@@ -85,9 +85,16 @@ void ranking_done(struct ranking *ranking);
 int profile_rank(const struct profile *profile, const struct profile *baseline,
 		 struct ranking *ret);
 
-/* Largest first; with a baseline, the largest change in share of the samples, up or down, first. */
+/*
+ * The part that @sums are of all, from 0 to 1. It goes by CPU time, since the frequency can change
+ * within a window; if @weight is 0, by samples.
+ */
+double profile_share(const struct profile_sums *sums, enum ranking_order order, uint64_t count,
+		     uint64_t weight);
+
+/* Largest share first; with a baseline, the largest change in share, up or down, first. */
 void ranking_sort(struct ranking *ranking, enum ranking_order order);
 
-/* By how much the share of @row's samples has changed against the baseline, from -1 to 1. */
+/* By how much the share of @row has changed against the baseline, from -1 to 1. */
 double ranking_change(const struct ranking *ranking, const struct ranking_row *row,
 		      enum ranking_order order);

@@ -1,0 +1,8 @@
+ctl_sources += files('export.c', 'folded.c', 'perf.c', 'perffile.c', 'pprof.c')
+ctl_sources += custom_target(
+  input: 'pprof.proto',
+  output: ['pprof.pb-c.c', 'pprof.pb-c.h'],
+  command: [find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@',
+    'pprof.proto'],
+)
+ctl_dependencies += [dependency('libprotobuf-c'), dependency('zlib')]

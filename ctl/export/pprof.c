@@ -1,0 +1,226 @@
+/*
+ * Protocol buffers that follow one another read as one, with their repeated fields joined. So each
+ * string, function and sample is written as a profile of its own, when it is first needed.
+ */
+#include <errno.h>
+#include <string.h>
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "base/cleanup.h"
+#include "base/escape.h"
+#include "export/formats.h"
+#include "pprof.pb-c.h"
+
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define GZIP_MEMORY_LEVEL 8
+
+struct string {
+	const char *text;
+	int64_t index;
+	uint64_t mapping_id; /* If it names an object. */
+};
+
+/* Failure shows in @out. */
+struct encoder {
+	const struct profile *profile;
+	struct buffer *out;
+	struct buffer scratch;
+	struct hashset strings;
+	uint64_t *function_ids; /* By index in the profile. A location has its function's id. */
+	uint64_t n_functions, n_mappings;
+	ARRAY(uint64_t) locations;
+};
+
+static void encoder_done(struct encoder *encoder)
+{
+	buffer_done(&encoder->scratch);
+	idmap_free_values(&encoder->strings.by_hash);
+	free(encoder->function_ids);
+	free(encoder->locations.items);
+}
+
+static void put(struct encoder *encoder, const Pprof__Profile *part)
+{
+	uint8_t *room = buffer_room(encoder->out, pprof__profile__get_packed_size(part));
+
+	if (room)
+		encoder->out->size += pprof__profile__pack(part, room);
+}
+
+static bool string_matches(const void *item, const void *key)
+{
+	return strcmp(((const struct string *)item)->text, key) == 0;
+}
+
+static struct string *put_string(struct encoder *encoder, const char *text)
+{
+	uint64_t hash = hash_bytes(text, strlen(text), 0);
+	struct string *string = hashset_find(&encoder->strings, hash, string_matches, text);
+	if (string)
+		return string;
+
+	encoder->scratch.size = 0;
+	buffer_put_utf8(&encoder->scratch, text, strlen(text));
+	char *valid = (char *)buffer_string(&encoder->scratch);
+	int64_t index = (int64_t)hashset_size(&encoder->strings);
+	string = malloc(sizeof(*string));
+	if (!valid || !string || hashset_add(&encoder->strings, hash, string) < 0) {
+		free(string);
+		encoder->out->failed = true;
+		return NULL;
+	}
+	*string = (struct string){ text, index };
+
+	Pprof__Profile part = PPROF__PROFILE__INIT;
+	part.n_string_table = 1;
+	part.string_table = &valid;
+	put(encoder, &part);
+	return string;
+}
+
+static int64_t string_index(struct encoder *encoder, const char *text)
+{
+	const struct string *string = put_string(encoder, text);
+
+	return string ? string->index : 0;
+}
+
+static uint64_t mapping_id(struct encoder *encoder, const char *object)
+{
+	struct string *string = *object ? put_string(encoder, object) : NULL;
+	if (!string || string->mapping_id)
+		return string ? string->mapping_id : 0;
+
+	Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+	mapping.id = string->mapping_id = ++encoder->n_mappings;
+	mapping.filename = string->index;
+	mapping.has_functions = true;
+
+	Pprof__Profile part = PPROF__PROFILE__INIT;
+	part.n_mapping = 1;
+	part.mapping = (Pprof__Mapping *[]){ &mapping };
+	put(encoder, &part);
+	return mapping.id;
+}
+
+static uint64_t location_id(struct encoder *encoder, uint32_t index)
+{
+	const struct profile_function *source = encoder->profile->functions.items[index];
+	if (encoder->function_ids[index])
+		return encoder->function_ids[index];
+
+	Pprof__Function function = PPROF__FUNCTION__INIT;
+	function.id = encoder->function_ids[index] = ++encoder->n_functions;
+	function.name = string_index(encoder, source->name);
+
+	Pprof__Line line = PPROF__LINE__INIT;
+	line.function_id = function.id;
+
+	Pprof__Location location = PPROF__LOCATION__INIT;
+	location.id = function.id;
+	location.mapping_id = mapping_id(encoder, source->object);
+	location.n_line = 1;
+	location.line = (Pprof__Line *[]){ &line };
+
+	Pprof__Profile part = PPROF__PROFILE__INIT;
+	part.n_function = part.n_location = 1;
+	part.function = (Pprof__Function *[]){ &function };
+	part.location = (Pprof__Location *[]){ &location };
+	put(encoder, &part);
+	return location.id;
+}
+
+static void put_sample(struct encoder *encoder, const struct profile_stack *stack)
+{
+	if (array_reserve(&encoder->locations, stack->depth) < 0) {
+		encoder->out->failed = true;
+		return;
+	}
+	for (size_t level = 0; level < stack->depth; level++)
+		encoder->locations.items[level] = location_id(encoder, stack->functions[level]);
+
+	Pprof__Label comm = PPROF__LABEL__INIT, pid = PPROF__LABEL__INIT;
+	comm.key = string_index(encoder, "comm");
+	comm.str = string_index(encoder, stack->owner.comm);
+	pid.key = string_index(encoder, "pid");
+	pid.num = stack->owner.pid;
+
+	Pprof__Sample sample = PPROF__SAMPLE__INIT;
+	sample.n_location_id = stack->depth;
+	sample.location_id = encoder->locations.items;
+	sample.n_value = 2;
+	sample.value = (int64_t[]){ (int64_t)stack->count, (int64_t)stack->weight };
+	sample.n_label = stack->owner.pid ? 2 : 1;
+	sample.label = (Pprof__Label *[]){ &comm, &pid };
+
+	Pprof__Profile part = PPROF__PROFILE__INIT;
+	part.n_sample = 1;
+	part.sample = (Pprof__Sample *[]){ &sample };
+	put(encoder, &part);
+}
+
+static void put_header(struct encoder *encoder)
+{
+	const struct profile *profile = encoder->profile;
+	Pprof__ValueType samples = PPROF__VALUE_TYPE__INIT, cpu = PPROF__VALUE_TYPE__INIT;
+
+	put_string(encoder, "");
+	samples.type = string_index(encoder, "samples");
+	samples.unit = string_index(encoder, "count");
+	cpu.type = string_index(encoder, "cpu");
+	cpu.unit = string_index(encoder, "nanoseconds");
+
+	Pprof__Profile part = PPROF__PROFILE__INIT;
+	part.n_sample_type = 2;
+	part.sample_type = (Pprof__ValueType *[]){ &samples, &cpu };
+	part.period_type = &cpu;
+	part.period = profile->count ? (int64_t)(profile->weight / profile->count) : 0;
+	part.time_nanos = (int64_t)profile->since;
+	part.duration_nanos = (int64_t)saturating_sub(profile->until, profile->since);
+	put(encoder, &part);
+}
+
+int pprof_encode(const struct profile *profile, size_t first, size_t n, struct buffer *out)
+{
+	_cleanup_(encoder_done) struct encoder encoder = {
+		.profile = profile,
+		.out = out,
+		.function_ids = calloc(profile->functions.n + 1, sizeof(uint64_t)),
+	};
+	if (!encoder.function_ids)
+		return -ENOMEM;
+
+	put_header(&encoder);
+	for (size_t i = first; i < first + n && !out->failed; i++)
+		put_sample(&encoder, profile->stacks.items[i]);
+	return out->failed ? -ENOMEM : 0;
+}
+
+int pprof_write(const struct profile *profile, FILE *file)
+{
+	_cleanup_(buffer_done) struct buffer message = { 0 };
+	int r = pprof_encode(profile, 0, profile->stacks.n, &message);
+	if (r < 0)
+		return r;
+	if (message.size > INT32_MAX) /* The limit of protocol buffers. */
+		return -EFBIG;
+
+	z_stream stream = { .next_in = message.data, .avail_in = (uInt)message.size };
+	if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
+			 GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+		return -ENOMEM;
+	for (int state = Z_OK; state == Z_OK && r == 0;) {
+		uint8_t chunk[BUFSIZ];
+
+		stream.next_out = chunk;
+		stream.avail_out = sizeof(chunk);
+		state = deflate(&stream, Z_FINISH);
+		size_t size = sizeof(chunk) - stream.avail_out;
+		if (fwrite(chunk, 1, size, file) != size)
+			r = -errno;
+	}
+	deflateEnd(&stream);
+	return r;
+}

@@ -1,0 +1,46 @@
+#include "samples.h"
+
+#include "message.h"
+#include "query/collector.h"
+
+static int collect(struct replay *replay, struct collector *collector, struct mmapd_error *err)
+{
+	const struct event *event;
+	int step;
+
+	while ((step = replay_next(replay, &event, err)) > 0)
+		if (step == REPLAY_EVENT && collector_take(collector, replay, event, 0) < 0)
+			return error_no_memory(err);
+	return step < 0 ? step : replay_look_ahead(replay, err);
+}
+
+int samples_read(const struct samples_request *request, struct profile *profile, bool *certain)
+{
+	_cleanup_(replay_freep) struct replay *replay = NULL;
+	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
+	_cleanup_(collector_freep) struct collector *collector = collector_new(request->by_pid);
+	struct mmapd_error err;
+
+	if (!collector)
+		return fail_no_memory();
+	if (replay_open(request->dir, request->selection, &replay, &err) < 0 ||
+	    symbolizer_open(request->dir, &symbolizer, &err) < 0)
+		return fail(&err);
+	replay_set_progress(replay, progress_show, "Reading");
+
+	const struct coverage *coverage = replay_coverage(replay);
+	if (collect(replay, collector, &err) < 0 ||
+	    coverage_require(coverage, RECORDED_SAMPLES, &err) < 0)
+		return fail(&err);
+	if (collector_finish(collector, symbolizer, profile) < 0)
+		return fail_no_memory();
+	profile->since = coverage->since;
+	profile->until = coverage->until;
+
+	if (!say_coverage(coverage, BASIS_SAMPLES))
+		*certain = false;
+	say_if_partly_recorded(coverage, RECORDED_SAMPLES);
+	if (profile->count == 0)
+		say("the %s has no samples of these processes", request->window_name);
+	return STATUS_ANSWERED;
+}

@@ -1,0 +1,15 @@
+/* Reads a window's CPU samples into a profile, for the commands that need nothing else. */
+#pragma once
+
+#include "query/profile.h"
+#include "query/selection.h"
+
+struct samples_request {
+	const char *dir;
+	const struct selection *selection;
+	const char *window_name; /* For messages. */
+	bool by_pid;
+};
+
+/* Says what touches the answer, and then clears *@certain. Returns the exit status. */
+int samples_read(const struct samples_request *request, struct profile *profile, bool *certain);
