@@ -2,6 +2,7 @@
 
 #include "message.h"
 #include "query/collector.h"
+#include "symbols.h"
 
 static int collect(struct replay *replay, struct collector *collector, struct mmapd_error *err)
 {
@@ -24,7 +25,7 @@ int samples_read(const struct samples_request *request, struct profile *profile,
 	if (!collector)
 		return fail_no_memory();
 	if (replay_open(request->dir, request->selection, &replay, &err) < 0 ||
-	    symbolizer_open(request->dir, &symbolizer, &err) < 0)
+	    symbols_open(request->dir, &symbolizer, &err) < 0)
 		return fail(&err);
 	replay_set_progress(replay, progress_show, "Reading");
 

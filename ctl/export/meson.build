@@ -5,4 +5,4 @@ ctl_sources += custom_target(
   command: [find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@',
     'pprof.proto'],
 )
-ctl_dependencies += [dependency('libprotobuf-c'), dependency('zlib')]
+ctl_dependencies += [dependency('libprotobuf-c'), dependency('libsystemd'), dependency('zlib')]

@@ -4,12 +4,10 @@
  */
 #include "export/perf.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
+#include <systemd/sd-id128.h>
 
 #include "base/escape.h"
-#include "base/io.h"
 #include "destination.h"
 #include "export/perffile.h"
 #include "message.h"
@@ -127,9 +125,10 @@ static const char *path_for_perf(struct exporter *exporter, const struct file *f
 /* perf takes the kernel's names from the running one, so those of another boot would be wrong. */
 static bool is_this_boot(const struct recording *recording)
 {
-	uint8_t boot[BOOT_ID_SIZE];
+	sd_id128_t boot;
 
-	return read_boot_id(boot) == 0 && memcmp(boot, recording->boot, sizeof(boot)) == 0;
+	return sd_id128_get_boot(&boot) >= 0 &&
+	       memcmp(boot.bytes, recording->boot, sizeof(boot.bytes)) == 0;
 }
 
 static uint64_t kernel_text_address(void)

@@ -22,7 +22,7 @@ struct key {
 	size_t n_sites; /* One for each FRAME_ANONYMOUS, in order. */
 };
 
-struct entry {
+struct bucket {
 	uint64_t count, weight;
 	struct key key;
 	struct site *sites[];
@@ -30,9 +30,9 @@ struct entry {
 
 struct collector {
 	bool by_pid;
-	ARRAY(struct entry *) entries;
-	struct hashset entry_set;
-	struct entry *probe; /* With room for the deepest stack. */
+	ARRAY(struct bucket *) buckets;
+	struct hashset bucket_set;
+	struct bucket *probe; /* With room for the deepest stack. */
 	ARRAY(struct site *) sites;
 	struct idmap named;   /* Sites, by the address of their name. */
 	struct idmap waiting; /* By pid. */
@@ -45,7 +45,7 @@ struct collector *collector_new(bool by_pid)
 		return NULL;
 
 	collector->by_pid = by_pid;
-	collector->probe = malloc(sizeof(struct entry) + STACK_DEPTH_MAX * sizeof(struct site *));
+	collector->probe = malloc(sizeof(struct bucket) + STACK_DEPTH_MAX * sizeof(struct site *));
 	return collector->probe ? take_ptr(&collector) : NULL;
 }
 
@@ -72,17 +72,17 @@ static void stop_waiting(struct collector *collector)
 static void forget(struct collector *collector)
 {
 	stop_waiting(collector);
-	for (size_t i = 0; i < collector->entries.n; i++) {
-		stack_unref(collector->entries.items[i]->key.stack);
-		text_unref(collector->entries.items[i]->key.comm);
-		free(collector->entries.items[i]);
+	for (size_t i = 0; i < collector->buckets.n; i++) {
+		stack_unref(collector->buckets.items[i]->key.stack);
+		text_unref(collector->buckets.items[i]->key.comm);
+		free(collector->buckets.items[i]);
 	}
 	for (size_t i = 0; i < collector->sites.n; i++) {
 		file_unref(collector->sites.items[i]->name);
 		free(collector->sites.items[i]);
 	}
-	collector->entries.n = collector->sites.n = 0;
-	hashset_done(&collector->entry_set);
+	collector->buckets.n = collector->sites.n = 0;
+	hashset_done(&collector->bucket_set);
 	idmap_done(&collector->named);
 }
 
@@ -91,7 +91,7 @@ void collector_free(struct collector *collector)
 	if (!collector)
 		return;
 	forget(collector);
-	free(collector->entries.items);
+	free(collector->buckets.items);
 	free(collector->sites.items);
 	free(collector->probe);
 	free(collector);
@@ -99,7 +99,7 @@ void collector_free(struct collector *collector)
 
 size_t collector_size(const struct collector *collector)
 {
-	return collector->entries.n;
+	return collector->buckets.n;
 }
 
 /* Ranges that overlap are equal. */
@@ -181,47 +181,47 @@ static int settle(struct collector *collector, uint32_t pid, uint64_t start, uin
 	return 0;
 }
 
-static size_t key_size(const struct entry *entry)
+static size_t key_size(const struct bucket *bucket)
 {
-	return sizeof(entry->key) + entry->key.n_sites * sizeof(struct site *);
+	return sizeof(bucket->key) + bucket->key.n_sites * sizeof(struct site *);
 }
 
-static const void *key_bytes(const struct entry *entry)
+static const void *key_bytes(const struct bucket *bucket)
 {
-	return (const char *)entry + offsetof(struct entry, key);
+	return (const char *)bucket + offsetof(struct bucket, key);
 }
 
-static bool entry_matches(const void *item, const void *key)
+static bool bucket_matches(const void *item, const void *key)
 {
 	return key_size(item) == key_size(key) &&
 	       memcmp(key_bytes(item), key_bytes(key), key_size(key)) == 0;
 }
 
-static struct entry *keep_entry(struct collector *collector, const struct entry *probe)
+static struct bucket *keep_bucket(struct collector *collector, const struct bucket *probe)
 {
 	uint64_t hash = hash_bytes(key_bytes(probe), key_size(probe), 0);
-	struct entry *found = hashset_find(&collector->entry_set, hash, entry_matches, probe);
+	struct bucket *found = hashset_find(&collector->bucket_set, hash, bucket_matches, probe);
 	if (found)
 		return found;
 
-	size_t size = offsetof(struct entry, key) + key_size(probe);
-	_cleanup_free_ struct entry *entry = malloc(size);
-	if (!entry || array_reserve(&collector->entries, collector->entries.n + 1) < 0 ||
-	    hashset_add(&collector->entry_set, hash, entry) < 0)
+	size_t size = offsetof(struct bucket, key) + key_size(probe);
+	_cleanup_free_ struct bucket *bucket = malloc(size);
+	if (!bucket || array_reserve(&collector->buckets, collector->buckets.n + 1) < 0 ||
+	    hashset_add(&collector->bucket_set, hash, bucket) < 0)
 		return NULL;
-	memcpy(entry, probe, size);
-	stack_ref(entry->key.stack);
-	text_ref(entry->key.comm);
-	collector->entries.items[collector->entries.n++] = entry;
-	return take_ptr(&entry);
+	memcpy(bucket, probe, size);
+	stack_ref(bucket->key.stack);
+	text_ref(bucket->key.comm);
+	collector->buckets.items[collector->buckets.n++] = bucket;
+	return take_ptr(&bucket);
 }
 
 int collector_add(struct collector *collector, const struct process *process, uint32_t tid,
 		  struct stack *stack, uint64_t count, uint64_t weight, uint64_t tag)
 {
-	struct entry *probe = collector->probe;
+	struct bucket *probe = collector->probe;
 
-	*probe = (struct entry){ .key = { .stack = stack, .tag = tag } };
+	*probe = (struct bucket){ .key = { .stack = stack, .tag = tag } };
 	if (process) {
 		const struct thread *thread = idmap_get(&process->threads, tid);
 
@@ -237,11 +237,11 @@ int collector_add(struct collector *collector, const struct process *process, ui
 		probe->sites[probe->key.n_sites++] = site;
 	}
 
-	struct entry *entry = keep_entry(collector, probe);
-	if (!entry)
+	struct bucket *bucket = keep_bucket(collector, probe);
+	if (!bucket)
 		return -ENOMEM;
-	entry->count += count;
-	entry->weight += weight;
+	bucket->count += count;
+	bucket->weight += weight;
 	return 0;
 }
 
@@ -331,9 +331,9 @@ static int name_frame(struct namer *namer, const struct frame *frame, uint32_t *
 	return 0;
 }
 
-static int name_entry(struct namer *namer, const struct entry *entry)
+static int name_bucket(struct namer *namer, const struct bucket *bucket)
 {
-	const struct stack *stack = entry->key.stack;
+	const struct stack *stack = bucket->key.stack;
 	uint32_t functions[STACK_DEPTH_MAX + 1];
 	size_t depth = 0, n_sites = 0;
 
@@ -341,7 +341,7 @@ static int name_entry(struct namer *namer, const struct entry *entry)
 		struct frame frame = stack->frames[depth];
 
 		if (frame.kind == FRAME_ANONYMOUS)
-			frame.file = entry->sites[n_sites++]->name;
+			frame.file = bucket->sites[n_sites++]->name;
 		if (name_frame(namer, &frame, &functions[depth]) < 0)
 			return -ENOMEM;
 	}
@@ -350,12 +350,12 @@ static int name_entry(struct namer *namer, const struct entry *entry)
 		return -ENOMEM;
 
 	struct profile_owner owner = {
-		.comm = entry->key.comm ? entry->key.comm->bytes : NULL,
-		.pid = (uint32_t)entry->key.pid,
-		.tag = entry->key.tag,
+		.comm = bucket->key.comm ? bucket->key.comm->bytes : NULL,
+		.pid = (uint32_t)bucket->key.pid,
+		.tag = bucket->key.tag,
 	};
-	return profile_add_stack(namer->profile, owner, functions, depth, entry->count,
-				 entry->weight);
+	return profile_add_stack(namer->profile, owner, functions, depth, bucket->count,
+				 bucket->weight);
 }
 
 int collector_finish(struct collector *collector, struct symbolizer *symbolizer,
@@ -364,8 +364,8 @@ int collector_finish(struct collector *collector, struct symbolizer *symbolizer,
 	_cleanup_(namer_done) struct namer namer = { symbolizer, profile };
 	int r = 0;
 
-	for (size_t i = 0; i < collector->entries.n && r == 0; i++)
-		r = name_entry(&namer, collector->entries.items[i]);
+	for (size_t i = 0; i < collector->buckets.n && r == 0; i++)
+		r = name_bucket(&namer, collector->buckets.items[i]);
 	forget(collector);
 	return r;
 }
