@@ -8,7 +8,9 @@
 
 struct space_node {
 	struct space_node *left, *right;
-	uint32_t references, priority;
+	uint32_t references;
+	uint32_t priority : 31;
+	bool has_line_start : 1; /* Some mapping in this subtree is not joined. */
 	struct mapping mapping;
 };
 
@@ -66,7 +68,7 @@ static struct space_node *node_new(const struct mapping *mapping)
 	static _Thread_local uint64_t state;
 	state = state * UINT64_C(6364136223846793005) + ((uintptr_t)&state | 1);
 	*node = (struct space_node){ .references = 1,
-				     .priority = state >> 32,
+				     .priority = state >> 33,
 				     .mapping = *mapping };
 	file_ref(mapping->file);
 	stack_ref(mapping->stack);
@@ -103,6 +105,7 @@ static bool own(struct space_node **link)
 	if (!copy)
 		return false;
 	copy->priority = shared->priority;
+	copy->has_line_start = shared->has_line_start;
 	copy->left = node_ref(shared->left);
 	copy->right = node_ref(shared->right);
 	shared->references--;
@@ -130,6 +133,51 @@ static void count(struct space *space, const struct mapping *mapping, int sign)
 	space->bytes[mapping_kind(mapping)] += (mapping->end - mapping->start) * (uint64_t)sign;
 }
 
+static struct space_node *summarize(struct space_node *node)
+{
+	node->has_line_start = !node->mapping.joined || (node->left && node->left->has_line_start) ||
+			       (node->right && node->right->has_line_start);
+	return node;
+}
+
+/* After a change at @start, brings the nodes above it up to date, as far as that is needed. */
+static bool summarize_path(struct space_node *node, const struct space_node *changed, uint64_t start)
+{
+	if (!node || node == changed)
+		return true;
+	if (!summarize_path(start < node->mapping.start ? node->left : node->right, changed, start))
+		return false;
+
+	bool before = node->has_line_start;
+	return summarize(node)->has_line_start != before;
+}
+
+static void split(struct space_node *tree, uint64_t start, struct space_node **below,
+		  struct space_node **above)
+{
+	if (!tree) {
+		*below = *above = NULL;
+	} else if (tree->mapping.start < start) {
+		split(tree->right, start, &tree->right, above);
+		*below = summarize(tree);
+	} else {
+		split(tree->left, start, below, &tree->left);
+		*above = summarize(tree);
+	}
+}
+
+static struct space_node *merge(struct space_node *below, struct space_node *above)
+{
+	if (!below || !above)
+		return below ? below : above;
+	if (below->priority > above->priority) {
+		below->right = merge(below->right, above);
+		return summarize(below);
+	}
+	above->left = merge(below, above->left);
+	return summarize(above);
+}
+
 /* The range must be free. */
 static int insert(struct space *space, const struct mapping *mapping)
 {
@@ -138,23 +186,12 @@ static int insert(struct space *space, const struct mapping *mapping)
 		return -ENOMEM;
 
 	struct space_node **link = &space->root;
-	while (*link && (*link)->priority > node->priority)
+	while (*link && (*link)->priority > node->priority) {
+		(*link)->has_line_start |= !mapping->joined;
 		link = mapping->start < (*link)->mapping.start ? &(*link)->left : &(*link)->right;
-
-	struct space_node **below = &node->left, **above = &node->right;
-	for (struct space_node *rest = *link; rest;) {
-		if (rest->mapping.start < mapping->start) {
-			*below = rest;
-			below = &rest->right;
-			rest = rest->right;
-		} else {
-			*above = rest;
-			above = &rest->left;
-			rest = rest->left;
-		}
 	}
-	*below = *above = NULL;
-	*link = node;
+	split(*link, mapping->start, &node->left, &node->right);
+	*link = summarize(node);
 	count(space, mapping, 1);
 	return 0;
 }
@@ -167,19 +204,9 @@ static int erase(struct space *space, uint64_t start)
 		return -ENOMEM;
 
 	struct space_node *node = *link;
-	struct space_node *below = take_ptr(&node->left), *above = take_ptr(&node->right);
-	while (below && above) {
-		if (below->priority > above->priority) {
-			*link = below;
-			link = &below->right;
-			below = below->right;
-		} else {
-			*link = above;
-			link = &above->left;
-			above = above->left;
-		}
-	}
-	*link = below ? below : above;
+	*link = merge(take_ptr(&node->left), take_ptr(&node->right));
+	if (!node->mapping.joined)
+		summarize_path(space->root, *link, start);
 	count(space, &node->mapping, -1);
 	node_unref(node);
 	return 0;
@@ -192,9 +219,12 @@ static int rewrite(struct space *space, uint64_t start, struct mapping changed)
 	if (!link || !*link)
 		return -ENOMEM;
 
+	bool was_joined = (*link)->mapping.joined;
 	count(space, &(*link)->mapping, -1);
 	(*link)->mapping = changed;
 	count(space, &changed, 1);
+	if (was_joined != changed.joined)
+		summarize_path(space->root, summarize(*link), changed.start);
 	return 0;
 }
 
@@ -232,6 +262,31 @@ const struct mapping *space_find(const struct space *space, uint64_t address)
 	const struct mapping *mapping = space_next(space, address);
 
 	return mapping && mapping->start <= address ? mapping : NULL;
+}
+
+/*
+ * Follows a line through the mappings of @node that start at @from or above, moving *@end along.
+ * Returns false once it has met the start of another line.
+ */
+static bool follow_line(const struct space_node *node, uint64_t from, uint64_t *end)
+{
+	for (; node; node = node->right) {
+		if (node->mapping.start < from)
+			continue;
+		if (node->has_line_start &&
+		    (!follow_line(node->left, from, end) || !node->mapping.joined))
+			return false;
+		*end = node->mapping.end;
+	}
+	return true;
+}
+
+uint64_t space_line_end(const struct space *space, const struct mapping *mapping)
+{
+	uint64_t end = mapping->end;
+
+	follow_line(space->root, end, &end);
+	return end;
 }
 
 bool space_next_line(const struct space *space, uint64_t address, struct mapping *ret)

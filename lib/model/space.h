@@ -77,6 +77,9 @@ const struct mapping *space_next(const struct space *space, uint64_t address);
  */
 bool space_next_line(const struct space *space, uint64_t address, struct mapping *ret);
 
+/* Where the line that holds @mapping ends. O(log n), however many parts it has. */
+uint64_t space_line_end(const struct space *space, const struct mapping *mapping);
+
 uint64_t space_total_bytes(const struct space *space);
 
 /* Returns how much of *@start to *@end is mapped and, unless 0, narrows the range around that. */
