@@ -118,8 +118,9 @@ int config_parse(const char *path, const char *text, size_t size, struct draft *
 	if (size >= sizeof(byte_order_mark) &&
 	    memcmp(text, byte_order_mark, sizeof(byte_order_mark)) == 0)
 		reading.next += sizeof(byte_order_mark);
-#ifdef HAVE_INI_MAX_LINE
+#ifdef HAVE_INI_SETTINGS
 	ini_max_line = PATH_MAX;
+	ini_allow_inline_comments = false; /* It would find them inside quotes. */
 #endif
 
 	int bad_line = ini_parse_stream(next_line, &reading, take_pair, &reading);

@@ -11,9 +11,9 @@ daemon_sources += files(
   'service.c',
 )
 
-# Debian's inih takes its longest line at run time; elsewhere that is 200 bytes.
+# Debian's inih has settings at run time. Without them a line is limited to 199 bytes.
 inih = dependency('inih')
 if cc.has_header_symbol('ini.h', 'ini_max_line', dependencies: inih)
-  inih = declare_dependency(dependencies: inih, compile_args: '-DHAVE_INI_MAX_LINE')
+  inih = declare_dependency(dependencies: inih, compile_args: '-DHAVE_INI_SETTINGS')
 endif
 daemon_dependencies += [inih, dependency('libsystemd')]

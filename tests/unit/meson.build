@@ -1,6 +1,10 @@
 # Each NAME is test-NAME.c, a program of its own.
 unit_tests = [
   'base',
+  'broker',
+  'budget',
+  'options',
+  'parse',
 ]
 
 unit_main = static_library('unit-main', 'main.c', dependencies: dependency('check'))
