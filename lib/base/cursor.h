@@ -46,6 +46,15 @@ static inline const uint8_t *cursor_take(struct cursor *cursor, uint64_t size)
 	return taken;
 }
 
+/* Copies the next @size bytes, or fails and leaves @to alone. */
+static inline void cursor_copy(struct cursor *cursor, void *to, size_t size)
+{
+	const uint8_t *bytes = cursor_take(cursor, size);
+
+	if (bytes)
+		memcpy(to, bytes, size);
+}
+
 /* An integer of @size bytes, 1 to 8, least significant first. */
 static inline uint64_t cursor_le(struct cursor *cursor, size_t size)
 {

@@ -1,1 +1,20 @@
-lib_sources += files()
+lib_sources += files(
+  'catalog.c',
+  'columns.c',
+  'decode.c',
+  'directory.c',
+  'encode.c',
+  'format.c',
+  'index.c',
+  'names-decode.c',
+  'names-encode.c',
+  'places.c',
+  'reader.c',
+  'segment.c',
+  'shelf.c',
+  'syncer.c',
+  'verify.c',
+  'walk.c',
+  'writer.c',
+)
+lib_dependencies += threads

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/cleanup.h"
 #include "base/error.h"
 #include "event/event.h"
 
@@ -20,7 +21,7 @@ struct log_position {
 
 struct log_epoch {
 	struct log_position position;
-	struct log_time since;
+	struct log_time since, until; /* It has one boot, and no step of the wall clock. */
 };
 
 enum log_item {
@@ -38,6 +39,8 @@ struct log_reader;
  */
 int log_reader_open(const char *dir, struct pool *pool, struct log_reader **ret,
 		    struct mmapd_error *err);
+int log_reader_open_at(int dir_fd, const char *dir_name, struct pool *pool, struct log_reader **ret,
+		       struct mmapd_error *err);
 void log_reader_free(struct log_reader *reader);
 DEFINE_CLEANUP(struct log_reader *, log_reader_free)
 
@@ -48,6 +51,9 @@ int log_reader_epochs(struct log_reader *reader, const struct log_epoch **ret, s
 /* The first instant of the log, and the last up to which it is complete. Decodes no events. */
 int log_reader_span(struct log_reader *reader, struct log_time *ret_since,
 		    struct log_time *ret_until, struct mmapd_error *err);
+
+/* Whether the newest segment had its seal, when epochs or span were last asked for. */
+bool log_reader_is_sealed(const struct log_reader *reader);
 
 /* Goes to the epoch at @position; if that has been vacuumed, to the oldest, through a gap. */
 int log_reader_seek(struct log_reader *reader, struct log_position position,

@@ -1,0 +1,153 @@
+#include "log/catalog.h"
+
+static void drop_segments(struct catalog *catalog)
+{
+	for (size_t i = 0; i < catalog->segments.n; i++)
+		segment_index_done(&catalog->segments.items[i].index);
+	free(catalog->segments.items);
+}
+
+void catalog_done(struct catalog *catalog)
+{
+	drop_segments(catalog);
+	free(catalog->epochs.items);
+}
+
+static int update_entry(struct catalog_entry *entry, const struct log_directory *directory,
+			struct mmapd_error *err)
+{
+	_cleanup_(segment_close) struct segment segment = SEGMENT_CLOSED;
+
+	if (entry->index.sealed)
+		return 0;
+	int r = segment_open(&segment, directory, entry->sequence, err);
+	if (r == 0)
+		r = segment_index_update(&entry->index, &segment, err);
+	entry->size = segment.size;
+	entry->is_log = segment.header_state == PARSE_SOUND || entry->index.epochs.n > 0;
+	return r;
+}
+
+/* Moves what is known of the listed segments from @old to @fresh, and adds what is new. */
+static int carry_over(struct catalog *fresh, struct catalog *old, const sequence_list *list,
+		      const struct log_directory *directory, struct mmapd_error *err)
+{
+	if (array_reserve(&fresh->segments, list->n) < 0)
+		return error_no_memory(err);
+	for (size_t i = 0, at = 0; i < list->n; i++) {
+		struct catalog_entry entry = { .sequence = list->items[i] };
+
+		while (at < old->segments.n && old->segments.items[at].sequence < entry.sequence)
+			at++;
+		if (at < old->segments.n && old->segments.items[at].sequence == entry.sequence) {
+			entry = old->segments.items[at];
+			old->segments.items[at].index = (struct segment_index){ 0 };
+		}
+		int r = update_entry(&entry, directory, err);
+		if (r == 0) {
+			fresh->segments.items[fresh->segments.n++] = entry;
+			continue;
+		}
+		segment_index_done(&entry.index);
+		if (r != -ENOENT)
+			return r;
+	}
+	return 0;
+}
+
+int catalog_update(struct catalog *catalog, const struct log_directory *directory,
+		   struct mmapd_error *err)
+{
+	_cleanup_(sequence_list_done) sequence_list list = { 0 };
+	struct catalog fresh = { 0 };
+
+	int r = log_directory_list(directory, &list, err);
+	if (r == 0)
+		r = carry_over(&fresh, catalog, &list, directory, err);
+	drop_segments(catalog);
+	catalog->segments = fresh.segments;
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < catalog->segments.n; i++)
+		if (catalog->segments.items[i].is_log)
+			return 0;
+	if (catalog->segments.n > 0)
+		return error_set(
+			err, ENODATA, "%s holds no log: %s is cut short, damaged or not mmapd's",
+			directory->name, segment_name(catalog->segments.items[0].sequence).text);
+	return error_set(err, ENODATA, "%s holds no log; name the directory that mmapd wrote",
+			 directory->name);
+}
+
+int catalog_list_epochs(struct catalog *catalog)
+{
+	catalog->epochs.n = 0;
+	for (size_t i = 0; i < catalog->segments.n; i++) {
+		const struct segment_index *index = &catalog->segments.items[i].index;
+
+		for (size_t j = 0; j < index->epochs.n; j++)
+			if (array_push(&catalog->epochs, index->epochs.items[j]) < 0)
+				return -ENOMEM;
+	}
+	return 0;
+}
+
+void catalog_ends(const struct catalog *catalog, const struct log_epoch **ret_first,
+		  const struct log_epoch **ret_last)
+{
+	*ret_first = *ret_last = NULL;
+	for (size_t i = 0; i < catalog->segments.n; i++) {
+		const struct segment_index *index = &catalog->segments.items[i].index;
+
+		if (index->epochs.n == 0)
+			continue;
+		if (!*ret_first)
+			*ret_first = index->epochs.items;
+		*ret_last = &index->epochs.items[index->epochs.n - 1];
+	}
+}
+
+const struct log_epoch *catalog_find(const struct catalog *catalog, struct log_position position)
+{
+	for (size_t i = 0; i < catalog->segments.n; i++) {
+		const struct catalog_entry *entry = &catalog->segments.items[i];
+
+		if (entry->sequence != position.segment)
+			continue;
+		for (size_t j = 0; j < entry->index.epochs.n; j++)
+			if (entry->index.epochs.items[j].position.offset == position.offset)
+				return &entry->index.epochs.items[j];
+	}
+	return NULL;
+}
+
+bool catalog_is_sealed(const struct catalog *catalog)
+{
+	return catalog->segments.n > 0 &&
+	       catalog->segments.items[catalog->segments.n - 1].index.sealed;
+}
+
+int catalog_summarize(const struct catalog *catalog, const struct log_directory *directory,
+		      struct log_summary *ret, struct mmapd_error *err)
+{
+	struct log_summary summary = { .segments = catalog->segments.n,
+				       .open_ended = !catalog_is_sealed(catalog) };
+
+	int r = log_directory_store_size(directory, &summary.store_bytes);
+	if (r < 0)
+		return error_set(err, r, "cannot list %s/" STORE_DIRECTORY ": %m", directory->name);
+	summary.bytes = summary.store_bytes;
+	for (size_t i = 0; i < catalog->segments.n; i++) {
+		const struct catalog_entry *entry = &catalog->segments.items[i];
+
+		summary.bytes += entry->size;
+		summary.events += entry->index.counts.events;
+		summary.gaps += entry->index.counts.gaps;
+		summary.lost += entry->index.counts.lost;
+		summary.damaged +=
+			entry->index.damaged + (i > 0 && entry[-1].sequence + 1 != entry->sequence);
+	}
+	*ret = summary;
+	return 0;
+}

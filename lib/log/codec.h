@@ -1,0 +1,98 @@
+/* Events to a block's payload and back. The encoder and the decoder mirror each other. */
+#pragma once
+
+#include "base/clock.h"
+#include "log/names.h"
+#include "log/places.h"
+
+/* /proc tells a process's start in these. */
+#define START_TICK (10 * MSEC)
+
+enum start_coding {
+	START_NONE,
+	START_BY_TIME,
+	START_BY_TICKS,
+};
+
+/* What the earlier events of a block let both sides expect. Each block starts from zero. */
+struct forecast {
+	uint64_t time;
+	uint32_t newest_pid;
+	uint64_t map_start, offset; /* Of the last map. */
+	uint64_t parent_pid, start_offset, start_ticks;
+	uint64_t sample_weight, fault_weight, fault_page;
+	uint64_t jit_end;
+};
+
+static inline enum column time_column(unsigned type)
+{
+	switch (type) {
+	case EVENT_MAP:
+		return COLUMN_TIME_MAP;
+	case EVENT_UNMAP:
+		return COLUMN_TIME_UNMAP;
+	case EVENT_SAMPLE:
+		return COLUMN_TIME_SAMPLE;
+	default:
+		return COLUMN_TIME_OTHER;
+	}
+}
+
+enum {
+	UNMAP_HAS_HOLES = 1,
+	UNMAP_HAS_SINCE = 2,
+};
+
+enum offset_coding {
+	OFFSET_ZERO,
+	OFFSET_IN_STEP, /* As far from the last map's as its start is. */
+	OFFSET_GIVEN,
+};
+
+static inline uint64_t forecast_offset(const struct forecast *forecast, uint64_t start)
+{
+	return forecast->offset + (start - forecast->map_start);
+}
+
+/* It starts zeroed. After an error it is fit only for encoder_done(). */
+struct encoder {
+	struct packer packer;
+	struct name_encoder names;
+	struct forecast forecast;
+	struct idmap tasks;	  /* By pid and tid. */
+	uint64_t task_key;	  /* Of the last event. */
+	struct log_counts counts; /* Of the block so far. */
+	struct places *places;
+};
+
+/* Leaves it zeroed. */
+void encoder_done(struct encoder *encoder);
+
+/* Whether the block must end before another event, and whether the scope must too. */
+bool encoder_block_is_full(const struct encoder *encoder);
+bool encoder_scope_is_full(const struct encoder *encoder);
+
+/* Between blocks only. */
+void encoder_new_scope(struct encoder *encoder);
+
+/* @since is the block's. Returns 0 or -ENOMEM, which may also show only at the block's end. */
+int encoder_put(struct encoder *encoder, uint64_t since, const struct event *event);
+
+/* Appends the payload to @out, and fills in @block's sizes, checksum and counts. */
+int encoder_end_block(struct encoder *encoder, struct block *block, struct buffer *out);
+
+struct decoder;
+
+/* Returns NULL when out of memory. */
+struct decoder *decoder_new(struct pool *pool);
+void decoder_free(struct decoder *decoder);
+DEFINE_CLEANUP(struct decoder *, decoder_free)
+
+/*
+ * Borrows @payload. A scope's blocks come in their order, but need not all come. These two return
+ * -EBADMSG for a payload that makes no sense, and the rest of its block is then left out.
+ */
+int decoder_start_block(struct decoder *decoder, const struct block *block, const uint8_t *payload);
+
+/* Returns 1 and lends *@ret until the next call, or 0 at the end of the block. */
+int decoder_next(struct decoder *decoder, const struct event **ret);

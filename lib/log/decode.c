@@ -1,0 +1,357 @@
+#include "log/codec.h"
+
+struct task {
+	uint32_t pid, tid;
+};
+
+struct decoder {
+	struct unpacker unpacker;
+	struct name_decoder names;
+	struct forecast forecast;
+	ARRAY(struct task) tasks;
+	struct log_position last_block;
+	uint64_t scope;
+	uint64_t events_left;
+	struct event event;
+	struct object object;
+	struct recording recording;
+	struct places places;
+};
+
+struct decoder *decoder_new(struct pool *pool)
+{
+	struct decoder *decoder = calloc(1, sizeof(*decoder));
+
+	if (decoder)
+		decoder->names.pool = pool;
+	return decoder;
+}
+
+void decoder_free(struct decoder *decoder)
+{
+	if (!decoder)
+		return;
+	unpacker_done(&decoder->unpacker);
+	name_decoder_done(&decoder->names);
+	free(decoder->tasks.items);
+	free(decoder);
+}
+
+int decoder_start_block(struct decoder *decoder, const struct block *block, const uint8_t *payload)
+{
+	decoder->events_left = 0;
+	if (block->counts.events == 0)
+		return 0;
+	if (block->counts.events > BLOCK_EVENTS_MAX)
+		return -EBADMSG;
+	if (block->position.segment != decoder->last_block.segment ||
+	    block->position.offset <= decoder->last_block.offset || block->scope != decoder->scope)
+		name_decoder_done(&decoder->names);
+	decoder->last_block = block->position;
+	decoder->scope = block->scope;
+
+	int r = unpacker_start(&decoder->unpacker, block, payload);
+	if (r < 0)
+		return r;
+	name_decoder_start_block(&decoder->names, decoder->unpacker.columns);
+	if (decoder->names.error)
+		return decoder->names.error;
+	places_reset(&decoder->places);
+	decoder->tasks.n = 0;
+	decoder->event = (struct event){ 0 };
+	decoder->forecast = (struct forecast){ .time = block->since };
+	decoder->events_left = block->counts.events;
+	return 0;
+}
+
+static int get_task(struct decoder *decoder)
+{
+	struct cursor *columns = decoder->unpacker.columns;
+	uint64_t age = cursor_varint(&columns[COLUMN_TASK]);
+
+	if (age > decoder->tasks.n)
+		return -EBADMSG;
+	if (age == 0) {
+		uint32_t *pid = &decoder->forecast.newest_pid;
+
+		*pid += (uint32_t)unzigzag(cursor_varint(&columns[COLUMN_NEW_TASK]));
+		uint32_t tid = *pid + (uint32_t)unzigzag(cursor_varint(&columns[COLUMN_NEW_TASK]));
+		if (array_push(&decoder->tasks, (struct task){ *pid, tid }) < 0)
+			return -ENOMEM;
+		age = 1;
+	}
+	decoder->event.pid = decoder->tasks.items[decoder->tasks.n - age].pid;
+	decoder->event.tid = decoder->tasks.items[decoder->tasks.n - age].tid;
+	return 0;
+}
+
+static uint64_t get_signed(struct cursor *in)
+{
+	return unzigzag(cursor_varint(in));
+}
+
+static uint64_t get_change(struct cursor *in, uint64_t *last)
+{
+	return *last += get_signed(in);
+}
+
+/* A member of an enumeration. One from a later version of the format becomes @otherwise. */
+static uint8_t get_choice(struct cursor *in, unsigned count, uint8_t otherwise)
+{
+	uint8_t choice = cursor_byte(in);
+
+	return choice < count ? choice : otherwise;
+}
+
+static void get_map(struct decoder *decoder, struct event *event)
+{
+	struct cursor *columns = decoder->unpacker.columns, *offsets = &columns[COLUMN_MAP_OFFSET];
+	struct forecast *forecast = &decoder->forecast;
+	struct event_map *map = &event->map;
+
+	map->perms = cursor_byte(&columns[COLUMN_MAP_PERMS]) &
+		     (PERM_READ | PERM_WRITE | PERM_EXEC | PERM_SHARED);
+	map->call = get_choice(&columns[COLUMN_MAP_CALL], CALL_COUNT, CALL_COUNT);
+	map->flags = cursor_byte(&columns[COLUMN_MAP_FLAGS]);
+	struct range range = places_get(&decoder->places, columns, event);
+	map->start = range.start;
+	map->end = range.end;
+	map->file = names_get_file(&decoder->names, columns, COLUMN_MAP_FILE);
+	map->stack = names_get_stack(&decoder->names, columns, COLUMN_MAP_STACK);
+
+	uint8_t coding = cursor_byte(offsets);
+	if (coding == OFFSET_ZERO)
+		map->offset = 0;
+	else if (coding == OFFSET_IN_STEP)
+		map->offset = forecast_offset(forecast, map->start);
+	else
+		map->offset = from_pages(cursor_varint(offsets));
+	forecast->map_start = map->start;
+	forecast->offset = map->offset;
+}
+
+static void get_unmap(struct decoder *decoder, struct event *event)
+{
+	struct cursor *columns = decoder->unpacker.columns, *in = &columns[COLUMN_UNMAP];
+	struct range range = places_get(&decoder->places, columns, event);
+	uint64_t shape = cursor_varint(in);
+
+	event->unmap = (struct event_unmap){ .start = range.start,
+					     .end = range.end,
+					     .bytes = range.end - range.start,
+					     .call = (uint8_t)MIN(shape >> 2, CALL_COUNT) };
+	if (shape & UNMAP_HAS_HOLES)
+		event->unmap.bytes -= from_pages(cursor_varint(in));
+	if (shape & UNMAP_HAS_SINCE)
+		event->unmap.since = event->time - cursor_varint(in);
+}
+
+static void get_move(struct decoder *decoder, struct event *event)
+{
+	struct cursor *columns = decoder->unpacker.columns;
+	struct range range = places_get(&decoder->places, columns, event);
+
+	event->move.start = range.start;
+	event->move.end = range.end;
+	event->move.to = range.start + from_signed_pages(cursor_varint(&columns[COLUMN_OTHER]));
+	event->move.keeps_source = cursor_byte(&columns[COLUMN_OTHER]);
+}
+
+static void get_fork(struct decoder *decoder, struct event *event)
+{
+	struct cursor *in = &decoder->unpacker.columns[COLUMN_FORK];
+	struct cursor *starts = &decoder->unpacker.columns[COLUMN_FORK_START];
+	struct forecast *forecast = &decoder->forecast;
+	struct event_fork *fork = &event->fork;
+
+	fork->kind = get_choice(in, FORK_KIND_COUNT, FORK_FOUND);
+	fork->parent_pid = (uint32_t)get_change(in, &forecast->parent_pid);
+	fork->parent_tid = fork->parent_pid + (uint32_t)get_signed(in);
+	fork->space_pid = fork->parent_pid + (uint32_t)get_signed(in);
+
+	uint8_t coding = cursor_byte(in);
+	if (coding == START_NONE)
+		fork->start = 0;
+	else if (coding == START_BY_TIME)
+		fork->start = event->time + get_change(starts, &forecast->start_offset);
+	else
+		fork->start = get_change(starts, &forecast->start_ticks) * START_TICK;
+	if (fork->kind != FORK_THREAD)
+		places_forget(&decoder->places, event->pid);
+}
+
+static void get_fault(struct decoder *decoder, struct event_fault *fault)
+{
+	struct cursor *columns = decoder->unpacker.columns;
+	struct forecast *forecast = &decoder->forecast;
+
+	fault->stack = names_get_stack(&decoder->names, columns, COLUMN_STACK);
+	fault->weight = get_change(&columns[COLUMN_WEIGHT], &forecast->fault_weight);
+	fault->kind = get_choice(&columns[COLUMN_FAULT_KIND], FAULT_KIND_COUNT, FAULT_OTHER);
+	fault->address = get_change(&columns[COLUMN_FAULT_PAGE], &forecast->fault_page) << 12;
+	fault->address += cursor_varint(&columns[COLUMN_FAULT_BYTE]);
+}
+
+/* @string is zeroed. What does not fit is left out. */
+static void get_string(struct cursor *in, char *string, size_t room)
+{
+	uint64_t size = cursor_varint(in);
+	const uint8_t *bytes = cursor_take(in, size);
+
+	if (bytes)
+		memcpy(string, bytes, MIN(size, room - 1));
+}
+
+static void get_recording(struct cursor *in, struct recording *recording)
+{
+	memset(recording, 0, sizeof(*recording));
+	cursor_copy(in, recording->boot, BOOT_ID_SIZE);
+	recording->id = cursor_varint(in);
+	get_string(in, recording->host, sizeof(recording->host));
+	get_string(in, recording->kernel, sizeof(recording->kernel));
+	get_string(in, recording->machine, sizeof(recording->machine));
+	get_string(in, recording->version, sizeof(recording->version));
+	get_string(in, recording->target, sizeof(recording->target));
+	recording->map_stacks_size = cursor_varint(in);
+	recording->fault_period = cursor_varint(in);
+	recording->frequency = (uint32_t)cursor_varint(in);
+	recording->page_size = (uint32_t)cursor_varint(in);
+	recording->cpus = (uint32_t)cursor_varint(in);
+	recording->max_map_count = (uint32_t)cursor_varint(in);
+	recording->unmaps = get_choice(in, UNMAPS_SOURCE_COUNT, UNMAPS_POLL);
+	recording->no_data = cursor_byte(in);
+}
+
+static void get_gap(struct cursor *in, struct event *event)
+{
+	event->gap.since = event->time + get_signed(in);
+	event->gap.until = event->time + get_signed(in);
+	event->gap.lost = cursor_varint(in);
+	event->gap.cause = get_choice(in, GAP_CAUSE_COUNT, GAP_CAUSE_COUNT);
+	event->gap.samples_only = cursor_byte(in);
+}
+
+static void get_body(struct decoder *decoder, struct event *event)
+{
+	struct cursor *columns = decoder->unpacker.columns, *other = &columns[COLUMN_OTHER];
+	struct name_decoder *names = &decoder->names;
+	struct forecast *forecast = &decoder->forecast;
+
+	switch ((enum event_type)event->type) {
+	case EVENT_MAP:
+		get_map(decoder, event);
+		break;
+	case EVENT_UNMAP:
+		get_unmap(decoder, event);
+		break;
+	case EVENT_MOVE:
+		get_move(decoder, event);
+		break;
+	case EVENT_FORK:
+		get_fork(decoder, event);
+		break;
+	case EVENT_EXEC:
+		places_forget(&decoder->places, event->pid);
+		/* fall through */
+	case EVENT_COMM:
+		event->comm = names_get_text(names, columns, COLUMN_OTHER);
+		break;
+	case EVENT_EXIT:
+		event->exit_kind = get_choice(other, EXIT_KIND_COUNT, EXIT_MISSED);
+		break;
+	case EVENT_CGROUP:
+		event->cgroup.path = names_get_text(names, columns, COLUMN_OTHER);
+		event->cgroup.inner_pid = (uint32_t)cursor_varint(other);
+		break;
+	case EVENT_SAMPLE:
+		event->sample.stack = names_get_stack(names, columns, COLUMN_STACK);
+		event->sample.weight =
+			get_change(&columns[COLUMN_WEIGHT], &forecast->sample_weight);
+		break;
+	case EVENT_FAULT:
+		get_fault(decoder, &event->fault);
+		break;
+	case EVENT_USAGE:
+		event->resident_bytes = from_pages(cursor_varint(other));
+		break;
+	case EVENT_OBJECT:
+		event->object.file = names_get_file(names, columns, COLUMN_OTHER);
+		event->object.object = &decoder->object;
+		names_get_object(columns, &decoder->object);
+		break;
+	case EVENT_JIT:
+		event->jit.start = forecast->jit_end + get_signed(other);
+		event->jit.end = forecast->jit_end = event->jit.start + cursor_varint(other);
+		event->jit.name = names_get_text(names, columns, COLUMN_OTHER);
+		break;
+	case EVENT_RECORDING:
+		get_recording(other, &decoder->recording);
+		event->recording = &decoder->recording;
+		break;
+	case EVENT_CLOCK:
+		event->clock.realtime = cursor_varint(other);
+		event->clock.boottime = event->time + get_signed(other);
+		break;
+	case EVENT_GAP:
+		get_gap(other, event);
+		break;
+	case EVENT_SNAPSHOT:
+		event->snapshot_exact = cursor_byte(other);
+		break;
+	case EVENT_TYPE_COUNT:
+		break;
+	}
+}
+
+/* Every lost file has the same stand-in, which must not take on the content of one of them. */
+static bool is_for_caller(const struct decoder *decoder, const struct event *event)
+{
+	if (event->type == EVENT_OBJECT)
+		return event->object.file && event->object.file != decoder->names.unknown;
+	return event->type < EVENT_TYPE_COUNT;
+}
+
+static int get_event(struct decoder *decoder, struct event *event)
+{
+	struct cursor *columns = decoder->unpacker.columns;
+	uint8_t type = cursor_byte(&columns[COLUMN_TYPE]);
+
+	int r = type & TYPE_OTHER_TASK ? get_task(decoder) : 0;
+	if (r < 0)
+		return r;
+	event->type = type & TYPE_MASK;
+	event->synthesized = type & TYPE_SYNTHESIZED;
+	decoder->forecast.time += (get_signed(&columns[time_column(event->type)]) << 8) +
+				  cursor_byte(&columns[COLUMN_TIME_LOW]);
+	event->time = decoder->forecast.time;
+	get_body(decoder, event);
+	return decoder->names.error;
+}
+
+static bool a_column_has_failed(const struct decoder *decoder)
+{
+	for (size_t i = 0; i < COLUMN_COUNT; i++)
+		if (decoder->unpacker.columns[i].failed)
+			return true;
+	return false;
+}
+
+int decoder_next(struct decoder *decoder, const struct event **ret)
+{
+	while (decoder->events_left > 0) {
+		int r = get_event(decoder, &decoder->event);
+
+		/* Once a block will do: this is behind the checksum, and zeros harm no one. */
+		if (--decoder->events_left == 0 && r == 0 && a_column_has_failed(decoder))
+			r = -EBADMSG;
+		if (r < 0) {
+			decoder->events_left = 0;
+			return r;
+		}
+		if (is_for_caller(decoder, &decoder->event)) {
+			*ret = &decoder->event;
+			return 1;
+		}
+	}
+	return 0;
+}

@@ -1,0 +1,123 @@
+#include "log/directory.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+
+DEFINE_CLEANUP(DIR *, closedir)
+
+int log_directory_open(struct log_directory *directory, int at_fd, const char *path,
+		       const char *name, struct mmapd_error *err)
+{
+	*directory = (struct log_directory){ .fd = -1, .name = strdup(name) };
+	if (!directory->name)
+		return error_no_memory(err);
+
+	directory->fd = openat(at_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (directory->fd >= 0)
+		return 0;
+	if (errno == EACCES)
+		return error_set(err, errno,
+				 "cannot open the log %s: %m; be its owner, or join its group",
+				 name);
+	if (errno == ENOENT || errno == ENOTDIR)
+		return error_set(err, errno,
+				 "cannot open the log %s: %m; name the directory that mmapd wrote",
+				 name);
+	return error_set(err, errno, "cannot open the log %s: %m", name);
+}
+
+void log_directory_done(struct log_directory *directory)
+{
+	closep(&directory->fd);
+	free(take_ptr(&directory->name));
+}
+
+struct segment_name segment_name(uint64_t sequence)
+{
+	struct segment_name name;
+
+	snprintf(name.text, sizeof(name.text), "%010" PRIu64 ".mmapd", sequence);
+	return name;
+}
+
+/* Returns 0 unless @name is exactly what segment_name() makes. */
+static uint64_t sequence_of(const char *name)
+{
+	uint64_t sequence = strtoull(name, NULL, 10);
+
+	return sequence < INT64_MAX && strcmp(name, segment_name(sequence).text) == 0 ? sequence
+										      : 0;
+}
+
+static DIR *open_listing(int at_fd, const char *path)
+{
+	_cleanup_close_ int fd = openat(at_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+
+	if (listing)
+		take_fd(&fd);
+	return listing;
+}
+
+/* At the end, errno is 0. */
+static const struct dirent *next_entry(DIR *listing)
+{
+	errno = 0;
+	return readdir(listing);
+}
+
+static int compare_sequences(const void *a, const void *b)
+{
+	uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
+
+	return (x > y) - (x < y);
+}
+
+void sequence_list_done(sequence_list *list)
+{
+	free(list->items);
+}
+
+int log_directory_list(const struct log_directory *directory, sequence_list *list,
+		       struct mmapd_error *err)
+{
+	_cleanup_(closedirp) DIR *listing = open_listing(directory->fd, ".");
+
+	list->n = 0;
+	for (const struct dirent *entry; listing && (entry = next_entry(listing));) {
+		uint64_t sequence = sequence_of(entry->d_name);
+
+		if (sequence && array_push(list, sequence) < 0)
+			return error_no_memory(err);
+	}
+	if (errno)
+		return error_set(err, errno, "cannot list %s: %m", directory->name);
+	if (list->n > 0)
+		qsort(list->items, list->n, sizeof(*list->items), compare_sequences);
+	return 0;
+}
+
+int log_directory_store_size(const struct log_directory *directory, uint64_t *ret)
+{
+	_cleanup_(closedirp) DIR *listing = open_listing(directory->fd, STORE_DIRECTORY);
+	uint64_t size = 0;
+
+	for (const struct dirent *entry; listing && (entry = next_entry(listing));) {
+		struct stat status;
+
+		if (fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+			size += S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
+		else if (errno != ENOENT)
+			return -errno;
+	}
+	if (errno && errno != ENOENT && errno != ENOTDIR)
+		return -errno;
+	*ret = size;
+	return 0;
+}

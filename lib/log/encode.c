@@ -1,0 +1,304 @@
+#include "log/codec.h"
+
+#define SCOPE_WEIGHT_MAX (4 * MIB)
+
+void encoder_done(struct encoder *encoder)
+{
+	packer_done(&encoder->packer);
+	name_encoder_done(&encoder->names);
+	idmap_done(&encoder->tasks);
+	free(encoder->places);
+	memset(encoder, 0, sizeof(*encoder));
+}
+
+bool encoder_scope_is_full(const struct encoder *encoder)
+{
+	return encoder->names.weight >= SCOPE_WEIGHT_MAX;
+}
+
+bool encoder_block_is_full(const struct encoder *encoder)
+{
+	return encoder->counts.events >= BLOCK_EVENTS_MAX || encoder_scope_is_full(encoder) ||
+	       encoder->packer.columns[COLUMN_OTHER].size >= MIB;
+}
+
+void encoder_new_scope(struct encoder *encoder)
+{
+	name_encoder_done(&encoder->names);
+}
+
+static int start_block(struct encoder *encoder, uint64_t since)
+{
+	if (!encoder->places)
+		encoder->places = calloc(1, sizeof(*encoder->places));
+	if (!encoder->places)
+		return -ENOMEM;
+	places_reset(encoder->places);
+	name_encoder_start_block(&encoder->names, encoder->packer.columns);
+	idmap_done(&encoder->tasks);
+	encoder->task_key = 0;
+	encoder->forecast = (struct forecast){ .time = since };
+	return 0;
+}
+
+static int put_task(struct encoder *encoder, const struct event *event)
+{
+	struct buffer *columns = encoder->packer.columns;
+	uint64_t pid = event->pid, tid = event->tid;
+	const void *known = idmap_get(&encoder->tasks, encoder->task_key);
+
+	/* Counted from the newest, since old tasks are mostly gone. */
+	buffer_put_varint(&columns[COLUMN_TASK], known ? encoder->tasks.n - unboxed(known) : 0);
+	if (known)
+		return 0;
+	buffer_put_varint(&columns[COLUMN_NEW_TASK], zigzag(pid - encoder->forecast.newest_pid));
+	buffer_put_varint(&columns[COLUMN_NEW_TASK], zigzag(tid - pid));
+	encoder->forecast.newest_pid = event->pid;
+	return idmap_put(&encoder->tasks, encoder->task_key, boxed(encoder->tasks.n));
+}
+
+/* The low byte is noise, and would spoil the statistics of the rest. */
+static void put_time(struct encoder *encoder, const struct event *event)
+{
+	struct buffer *columns = encoder->packer.columns;
+	uint64_t step = event->time - encoder->forecast.time;
+
+	buffer_put_byte(&columns[COLUMN_TIME_LOW], (uint8_t)step);
+	buffer_put_varint(&columns[time_column(event->type)],
+			  zigzag((uint64_t)((int64_t)step >> 8)));
+	encoder->forecast.time = event->time;
+}
+
+static void put_change(struct buffer *out, uint64_t value, uint64_t *last)
+{
+	buffer_put_varint(out, zigzag(value - *last));
+	*last = value;
+}
+
+static void put_map(struct encoder *encoder, const struct event *event)
+{
+	struct buffer *columns = encoder->packer.columns, *offsets = &columns[COLUMN_MAP_OFFSET];
+	struct forecast *forecast = &encoder->forecast;
+	const struct event_map *map = &event->map;
+
+	buffer_put_byte(&columns[COLUMN_MAP_PERMS], map->perms);
+	buffer_put_byte(&columns[COLUMN_MAP_CALL], map->call);
+	buffer_put_byte(&columns[COLUMN_MAP_FLAGS], map->flags);
+	places_put(encoder->places, columns, event, (struct range){ map->start, map->end });
+	names_put_file(&encoder->names, columns, COLUMN_MAP_FILE, map->file);
+	names_put_stack(&encoder->names, columns, COLUMN_MAP_STACK, map->stack);
+
+	if (map->offset == 0) {
+		buffer_put_byte(offsets, OFFSET_ZERO);
+	} else if (map->offset == forecast_offset(forecast, map->start)) {
+		buffer_put_byte(offsets, OFFSET_IN_STEP);
+	} else {
+		buffer_put_byte(offsets, OFFSET_GIVEN);
+		buffer_put_varint(offsets, to_pages(map->offset));
+	}
+	forecast->map_start = map->start;
+	forecast->offset = map->offset;
+}
+
+static void put_unmap(struct encoder *encoder, const struct event *event)
+{
+	struct buffer *columns = encoder->packer.columns, *out = &columns[COLUMN_UNMAP];
+	const struct event_unmap *unmap = &event->unmap;
+	uint64_t holes = unmap->end - unmap->start - unmap->bytes;
+
+	places_put(encoder->places, columns, event, (struct range){ unmap->start, unmap->end });
+	buffer_put_varint(out, (uint64_t)unmap->call << 2 | (holes ? UNMAP_HAS_HOLES : 0) |
+				       (unmap->since ? UNMAP_HAS_SINCE : 0));
+	if (holes)
+		buffer_put_varint(out, to_pages(holes));
+	if (unmap->since)
+		buffer_put_varint(out, event->time - unmap->since);
+}
+
+static void put_move(struct encoder *encoder, const struct event *event)
+{
+	struct buffer *columns = encoder->packer.columns;
+	const struct event_move *move = &event->move;
+
+	places_put(encoder->places, columns, event, (struct range){ move->start, move->end });
+	buffer_put_varint(&columns[COLUMN_OTHER], to_signed_pages(move->to - move->start));
+	buffer_put_byte(&columns[COLUMN_OTHER], move->keeps_source);
+}
+
+static void put_fork(struct encoder *encoder, const struct event *event)
+{
+	struct buffer *out = &encoder->packer.columns[COLUMN_FORK];
+	struct buffer *starts = &encoder->packer.columns[COLUMN_FORK_START];
+	struct forecast *forecast = &encoder->forecast;
+	const struct event_fork *fork = &event->fork;
+
+	buffer_put_byte(out, fork->kind);
+	put_change(out, fork->parent_pid, &forecast->parent_pid);
+	buffer_put_varint(out, zigzag((uint64_t)fork->parent_tid - fork->parent_pid));
+	buffer_put_varint(out, zigzag((uint64_t)fork->space_pid - fork->parent_pid));
+	if (fork->start == 0) {
+		buffer_put_byte(out, START_NONE);
+	} else if (fork->start % START_TICK == 0) {
+		buffer_put_byte(out, START_BY_TICKS);
+		put_change(starts, fork->start / START_TICK, &forecast->start_ticks);
+	} else {
+		buffer_put_byte(out, START_BY_TIME);
+		put_change(starts, fork->start - event->time, &forecast->start_offset);
+	}
+	if (fork->kind != FORK_THREAD)
+		places_forget(encoder->places, event->pid);
+}
+
+static void put_fault(struct encoder *encoder, const struct event_fault *fault)
+{
+	struct buffer *columns = encoder->packer.columns;
+	struct forecast *forecast = &encoder->forecast;
+
+	names_put_stack(&encoder->names, columns, COLUMN_STACK, fault->stack);
+	put_change(&columns[COLUMN_WEIGHT], fault->weight, &forecast->fault_weight);
+	buffer_put_byte(&columns[COLUMN_FAULT_KIND], fault->kind);
+	put_change(&columns[COLUMN_FAULT_PAGE], fault->address >> 12, &forecast->fault_page);
+	buffer_put_varint(&columns[COLUMN_FAULT_BYTE], fault->address & 0xfff);
+}
+
+static void put_string(struct buffer *out, const char *string, size_t room)
+{
+	size_t size = strnlen(string, room - 1);
+
+	buffer_put_varint(out, size);
+	buffer_append(out, string, size);
+}
+
+static void put_recording(struct buffer *out, const struct recording *recording)
+{
+	buffer_append(out, recording->boot, BOOT_ID_SIZE);
+	buffer_put_varint(out, recording->id);
+	put_string(out, recording->host, sizeof(recording->host));
+	put_string(out, recording->kernel, sizeof(recording->kernel));
+	put_string(out, recording->machine, sizeof(recording->machine));
+	put_string(out, recording->version, sizeof(recording->version));
+	put_string(out, recording->target, sizeof(recording->target));
+	buffer_put_varint(out, recording->map_stacks_size);
+	buffer_put_varint(out, recording->fault_period);
+	buffer_put_varint(out, recording->frequency);
+	buffer_put_varint(out, recording->page_size);
+	buffer_put_varint(out, recording->cpus);
+	buffer_put_varint(out, recording->max_map_count);
+	buffer_put_byte(out, recording->unmaps);
+	buffer_put_byte(out, recording->no_data);
+}
+
+static void put_gap(struct encoder *encoder, const struct event *event)
+{
+	struct buffer *out = &encoder->packer.columns[COLUMN_OTHER];
+	const struct event_gap *gap = &event->gap;
+
+	buffer_put_varint(out, zigzag(gap->since - event->time));
+	buffer_put_varint(out, zigzag(gap->until - event->time));
+	buffer_put_varint(out, gap->lost);
+	buffer_put_byte(out, gap->cause);
+	buffer_put_byte(out, gap->samples_only);
+	encoder->counts.gaps++;
+	encoder->counts.lost += gap->lost;
+}
+
+static void put_body(struct encoder *encoder, const struct event *event)
+{
+	struct buffer *columns = encoder->packer.columns, *other = &columns[COLUMN_OTHER];
+	struct name_encoder *names = &encoder->names;
+	struct forecast *forecast = &encoder->forecast;
+
+	switch ((enum event_type)event->type) {
+	case EVENT_MAP:
+		put_map(encoder, event);
+		break;
+	case EVENT_UNMAP:
+		put_unmap(encoder, event);
+		break;
+	case EVENT_MOVE:
+		put_move(encoder, event);
+		break;
+	case EVENT_FORK:
+		put_fork(encoder, event);
+		break;
+	case EVENT_EXEC:
+		places_forget(encoder->places, event->pid);
+		/* fall through */
+	case EVENT_COMM:
+		names_put_text(names, columns, COLUMN_OTHER, event->comm);
+		break;
+	case EVENT_EXIT:
+		buffer_put_byte(other, event->exit_kind);
+		break;
+	case EVENT_CGROUP:
+		names_put_text(names, columns, COLUMN_OTHER, event->cgroup.path);
+		buffer_put_varint(other, event->cgroup.inner_pid);
+		break;
+	case EVENT_SAMPLE:
+		names_put_stack(names, columns, COLUMN_STACK, event->sample.stack);
+		put_change(&columns[COLUMN_WEIGHT], event->sample.weight, &forecast->sample_weight);
+		break;
+	case EVENT_FAULT:
+		put_fault(encoder, &event->fault);
+		break;
+	case EVENT_USAGE:
+		buffer_put_varint(other, to_pages(event->resident_bytes));
+		break;
+	case EVENT_OBJECT:
+		names_put_file(names, columns, COLUMN_OTHER, event->object.file);
+		names_put_object(columns, event->object.object);
+		break;
+	case EVENT_JIT:
+		buffer_put_varint(other, zigzag(event->jit.start - forecast->jit_end));
+		buffer_put_varint(other, event->jit.end - event->jit.start);
+		names_put_text(names, columns, COLUMN_OTHER, event->jit.name);
+		forecast->jit_end = event->jit.end;
+		break;
+	case EVENT_RECORDING:
+		put_recording(other, event->recording);
+		break;
+	case EVENT_CLOCK:
+		buffer_put_varint(other, event->clock.realtime);
+		buffer_put_varint(other, zigzag(event->clock.boottime - event->time));
+		break;
+	case EVENT_GAP:
+		put_gap(encoder, event);
+		break;
+	case EVENT_SNAPSHOT:
+		buffer_put_byte(other, event->snapshot_exact);
+		break;
+	case EVENT_TYPE_COUNT:
+		break;
+	}
+}
+
+int encoder_put(struct encoder *encoder, uint64_t since, const struct event *event)
+{
+	uint64_t task_key = (uint64_t)event->tid << 32 | (event->tid - event->pid);
+	uint8_t type = event->type | (event->synthesized ? TYPE_SYNTHESIZED : 0);
+
+	if (encoder->counts.events == 0 && start_block(encoder, since) < 0)
+		return -ENOMEM;
+	encoder->counts.events++;
+	if (task_key != encoder->task_key) {
+		type |= TYPE_OTHER_TASK;
+		encoder->task_key = task_key;
+		if (put_task(encoder, event) < 0)
+			return -ENOMEM;
+	}
+	buffer_put_byte(&encoder->packer.columns[COLUMN_TYPE], type);
+	put_time(encoder, event);
+	put_body(encoder, event);
+	return 0;
+}
+
+int encoder_end_block(struct encoder *encoder, struct block *block, struct buffer *out)
+{
+	block->counts = encoder->counts;
+	encoder->counts = (struct log_counts){ 0 };
+	if (block->counts.events > 0)
+		return packer_finish(&encoder->packer, block, out);
+	block->size = block->raw_size = 0;
+	block->checksum = log_checksum("", 0, 0);
+	return 0;
+}

@@ -1,0 +1,70 @@
+/*
+ * Codes the range of a map or an unmap by what the block has shown of its process. An unmap mostly
+ * undoes a recent map; a map mostly goes where the kernel's top-down search puts it, or next to a
+ * recent one. What is left is a distance, which is the same in each run of a program, whatever the
+ * random layout. Encoder and decoder keep the same state, and it is part of the format.
+ */
+#pragma once
+
+#include "log/columns.h"
+
+#define PLACES_SPACES 64
+#define PLACES_ANCHORS 8
+#define PLACES_HOLES 512
+#define PLACES_SLOTS 16384
+
+struct range {
+	uint64_t start, end;
+};
+
+/* The last range in one region of an address space, and the lowest start seen there. */
+struct anchor {
+	struct range last;
+	uint64_t floor;
+};
+
+struct known_space {
+	uint32_t pid, n_anchors, n_holes;
+	struct anchor anchors[PLACES_ANCHORS]; /* Most recent first. */
+	struct range holes[PLACES_HOLES];      /* Highest first. */
+};
+
+/* It starts zeroed. */
+struct places {
+	struct known_space spaces[PLACES_SPACES];
+	struct range slots[PLACES_SLOTS]; /* Mappings that an unmap can refer to. */
+	uint16_t free_slots[PLACES_SLOTS];
+	uint32_t n_slots, n_free_slots, last_slot;
+	uint16_t slot_hints[2 * PLACES_SLOTS]; /* The encoder's, by a hash of the start. */
+};
+
+void places_reset(struct places *places);
+
+/* After a fork or an exec of @pid. */
+void places_forget(struct places *places, uint32_t pid);
+
+/* @event is a map, an unmap or a move, all of which but its range is known to both sides. */
+void places_put(struct places *places, struct buffer *columns, const struct event *event,
+		struct range range);
+struct range places_get(struct places *places, struct cursor *columns, const struct event *event);
+
+/* A size or a difference, as a number that is small if that is a few whole pages. */
+static inline uint64_t to_pages(uint64_t bytes)
+{
+	return bytes >> 12 | bytes << 52;
+}
+
+static inline uint64_t from_pages(uint64_t number)
+{
+	return number << 12 | number >> 52;
+}
+
+static inline uint64_t to_signed_pages(uint64_t difference)
+{
+	return zigzag((uint64_t)((int64_t)difference >> 12)) | difference << 52;
+}
+
+static inline uint64_t from_signed_pages(uint64_t number)
+{
+	return unzigzag(number << 12 >> 12) << 12 | number >> 52;
+}

@@ -1,0 +1,43 @@
+/*
+ * The writer's hold on the directory: the lock, the segment that is being written, and retention.
+ * Room is made before each write, so the directory never exceeds its size. No segment is written
+ * to again once it is closed, whether by a seal, an error or a crash.
+ */
+#pragma once
+
+#include "log/index.h"
+#include "log/syncer.h"
+#include "log/writer.h"
+
+struct shelved {
+	uint64_t sequence, size;
+	uint64_t modified; /* Wall time. */
+};
+
+struct shelf {
+	struct log_directory directory;
+	struct log_limits limits;
+	struct syncer syncer;
+	ARRAY(struct shelved) closed; /* Oldest first. */
+	uint64_t closed_bytes, store_bytes;
+	uint64_t store_seen;	 /* The store's modification time, when @store_bytes was summed. */
+	struct log_position end; /* Of the open segment, or the start of the next. */
+	uint64_t previous_end;	 /* For the next segment's header. */
+	uint64_t synced_at;
+	int fd; /* The open segment, or -1. */
+};
+
+/* Call shelf_done() even if this fails. */
+int shelf_open(struct shelf *shelf, int dir_fd, const char *dir_name, struct mmapd_error *err);
+void shelf_done(struct shelf *shelf);
+
+/* How much the segments may take together. */
+uint64_t shelf_capacity(const struct shelf *shelf);
+
+/*
+ * Writes @bytes at @end. If no segment is open they begin one, which readers see only once they are
+ * all there. -EFBIG if they cannot fit under the size limit. After an error, close the segment.
+ */
+int shelf_write(struct shelf *shelf, const struct buffer *bytes);
+
+void shelf_close_segment(struct shelf *shelf, bool sealed);
