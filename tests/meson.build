@@ -1,2 +1,3 @@
+subdir('synthetic')
 subdir('unit')
 subdir('workloads')
