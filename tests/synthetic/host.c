@@ -69,7 +69,7 @@ static struct text *text_of(struct host *host, const char *string)
 static struct stack *pick_stack(struct host *host, size_t branchings)
 {
 	struct frame frames[24];
-	size_t depth = 8 + pick_skewed(host, MIN(ARRAY_SIZE(frames) - 8, 2 * branchings));
+	size_t depth = 8 + pick_skewed(host, MIN(ARRAY_SIZE(frames) - 8, 1 + 2 * branchings));
 	uint64_t function = 1;
 
 	for (size_t i = 0; i < depth; i++) {
@@ -87,7 +87,9 @@ static void map_image(struct host *host, uint32_t pid, uint64_t base, bool found
 	static const struct {
 		uint64_t pages;
 		uint8_t perms;
-	} parts[] = { { 1, PERM_READ }, { 40, PERM_READ | PERM_EXEC }, { 2, PERM_READ | PERM_WRITE } };
+	} parts[] = { { 1, PERM_READ },
+		      { 40, PERM_READ | PERM_EXEC },
+		      { 2, PERM_READ | PERM_WRITE } };
 
 	for (size_t i = 0; i < LIBRARIES; i++) {
 		uint64_t start = base + i * 64 * PAGE, offset = 0;
@@ -117,13 +119,15 @@ static void find_server(struct host *host, struct server *server, unsigned numbe
 
 	*server = (struct server){ .pid = pid, .base = pick_base(host) };
 	say(host, pid, pid,
-	    (struct event){ .type = EVENT_FORK,
-			    .synthesized = true,
-			    .fork = { .parent_pid = 1, .kind = FORK_FOUND, .start = pid * 10 * MSEC } });
+	    (struct event){
+		    .type = EVENT_FORK,
+		    .synthesized = true,
+		    .fork = { .parent_pid = 1, .kind = FORK_FOUND, .start = pid * 10 * MSEC } });
 
 	snprintf(name, sizeof(name), "server-%u", number);
 	_cleanup_(text_unrefp) struct text *comm = text_of(host, name);
-	say(host, pid, pid, (struct event){ .type = EVENT_COMM, .synthesized = true, .comm = comm });
+	say(host, pid, pid,
+	    (struct event){ .type = EVENT_COMM, .synthesized = true, .comm = comm });
 	for (uint32_t tid = pid + 1; tid < pid + THREADS; tid++)
 		say(host, pid, tid,
 		    (struct event){ .type = EVENT_FORK, .fork = { pid, pid, pid, FORK_THREAD } });
@@ -195,7 +199,8 @@ static void act(struct host *host, struct server *server)
 		    (struct event){ .type = EVENT_SAMPLE, .sample = { stack, SECOND / 99 } });
 	} else if (choice < 400 && server->pages[cell]) {
 		_cleanup_(stack_unrefp) struct stack *stack = pick_stack(host, 3);
-		uint64_t address = cell_start(server, cell) + pick(host, server->pages[cell]) * PAGE;
+		uint64_t address =
+			cell_start(server, cell) + pick(host, server->pages[cell]) * PAGE;
 
 		say(host, server->pid, tid,
 		    (struct event){ .type = EVENT_FAULT,
@@ -226,7 +231,8 @@ static void name_libraries(struct host *host)
 		memset(object.hash, 0x10 + (int)i, sizeof(object.hash));
 		memset(object.build_id, 0xa0 + (int)i, object.build_id_size);
 		say(host, 0, 0,
-		    (struct event){ .type = EVENT_OBJECT, .object = { host->libraries[i], &object } });
+		    (struct event){ .type = EVENT_OBJECT,
+				    .object = { host->libraries[i], &object } });
 	}
 }
 

@@ -22,7 +22,8 @@ int main(int argc, char **argv)
 	struct mmapd_error err;
 
 	if (options.events == 0 || options.rate == 0 || options.servers == 0) {
-		fprintf(stderr, "usage: %s DIR EVENTS [EVENTS_A_SECOND [SERVERS [SEED]]]\n", argv[0]);
+		fprintf(stderr, "usage: %s DIR EVENTS [EVENTS_A_SECOND [SERVERS [SEED]]]\n",
+			argv[0]);
 		return 2;
 	}
 	int r = scribe_open(&scribe, argv[1], &limits, &err);

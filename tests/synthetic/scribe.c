@@ -57,9 +57,9 @@ int scribe_begin(struct scribe *scribe, uint8_t boot, uint64_t time, uint64_t wa
 	};
 
 	memset(recording.boot, boot, BOOT_ID_SIZE);
-	int r = scribe_write(scribe, &(struct event){ .time = time,
-						      .type = EVENT_RECORDING,
-						      .recording = &recording });
+	int r = scribe_write(
+		scribe,
+		&(struct event){ .time = time, .type = EVENT_RECORDING, .recording = &recording });
 	if (r < 0)
 		return r;
 	return scribe_write(

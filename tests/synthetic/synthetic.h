@@ -17,7 +17,7 @@ struct scribe {
 	struct pool *pool;
 	struct model model;
 	struct log_writer *writer;
-	uint64_t time; /* Of the last event. */
+	uint64_t time;		   /* Of the last event. */
 	struct event_sink witness; /* Optional. Sees each event before it is written. */
 };
 

@@ -10,9 +10,9 @@
 #include "log/directory.h"
 
 /* Check reports every assertion that holds to its parent, which is too slow for each event. */
-#define REQUIRE(condition)                             \
-	do {                                           \
-		if (!(condition))                      \
+#define REQUIRE(condition)                              \
+	do {                                            \
+		if (!(condition))                       \
 			ck_abort_msg("%s", #condition); \
 	} while (0)
 
@@ -317,7 +317,8 @@ void test_reader_read(struct test_reader *reader, size_t limit)
 	struct mmapd_error err = { 0 };
 	const struct event *event = NULL;
 
-	for (int r; limit-- > 0 && (r = log_reader_next(reader->reader, &event, &err)) != LOG_END;) {
+	for (int r;
+	     limit-- > 0 && (r = log_reader_next(reader->reader, &event, &err)) != LOG_END;) {
 		if (r < 0)
 			ck_abort_msg("%s", err.message);
 		transcribe(&reader->lines, (enum log_item)r, event);

@@ -3,14 +3,16 @@ unit_tests = [
   'base',
   'broker',
   'budget',
+  'log',
   'options',
   'parse',
 ]
 
-unit_main = static_library('unit-main', 'main.c', dependencies: dependency('check'))
+unit_main = static_library('unit-main', 'main.c', 'log-fixture.c',
+  dependencies: [synthetic, dependency('check')])
 foreach name : unit_tests
   test(name,
     executable('test-' + name, 'test-@0@.c'.format(name),
-      link_with: unit_main, dependencies: [daemon_core, dependency('check')]),
+      link_with: unit_main, dependencies: [daemon_core, synthetic, dependency('check')]),
     suite: 'unit', timeout: 300)
 endforeach

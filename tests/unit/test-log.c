@@ -79,8 +79,14 @@ static void write_wild_event(struct scribe *scribe, uint64_t *random)
 	};
 
 	if (e.type == EVENT_MAP)
-		e.map = (struct event_map){ a, end, c, with ? file : NULL, byte & 1 ? stack : NULL,
-					    byte >> 4, byte % CALL_COUNT, byte & 7 };
+		e.map = (struct event_map){ a,
+					    end,
+					    c,
+					    with ? file : NULL,
+					    byte & 1 ? stack : NULL,
+					    byte >> 4,
+					    byte % CALL_COUNT,
+					    byte & 7 };
 	else if (e.type == EVENT_UNMAP)
 		e.unmap = (struct event_unmap){ a, end, with ? end - a : b, c, byte % CALL_COUNT };
 	else if (e.type == EVENT_MOVE)
@@ -97,7 +103,8 @@ static void write_wild_event(struct scribe *scribe, uint64_t *random)
 	else if (e.type == EVENT_SAMPLE)
 		e.sample = (struct event_sample){ stack, a };
 	else if (e.type == EVENT_FAULT)
-		e.fault = (struct event_fault){ with ? stack : NULL, a, b, byte % FAULT_KIND_COUNT };
+		e.fault =
+			(struct event_fault){ with ? stack : NULL, a, b, byte % FAULT_KIND_COUNT };
 	else if (e.type == EVENT_USAGE)
 		e.resident_bytes = a;
 	else if (e.type == EVENT_OBJECT)
@@ -153,7 +160,8 @@ static void write_anonymous(struct test_log *log, enum event_type type, uint64_t
 	};
 
 	if (type == EVENT_MAP)
-		event.map = (struct event_map){ page << 12, (page + pages) << 12, .call = CALL_MMAP };
+		event.map =
+			(struct event_map){ page << 12, (page + pages) << 12, .call = CALL_MMAP };
 	else
 		event.unmap = (struct event_unmap){ page << 12, (page + pages) << 12, pages << 12 };
 	if (scribe_write(&log->scribe, &event) < 0)
@@ -189,7 +197,9 @@ START_TEST(names_beyond_a_scope_are_defined_again)
 		name[0] = (char)(i % 100);
 		_cleanup_(text_unrefp) struct text *text =
 			pool_text(log.scribe.pool, name, sizeof(name));
-		struct event event = { .time = log.scribe.time + 1, .type = EVENT_COMM, .comm = text };
+		struct event event = { .time = log.scribe.time + 1,
+				       .type = EVENT_COMM,
+				       .comm = text };
 
 		ck_assert_int_eq(scribe_write(&log.scribe, &event), 0);
 	}
