@@ -156,8 +156,9 @@ static struct site *site_at(struct collector *collector, const struct process *p
 		return named_site(collector, NULL);
 
 	const struct mapping *function = space_find(&process->memory->jit, address);
-	return function ? named_site(collector, function->file)
-			: waiting_site(collector, process->pid, address);
+	if (function && function->file && function->file->path->size > 0)
+		return named_site(collector, function->file);
+	return waiting_site(collector, process->pid, address);
 }
 
 /* The sites in a range stop waiting. With a @name, which they take, returns 0 or -ENOMEM. */
@@ -261,6 +262,8 @@ int collector_take(struct collector *collector, const struct replay *replay,
 	}
 	/* A name may follow an exit, but it is not that of code which has since been replaced. */
 	case EVENT_JIT:
+		if (event->jit.name->size == 0)
+			return 0;
 		return settle(collector, event->pid, event->jit.start, event->jit.end,
 			      event->jit.name);
 	case EVENT_MAP:
