@@ -6,6 +6,9 @@ unit_tests = [
   'log',
   'options',
   'parse',
+  'profile',
+  'unwind',
+  'unwind-table',
 ]
 
 unit_main = static_library('unit-main', 'main.c', 'log-fixture.c',
@@ -14,5 +17,6 @@ foreach name : unit_tests
   test(name,
     executable('test-' + name, 'test-@0@.c'.format(name),
       link_with: unit_main, dependencies: [daemon_core, synthetic, dependency('check')]),
+      link_with: unit_main, dependencies: [daemon_core, dependency('check'), dependency('libdw')]),
     suite: 'unit', timeout: 300)
 endforeach

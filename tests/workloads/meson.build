@@ -1,5 +1,6 @@
 # Programs for the tests and benchmarks to record. Each NAME is NAME.c, with these further flags.
 workloads = {
+  'calltree': ['-fomit-frame-pointer', '-fno-optimize-sibling-calls'],
   'crowd': [],
   'mix': [],
   'scenes': [],
