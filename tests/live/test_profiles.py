@@ -152,6 +152,7 @@ def test_perf_reads_a_window_of_one_process_from_a_pipe(log, samples):
     assert chains(script).having("main;split;heavy").total() == 50
 
 
+@pytest.mark.slow
 def test_hotspot_counts_the_same(log, samples, tmp_path):
     parser = shutil.which("hotspot-perfparser", path="/usr/lib/x86_64-linux-gnu/libexec")
     if not parser:
