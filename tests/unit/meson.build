@@ -16,7 +16,7 @@ unit_main = static_library('unit-main', 'main.c', 'log-fixture.c',
 foreach name : unit_tests
   test(name,
     executable('test-' + name, 'test-@0@.c'.format(name),
-      link_with: unit_main, dependencies: [daemon_core, synthetic, dependency('check')]),
-      link_with: unit_main, dependencies: [daemon_core, dependency('check'), dependency('libdw')]),
+      link_with: unit_main,
+      dependencies: [daemon_core, synthetic, dependency('check'), dependency('libdw')]),
     suite: 'unit', timeout: 300)
 endforeach
