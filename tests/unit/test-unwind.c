@@ -198,7 +198,7 @@ START_TEST(every_instruction_has_the_callers_that_were_seen_to_call)
 	map_own_code(&world);
 	pid_t child = fork();
 	if (child == 0) {
-		signal(SIGUSR1, handle);
+		sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handle }, NULL);
 		ptrace(PTRACE_TRACEME, 0, NULL, NULL);
 		be_stepped_through();
 		_exit(0);
