@@ -25,7 +25,7 @@ class Log:
 
     def segments(self) -> list[Path]:
         """Oldest first."""
-        return sorted(self.directory.glob("*.seg"))
+        return sorted(self.directory.glob("*.mmapd"))
 
     def status(self) -> Row:
         return self.json("status")[0]
