@@ -163,10 +163,15 @@ def ask(process: Process, line: str = "") -> str:
     return answer.strip()
 
 
+def status_of(task: int | str) -> dict[str, str]:
+    """The fields of /proc/TASK/status."""
+    lines = Path(f"/proc/{task}/status").read_text(errors="replace").split("\n")
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
 def inner_pid(pid: int) -> int:
     """The number that a living process has in its own PID namespace."""
-    status = Path(f"/proc/{pid}/status").read_text(errors="replace")
-    return int(status.partition("\nNSpid:")[2].partition("\n")[0].split()[-1])
+    return int(status_of(pid)["NSpid"].split()[-1])
 
 
 class Cgroup(Place):

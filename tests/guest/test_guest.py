@@ -1,0 +1,77 @@
+"""Boots Debian's kernels and systemd in QEMU, and runs the tests of inside/ and of ../live there."""
+
+import re
+import shutil
+
+import pytest
+
+from harness import BUILD, SOURCE, run
+
+KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
+INSIDE = "tests/guest/inside"
+on_each_kernel = pytest.mark.parametrize("kernel", KERNELS)
+
+
+@pytest.fixture
+def boot(tmp_path):
+    """Runs pytest in a new guest. The boots of one test share /out."""
+    run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", tmp_path / "stage")
+
+    def start(kernel, arguments):
+        script = f"""
+            set -e
+            mount -t tmpfs local /usr/local
+            cp -r /out/stage/usr/local /usr
+            cd /source
+            export MMAPD_BUILD=/build MMAPD_TEST_TIMEOUT=120 PYTHONDONTWRITEBYTECODE=1
+            export PYTHONPATH=tests/live PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 CI=true
+            /usr/bin/python3 -m pytest -c tests/live/pytest.ini -q --tb=short --durations=0 \\
+                {arguments}"""
+        result = run(SOURCE / "tests/guest/boot", BUILD, tmp_path, script, status=None, timeout=1900,
+                     env={"GUEST_KERNEL": KERNELS[kernel], "GUEST_TIMEOUT": "1800"})
+        print(result.stdout, result.stderr)
+        if result.returncode and (tmp_path / "journal.log").exists():
+            print(*re.findall(".*mmapd.*", (tmp_path / "journal.log").read_text()), sep="\n")
+        assert result.returncode == 0
+
+    return start
+
+
+def test_service_and_exactness(boot):
+    boot("6.1", f"-m 'not slow' {INSIDE}/test_service.py tests/live/test_exact.py::test_random_mix")
+
+
+@pytest.mark.slow
+@on_each_kernel
+def test_service_at_length(boot, kernel):
+    boot(kernel, f"{INSIDE}/test_service.py")
+
+
+@pytest.mark.slow
+@on_each_kernel
+def test_live_tests(boot, kernel):
+    boot(kernel, "-m 'guest and not slow' tests/live")
+
+
+@pytest.mark.slow
+def test_one_log_spans_a_power_cut_and_a_new_kernel(boot):
+    boot("6.1", f"{INSIDE}/test_reboot.py::test_first_boot")
+    boot("6.12", f"{INSIDE}/test_reboot.py::test_second_boot")
+
+
+@pytest.mark.slow
+def test_debian_packages(boot, tmp_path):
+    debs = tmp_path / "debs"
+    first, unpacked = debs / "first", debs / "unpacked"
+    shutil.copytree(SOURCE, first / "source", ignore=lambda directory, names: [
+        name for name in names if directory == str(SOURCE) and name.startswith(("build", ".git"))])
+    run("dpkg-buildpackage", "-us", "-uc", "-b", cwd=first / "source", timeout=1800,
+        env={"DEB_BUILD_OPTIONS": "noautodbgsym"})
+    assert not run("lintian", *first.glob("*.changes"), timeout=600).stdout
+
+    run("dpkg-deb", "--raw-extract", *first.glob("mmapd_*.deb"), unpacked)
+    run("sed", "-i", "s/^Version: .*/&+1/", unpacked / "DEBIAN/control")
+    run("dpkg-deb", "--build", unpacked, debs / "upgrade.deb")
+    # The guest has this machine's /usr, and so its packages.
+    shutil.copy("/var/lib/dpkg/status", debs)
+    boot("6.1", f"{INSIDE}/test_packages.py")
