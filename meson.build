@@ -18,6 +18,11 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+  add_project_link_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+
 threads = dependency('threads')
 xxhash = dependency('libxxhash')
 zstd = dependency('libzstd')

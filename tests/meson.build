@@ -1,3 +1,4 @@
 subdir('synthetic')
+subdir('fuzz')
 subdir('unit')
 subdir('workloads')

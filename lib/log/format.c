@@ -2,8 +2,6 @@
 
 #include <xxhash.h>
 
-/* Marker, size, its complement and the header's checksum, which covers the rest. */
-#define BLOCK_PREFIX_SIZE 10
 #define SEGMENT_CHECKED_SIZE (SEGMENT_HEADER_SIZE - 4)
 
 uint32_t log_checksum(const void *data, size_t size, uint64_t seed)
@@ -52,7 +50,7 @@ enum parse_result segment_header_parse(struct cursor in, struct segment_header *
 	return PARSE_SOUND;
 }
 
-static uint32_t header_checksum(const uint8_t *header, size_t size, struct log_position position)
+uint32_t block_header_checksum(const uint8_t *header, size_t size, struct log_position position)
 {
 	return log_checksum(header + BLOCK_PREFIX_SIZE, size - BLOCK_PREFIX_SIZE,
 			    (position.segment << 40) + position.offset);
@@ -89,7 +87,7 @@ void block_header_put(struct buffer *out, const struct block *block)
 
 	uint8_t *header = out->data + start;
 	size_t size = out->size - start;
-	uint32_t checksum = header_checksum(header, size, block->position);
+	uint32_t checksum = block_header_checksum(header, size, block->position);
 
 	header[BLOCK_MARKER_SIZE] = (uint8_t)size;
 	header[BLOCK_MARKER_SIZE + 1] = (uint8_t)~size;
@@ -135,7 +133,7 @@ enum parse_result block_header_parse(struct cursor in, struct log_position posit
 		return PARSE_DAMAGED;
 	if (available < size)
 		return PARSE_SHORT;
-	if (cursor_u32(&in) != header_checksum(header, size, position))
+	if (cursor_u32(&in) != block_header_checksum(header, size, position))
 		return PARSE_DAMAGED;
 
 	struct block block = { .position = position, .header_size = size };

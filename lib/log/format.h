@@ -14,6 +14,7 @@
 
 #define BLOCK_MARKER "\xb1\x0c\x6d\xf5"
 #define BLOCK_MARKER_SIZE 4
+#define BLOCK_PREFIX_SIZE 10 /* Marker, size, its complement, and the checksum of the rest. */
 #define BLOCK_HEADER_SIZE_MAX 255
 #define BLOCK_EVENTS_MAX 65536
 #define BLOCK_SIZE_MAX (16 * MIB) /* Of a payload, stored and decompressed alike. */
@@ -67,12 +68,14 @@ enum parse_result {
 void segment_header_put(struct buffer *out, const struct segment_header *header);
 enum parse_result segment_header_parse(struct cursor in, struct segment_header *ret);
 
-/* The checksum covers the position, so a block that is out of its place is not believed. */
 void block_header_put(struct buffer *out, const struct block *block);
 enum parse_result block_header_parse(struct cursor in, struct log_position position,
 				     struct block *ret);
 
 uint32_t log_checksum(const void *data, size_t size, uint64_t seed);
+
+/* It covers the position, so a block that is out of its place is not believed. */
+uint32_t block_header_checksum(const uint8_t *header, size_t size, struct log_position position);
 
 static inline uint64_t block_end(const struct block *block)
 {
