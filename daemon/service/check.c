@@ -13,12 +13,15 @@
 #include "base/io.h"
 #include "sandbox/sandbox.h"
 #include "service/places.h"
+#include "service/say.h"
 
 enum verdict {
 	OK,
 	LIMITED,
 	FAILED,
 };
+
+static bool quiet;
 
 _printf_(3, 4) static bool show(enum verdict verdict, const char *topic, const char *format, ...)
 {
@@ -31,7 +34,10 @@ _printf_(3, 4) static bool show(enum verdict verdict, const char *topic, const c
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
 	buffer_put_escaped(&line, text, strlen(text));
-	printf("%-8s %-14s %s\n", words[verdict], topic, buffer_string(&line) ?: "");
+	if (!quiet)
+		printf("%-8s %-14s %s\n", words[verdict], topic, buffer_string(&line) ?: "");
+	else if (verdict == FAILED)
+		say_error("%s", text);
 	return verdict != FAILED;
 }
 
@@ -159,6 +165,7 @@ bool check_host(const struct recorder_setup *setup)
 {
 	struct utsname system;
 
+	quiet = setup->options->quiet;
 	if (uname(&system) == 0)
 		show(OK, "kernel", "%s %s on %s", system.sysname, system.release, system.machine);
 	check_privilege();

@@ -1,4 +1,4 @@
-"""Boots Debian's kernels and systemd in QEMU, and runs the tests of inside/ and of ../live there."""
+"""Boots Debian's kernels and systemd in QEMU, and runs the tests of inside/ and ../live there."""
 
 import re
 import shutil
@@ -27,8 +27,8 @@ def boot(tmp_path):
             export PYTHONPATH=tests/live PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 CI=true
             /usr/bin/python3 -m pytest -c tests/live/pytest.ini -q --tb=short --durations=0 \\
                 {arguments}"""
-        result = run(SOURCE / "tests/guest/boot", BUILD, tmp_path, script, status=None, timeout=1900,
-                     env={"GUEST_KERNEL": KERNELS[kernel], "GUEST_TIMEOUT": "1800"})
+        result = run(SOURCE / "tests/guest/boot", BUILD, tmp_path, script, status=None,
+                     timeout=1900, env={"GUEST_KERNEL": KERNELS[kernel], "GUEST_TIMEOUT": "1800"})
         print(result.stdout, result.stderr)
         if result.returncode and (tmp_path / "journal.log").exists():
             print(*re.findall(".*mmapd.*", (tmp_path / "journal.log").read_text()), sep="\n")

@@ -38,7 +38,7 @@ def test_help_and_version():
 
 def test_manuals_have_every_option():
     options = set(re.findall(r" --([a-z][a-z-]+)", run(MMAPD, "--help").stdout))
-    manual, keys = ((SOURCE / f"man/{page}.scd").read_text() for page in ("mmapd.8", "mmapd.conf.5"))
+    manual, keys = ((SOURCE / f"man/mmapd.{page}.scd").read_text() for page in ("8", "conf.5"))
     assert [name for name in options if f"*--{name}*" not in manual or name not in keys] == []
 
 

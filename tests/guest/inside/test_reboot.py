@@ -9,7 +9,7 @@ from harness import HERE, Oracle, ask, at, parse_time, run, workload
 from harness.oracle import Look
 from unit import LOG
 
-KEPT = Path("/out/kept")
+KEPT, LOOK = Path("/out/kept"), Path("/out/look.json")
 
 
 def record_one_process():
@@ -27,13 +27,13 @@ def test_first_boot():
     look = record_one_process()
     run("systemctl", "kill", "--signal=STOP", "mmapd")
     run("cp", "-r", LOG.directory, KEPT)
-    KEPT.with_suffix(".json").write_text(json.dumps([look.pid, look.moment, os.fsdecode(look.maps)]))
+    LOOK.write_text(json.dumps([look.pid, look.moment, os.fsdecode(look.maps)]))
 
 
 def test_second_boot():
     unit.install()
     run("cp", "-r", KEPT, LOG.directory)
-    pid, moment, maps = json.loads(KEPT.with_suffix(".json").read_text())
+    pid, moment, maps = json.loads(LOOK.read_text())
     latest = record_one_process()
 
     Look(pid, moment, os.fsencode(maps)).check_exact(LOG)

@@ -74,7 +74,8 @@ def test_privilege_stays_in_the_broker():
     assert int(broker["CapPrm"], 16) == ALWAYS_NEEDED | SYS_ADMIN
     assert "Recording" in unit.show("StatusText")
     assert "tracing unmaps" in unit.journal("-p", "info..info")
-    assert "mmapd_unmaps_traced 1\n" in run(*AS_NOBODY, "--clear-groups", "cat", unit.METRICS).stdout
+    metrics = run(*AS_NOBODY, "--clear-groups", "cat", unit.METRICS).stdout
+    assert "mmapd_unmaps_traced 1\n" in metrics
 
 
 def test_only_the_group_reads_the_log():
