@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/macro.h"
 #include "model/space.h"
 #include "query/profile.h"
 
