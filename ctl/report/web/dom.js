@@ -1,0 +1,123 @@
+// Builds elements. Text only ever becomes a text node or an attribute's value, never markup.
+
+/** @typedef {Node | string | null | false} Child */
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Record<string, string>} attributes
+ * @param {Child[]} children
+ */
+export function el(tag, attributes, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  fill(element, ...children);
+  return element;
+}
+
+/**
+ * @param {Element} element
+ * @param {Child[]} children
+ */
+export function fill(element, ...children) {
+  element.replaceChildren(.../** @type {(Node | string)[]} */ (children.filter(Boolean)));
+}
+
+/** @param {string} id */
+export function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/**
+ * @param {Record<string, string>} attributes
+ * @param {() => void} action
+ * @param {Child[]} children
+ */
+export function button(attributes, action, ...children) {
+  const element = el("button", { type: "button", ...attributes }, ...children);
+  element.addEventListener("click", action);
+  return element;
+}
+
+/**
+ * Buttons of which one is pressed.
+ * @param {string[]} labels
+ * @param {string} initial
+ * @param {(label: string) => void} choose
+ */
+export function segments(labels, initial, choose) {
+  const group = el("div", { class: "segments", role: "group" });
+  for (const label of labels) {
+    group.append(button({ "aria-pressed": String(label === initial) }, () => {
+      for (const each of group.children) {
+        each.setAttribute("aria-pressed", String(each.textContent === label));
+      }
+      choose(label);
+    }, label));
+  }
+  return group;
+}
+
+/**
+ * Names and values. A row whose value is missing is left out.
+ * @param {[Child, Child][]} rows
+ */
+export function pairs(rows) {
+  return el("dl", { class: "pairs" }, ...rows.filter((row) => row[1])
+    .flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
+}
+
+/** @param {string} name A kind of mapping, or another colour of theme.css. */
+export function swatch(name) {
+  const element = el("i", { class: "swatch" });
+  element.style.background = `var(--${name})`;
+  return element;
+}
+
+/** @param {string} text */
+export function notice(text) {
+  return el("p", { class: "notice" }, text[0].toUpperCase() + text.slice(1));
+}
+
+/**
+ * Calls the action of the key that is pressed in @element, in place of the browser's.
+ * @param {HTMLElement} element
+ * @param {Record<string, (event: KeyboardEvent) => void>} actions
+ */
+export function onKeys(element, actions) {
+  element.addEventListener("keydown", (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey || !actions[event.key]) return;
+    event.preventDefault();
+    event.stopPropagation();
+    actions[event.key](event);
+  });
+}
+
+/**
+ * @param {{clientX: number, clientY: number}} at
+ * @param {Child[]} children
+ */
+export function showTooltip(at, ...children) {
+  const tooltip = byId("tooltip");
+  const margin = 14;
+  fill(tooltip, ...children);
+  tooltip.hidden = false;
+  const { width, height } = tooltip.getBoundingClientRect();
+  const fitsRight = at.clientX + width + 2 * margin < innerWidth;
+  const left = fitsRight ? at.clientX + margin : at.clientX - width - margin;
+  tooltip.style.left = `${Math.max(left, 0)}px`;
+  tooltip.style.top = `${Math.max(Math.min(at.clientY + margin, innerHeight - height - margin), 0)}px`;
+}
+
+export function hideTooltip() {
+  byId("tooltip").hidden = true;
+}
+
+/**
+ * @param {number} value
+ * @param {number} low
+ * @param {number} high
+ */
+export function clamp(value, low, high) {
+  return Math.max(low, Math.min(value, high));
+}

@@ -1,0 +1,166 @@
+// A flame graph: callers above, callees below, each as wide as its weight.
+import { el, fill, hideTooltip, onKeys, showTooltip } from "./dom.js";
+import { state } from "./state.js";
+
+/**
+ * @typedef {import("./selection.js").Frame} Frame
+ * @typedef {object} FlameStyle
+ * @property {(frame: Frame) => number} weigh
+ * @property {(frame: Frame) => string} color
+ * @property {(frame: Frame) => import("./dom.js").Child[]} describe
+ */
+
+const ROW_HEIGHT = 21;
+const PIXELS_MIN = 1.5;
+const PIXELS_FOR_TEXT = 24;
+
+/** @param {Frame} frame */
+function matchesSearch(frame) {
+  return frame.id !== 0 && frame.func.name.toLowerCase().includes(state.search.toLowerCase());
+}
+
+export class Flame {
+  /** @param {string} label */
+  constructor(label) {
+    this.element = el("div", { class: "flame", role: "tree", tabindex: "0", "aria-label": label });
+    /** @type {Frame[]} */
+    this.frames = [];
+    /** @type {FlameStyle} */
+    this.style = { weigh: () => 0, color: () => "", describe: () => [] };
+    // By id, which stays the same when the range or the subject changes.
+    this.zoomed = 0;
+    this.chosen = 0;
+    this.listen();
+  }
+
+  /**
+   * @param {Frame[]} frames
+   * @param {FlameStyle} style
+   */
+  show(frames, style) {
+    Object.assign(this, { frames, style });
+    if (!style.weigh(frames[this.zoomed])) this.zoomed = 0;
+    if (!style.weigh(frames[this.chosen])) this.chosen = this.zoomed;
+    this.draw();
+  }
+
+  /** The weight of the stacks that have a function which the search finds. */
+  foundWeight(frame = this.frames[0]) {
+    /** @type {number} */
+    let sum = matchesSearch(frame) ? this.style.weigh(frame) : 0;
+    if (sum === 0) for (const child of frame.children) sum += this.foundWeight(child);
+    return sum;
+  }
+
+  /** @param {Frame} frame Gives the heaviest first. */
+  childrenOf(frame) {
+    const { weigh } = this.style;
+    return frame.children.filter(weigh).sort((a, b) => weigh(b) - weigh(a) || a.id - b.id);
+  }
+
+  draw() {
+    const { weigh, color } = this.style;
+    const top = this.frames[this.zoomed];
+    const pixels = this.element.clientWidth;
+    const graph = el("div", { class: "frames" });
+    let rows = 0;
+
+    /** @type {(frame: Frame, depth: number, left: number, width: number) => HTMLElement} */
+    const place = (frame, depth, left, width) => {
+      const bar = el("div", { id: `frame-${frame.id}`, role: "treeitem", "aria-level": String(depth + 1) },
+        (width * pixels >= PIXELS_FOR_TEXT || frame.id === this.chosen) && frame.func.name);
+      Object.assign(bar.style, {
+        top: `${depth * ROW_HEIGHT}px`, left: `${100 * left}%`, width: `${100 * width}%`,
+      });
+      bar.style.setProperty("--color", color(frame));
+      if (state.search) bar.classList.add(matchesSearch(frame) ? "found" : "faded");
+      rows = Math.max(rows, depth + 1);
+      return graph.appendChild(bar);
+    };
+    /** @type {(frame: Frame, depth: number, left: number) => void} */
+    const placeTree = (frame, depth, left) => {
+      place(frame, depth, left, weigh(frame) / weigh(top));
+      let at = left;
+      for (const child of this.childrenOf(frame)) {
+        const width = weigh(child) / weigh(top);
+        if (width * pixels < PIXELS_MIN) break;
+        placeTree(child, depth + 1, at);
+        at += width;
+      }
+    };
+
+    const callers = [];
+    for (let frame = top.parent; frame; frame = frame.parent) callers.unshift(frame);
+    callers.forEach((frame, depth) => place(frame, depth, 0, 1).classList.add("caller"));
+    if (weigh(top)) placeTree(top, callers.length, 0);
+    graph.style.height = `${rows * ROW_HEIGHT}px`;
+    fill(this.element, graph);
+    this.choose(this.frames[this.chosen]);
+  }
+
+  /**
+   * Returns the bar of @frame, unless that is too narrow to have one and the choice stays.
+   * @param {Frame | null | undefined} frame
+   */
+  choose(frame) {
+    const bar = frame && this.element.querySelector(`#frame-${frame.id}`);
+    if (!frame || !bar) return null;
+
+    for (const old of this.element.querySelectorAll("[aria-selected]")) old.removeAttribute("aria-selected");
+    this.chosen = frame.id;
+    bar.setAttribute("aria-selected", "true");
+    this.element.setAttribute("aria-activedescendant", bar.id);
+    return bar;
+  }
+
+  /** @param {Frame | null | undefined} frame */
+  goTo(frame) {
+    const bar = this.choose(frame);
+    if (!frame || !bar) return;
+
+    bar.scrollIntoView({ block: "nearest" });
+    const { left, bottom } = bar.getBoundingClientRect();
+    showTooltip({ clientX: left, clientY: bottom }, ...this.style.describe(frame));
+  }
+
+  /** @param {number} id */
+  zoomTo(id) {
+    this.zoomed = this.chosen = id;
+    hideTooltip();
+    this.draw();
+  }
+
+  /** @param {MouseEvent} event */
+  frameAt({ target }) {
+    const match = /^frame-(\d+)$/.exec(/** @type {Element} */ (target).id);
+    return match && this.frames[Number(match[1])];
+  }
+
+  listen() {
+    const sibling = (/** @type {number} */ step) => {
+      const frame = this.frames[this.chosen];
+      const all = frame.parent ? this.childrenOf(frame.parent) : [];
+      this.goTo(all[all.indexOf(frame) + step]);
+    };
+
+    this.element.addEventListener("pointermove", (event) => {
+      const frame = this.frameAt(event);
+      if (frame) showTooltip(event, ...this.style.describe(frame));
+      else hideTooltip();
+    });
+    this.element.addEventListener("click", (event) => {
+      const frame = this.frameAt(event);
+      if (frame) this.zoomTo(frame.id);
+    });
+    this.element.addEventListener("pointerleave", hideTooltip);
+    this.element.addEventListener("blur", hideTooltip);
+    onKeys(this.element, {
+      ArrowUp: () => this.goTo(this.frames[this.chosen].parent),
+      ArrowDown: () => this.goTo(this.childrenOf(this.frames[this.chosen])[0]),
+      ArrowLeft: () => sibling(-1),
+      ArrowRight: () => sibling(1),
+      Enter: () => this.zoomTo(this.chosen),
+      Escape: () => this.zoomTo(0),
+    });
+  }
+}
