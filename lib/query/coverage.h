@@ -43,12 +43,23 @@ struct coverage {
 	struct gap_totals mapping_gaps, sample_gaps;
 	/* A selected process had no exact snapshot since a gap that lies before the window. */
 	bool unsettled;
+	/* Under polling, the longest that a removal can have gone unnoticed; 0 if none is known. */
+	uint64_t poll_delay;
+	/* An end of the window that the clock showed twice, or jumped over; else 0. */
+	uint64_t repeated_time, skipped_time;
 	unsigned recorded_ever, missing_ever; /* RECORDED_* flags. */
 };
 
 void coverage_done(struct coverage *coverage);
 int coverage_add_gap(struct coverage *coverage, const struct gap *gap);
 void coverage_add_recording(struct coverage *coverage, const struct recording *recording);
+
+/* Whether a gap in the mappings of the host or of @pid overlaps these wall times. */
+bool coverage_has_gap(const struct coverage *coverage, uint32_t pid, uint64_t since,
+		      uint64_t until);
+
+/* A copy without the list of gaps, which needs no coverage_done(). */
+struct coverage coverage_summary(const struct coverage *coverage);
 
 bool coverage_is_certain(const struct coverage *coverage, enum basis basis);
 

@@ -7,9 +7,8 @@
  */
 #pragma once
 
-#include "log/reader.h"
 #include "query/coverage.h"
-#include "query/selection.h"
+#include "query/timeline.h"
 
 struct replay;
 
@@ -47,6 +46,7 @@ const struct model *replay_model(const struct replay *replay);
 
 /* The wall time that the replay has reached: the lent event's, or an end of the window. */
 uint64_t replay_now(const struct replay *replay);
+const struct log_time *replay_instant(const struct replay *replay);
 
 /* The wall time of an instant of the current boot, such as a birth, as the clock stood then. */
 uint64_t replay_wall_time(const struct replay *replay, uint64_t monotonic);
@@ -73,7 +73,11 @@ int replay_await_object(struct replay *replay, const struct file *file, struct m
 /* For its epochs, span and position. Reading or seeking through it would confuse the replay. */
 struct log_reader *replay_reader(const struct replay *replay);
 
-/* Starts afresh from an epoch, with REPLAY_STATE at its start or the window's, whichever is later. */
+/* The epochs and the span as they were on opening, and where the window lies in them. */
+const struct timeline *replay_timeline(const struct replay *replay);
+
+/* Starts afresh from an epoch, with REPLAY_STATE at its start or the window's, whichever is later.
+ */
 int replay_seek(struct replay *replay, struct log_position position, struct mmapd_error *err);
 
 /* @tell is called every few ten thousand events, with the part of the window that is done. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "log/reader.h"
 #include "model/model.h"
 
 /* Zeroed, it selects everything. A process has to meet every filter that is set. */
@@ -12,7 +13,26 @@ struct selection {
 	const char *cgroup;    /* A subtree. */
 	const char *container; /* A name, or the start of an id. Pids are then the inner ones. */
 	uint64_t since, until; /* Wall time, inclusive; 0 for the log's own start or end. */
+	/*
+	 * A clock that is set back shows a time twice. These pin down which instant is meant. Each
+	 * counts only if it has a monotonic time, and its wall time is that of the field above.
+	 */
+	struct log_time exact_since, exact_until;
+	bool follows; /* The window may start after the end of the log, which is yet to get there.
+		       */
 };
+
+static inline bool selection_has_name_filter(const struct selection *selection)
+{
+	return selection->comm || selection->unit || selection->cgroup || selection->container;
+}
+
+/* Whether a selection may take the event's process after it, though it did not before. */
+static inline bool event_names_process(const struct event *event)
+{
+	return event->type == EVENT_FORK || event->type == EVENT_EXEC ||
+	       event->type == EVENT_COMM || event->type == EVENT_CGROUP;
+}
 
 /* Names one process among all hosts and boots. To users it is opaque. */
 struct process_id {
@@ -21,7 +41,7 @@ struct process_id {
 
 struct process_id process_id_of(const struct model *model, const struct process *process);
 
-/* -EINVAL unless @list is fit for a selection's @pid. */
+/* How many items @list has; -EINVAL unless it is fit for a selection's @pid. */
 int selection_check_pids(const char *list, struct mmapd_error *err);
 
 /* Whether a value meets a filter of the same name. The texts may be NULL. */

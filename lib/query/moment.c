@@ -1,0 +1,110 @@
+#include "query/moment.h"
+
+#include "base/format.h"
+
+/* The kernel log's clock drifts from CLOCK_MONOTONIC, and a crash is a process's last moment. */
+#define STAMP_DRIFT_MAX SECOND
+
+void moment_done(struct moment *moment)
+{
+	replay_free(moment->replay);
+	*moment = (struct moment){ 0 };
+}
+
+/* Leaves @process NULL if @filters take none at that instant. */
+static int visit(struct moment *moment, const char *dir, struct selection filters,
+		 const struct log_time *at, struct mmapd_error *err)
+{
+	const struct process *process;
+	const struct event *event;
+
+	filters.since = filters.until = at->wall;
+	filters.exact_since = filters.exact_until = *at;
+	replay_free(take_ptr(&moment->replay));
+	int r = replay_open(dir, &filters, &moment->replay, err);
+	if (r < 0)
+		return r;
+	do
+		r = replay_next(moment->replay, &event, err);
+	while (r > REPLAY_END);
+	if (r >= 0)
+		r = replay_look_ahead(moment->replay, err);
+	if (r < 0)
+		return r;
+
+	const struct model *model = replay_model(moment->replay);
+	IDMAP_FOREACH(&model->processes, process)
+		if ((!moment->process || process->since > moment->process->since) &&
+		    replay_selects(moment->replay, process))
+			moment->process = process;
+	if (!moment->process)
+		return 0;
+
+	moment->id = process_id_of(model, moment->process);
+	moment->time = *replay_instant(moment->replay);
+	moment->coverage = coverage_summary(replay_coverage(moment->replay));
+	moment->coverage.unsettled = moment->process->memory->uncertain;
+	moment->certain = coverage_is_certain(&moment->coverage, BASIS_MAPPINGS);
+	return 0;
+}
+
+static int visit_last(struct moment *moment, const char *dir, const struct found_process *found,
+		      struct mmapd_error *err)
+{
+	moment->id = found->id;
+	int r = visit(moment, dir, (struct selection){ .pid = moment->id.text }, &found->last, err);
+	if (r == 0 && !moment->process)
+		return error_set(err, ESRCH,
+				 "process %u was gone before its mappings were recorded",
+				 found->pid);
+	return r;
+}
+
+/* Nothing was alive at @at: says what is nearest, or takes it if the stamp just overshoots. */
+static int visit_nearest(struct moment *moment, const char *dir, struct selection filters,
+			 const struct log_time *at, struct mmapd_error *err)
+{
+	const char *doubt = replay_coverage(moment->replay)->mapping_gaps.count
+				    ? " (that time lies in a gap of the log)"
+				    : "";
+	struct found_process found;
+
+	filters.since = 0;
+	filters.until = at->wall;
+	filters.exact_until = *at;
+	int r = process_find(dir, &filters, &found, err);
+	if (r == 0 && !found.ended) /* It was named by a thread that is gone, or by an old name. */
+		return visit_last(moment, dir, &found, err);
+	if (r == 0) {
+		moment->overshoot = saturating_sub(at->wall, found.until);
+		if (at->monotonic && moment->overshoot <= STAMP_DRIFT_MAX)
+			return visit_last(moment, dir, &found, err);
+		return error_set(err, ESRCH,
+				 "process %u was last seen at %s, %s earlier%s; leave out --at for "
+				 "its last moment",
+				 found.pid, format_local_time(found.until, 6).text,
+				 format_span(moment->overshoot).text, doubt);
+	}
+	filters.until = 0;
+	if (r == -ESRCH)
+		r = process_find(dir, &filters, &found, err);
+	if (r < 0)
+		return r;
+	return error_set(err, ESRCH, "process %u was not seen until %s, %s later%s", found.pid,
+			 format_local_time(found.since, 6).text,
+			 format_span(saturating_sub(found.since, at->wall)).text, doubt);
+}
+
+int moment_open(struct moment *moment, const char *dir, const struct selection *selection,
+		const struct log_time *at, struct mmapd_error *err)
+{
+	struct found_process found;
+
+	if (at->wall == 0) {
+		int r = process_find(dir, selection, &found, err);
+
+		return r < 0 ? r : visit_last(moment, dir, &found, err);
+	}
+	int r = visit(moment, dir, *selection, at, err);
+	return r < 0 || moment->process ? r : visit_nearest(moment, dir, *selection, at, err);
+}

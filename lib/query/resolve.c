@@ -1,0 +1,427 @@
+#include "query/resolve.h"
+
+#include "query/image.h"
+
+/* Nothing is mapped here unless vm.mmap_min_addr is 0, and a search would read the whole log. */
+#define NULL_PAGE_END 4096
+
+/* A pass over the life of the moment's process, for the resolutions that are not yet searched. */
+struct watch {
+	struct resolver *resolver;
+	struct replay *replay;
+	uint32_t pid;
+	uint64_t previous; /* The wall time of the step before. */
+	bool was_uncertain;
+};
+
+static void occupant_done(struct occupant *occupant)
+{
+	file_unref(occupant->mapping.file);
+	file_unref(occupant->image);
+	file_unref(occupant->function);
+}
+
+static void forget_occupants(struct resolution *resolution)
+{
+	for (size_t i = 0; i < resolution->occupants.n; i++)
+		occupant_done(&resolution->occupants.items[i]);
+	resolution->occupants.n = 0;
+}
+
+void resolution_done(struct resolution *resolution)
+{
+	forget_occupants(resolution);
+	free(resolution->occupants.items);
+	*resolution = (struct resolution){ 0 };
+}
+
+static struct occupant *current_occupant(const struct resolution *resolution)
+{
+	size_t n = resolution->occupants.n;
+	struct occupant *last = n ? &resolution->occupants.items[n - 1] : NULL;
+
+	return last && last->departure == DEPARTURE_NONE ? last : NULL;
+}
+
+/* Brings @occupant up to date with what @memory shows at @address, which is mapped. */
+static void capture(struct occupant *occupant, const struct memory *memory, uint64_t address)
+{
+	const struct mapping *mapping = space_find(&memory->space, address);
+	const struct mapping *function = space_find(&memory->jit, address);
+	struct occupant old = *occupant;
+	struct image image = image_of(&memory->space, mapping);
+
+	occupant->mapping = *mapping;
+	occupant->mapping.stack = NULL;
+	file_ref(mapping->file);
+	/* An image that is being taken apart is still what the address belonged to. */
+	if (image.code)
+		occupant->image_start = image.start;
+	occupant->image = file_ref(image.code ? image.code : old.image);
+	occupant->function = file_ref(function ? function->file : NULL);
+	occupant->function_start = function ? function->start : 0;
+	occupant_done(&old);
+}
+
+static int move_in(struct resolution *resolution, const struct memory *memory, uint64_t mapped_at)
+{
+	struct occupant occupant = { .mapped_at = mapped_at, .certain = true };
+
+	if (array_push(&resolution->occupants, occupant) < 0)
+		return -ENOMEM;
+	capture(current_occupant(resolution), memory, resolution->address);
+	return 0;
+}
+
+static void move_out(const struct watch *watch, struct occupant *occupant,
+		     const struct event *event, uint64_t address)
+{
+	const struct log_time *now = replay_instant(watch->replay);
+
+	occupant->unmapped_at = now->wall;
+	occupant->vacant_for =
+		saturating_sub(watch->resolver->moment->time.monotonic, now->monotonic);
+	occupant->certain = !watch->was_uncertain;
+	if (!event || event->synthesized || (event->type == EVENT_UNMAP && event->unmap.since)) {
+		occupant->departure = DEPARTURE_UNSEEN;
+		occupant->certain = false;
+		if (event && event->type == EVENT_UNMAP && event->unmap.since)
+			occupant->unmapped_since =
+				replay_wall_time(watch->replay, event->unmap.since);
+		else if (!event)
+			occupant->unmapped_since = watch->previous;
+		return;
+	}
+	occupant->unmapped_by = event->tid;
+	if (event->type == EVENT_UNMAP) {
+		occupant->departure = DEPARTURE_UNMAPPED;
+		occupant->unmap_call = event->unmap.call;
+	} else if (event->type == EVENT_MOVE) {
+		bool is_source = address >= event->move.start && address < event->move.end;
+
+		occupant->departure = is_source ? DEPARTURE_MOVED : DEPARTURE_REPLACED;
+		occupant->unmap_call = CALL_MREMAP;
+	} else if (event->type == EVENT_MAP) {
+		occupant->departure = DEPARTURE_REPLACED;
+		occupant->unmap_call = event->map.call;
+	} else {
+		occupant->departure = DEPARTURE_EXEC;
+		occupant->unmap_call = CALL_EXEC;
+	}
+}
+
+/* The loader maps a library whole, and then each segment again: the same page stays. */
+static bool is_same_stay(const struct mapping *old, const struct mapping *new, uint64_t address)
+{
+	return new &&mapping_same_pages(old, new, address) &&
+	       (file_is_backed(old->file) || old->born == new->born);
+}
+
+/* After a change of @memory, which @event made unless it is NULL. */
+static int compare(const struct watch *watch, struct resolution *resolution,
+		   const struct memory *memory, const struct event *event)
+{
+	const struct mapping *mapping =
+		memory ? space_find(&memory->space, resolution->address) : NULL;
+	struct occupant *occupant = current_occupant(resolution);
+
+	if (occupant && is_same_stay(&occupant->mapping, mapping, resolution->address)) {
+		capture(occupant, memory, resolution->address);
+		return 0;
+	}
+	if (occupant)
+		move_out(watch, occupant, event, resolution->address);
+	if (!mapping)
+		return 0;
+	if (!watch->resolver->history)
+		forget_occupants(resolution);
+	bool has_moved = event && event->type == EVENT_MOVE;
+	return move_in(resolution, memory,
+		       replay_wall_time(watch->replay, has_moved ? event->time : mapping->born));
+}
+
+static bool touches(const struct event *event, uint64_t address)
+{
+	const struct event_move *move = &event->move;
+
+	switch (event->type) {
+	case EVENT_MAP:
+		return address >= event->map.start && address < event->map.end;
+	case EVENT_UNMAP:
+		return address >= event->unmap.start && address < event->unmap.end;
+	case EVENT_MOVE:
+		return (address >= move->start && address < move->end) ||
+		       (address >= move->to && address - move->to < move->end - move->start);
+	default:
+		return event->type == EVENT_EXEC || event->type == EVENT_FORK;
+	}
+}
+
+static const struct memory *watched_memory(const struct watch *watch)
+{
+	const struct process *process = model_process(replay_model(watch->replay), watch->pid);
+
+	return replay_selects(watch->replay, process) ? process->memory : NULL;
+}
+
+static bool concerns(const struct watch *watch, const struct event *event)
+{
+	if (event->pid == watch->pid)
+		return true;
+
+	const struct memory *memory = watched_memory(watch);
+	const struct process *sharer =
+		memory && memory->users > 1 ? model_process(replay_model(watch->replay), event->pid)
+					    : NULL;
+	return sharer && sharer->memory == memory;
+}
+
+/* @event is NULL for a new state. */
+static int take_step(struct watch *watch, const struct event *event)
+{
+	const struct resolver *resolver = watch->resolver;
+	const struct memory *memory = NULL;
+	bool is_touched = false;
+
+	for (size_t i = 0; i < resolver->n; i++) {
+		struct resolution *resolution = &resolver->resolutions[i];
+
+		if (resolution->searched || (event && !touches(event, resolution->address)))
+			continue;
+		if (!is_touched && event && !concerns(watch, event))
+			return 0;
+		is_touched = true;
+		memory = watched_memory(watch);
+		struct occupant *occupant = current_occupant(resolution);
+		if (event && occupant && memory && space_find(&memory->space, resolution->address))
+			capture(occupant, memory, resolution->address);
+	}
+	if (!is_touched)
+		return 0;
+
+	watch->was_uncertain = memory && memory->uncertain;
+	int r = replay_apply(watch->replay);
+	memory = watched_memory(watch);
+	for (size_t i = 0; i < resolver->n && r == 0; i++) {
+		struct resolution *resolution = &resolver->resolutions[i];
+
+		if (!resolution->searched && (!event || touches(event, resolution->address)))
+			r = compare(watch, resolution, memory, event);
+	}
+	return r;
+}
+
+/* Reads up to the end of the window or, unless it is NULL, up to the epoch @limit. */
+static int read_until(struct watch *watch, const struct log_epoch *limit, struct mmapd_error *err)
+{
+	struct log_reader *reader = replay_reader(watch->replay);
+	const struct event *event;
+	int r;
+
+	for (bool is_first = true; (r = replay_next(watch->replay, &event, err)) > REPLAY_END;
+	     is_first = false) {
+		if (limit && !is_first && r == REPLAY_EVENT &&
+		    position_compare(log_reader_epoch(reader), limit->position) >= 0)
+			return 0;
+		if (take_step(watch, r == REPLAY_EVENT ? event : NULL) < 0)
+			return error_no_memory(err);
+		watch->previous = replay_now(watch->replay);
+	}
+	return r;
+}
+
+static int await_objects(struct replay *replay, const struct resolution *resolution,
+			 struct mmapd_error *err)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < resolution->occupants.n && r == 0; i++) {
+		const struct occupant *occupant = &resolution->occupants.items[i];
+		const struct file *file =
+			occupant->image ? occupant->image : occupant->mapping.file;
+
+		if (file && !file->object)
+			r = replay_await_object(replay, file, err);
+	}
+	return r;
+}
+
+/* Returns how many resolutions have no occupant yet, or a negative errno. */
+static int settle_found(struct watch *watch, struct mmapd_error *err)
+{
+	int left = 0;
+
+	for (size_t i = 0; i < watch->resolver->n; i++) {
+		struct resolution *resolution = &watch->resolver->resolutions[i];
+		struct occupant *occupant = current_occupant(resolution);
+
+		if (resolution->searched)
+			continue;
+		if (occupant && !resolution->mapped)
+			move_out(watch, occupant, NULL, resolution->address);
+		else if (occupant)
+			capture(occupant, watched_memory(watch), resolution->address);
+		resolution->searched = resolution->occupants.n > 0;
+		left += !resolution->searched;
+
+		int r = await_objects(watch->replay, resolution, err);
+		if (r < 0)
+			return r;
+	}
+	return left;
+}
+
+static int search_backwards(struct watch *watch, struct mmapd_error *err)
+{
+	const struct resolver *resolver = watch->resolver;
+	const struct timeline *timeline = replay_timeline(watch->replay);
+	size_t first = timeline->since.epoch, last = timeline->until.epoch;
+	int r = 1;
+
+	for (size_t end = last + 1; end > first && r > 0; end--) {
+		const struct log_epoch *epoch = &timeline->epochs.items[end - 1];
+
+		r = replay_seek(watch->replay, epoch->position, err);
+		if (r >= 0)
+			r = read_until(watch, end > last ? NULL : epoch + 1, err);
+		if (r >= 0)
+			r = settle_found(watch, err);
+		if (resolver->tell)
+			resolver->tell(resolver->tell_context,
+				       (double)(last + 1 - end) / (double)(last + 1 - first));
+	}
+	return r;
+}
+
+/* A gap after the last occupant left may hide another, and one in a stay may hide its end. */
+static void judge(struct resolver *resolver, const struct coverage *coverage)
+{
+	uint32_t pid = resolver->moment->process->pid;
+	uint64_t now = resolver->moment->time.wall;
+	bool is_polled = coverage->missing_ever & RECORDED_UNMAPS, is_doubted = false;
+
+	for (size_t i = 0; i < resolver->n; i++) {
+		struct resolution *resolution = &resolver->resolutions[i];
+		size_t n = resolution->occupants.n;
+
+		if (resolution->mapped && !resolver->history)
+			continue;
+		uint64_t since =
+			n && !resolver->history ? resolution->occupants.items[0].unmapped_at : 0;
+		bool is_sure = !is_polled && !coverage_has_gap(coverage, pid, since, now);
+		for (size_t j = 0; j < n; j++) {
+			struct occupant *occupant = &resolution->occupants.items[j];
+			uint64_t until = occupant->unmapped_at ? occupant->unmapped_at : now;
+
+			is_sure &= occupant->certain;
+			occupant->certain &=
+				!is_polled &&
+				(occupant->unmapped_at || resolver->moment->certain) &&
+				!coverage_has_gap(coverage, pid, occupant->mapped_at, until);
+		}
+		resolution->searched = true;
+		resolution->certain &= is_sure;
+		is_doubted |= !is_sure;
+	}
+	resolver->coverage.missing_ever |= coverage->missing_ever;
+	if (!is_doubted)
+		return;
+	resolver->coverage.poll_delay = MAX(resolver->coverage.poll_delay, coverage->poll_delay);
+	resolver->coverage.unsettled |= !is_polled;
+	if (coverage->mapping_gaps.count > resolver->coverage.mapping_gaps.count)
+		resolver->coverage.mapping_gaps = coverage->mapping_gaps;
+}
+
+static int search(struct resolver *resolver, struct mmapd_error *err)
+{
+	_cleanup_(replay_freep) struct replay *replay = NULL;
+	const struct moment *moment = resolver->moment;
+	struct found_process found = { .id = moment->id,
+				       .first = moment->time,
+				       .last = moment->time };
+
+	found.first.monotonic = moment->process->since;
+	found.first.wall = found.since = replay_wall_time(moment->replay, moment->process->since);
+	found.until = moment->time.wall;
+	struct selection life =
+		process_life(&found, &(struct selection){ .since = resolver->since });
+	int r = replay_open(resolver->dir, &life, &replay, err);
+	if (r < 0)
+		return r;
+
+	struct watch watch = { .resolver = resolver,
+			       .replay = replay,
+			       .pid = moment->process->pid };
+	if (resolver->history) {
+		replay_set_progress(replay, resolver->tell, resolver->tell_context);
+		r = read_until(&watch, NULL, err);
+		if (r >= 0)
+			r = settle_found(&watch, err);
+	} else {
+		r = search_backwards(&watch, err);
+	}
+	if (r >= 0)
+		judge(resolver, replay_coverage(replay));
+	return MIN(r, 0);
+}
+
+int resolver_run(struct resolver *resolver, struct mmapd_error *err)
+{
+	const struct moment *moment = resolver->moment;
+	const struct memory *memory = moment->process->memory;
+	bool needs_search = resolver->history;
+
+	resolver->coverage = moment->coverage;
+	for (size_t i = 0; i < resolver->n; i++) {
+		struct resolution *resolution = &resolver->resolutions[i];
+		const struct mapping *mapping = space_find(&memory->space, resolution->address);
+
+		resolution->mapped = mapping;
+		resolution->certain = moment->certain &&
+				      (mapping || (moment->coverage.recorded_ever & RECORDED_DATA));
+		needs_search |= !mapping && resolution->address >= NULL_PAGE_END;
+		if (!mapping || resolver->history)
+			continue;
+		if (move_in(resolution, memory, replay_wall_time(moment->replay, mapping->born)) <
+		    0)
+			return error_no_memory(err);
+		resolution->searched = true;
+		int r = await_objects(moment->replay, resolution, err);
+		if (r < 0)
+			return r;
+	}
+	return needs_search ? search(resolver, err) : 0;
+}
+
+const struct object *occupant_object(const struct occupant *occupant)
+{
+	const struct file *file = occupant->mapping.file;
+
+	if (file && file->object)
+		return file->object;
+	return occupant->image && file_is_backed(file) ? occupant->image->object : NULL;
+}
+
+int occupant_symbol(const struct occupant *occupant, uint64_t address,
+		    struct symbolizer *symbolizer, struct symbol *ret)
+{
+	const struct mapping *mapping = &occupant->mapping;
+	struct frame frame = { occupant->function, address, FRAME_ANONYMOUS };
+
+	if (occupant->function) {
+		int r = symbolizer_lookup(symbolizer, &frame, ret);
+
+		ret->offset = address - occupant->function_start;
+		return r;
+	}
+	if ((mapping->perms & PERM_EXEC) && mapping->file) {
+		frame = (struct frame){ mapping->file, mapping->offset + (address - mapping->start),
+					FRAME_FILE };
+		return symbolizer_lookup(symbolizer, &frame, ret);
+	}
+	if (occupant->image)
+		return symbolizer_lookup_image(symbolizer, occupant->image,
+					       address - occupant->image_start, ret);
+	*ret = (struct symbol){ 0 };
+	return 0;
+}
