@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "base/buffer.h"
+#include "query/cgroup.h"
 #include "query/process.h"
 
 enum {
@@ -42,7 +44,7 @@ struct command {
 	const char *examples;  /* Lines, each indented by two and ending in \n. */
 	const struct command_option *options; /* Ends in a zeroed one. May be NULL. */
 	unsigned takes;
-	size_t min_arguments, max_arguments; /* Not counting a TAKES_PID_ARGUMENT. */
+	size_t min_arguments, max_arguments;		 /* Not counting a TAKES_PID_ARGUMENT. */
 	int (*run)(const struct invocation *invocation); /* Returns the exit status. */
 };
 
@@ -63,6 +65,7 @@ struct invocation {
 	char **arguments;
 	size_t n_arguments;
 	ARRAY(struct given_option) given;
+	struct buffer pid_list; /* Holds the selection's pid. */
 };
 
 /* The last value of an option; "" for one that takes none; NULL if it was not given. */
@@ -76,10 +79,15 @@ const char *option_next(const struct invocation *invocation, const char *name, s
  * return the exit status.
  */
 int option_time(const struct invocation *invocation, const char *name, uint64_t *ret);
+/* As option_time(), and a kernel log stamp also sets the boot and the monotonic time. */
+int option_instant(const struct invocation *invocation, const char *name, struct log_time *ret);
 int option_count(const struct invocation *invocation, const char *name, uint64_t *ret);
 /* SINCE..UNTIL, of which either may be empty and is then 0. */
 int option_window(const struct invocation *invocation, const char *name, uint64_t *ret_since,
 		  uint64_t *ret_until);
 /* The value's index in @choices, which ends in NULL. Letter case does not matter. */
-int option_choice(const struct invocation *invocation, const char *name,
-		  const char *const *choices, unsigned *ret);
+int option_choice(const struct invocation *invocation, const char *name, const char *const *choices,
+		  unsigned *ret);
+/* Likewise, for a @word that is one part of the value. */
+int choose(const struct invocation *invocation, const char *name, struct slice word,
+	   const char *const *choices, unsigned *ret);

@@ -1,0 +1,24 @@
+ctl_sources = files(
+  'arguments.c',
+  'at.c',
+  'catalog.c',
+  'command.c',
+  'event-json.c',
+  'event-text.c',
+  'events.c',
+  'fields.c',
+  'maps.c',
+  'message.c',
+  'output.c',
+  'ps.c',
+  'resolve.c',
+  'status.c',
+  'symbols.c',
+  'usage.c',
+  'verify.c',
+)
+ctl_dependencies = [core, dependency('smartcols')]
+ctl_includes = include_directories('.')
+
+mmapctl = executable('mmapctl', 'main.c', ctl_sources,
+  include_directories: ctl_includes, dependencies: ctl_dependencies, install: true)

@@ -1,5 +1,6 @@
 # Each NAME.SECTION is built from NAME.SECTION.scd.
 manuals = [
+  'mmapctl.1',
   'mmapd.8',
   'mmapd.conf.5',
 ]

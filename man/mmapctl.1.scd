@@ -1,0 +1,302 @@
+mmapctl(1)
+
+# NAME
+
+mmapctl - ask a log of address spaces what was mapped, when, and by whom
+
+# SYNOPSIS
+
+*mmapctl* [*-D* _DIR_] _COMMAND_ [_OPTION_...] [_ARGUMENT_...]
+
+# DESCRIPTION
+
+*mmapctl* reads the log that *mmapd*(8) writes. It needs no daemon and no
+privilege beyond reading the log's directory, which may be in use or copied from
+another machine. Answers go to standard output, and messages to standard error.
+
+# OPTIONS
+
+They may stand before or after the command. *mmapctl* _COMMAND_ *--help* lists
+those that a command takes. A process has to meet every filter that is given.
+
+*-D*, *--log-dir* _DIR_
+	The log. The default is _./mmapd.data_ if that exists, else _/var/log/mmapd_.
+
+*-p*, *--pid* _PID_[,_PID_...]
+	Only these processes. May be repeated. For a command that has a _PID_
+	argument, it can stand in for that.
+
+*--comm* _NAME_
+	Only processes of this name or shell pattern. The kernel keeps 15 bytes of
+	a name; a longer _NAME_ matches by those.
+
+*--unit* _UNIT_
+	Only this systemd unit, or those that match a shell pattern. *.service* may
+	be left out. A slice takes in every unit below it.
+
+*--cgroup* _PATH_
+	Only this cgroup (v2) and those below it, with or without _/sys/fs/cgroup_.
+
+*--container* _ID_
+	Only this container: the start of its id under Docker, Podman, containerd
+	or CRI-O, or its name under LXC or systemd-nspawn. A _PID_ is then the
+	process's number inside the container.
+
+*-S*, *--since* _TIME_; *-U*, *--until* _TIME_
+	Only this window, both ends included. It may reach beyond the log. If it
+	ends just beyond a log that is being written, *mmapctl* waits for that
+	part, which takes about a second.
+
+*-j*, *--json*
+	Print JSON; see *JSON* below.
+
+*-h*, *--help*; *-V*, *--version*
+	Show help with examples; show the version.
+
+# ARGUMENTS
+
+_PID_ is a pid, the tid of one of the process's threads, or a *process* id from
+the JSON. As a command's argument, a number that was reused means its holder at
+*--at*, else the latest. As a filter it means every holder in the window.
+
+_ADDR_ is hexadecimal, with or without *0x*.
+
+_TIME_ is one of these, in any letter case:
+
+[[ *2026-03-01 14:05:07.25*
+:[ Local time. The fraction, the seconds or the time of day may be left out.
+|  *14:05*, *2:05 pm*
+:  Today.
+|  *Mar 01 14:05:07*
+:  As in the journal: the last such day. The output of *date*(1) works too.
+|  *now*, *today*, *yesterday 14:05*
+:  Without a time of day, a day means its start.
+|  *-5min*, *1h 30min ago*, *+10s*
+:  From now, with the units of *systemd.time*(7).
+|  *2026-03-01T14:05:07+01:00*
+:  RFC 3339. Any date or time of day can be followed by an offset, *UTC*, the
+   local zone's abbreviation, or a name such as *Europe/Berlin*.
+|  *@1772370307.123456789*
+:  Seconds since 1970, exact to the nanosecond.
+|  *[8123.456789]*
+:  A stamp from the kernel's log. Quote it, for the shell's sake.
+
+A spelling that could mean two times is refused, with the cause: *01/03/2026*, a
+bare number, or a local time in the hour that repeats when summer time ends.
+
+A stamp is taken as CLOCK_MONOTONIC, in the latest boot of the log that has it.
+The kernel's log has a clock of its own, which is not corrected by NTP, and can
+be off by milliseconds or, after weeks, by seconds. So for a crash it is best to
+leave out *--at*: the default is the process's last moment. A stamp up to a second
+after the process's end means that moment too.
+
+Times are shown as the wall clock stood then. If it was set back and showed
+_TIME_ twice, the first counts, and *mmapctl* says so; a stamp reaches the other.
+
+# COMMANDS
+
+## ps
+
+Lists the processes that were seen in the window, in the order of their start,
+each under the name that it had last. A process is listed if it met the filters
+at any time. Its state at the end of the window is *alive*, *exited*, *missed*
+(found to be gone, after a gap or a reboot) or *detached* (no longer watched).
+When *mmapd* stops, the processes that it was watching stay *alive*.
+
+JSON: *ppid*, *inner_pid*, *comm*, *cgroup*, *unit*, *container*, *state*, *started*,
+*exited* (null unless it is known to be gone), *first_seen*, *last_seen*.
+
+## events [--type _TYPE_[,_TYPE_...]] [--follow]
+
+Prints what happened, in order: time, pid, tid, thread name, type and details.
+A *?* after the type marks an uncertain event. With a process filter, the only
+events of the host that are shown are its gaps.
+
+*-t*, *--type* _TYPE_[,_TYPE_...]
+	Only these types. May be repeated.
+
+*-f*, *--follow*
+	At the end of the log wait for more, through rotations and restarts of
+	*mmapd*, until interrupted or past *--until*. Add *--since now* to see new
+	events only.
+
+JSON: *time*, *monotonic* (nanoseconds), *boot*, *type*, *tid*, *comm*, and
+*synthesized*, which is true for what was read from _/proc_ and not seen to happen.
+For an event of the host, *pid*, *process* and *tid* are null. Further, by type:
+
+[[ *map*
+:[ *start*, *end*, *perms*, *offset*, *path*, *device*, *inode*, *kind*, *call*
+|  *unmap*
+:  *start*, *end*, *bytes* really removed, *call*; *since*, if it was found by
+   comparing with _/proc_ and happened between then and *time*
+|  *move*
+:  *start*, *end*, *to*, *keeps_source*
+|  *fork*
+:  *kind* (*thread*, *process*, *shared* address space, or *found* in mid-life),
+   *ppid*, *ptid*
+|  *exec*, *comm*
+:  *comm* is the new name
+|  *exit*
+:  *kind* (as the state in *ps*); *last*, if the process ends with this thread
+|  *cgroup*
+:  *cgroup*, *unit*, *container*, *inner_pid*
+|  *sample*
+:  *weight* in nanoseconds of CPU time
+|  *fault*
+:  *address*, *kind*, *weight* in faults
+|  *usage*
+:  *resident_bytes*
+|  *object*
+:  *path*, *build_id*, *replaced_at*
+|  *jit*
+:  *start*, *end*, *name*
+|  *recording*
+:  *host*, *kernel*, *machine*, *version*, and *mmapd*'s options: *target*, *unmaps*,
+   *frequency*, *faults*, *map_stacks*, *no_data*
+|  *clock*
+:  *boottime* (nanoseconds)
+|  *gap*
+:  *cause*, *scope* (*host* or *process*), *samples_only*, *lost* (0 if it could not
+   be counted), *since*, *until*
+|  *snapshot*
+:  *exact*, if the comparison with _/proc_ left nothing in doubt
+
+An event with a stack also has *depth*, *truncated* and *leaf*, an object of the
+*path* and *offset* of its first frame. *top*, *growth* and *faults* name frames.
+
+## maps _PID_ [--at _TIME_]
+
+Prints the process's mappings in the format of _/proc/PID/maps_, byte for byte.
+Only on a terminal are control characters and invalid UTF-8 shown as \\xNN.
+*mmapd*(8) says in which respects a replay can differ from _/proc_.
+
+*-a*, *--at* _TIME_
+	The default is the last moment in the window at which it was alive.
+
+JSON: the keys of a map event, where *time* is the moment asked about, and
+*mapped_at*. A line that the kernel merged from several calls has the *mapped_at*,
+*tid* and *call* of its oldest part. *mapped_at_exact* is false where that is only
+when the mapping was first seen.
+
+## resolve _PID_ _ADDR_... [--at _TIME_] [--history]
+
+Says what was at each address: file, offset, build id and symbol, of code and
+data alike, and who mapped it. If there was nothing, it says what was there last
+and who removed it. For the kernel's line
+*app[4250]: segfault at 7f3a1c2b4119 ip ...*:
+
+```
+$ mmapctl resolve 4250 7f3a1c2b4119
+0x7f3a1c2b4119: nothing: /opt/libfoo.so+0x1119 (foo_tick+0x9) was here until thread 4242 unmapped it 3 ms earlier
+  mapping   7f3a1c2b4000-7f3a1c2b5000 r-xp 4K
+  build id  9c1f0e52a7d3b8464e0a51c2f7d9b3e8a6c40d17
+  mapped    2026-03-01 14:02:11.480112 by thread 4242 (mmap)
+  unmapped  2026-03-01 14:05:07.247031 by thread 4242 (munmap)
+```
+
+A mapped address is answered at once. For another, the log is read backwards
+until an occupant is found, or the process's start or *--since* is reached. An
+unmapped address below 4096 is called a null pointer, without that search.
+
+*-a*, *--at* _TIME_
+	As for *maps*.
+
+*--history*
+	List every occupant up to that time, oldest first. A change of permissions
+	makes no new occupant, nor does mapping the same page of a file again.
+
+JSON: *time*, *address*, *mapped*, and of the occupant, or of the last one if
+*mapped* is false, or else null: *start*, *end*, *perms*, *path*, *file_offset*, *build_id*,
+*symbol*, *symbol_offset*, *mapped_at*, *mapped_at_exact*, *mapped_by*, *unmapped_at*,
+*unmapped_by* (a tid), *unmap_call*. If the removal was not seen, *unmapped_by* is
+null, and it happened between *unmapped_since* and *unmapped_at*. *start* and *end*
+bound what was left of one call's mapping, which may be part of a line of *maps*.
+
+## usage _PID_ [--interval _SPAN_]
+
+Shows the number of mappings, the mapped bytes by kind and the resident size,
+at even steps over the process's life and at its last moment; then their peaks,
+with sparklines on a terminal. A mapping's kind is the first that fits of: *code*
+(executable), *shared*, *file*, *heap*, *stack* (the main thread's) and *anonymous*.
+
+The trend is the median slope in the second half of the rows since the last
+exec, so that neither start-up nor a spike counts; it takes seven rows. If the
+number of mappings grows, the last line says when it will meet
+*vm.max_map_count*, as that was when *mmapd* started.
+
+*-i*, *--interval* _SPAN_
+	The step, such as *500ms* or *5min*. The default makes up to about 40 rows, and
+	the limit is 100,000.
+
+JSON: *time*, *mappings*, *mapped_bytes*, *by_kind*, *resident_bytes* (null until it was
+sampled), *peak_mappings* and *peak_bytes* since the row before, *max_map_count*; and,
+null but in the last row, *mappings_per_second*, *bytes_per_second* and *limit_at*.
+
+## status
+
+Shows the log's span and size, its losses, and what was recorded last.
+
+JSON: *since*, *until*, *bytes*, *store_bytes*, *segments*, *events*, *gaps*, *lost*,
+*damaged* (only what it came by), *sealed* (false while the last segment is being
+written, or after a kill), *boots*, *boot*, *processes* alive at the end, and the keys
+of a recording event.
+
+## verify
+
+Checks and decodes every byte of the segments and the symbol store, lists each
+damaged place, and changes nothing. A last block that a crash cut short is the
+end of the log, and no damage.
+
+JSON: rows of *type* *damage*, with *file*, *offset*, *bytes* and *reason*; then one of
+*type* *summary*, with *symbol_tables* and the counts of *status*.
+
+# CERTAINTY
+
+Every command says on standard error when its answer may be wrong or
+incomplete, and in JSON *certain* is then false. For mappings that is:
+
+- from the start of a gap, which includes damage and the time in which *mmapd* did
+  not run, until the process's next exact snapshot or exec;
+- under *mmapd --unmaps=poll*, where a mapping shows until the next poll after its
+  removal. The message says how long that can be.
+
+A log made with *mmapd --no-data* has executable mappings only. *maps* and *events*
+show those and say so. *usage*, and *resolve* of an address that never held code,
+exit with 3.
+
+# JSON
+
+One object a line, in valid UTF-8. Addresses and offsets are strings such as
+"0x7f3a1c2b4000", times are RFC 3339 in UTC with nanoseconds, and sizes and counts
+are numbers. Every row has *certain*. A row about a process has *pid* and *process*,
+an opaque id that is unique among hosts and boots. The *path* of anonymous memory
+is "". A path that is not UTF-8 has U+FFFD in *path*, and also *path_bytes*, in
+hexadecimal.
+
+Keys stay as they are. New keys, and new values of *type*, *kind*, *call*, *state* and
+*cause*, may appear. The text forms, but for that of *maps*, are for people and may
+change.
+
+# ENVIRONMENT
+
+*TZ*
+	The zone in which times are read and shown.
+
+# EXIT STATUS
+
+*0*
+	An answer, "none found" included.
+
+*1*
+	A failure, such as a missing, foreign or newer log; or *verify* found damage.
+
+*2*
+	A wrong call.
+
+*3*
+	The log cannot answer: it has no such process, the time is outside it, or
+	that was not recorded. The message names the option that would record it.
+
+# SEE ALSO
+
+*mmapd*(8), *libmmapd*(3), *mmapd-log*(5), *proc*(5)
