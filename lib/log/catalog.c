@@ -108,18 +108,22 @@ void catalog_ends(const struct catalog *catalog, const struct log_epoch **ret_fi
 	}
 }
 
-const struct log_epoch *catalog_find(const struct catalog *catalog, struct log_position position)
+void catalog_find(const struct catalog *catalog, struct log_position position,
+		  const struct log_epoch **ret, const struct log_epoch **ret_before)
 {
+	*ret_before = NULL;
 	for (size_t i = 0; i < catalog->segments.n; i++) {
-		const struct catalog_entry *entry = &catalog->segments.items[i];
+		const struct segment_index *index = &catalog->segments.items[i].index;
 
-		if (entry->sequence != position.segment)
-			continue;
-		for (size_t j = 0; j < entry->index.epochs.n; j++)
-			if (entry->index.epochs.items[j].position.offset == position.offset)
-				return &entry->index.epochs.items[j];
+		for (size_t j = 0; j < index->epochs.n; j++) {
+			*ret = &index->epochs.items[j];
+			if (!position_precedes((*ret)->position, position) &&
+			    !position_precedes(position, (*ret)->position))
+				return;
+			*ret_before = *ret;
+		}
 	}
-	return NULL;
+	*ret = *ret_before = NULL;
 }
 
 bool catalog_is_sealed(const struct catalog *catalog)

@@ -29,8 +29,9 @@ int catalog_list_epochs(struct catalog *catalog);
 void catalog_ends(const struct catalog *catalog, const struct log_epoch **ret_first,
 		  const struct log_epoch **ret_last);
 
-/* The epoch at @position, or NULL. */
-const struct log_epoch *catalog_find(const struct catalog *catalog, struct log_position position);
+/* The epoch at @position, and the one before that. Either may be NULL. */
+void catalog_find(const struct catalog *catalog, struct log_position position,
+		  const struct log_epoch **ret, const struct log_epoch **ret_before);
 
 bool catalog_is_sealed(const struct catalog *catalog);
 

@@ -35,6 +35,8 @@ struct progress {
 	struct event_clock clock;
 	struct log_time reached;
 	struct loss loss;
+	struct log_epoch
+		goal; /* Of a detour: all that comes before it passes for its checkpoint. */
 	struct made_item queue[3];
 	size_t n_queued, n_taken;
 };
@@ -137,11 +139,27 @@ int log_reader_summary(struct log_reader *reader, struct log_summary *ret, struc
 	return r < 0 ? r : catalog_summarize(&reader->catalog, &reader->directory, ret, err);
 }
 
+/* Whether @epoch's checkpoint is damaged, and replaying the epoch @before can stand in for it. */
+static int needs_detour(struct log_reader *reader, const struct log_epoch *epoch,
+			const struct log_epoch *before, struct mmapd_error *err)
+{
+	_cleanup_(segment_close) struct segment segment = SEGMENT_CLOSED;
+	_cleanup_(buffer_done) struct buffer scratch = { 0 };
+
+	if (epoch->since.monotonic - before->until.monotonic > 1)
+		return 0;
+	int r = segment_open(&segment, &reader->directory, epoch->position.segment, err);
+	if (r < 0)
+		return r == -ENOENT ? 0 : r;
+	r = segment_check_checkpoint(&segment, epoch->position.offset, &scratch, err);
+	return r < 0 ? r : !r;
+}
+
 int log_reader_seek(struct log_reader *reader, struct log_position position,
 		    struct mmapd_error *err)
 {
 	const struct catalog *catalog = &reader->catalog;
-	const struct log_epoch *first, *last;
+	const struct log_epoch *first, *last, *epoch, *before;
 
 	catalog_ends(catalog, &first, &last);
 	if (!last || position.segment > last->position.segment) {
@@ -153,27 +171,43 @@ int log_reader_seek(struct log_reader *reader, struct log_position position,
 					 reader->directory.name,
 					 segment_name(position.segment).text);
 	}
-	walk_seek(&reader->walk, position);
-	reader->at = (struct progress){ 0 };
-	reader->epoch = position;
+	catalog_find(catalog, position, &epoch, &before);
+	int r = before ? needs_detour(reader, epoch, before, err) : 0;
+	if (r < 0)
+		return r;
 
-	/* In case the checkpoint that would tell is damaged. */
-	const struct log_epoch *epoch = catalog_find(catalog, position);
-	if (epoch) {
+	reader->at = (struct progress){ 0 };
+	if (r > 0) {
+		reader->at.goal = *epoch;
+		epoch = before;
+		position = before->position;
+	}
+	walk_seek(&reader->walk, position);
+	reader->epoch = position;
+	if (epoch) { /* In case the checkpoint that would tell is damaged. */
 		reader->at.reached = epoch->since;
 		memcpy(reader->boot, epoch->since.boot, BOOT_ID_SIZE);
 	}
 	return 0;
 }
 
+static bool is_on_detour(const struct log_reader *reader)
+{
+	const struct log_position goal = reader->at.goal.position;
+
+	return goal.segment > 0 && !position_precedes(goal, reader->walk.next);
+}
+
 struct log_position log_reader_epoch(const struct log_reader *reader)
 {
-	return reader->epoch;
+	const struct log_position goal = reader->at.goal.position;
+
+	return position_precedes(reader->epoch, goal) ? goal : reader->epoch;
 }
 
 struct log_time log_reader_reached(const struct log_reader *reader)
 {
-	return reader->at.reached;
+	return is_on_detour(reader) ? reader->at.goal.since : reader->at.reached;
 }
 
 static void make(struct progress *at, enum log_item item, struct event event)
@@ -350,7 +384,8 @@ static int next_in_block(struct log_reader *reader, const struct event **ret,
 			at->clock_time = (*ret)->time;
 			at->clock = (*ret)->clock;
 		}
-		return block->kind == BLOCK_EVENTS ? LOG_EVENT : LOG_CHECKPOINT_EVENT;
+		return block->kind == BLOCK_EVENTS && !is_on_detour(reader) ? LOG_EVENT
+									    : LOG_CHECKPOINT_EVENT;
 	}
 	at->in_block = false;
 	if (r == 0)
@@ -371,7 +406,9 @@ int log_reader_next(struct log_reader *reader, const struct event **ret, struct 
 			const struct made_item *made = &at->queue[at->n_taken++];
 
 			*ret = &made->event;
-			return (int)made->item;
+			return made->item == LOG_EVENT && is_on_detour(reader)
+				       ? LOG_CHECKPOINT_EVENT
+				       : (int)made->item;
 		}
 		at->n_taken = at->n_queued = 0;
 		if (at->in_block) {

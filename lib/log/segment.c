@@ -171,6 +171,21 @@ int segment_skip_damage(struct segment *segment, uint64_t *offset, struct mmapd_
 	}
 }
 
+int segment_check_checkpoint(struct segment *segment, uint64_t offset, struct buffer *scratch,
+			     struct mmapd_error *err)
+{
+	for (struct block block;; offset = block_end(&block)) {
+		int r = segment_block(segment, offset, &block, err);
+
+		if (r == PARSE_SOUND)
+			r = segment_payload(segment, &block, scratch, err);
+		if (r != PARSE_SOUND)
+			return MIN(r, 0);
+		if (block.kind != BLOCK_CHECKPOINT || block_ends_checkpoint(&block))
+			return block.kind == BLOCK_CHECKPOINT;
+	}
+}
+
 int segment_seal(struct segment *segment, struct block *ret, struct buffer *payload,
 		 struct mmapd_error *err)
 {

@@ -34,6 +34,10 @@ int segment_payload(const struct segment *segment, const struct block *block,
 /* Advances *@offset, where there is damage, to the next block, or else to the end of the file. */
 int segment_skip_damage(struct segment *segment, uint64_t *offset, struct mmapd_error *err);
 
+/* Returns 1 if every block of the checkpoint at @offset is sound, and else 0. */
+int segment_check_checkpoint(struct segment *segment, uint64_t offset, struct buffer *scratch,
+			     struct mmapd_error *err);
+
 /* Returns 1 and the seal's header and payload, or 0 if the file does not end in a sound seal. */
 int segment_seal(struct segment *segment, struct block *ret, struct buffer *payload,
 		 struct mmapd_error *err);

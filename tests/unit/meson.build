@@ -4,6 +4,7 @@ unit_tests = [
   'broker',
   'budget',
   'log',
+  'log-damage',
   'options',
   'parse',
   'profile',
