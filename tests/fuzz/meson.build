@@ -1,5 +1,7 @@
 # Each NAME is NAME.c, with its first inputs in corpus/NAME and these further dependencies.
 fuzz_targets = {
+  'broker': [],
+  'config': [],
   'log-block': [],
   'log-segments': [],
 }

@@ -49,9 +49,9 @@ START_TEST(defaults_depend_on_the_target)
 	ck_assert_double_eq(options.settings.budget_cores, 0);
 	ck_assert_uint_eq(options.stack_size, 16 * KIB);
 	ck_assert_str_eq(options.log_dir, "./mmapd.data");
-	ck_assert_mem_eq(&options.settings.limits,
-			 (&(struct log_limits){ 16 * MIB, HOUR, GIB, 14 * DAY }),
-			 sizeof(struct log_limits));
+	const struct log_limits *limits = &options.settings.limits;
+	ck_assert(limits->rotate_size == 16 * MIB && limits->rotate_interval == HOUR);
+	ck_assert(limits->max_size == GIB && limits->max_age == 14 * DAY);
 
 	setenv("LOGS_DIRECTORY", "/one:/two", 1);
 	accept(NULL, "--all");
