@@ -3,6 +3,7 @@ ctl_sources = files(
   'at.c',
   'catalog.c',
   'command.c',
+  'destination.c',
   'event-json.c',
   'event-text.c',
   'events.c',
@@ -12,13 +13,16 @@ ctl_sources = files(
   'output.c',
   'ps.c',
   'resolve.c',
+  'samples.c',
   'status.c',
   'symbols.c',
+  'top.c',
   'usage.c',
   'verify.c',
 )
 ctl_dependencies = [core, dependency('smartcols')]
 ctl_includes = include_directories('.')
+subdir('export')
 
 mmapctl = executable('mmapctl', 'main.c', ctl_sources,
   include_directories: ctl_includes, dependencies: ctl_dependencies, install: true)

@@ -1,6 +1,7 @@
 #include "top.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "message.h"
 #include "output.h"

@@ -232,6 +232,50 @@ JSON: *time*, *mappings*, *mapped_bytes*, *by_kind*, *resident_bytes* (null unti
 sampled), *peak_mappings* and *peak_bytes* since the row before, *max_map_count*; and,
 null but in the last row, *mappings_per_second*, *bytes_per_second* and *limit_at*.
 
+## top [--baseline _SINCE_.._UNTIL_]
+
+Shows the hottest functions. SELF counts the samples in a function itself, and
+TOTAL those anywhere below it too, once for each sample. Shares go by CPU time,
+so they hold even if the frequency changed. The TOTAL of *[truncated]* counts the
+stacks that do not reach their root.
+
+*--baseline* _SINCE_.._UNTIL_
+	Compare with this window, under the same filters; either end may be left out.
+	Rows are ordered by the change in their share, up or down. Without *--since*,
+	the window starts where the baseline ends.
+
+*--sort* self|total
+	Which share orders the rows, and is compared. The default is *self*.
+
+*-n*, *--limit* _ROWS_
+	The default is 30, or all in JSON; 0 means all.
+
+JSON: *function*, *object*, *self*, *total*, *self_share* and *total_share* (0 to 1). With a
+baseline also *baseline_self*, *baseline_total*, and for the share that *--sort* names,
+*baseline_share* and *change*.
+
+## export --format folded|pprof|perf [-o _FILE_]
+
+Writes the CPU samples for another tool, to _FILE_ or stdout. A new file is closed
+to other users. If no samples were recorded, *folded* and *pprof* exit with 3, and
+*perf* says so and writes tasks and mappings alone.
+
+*folded*
+	Sorted lines of _comm_;_root_;…;_leaf_ _count_, with the thread's comm. In a name, a
+	semicolon becomes a colon, and a control or invalid byte \\x_NN_.
+
+*pprof*
+	A compressed profile that carries its own names. Its values are samples and
+	CPU nanoseconds; its labels, *comm* and *pid*.
+
+*perf*
+	A perf.data with comms, forks, exits, mappings and call chains, in wall time;
+	into a pipe, it is written for *perf report -i -*. It has addresses and build
+	ids but no names, so its reader needs the binaries. The path of one that was
+	replaced gets the suffix "(replaced _HASH_)", so that it cannot take its
+	successor's names. Kernel frames can be named only if it is exported in the
+	boot that was recorded. The format knows neither unmaps nor truncated stacks.
+
 ## status
 
 Shows the log's span and size, its losses, and what was recorded last.

@@ -132,6 +132,7 @@ static struct perf_event_attr describe_event(uint32_t frequency)
 		.comm_exec = 1,
 		.task = 1,
 		.sample_id_all = 1,
+		.exclude_guest = 1,
 		.use_clockid = 1,
 		.clockid = CLOCK_REALTIME,
 	};
@@ -168,9 +169,9 @@ void perf_file_start(struct perf_file *out, uint32_t frequency)
 
 	write_bytes(out, MAGIC, strlen(MAGIC));
 	write_bytes(out, &header_size, sizeof(header_size));
-	/* Here perf looks for the event's ids behind an attribute of its own size. */
-	attr.size = sizeof(attr);
-	buffer_append(begin_record(out, RECORD_HEADER_ATTR, 0), &attr, sizeof(attr));
+	buffer_append(begin_record(out, RECORD_HEADER_ATTR, 0), &attr, ATTR_SIZE);
+	/* Some versions of perf expect an attribute of their own size. The rest passes for ids. */
+	buffer_append(&out->record, (uint8_t[ATTR_SIZE]){ 0 }, ATTR_SIZE);
 	write_record(out);
 }
 

@@ -4,6 +4,7 @@ fuzz_targets = {
   'config': [],
   'log-block': [],
   'log-segments': [],
+  'unwind-table': [],
 }
 
 fuzz_support = static_library('fuzz-support', 'fuzz.c', get_option('fuzz') ? [] : 'replay.c',

@@ -1,6 +1,7 @@
 # Each NAME is test-NAME.c, a program of its own.
 unit_tests = [
   'base',
+  'collector',
   'broker',
   'budget',
   'log',
