@@ -1,10 +1,7 @@
 /* A report as one HTML file. web/data.js describes the JSON in it. */
-#include <fcntl.h>
-#include <string.h>
-
 #include "base/clock.h"
-#include "base/io.h"
 #include "calltree.h"
+#include "destination.h"
 #include "message.h"
 #include "report-assets.h"
 
@@ -226,26 +223,15 @@ static void encode_report(struct encoder *encoder, const struct report *report)
 	encode_close(encoder, '}');
 }
 
-static int write_page(int fd, const struct buffer *data)
+static int write_page(const char *path, const struct buffer *data)
 {
-	int r = write_all(fd, page_head, sizeof(page_head) - 1);
+	FILE *file = destination_open(path);
+	if (!file)
+		return STATUS_FAILED;
 
-	if (r == 0)
-		r = write_all(fd, data->data, data->size);
-	return r < 0 ? r : write_all(fd, page_tail, sizeof(page_tail) - 1);
-}
-
-static int write_file(const char *path, const struct buffer *data)
-{
-	if (strcmp(path, "-") == 0)
-		return write_page(STDOUT_FILENO, data);
-
-	/* It tells as much as the log does, which others cannot read either. */
-	_cleanup_close_ int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0660);
-	if (fd < 0)
-		return -errno;
-	int r = write_page(fd, data);
-	return r == 0 && close(take_fd(&fd)) < 0 ? -errno : r;
+	bool written = fputs(page_head, file) >= 0 && fwrite(data->data, data->size, 1, file) == 1 &&
+		       fputs(page_tail, file) >= 0;
+	return destination_close(file, path, written ? 0 : -errno);
 }
 
 int report_write(const struct report *report, const char *path)
@@ -256,13 +242,8 @@ int report_write(const struct report *report, const char *path)
 		encode_report(&encoder, report);
 		if (encoder.out.failed || report->out_of_memory)
 			return fail_no_memory();
-		if (sizeof(page_head) + encoder.out.size + sizeof(page_tail) > REPORT_SIZE_MAX &&
-		    thrift < THRIFT_MAX)
-			continue;
-
-		int r = write_file(path, &encoder.out);
-		if (r < 0)
-			say("cannot write %s: %s", path, strerror(-r));
-		return r < 0 ? STATUS_FAILED : STATUS_ANSWERED;
+		if (sizeof(page_head) + encoder.out.size + sizeof(page_tail) <= REPORT_SIZE_MAX ||
+		    thrift == THRIFT_MAX)
+			return write_page(path, &encoder.out);
 	}
 }

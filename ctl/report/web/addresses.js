@@ -2,7 +2,14 @@
 import { PAGE_SIZE, boxes, report, timeOf } from "./data.js";
 import { button, clamp, el, fill, notice, onKeys, pairs, swatch } from "./dom.js";
 import { foldAddresses } from "./folding.js";
-import { baseName, formatAddress, formatBytes, formatClock, formatCount, formatSpan } from "./format.js";
+import {
+  baseName,
+  formatAddress,
+  formatBytes,
+  formatClock,
+  formatCount,
+  formatSpan,
+} from "./format.js";
 import { Plot, themed } from "./plot.js";
 import { isChosen, isInRange } from "./selection.js";
 import { state } from "./state.js";
@@ -38,8 +45,13 @@ function describeBox(box) {
     ]),
     el("h4", {}, "Mapped by"),
     stack.length > 0
-      ? el("ol", { class: "stack" }, ...stack.map(({ name, object }) =>
-        el("li", {}, el("code", {}, name), el("small", {}, object))))
+      ? el(
+          "ol",
+          { class: "stack" },
+          ...stack.map(({ name, object }) =>
+            el("li", {}, el("code", {}, name), el("small", {}, object)),
+          ),
+        )
       : notice(report.noMapStacks || "No stack was recorded for this mapping."),
   ];
 }
@@ -107,7 +119,8 @@ class Picture {
       const label = `${baseName(box.origin[0].name)}  ${box.perms}`;
       context.fillStyle = context.globalAlpha < 1 ? themed("text") : ink;
       context.globalAlpha = 1;
-      if (context.measureText(label).width < width - 12) context.fillText(label, x + 6, y + height / 2);
+      if (context.measureText(label).width < width - 12)
+        context.fillText(label, x + 6, y + height / 2);
     }
     context.globalAlpha = 1;
     this.drawFolds();
@@ -152,13 +165,22 @@ class Picture {
 
     this.outline.hidden = !rectangle || rectangle.height <= 0;
     if (!box || !rectangle) {
-      fill(this.details, notice("Point at a mapping to see its file, protection, life and stack. " +
-        "Click to keep it here; drag sideways to choose a time range."));
+      fill(
+        this.details,
+        notice(
+          "Point at a mapping to see its file, protection, life and stack. " +
+            "Click to keep it here; drag sideways to choose a time range.",
+        ),
+      );
       return;
     }
     const { x, y, width, height } = rectangle;
-    Object.assign(this.outline.style,
-      { left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` });
+    Object.assign(this.outline.style, {
+      left: `${x}px`,
+      top: `${y}px`,
+      width: `${width}px`,
+      height: `${height}px`,
+    });
     fill(this.details, ...describeBox(box));
   }
 
@@ -168,7 +190,13 @@ class Picture {
 
     for (const box of this.list) {
       const { x, y, width, height } = this.rectangleOf(box);
-      const distance = Math.max(x - offsetX, offsetX - x - width, y - offsetY, offsetY - y - height, 0);
+      const distance = Math.max(
+        x - offsetX,
+        offsetX - x - width,
+        y - offsetY,
+        offsetY - y - height,
+        0,
+      );
       if (height > 0 && distance < least) [nearest, least] = [box, distance];
     }
     return nearest;
@@ -201,7 +229,9 @@ class Picture {
   go(direction, fits) {
     const from = this.pinned;
     const order = direction > 0 ? this.list : [...this.list].reverse();
-    const next = from ? order.slice(order.indexOf(from) + 1).find((box) => fits(box, from)) : order[0];
+    const next = from
+      ? order.slice(order.indexOf(from) + 1).find((box) => fits(box, from))
+      : order[0];
     if (!next) return;
 
     const position = this.positionOf(next.start);
@@ -222,13 +252,18 @@ class Picture {
       this.pinned = this.boxAt(event);
       this.point(this.pinned);
     });
-    canvas.addEventListener("wheel", (event) => {
-      const height = this.plot.bottom - this.plot.top;
-      if (event.ctrlKey) this.zoomBy(2 ** (-event.deltaY / 120), (this.plot.bottom - event.offsetY) / height);
-      else if (this.zoom > 1) this.scrollTo(this.offset - event.deltaY / height / this.zoom);
-      else return;
-      event.preventDefault();
-    }, { passive: false });
+    canvas.addEventListener(
+      "wheel",
+      (event) => {
+        const height = this.plot.bottom - this.plot.top;
+        if (event.ctrlKey)
+          this.zoomBy(2 ** (-event.deltaY / 120), (this.plot.bottom - event.offsetY) / height);
+        else if (this.zoom > 1) this.scrollTo(this.offset - event.deltaY / height / this.zoom);
+        else return;
+        event.preventDefault();
+      },
+      { passive: false },
+    );
     onKeys(canvas, {
       ArrowUp: () => this.go(1, atOnce),
       ArrowDown: () => this.go(-1, atOnce),
@@ -251,17 +286,27 @@ export function addressView(searchField) {
   const picture = new Picture(details);
   const heading = el("h2", {});
   const caption = el("p", { class: "caption" });
-  const zoom = el("div", { class: "segments", role: "group" },
+  const zoom = el(
+    "div",
+    { class: "segments", role: "group" },
     button({ "aria-label": "Zoom out" }, () => picture.zoomBy(0.5), "−"),
-    button({ "aria-label": "Zoom in" }, () => picture.zoomBy(2), "+"));
+    button({ "aria-label": "Zoom in" }, () => picture.zoomBy(2), "+"),
+  );
   const legend = report.kinds.map((kind) => el("span", { class: "key" }, swatch(kind), kind));
 
   return {
-    element: el("div", { class: "addresses" },
-      el("section", { class: "card" },
+    element: el(
+      "div",
+      { class: "addresses" },
+      el(
+        "section",
+        { class: "card" },
         el("div", { class: "toolbar" }, heading, ...legend, zoom, searchField),
-        picture.plot.element, caption),
-      details),
+        picture.plot.element,
+        caption,
+      ),
+      details,
+    ),
     draw() {
       // A picture is of one process. They come in the order of their importance.
       const candidates = boxes.filter((box) => isChosen(box) && isInRange(box));
@@ -269,13 +314,24 @@ export function addressView(searchField) {
       const subject = report.subjects[index];
       const kept = boxes.filter((box) => box.subject === index).length;
 
-      fill(heading, subject ? subject.name : "Address space", subject && el("small", {}, subject.detail));
-      fill(caption,
-        !subject && `No single process that is chosen has a mapping between ${formatClock(timeOf(state.first))} and ${formatClock(timeOf(state.end))}. `,
-        subject && subject.boxes > kept &&
+      fill(
+        heading,
+        subject ? subject.name : "Address space",
+        subject && el("small", {}, subject.detail),
+      );
+      fill(
+        caption,
+        !subject &&
+          `No single process that is chosen has a mapping between ${formatClock(timeOf(state.first))} and ${formatClock(timeOf(state.end))}. `,
+        subject &&
+          subject.boxes > kept &&
           `Aggregated: these are the ${formatCount(kept)} largest and longest-lived of ${formatCount(subject.boxes)} mappings. `,
-        subject && index !== state.subject && report.subjects.length > 2 && "Choose another process at the top. ",
-        "Empty stretches are folded, heights are not to scale, and pale means no access.");
+        subject &&
+          index !== state.subject &&
+          report.subjects.length > 2 &&
+          "Choose another process at the top. ",
+        "Empty stretches are folded, heights are not to scale, and pale means no access.",
+      );
       picture.show(candidates.filter((box) => box.subject === index));
     },
   };

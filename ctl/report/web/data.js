@@ -38,37 +38,59 @@ const OLDER = 0x8000;
  */
 function records(flat, width, read) {
   return Array.from({ length: flat.length / width }, (_, i) =>
-    read(flat.slice(i * width, (i + 1) * width)));
+    read(flat.slice(i * width, (i + 1) * width)),
+  );
 }
 
 /** @type {Report} */
-export const report = JSON.parse(String(/** @type {Element} */ (
-  document.getElementById("data")).textContent));
+export const report = JSON.parse(
+  String(/** @type {Element} */ (document.getElementById("data")).textContent),
+);
 
 const functions = records(report.functions, 2, ([name, object]) => ({ name, object }));
 const origins = report.origins.map((origin) => origin.map((index) => functions[index]));
 
 /** @type {Point[]} */
-export const points = records(report.points, 4 + report.kinds.length,
-  ([subject, slice, mappings, resident, ...kibs]) =>
-    ({ subject, slice, mappings, resident: resident * 1024, bytes: kibs.map((n) => n * 1024) }));
+export const points = records(
+  report.points,
+  4 + report.kinds.length,
+  ([subject, slice, mappings, resident, ...kibs]) => ({
+    subject,
+    slice,
+    mappings,
+    resident: resident * 1024,
+    bytes: kibs.map((n) => n * 1024),
+  }),
+);
 
 /** @type {Box[]} */
-export const boxes = records(report.boxes, 7,
+export const boxes = records(
+  report.boxes,
+  7,
   ([subject, origin, start, pages, since, until, bits]) => ({
-    subject, start, since, until,
+    subject,
+    start,
+    since,
+    until,
     end: start + pages,
     origin: origins[origin],
     perms: [..."rwxs"].map((letter, bit) => (bits & (1 << bit) ? letter : "---p"[bit])).join(""),
     found: Boolean(bits & 16),
     kind: bits >> 5,
-  }));
+  }),
+);
 
 /** @param {number[]} flat */
 function readRows(flat) {
-  return records(flat, 6, ([node, subject, first, end, count, weight]) =>
-    ({ node, subject, first: first & ~OLDER, end, older: first >= OLDER, count,
-      weight: weight || count }));
+  return records(flat, 6, ([node, subject, first, end, count, weight]) => ({
+    node,
+    subject,
+    first: first & ~OLDER,
+    end,
+    older: first >= OLDER,
+    count,
+    weight: weight || count,
+  }));
 }
 
 /**

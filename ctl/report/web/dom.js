@@ -48,12 +48,18 @@ export function button(attributes, action, ...children) {
 export function segments(labels, initial, choose) {
   const group = el("div", { class: "segments", role: "group" });
   for (const label of labels) {
-    group.append(button({ "aria-pressed": String(label === initial) }, () => {
-      for (const each of group.children) {
-        each.setAttribute("aria-pressed", String(each.textContent === label));
-      }
-      choose(label);
-    }, label));
+    group.append(
+      button(
+        { "aria-pressed": String(label === initial) },
+        () => {
+          for (const each of group.children) {
+            each.setAttribute("aria-pressed", String(each.textContent === label));
+          }
+          choose(label);
+        },
+        label,
+      ),
+    );
   }
   return group;
 }
@@ -63,8 +69,13 @@ export function segments(labels, initial, choose) {
  * @param {[Child, Child][]} rows
  */
 export function pairs(rows) {
-  return el("dl", { class: "pairs" }, ...rows.filter((row) => row[1])
-    .flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
+  return el(
+    "dl",
+    { class: "pairs" },
+    ...rows
+      .filter((row) => row[1])
+      .flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]),
+  );
 }
 
 /** @param {string} name A kind of mapping, or another colour of theme.css. */

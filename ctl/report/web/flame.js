@@ -67,10 +67,15 @@ export class Flame {
 
     /** @type {(frame: Frame, depth: number, left: number, width: number) => HTMLElement} */
     const place = (frame, depth, left, width) => {
-      const bar = el("div", { id: `frame-${frame.id}`, role: "treeitem", "aria-level": String(depth + 1) },
-        (width * pixels >= PIXELS_FOR_TEXT || frame.id === this.chosen) && frame.func.name);
+      const bar = el(
+        "div",
+        { id: `frame-${frame.id}`, role: "treeitem", "aria-level": String(depth + 1) },
+        (width * pixels >= PIXELS_FOR_TEXT || frame.id === this.chosen) && frame.func.name,
+      );
       Object.assign(bar.style, {
-        top: `${depth * ROW_HEIGHT}px`, left: `${100 * left}%`, width: `${100 * width}%`,
+        top: `${depth * ROW_HEIGHT}px`,
+        left: `${100 * left}%`,
+        width: `${100 * width}%`,
       });
       bar.style.setProperty("--color", color(frame));
       if (state.search) bar.classList.add(matchesSearch(frame) ? "found" : "faded");
@@ -106,7 +111,8 @@ export class Flame {
     const bar = frame && this.element.querySelector(`#frame-${frame.id}`);
     if (!frame || !bar) return null;
 
-    for (const old of this.element.querySelectorAll("[aria-selected]")) old.removeAttribute("aria-selected");
+    for (const old of this.element.querySelectorAll("[aria-selected]"))
+      old.removeAttribute("aria-selected");
     this.chosen = frame.id;
     bar.setAttribute("aria-selected", "true");
     this.element.setAttribute("aria-activedescendant", bar.id);

@@ -34,10 +34,12 @@ function stretchesOf(list) {
  */
 export function foldAddresses(list) {
   const stretches = stretchesOf(list);
-  const folded = new Set(stretches
-    .filter(({ start, end, isEmpty }) => isEmpty && end - start >= FOLD_PAGES_MIN)
-    .sort((a, b) => b.end - b.start - (a.end - a.start))
-    .slice(0, FOLDS_MAX));
+  const folded = new Set(
+    stretches
+      .filter(({ start, end, isEmpty }) => isEmpty && end - start >= FOLD_PAGES_MIN)
+      .sort((a, b) => b.end - b.start - (a.end - a.start))
+      .slice(0, FOLDS_MAX),
+  );
 
   /** @type {(typeof stretches)[]} */
   const regions = [[]];
@@ -47,7 +49,8 @@ export function foldAddresses(list) {
   }
 
   // Each region's share is a root of its parts' sum, so that none crowds out the others.
-  const sizeOf = (/** @type {{start: number, end: number}} */ part) => (part.end - part.start) ** 0.4;
+  const sizeOf = (/** @type {{start: number, end: number}} */ part) =>
+    (part.end - part.start) ** 0.4;
   const sums = regions.map((parts) => parts.reduce((sum, part) => sum + sizeOf(part), 0));
   const whole = sums.reduce((total, sum) => total + sum ** 0.6, 0);
   const room = 1 - folded.size * FOLD_HEIGHT;

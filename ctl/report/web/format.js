@@ -45,7 +45,13 @@ export function signed(change, format) {
 /** @param {number} span In microseconds. */
 export function formatSpan(span) {
   /** @type {[number, string][]} */
-  const units = [[DAY, "d"], [3600 * SECOND, "h"], [60 * SECOND, "min"], [SECOND, "s"], [1e3, "ms"]];
+  const units = [
+    [DAY, "d"],
+    [3600 * SECOND, "h"],
+    [60 * SECOND, "min"],
+    [SECOND, "s"],
+    [1e3, "ms"],
+  ];
   const [size, unit] = units.find((each) => span >= each[0]) || [1, "µs"];
   return `${threeDigits(span / size)} ${unit}`;
 }

@@ -11,7 +11,12 @@ import { keepInAddress, onChange, resetRange, state, update } from "./state.js";
 import { setUpTimeline } from "./timeline.js";
 
 function newSearchField() {
-  const field = el("input", { type: "search", placeholder: "Search  /", "aria-label": "Search", spellcheck: "false" });
+  const field = el("input", {
+    type: "search",
+    placeholder: "Search  /",
+    "aria-label": "Search",
+    spellcheck: "false",
+  });
 
   field.addEventListener("input", () => update({ search: field.value }));
   onChange(() => {
@@ -41,12 +46,28 @@ function setUpViews() {
   const tabs = [
     { id: "overview", label: "Overview", view: overviewView() },
     { id: "memory", label: "Memory", view: points.length > 0 && memoryView() },
-    { id: "addresses", label: "Address space", view: boxes.length > 0 && addressView(newSearchField()) },
+    {
+      id: "addresses",
+      label: "Address space",
+      view: boxes.length > 0 && addressView(newSearchField()),
+    },
     { id: "cpu", label: "CPU", view: cpuView(newSearchField()) },
-    { id: "mapped", label: "Mapped bytes", view: mapped.rows.length > 0 && mappedView(newSearchField()) },
-  ].flatMap(({ id, label, view }) => (view
-    ? [{ id, view, tab: button({ id: `tab-${id}`, role: "tab" }, () => update({ view: id }), label) }]
-    : []));
+    {
+      id: "mapped",
+      label: "Mapped bytes",
+      view: mapped.rows.length > 0 && mappedView(newSearchField()),
+    },
+  ].flatMap(({ id, label, view }) =>
+    view
+      ? [
+          {
+            id,
+            view,
+            tab: button({ id: `tab-${id}`, role: "tab" }, () => update({ view: id }), label),
+          },
+        ]
+      : [],
+  );
   const current = () => tabs.find(({ id }) => id === state.view) || tabs[0];
   const step = (/** @type {number} */ by) => {
     update({ view: tabs[(tabs.indexOf(current()) + by + tabs.length) % tabs.length].id });
@@ -97,8 +118,15 @@ function setUpTheme(redraw) {
 function showEmpty() {
   document.body.classList.add("empty");
   setUpTheme(() => {});
-  fill(byId("view"), el("section", { class: "card" },
-    el("h2", {}, "Nothing to show"), el("p", {}, report.empty || "This report is empty.")));
+  fill(
+    byId("view"),
+    el(
+      "section",
+      { class: "card" },
+      el("h2", {}, "Nothing to show"),
+      el("p", {}, report.empty || "This report is empty."),
+    ),
+  );
 }
 
 function showReport() {
@@ -114,10 +142,15 @@ function showReport() {
   addEventListener("resize", redraw);
   byId("help-button").addEventListener("click", () => help.showModal());
   setUpShortcuts({
-    ...Object.fromEntries(views.ids.map((view, i) => [i + 1, () => {
-      update({ view });
-      focusGraph();
-    }])),
+    ...Object.fromEntries(
+      views.ids.map((view, i) => [
+        i + 1,
+        () => {
+          update({ view });
+          focusGraph();
+        },
+      ]),
+    ),
     0: resetRange,
     p: () => byId("picker-button").click(),
     t: () => byId("theme").click(),

@@ -33,8 +33,12 @@ function drawValueAxis(plot, peak, base, format) {
  * @param {number} slice
  */
 function describeSlice(point, slice) {
-  const gap = chosenGaps().find((each) => !each.samplesOnly &&
-    Number(each.since) < timeOf(slice + 1) && Number(each.until) >= timeOf(slice));
+  const gap = chosenGaps().find(
+    (each) =>
+      !each.samplesOnly &&
+      Number(each.since) < timeOf(slice + 1) &&
+      Number(each.until) >= timeOf(slice),
+  );
   const named = (/** @type {string} */ name) => el("span", {}, swatch(name), name);
   /** @type {[import("./dom.js").Child, import("./dom.js").Child][]} */
   const kinds = report.kinds.map((kind, i) => [named(kind), point && formatBytes(point.bytes[i])]);
@@ -60,12 +64,16 @@ function addCursor(plot, memory) {
   const point = (/** @type {number} */ at, /** @type {number} */ clientY) => {
     slice = clamp(at, state.first, state.end - 1);
     plot.mark(slice, slice + 1);
-    showTooltip({ clientX: plot.band.getBoundingClientRect().right, clientY },
-      ...describeSlice(memory()[slice], slice));
+    showTooltip(
+      { clientX: plot.band.getBoundingClientRect().right, clientY },
+      ...describeSlice(memory()[slice], slice),
+    );
   };
-  const step = (/** @type {number} */ sign, /** @type {KeyboardEvent} */ event) => point(
-    slice + sign * (event.shiftKey ? 1 : Math.ceil((state.end - state.first) / 48)),
-    plot.canvas.getBoundingClientRect().top);
+  const step = (/** @type {number} */ sign, /** @type {KeyboardEvent} */ event) =>
+    point(
+      slice + sign * (event.shiftKey ? 1 : Math.ceil((state.end - state.first) / 48)),
+      plot.canvas.getBoundingClientRect().top,
+    );
   const leave = () => {
     plot.band.hidden = true;
     hideTooltip();
@@ -95,12 +103,21 @@ export function memoryView() {
   function drawBytes() {
     const kinds = report.kinds.filter((kind) => shown.has(kind));
     const resident = memory.map((point) => (point && shown.has("resident") ? point.resident : 0));
-    const heights = memory.map((point, slice) => Math.max(resident[slice], kinds.reduce(
-      (sum, kind) => sum + (point ? point.bytes[report.kinds.indexOf(kind)] : 0), 0)));
+    const heights = memory.map((point, slice) =>
+      Math.max(
+        resident[slice],
+        kinds.reduce((sum, kind) => sum + (point ? point.bytes[report.kinds.indexOf(kind)] : 0), 0),
+      ),
+    );
     const context = bytes.begin(state.first, state.end);
 
     bytes.drawTimeAxis();
-    const yOf = drawValueAxis(bytes, Math.max(...heights.slice(state.first, state.end)), 2, formatBytes);
+    const yOf = drawValueAxis(
+      bytes,
+      Math.max(...heights.slice(state.first, state.end)),
+      2,
+      formatBytes,
+    );
     drawKinds(bytes, memory, kinds, yOf);
     if (resident.some(Boolean)) {
       context.strokeStyle = themed("resident");
@@ -116,31 +133,55 @@ export function memoryView() {
     const context = counts.begin(state.first, state.end);
 
     counts.drawTimeAxis();
-    const yOf = drawValueAxis(counts, Math.max(...values.slice(state.first, state.end)), 10, formatCount);
-    counts.fillSteps("accent-wash", () => counts.bottom, (slice) => yOf(values[slice]));
+    const yOf = drawValueAxis(
+      counts,
+      Math.max(...values.slice(state.first, state.end)),
+      10,
+      formatCount,
+    );
+    counts.fillSteps(
+      "accent-wash",
+      () => counts.bottom,
+      (slice) => yOf(values[slice]),
+    );
     context.strokeStyle = themed("accent");
     context.stroke(counts.steps((slice) => yOf(values[slice])));
     counts.drawGaps(false);
   }
 
   const legend = [...shown].map((name) => {
-    const toggle = button({ class: "chip", "aria-pressed": "true" }, () => {
-      if (!shown.delete(name)) shown.add(name);
-      toggle.setAttribute("aria-pressed", String(shown.has(name)));
-      drawBytes();
-    }, swatch(name), name);
+    const toggle = button(
+      { class: "chip", "aria-pressed": "true" },
+      () => {
+        if (!shown.delete(name)) shown.add(name);
+        toggle.setAttribute("aria-pressed", String(shown.has(name)));
+        drawBytes();
+      },
+      swatch(name),
+      name,
+    );
     return toggle;
   });
 
   addCursor(bytes, () => memory);
   addCursor(counts, () => memory);
   return {
-    element: el("div", { class: "memory" },
-      el("section", { class: "card" },
+    element: el(
+      "div",
+      { class: "memory" },
+      el(
+        "section",
+        { class: "card" },
         el("div", { class: "toolbar" }, el("h2", {}, "Mapped bytes by kind"), ...legend),
-        bytes.element),
-      el("section", { class: "card" },
-        el("div", { class: "toolbar" }, el("h2", {}, "Mappings")), counts.element)),
+        bytes.element,
+      ),
+      el(
+        "section",
+        { class: "card" },
+        el("div", { class: "toolbar" }, el("h2", {}, "Mappings")),
+        counts.element,
+      ),
+    ),
     draw() {
       memory = memoryBySlice();
       drawBytes();

@@ -1,9 +1,29 @@
 // What matters, first: top growth, top CPU, stale objects and gaps.
 import { EVERYTHING, cpu, hasBaseline, mapped, points, report } from "./data.js";
 import { button, el, fill, notice, pairs } from "./dom.js";
-import { baseName, formatBytes, formatClock, formatCount, formatDate, formatShare, formatSpan, plural, signed } from "./format.js";
+import {
+  baseName,
+  formatBytes,
+  formatClock,
+  formatCount,
+  formatDate,
+  formatShare,
+  formatSpan,
+  plural,
+  signed,
+} from "./format.js";
 import { aggregationOf, formatCpuTime, shareOf } from "./profiles.js";
-import { baselineRows, chosenGaps, cpuRows, isChosen, isInRange, mappedRows, memoryBySlice, stackOf, totalBytes } from "./selection.js";
+import {
+  baselineRows,
+  chosenGaps,
+  cpuRows,
+  isChosen,
+  isInRange,
+  mappedRows,
+  memoryBySlice,
+  stackOf,
+  totalBytes,
+} from "./selection.js";
 import { state, update } from "./state.js";
 
 /** @typedef {import("./dom.js").Child} Child */
@@ -20,8 +40,12 @@ const SYSTEM_CALL_WRAPPER = /^(_+|__GI_+)?(mmap(64)?|mremap|s?brk|shmat|syscall)
  * @param {Child[]} body
  */
 function summaryCard(id, title, summary, ...body) {
-  return el("section", { id, class: "card" },
-    el("div", { class: "toolbar" }, el("h2", {}, title, el("small", {}, summary))), ...body);
+  return el(
+    "section",
+    { id, class: "card" },
+    el("div", { class: "toolbar" }, el("h2", {}, title, el("small", {}, summary))),
+    ...body,
+  );
 }
 
 /**
@@ -29,8 +53,14 @@ function summaryCard(id, title, summary, ...body) {
  *          action: () => void}} row
  */
 function rankedRow({ name, detail, value, extra, part, action }) {
-  const row = button({ class: "ranked", title: `${name}\n${detail}` }, action,
-    el("code", {}, name), el("b", {}, value), el("small", {}, detail), el("small", {}, extra));
+  const row = button(
+    { class: "ranked", title: `${name}\n${detail}` },
+    action,
+    el("code", {}, name),
+    el("b", {}, value),
+    el("small", {}, detail),
+    el("small", {}, extra),
+  );
   row.style.setProperty("--part", `${100 * part}%`);
   return row;
 }
@@ -63,7 +93,10 @@ function growthCard() {
     const detail = [
       state.subject === EVERYTHING && report.subjects.length > 2 && subjectLabel(subject),
       callers.length > 0 && baseName(file.name),
-      callers.slice(1, 1 + CALLERS_SHOWN).map((caller) => `← ${caller}`).join(" "),
+      callers
+        .slice(1, 1 + CALLERS_SHOWN)
+        .map((caller) => `← ${caller}`)
+        .join(" "),
     ];
     return rankedRow({
       name,
@@ -74,9 +107,14 @@ function growthCard() {
       action: () => update({ view: "mapped", search: name }),
     });
   });
-  return summaryCard("top-growth", "Top growth", "mapped in the range, and still there", ...rows,
+  return summaryCard(
+    "top-growth",
+    "Top growth",
+    "mapped in the range, and still there",
+    ...rows,
     rows.length === 0 && notice("Nothing that was mapped in this range is left."),
-    report.noMapStacks && notice(report.noMapStacks));
+    report.noMapStacks && notice(report.noMapStacks),
+  );
 }
 
 /** @param {number} index */
@@ -105,14 +143,23 @@ function cpuCard() {
       detail: func.object,
       value: formatShare(sum.now / whole.now),
       extra: hasBaseline
-        ? el("span", { class: change > 0 ? "more" : "less" }, `${signed(change, formatShare)} on the baseline`)
+        ? el(
+            "span",
+            { class: change > 0 ? "more" : "less" },
+            `${signed(change, formatShare)} on the baseline`,
+          )
         : formatCpuTime(sum.now),
       part: sum.now / ranked[0][1].now,
       action: () => update({ view: "cpu", search: func.name }),
     });
   });
-  return summaryCard("top-cpu", "Top CPU", "by time in the function itself", ...rows,
-    rows.length === 0 && notice(report.noSamples || "There is no sample in this range."));
+  return summaryCard(
+    "top-cpu",
+    "Top CPU",
+    "by time in the function itself",
+    ...rows,
+    rows.length === 0 && notice(report.noSamples || "There is no sample in this range."),
+  );
 }
 
 /**
@@ -120,9 +167,16 @@ function cpuCard() {
  * @param {Child[][]} rows
  */
 function table(titles, rows) {
-  return el("div", { class: "scroller", tabindex: "0" }, el("table", {},
-    el("thead", {}, el("tr", {}, ...titles.map((title) => el("th", {}, title)))),
-    el("tbody", {}, ...rows.map((row) => el("tr", {}, ...row.map((cell) => el("td", {}, cell)))))));
+  return el(
+    "div",
+    { class: "scroller", tabindex: "0" },
+    el(
+      "table",
+      {},
+      el("thead", {}, el("tr", {}, ...titles.map((title) => el("th", {}, title)))),
+      el("tbody", {}, ...rows.map((row) => el("tr", {}, ...row.map((cell) => el("td", {}, cell))))),
+    ),
+  );
 }
 
 /**
@@ -130,7 +184,10 @@ function table(titles, rows) {
  * @param {number} all
  */
 function leftOut(shown, all) {
-  return all > shown && notice(`Aggregated: the page has the first ${formatCount(shown)} of ${formatCount(all)}.`);
+  return (
+    all > shown &&
+    notice(`Aggregated: the page has the first ${formatCount(shown)} of ${formatCount(all)}.`)
+  );
 }
 
 /** @param {import("./data.js").Stale[]} stale */
@@ -143,11 +200,15 @@ function staleCard(stale) {
       ? el("span", { class: "badge" }, "still runs")
       : `until ${formatClock(each.until, 60e6)}`,
   ]);
-  return summaryCard("stale", "Stale objects", "code since replaced on disk",
+  return summaryCard(
+    "stale",
+    "Stale objects",
+    "code since replaced on disk",
     rows.length > 0
       ? table(["File", report.noun || "User", "Replaced", "State"], rows)
       : notice("Nothing is known to have run a replaced file."),
-    leftOut(report.stale.length, report.staleCount));
+    leftOut(report.stale.length, report.staleCount),
+  );
 }
 
 /** @param {import("./data.js").Gap[]} gaps */
@@ -156,25 +217,41 @@ function gapsCard(gaps) {
     el("span", { class: "badge" }, gap.cause),
     formatClock(gap.since || 0),
     formatSpan(Math.max(Number(gap.until) - Number(gap.since), 0)),
-    el("span", {}, gap.samplesOnly ? "samples" : "mappings and samples",
-      el("small", {}, gap.subject !== EVERYTHING && subjectLabel(gap.subject))),
+    el(
+      "span",
+      {},
+      gap.samplesOnly ? "samples" : "mappings and samples",
+      el("small", {}, gap.subject !== EVERYTHING && subjectLabel(gap.subject)),
+    ),
     gap.lost ? formatCount(gap.lost) : "unknown",
   ]);
-  return summaryCard("gaps", "Gaps", "what the recorder missed",
+  return summaryCard(
+    "gaps",
+    "Gaps",
+    "what the recorder missed",
     rows.length > 0
       ? table(["Cause", "From", "For", "Missed", "Records"], rows)
       : notice("There is no gap in this range."),
-    leftOut(report.gaps.length, report.gapCount));
+    leftOut(report.gaps.length, report.gapCount),
+  );
 }
 
 function aboutCard() {
-  const notes = [...report.notes, ...aggregationOf(cpu, "CPU time"), ...aggregationOf(mapped, "mapped bytes")];
+  const notes = [
+    ...report.notes,
+    ...aggregationOf(cpu, "CPU time"),
+    ...aggregationOf(mapped, "mapped bytes"),
+  ];
   /** @type {[Child, Child][]} */
   const facts = report.facts.map(([name, value]) => [name, value]);
 
-  return summaryCard("about", "This report", "",
+  return summaryCard(
+    "about",
+    "This report",
+    "",
     pairs([["From", formatDate(0)], ["Until", formatDate(report.span)], ...facts]),
-    notes.length > 0 && el("ul", { id: "notes" }, ...notes.map((note) => el("li", {}, note))));
+    notes.length > 0 && el("ul", { id: "notes" }, ...notes.map((note) => el("li", {}, note))),
+  );
 }
 
 /**
@@ -186,15 +263,24 @@ function tiles(staleCount, gapCount) {
   const peak = (/** @type {"resident" | "mappings"} */ key) =>
     Math.max(...memory.map((point) => (point ? point[key] : 0)));
   const tile = (/** @type {string} */ name, /** @type {string} */ value, isAlarming = false) =>
-    el("div", { class: isAlarming ? "card tile warning" : "card tile" }, el("small", {}, name), el("b", {}, value));
+    el(
+      "div",
+      { class: isAlarming ? "card tile warning" : "card tile" },
+      el("small", {}, name),
+      el("b", {}, value),
+    );
 
-  return el("div", { id: "tiles" },
+  return el(
+    "div",
+    { id: "tiles" },
     points.length > 0 && tile("Mapped, at most", formatBytes(Math.max(...memory.map(totalBytes)))),
     peak("resident") > 0 && tile("Resident, at most", formatBytes(peak("resident"))),
     peak("mappings") > 0 && tile("Mappings, at most", formatCount(peak("mappings"))),
-    cpu.rows.length > 0 && tile("CPU time", formatCpuTime(cpuRows().reduce((sum, row) => sum + row.weight, 0))),
+    cpu.rows.length > 0 &&
+      tile("CPU time", formatCpuTime(cpuRows().reduce((sum, row) => sum + row.weight, 0))),
     tile("Stale objects", formatCount(staleCount), staleCount > 0),
-    tile("Gaps", formatCount(gapCount), gapCount > 0));
+    tile("Gaps", formatCount(gapCount), gapCount > 0),
+  );
 }
 
 /** @returns {import("./state.js").View} */
@@ -209,8 +295,15 @@ export function overviewView() {
       const hasMappings = mapped.rows.length > 0;
 
       element.classList.toggle("without-growth", !hasMappings);
-      fill(element, tiles(new Set(stale.map((each) => each.path)).size, gaps.length),
-        hasMappings && growthCard(), cpuCard(), staleCard(stale), gapsCard(gaps), aboutCard());
+      fill(
+        element,
+        tiles(new Set(stale.map((each) => each.path)).size, gaps.length),
+        hasMappings && growthCard(),
+        cpuCard(),
+        staleCard(stale),
+        gapsCard(gaps),
+        aboutCard(),
+      );
     },
   };
 }

@@ -13,15 +13,19 @@ function pickerOptions() {
     times[0] += row.weight;
     if (row.subject > 0) times[row.subject] += row.weight;
   }
-  for (const point of points) peaks[point.subject] = Math.max(peaks[point.subject], totalBytes(point));
+  for (const point of points)
+    peaks[point.subject] = Math.max(peaks[point.subject], totalBytes(point));
 
   return report.subjects.map(({ name, detail }, index) => ({
     index,
     text: `${name} ${detail}`.toLowerCase(),
-    element: el("li", { id: `subject-${index}`, role: "option" },
+    element: el(
+      "li",
+      { id: `subject-${index}`, role: "option" },
       el("span", {}, name, el("small", {}, detail)),
       el("small", {}, peaks[index] > 0 && formatBytes(peaks[index])),
-      el("small", {}, times[index] > 0 && formatCpuTime(times[index]))),
+      el("small", {}, times[index] > 0 && formatCpuTime(times[index])),
+    ),
   }));
 }
 
@@ -31,11 +35,19 @@ export function setUpPicker() {
   const options = pickerOptions();
   const list = el("ul", { id: "subjects", role: "listbox", "aria-label": noun });
   const field = el("input", {
-    type: "text", role: "combobox", "aria-controls": "subjects", "aria-expanded": "true",
-    "aria-label": noun, placeholder: "Type to narrow the list", spellcheck: "false",
+    type: "text",
+    role: "combobox",
+    "aria-controls": "subjects",
+    "aria-expanded": "true",
+    "aria-label": noun,
+    placeholder: "Type to narrow the list",
+    spellcheck: "false",
   });
   const menu = el("div", { class: "menu", hidden: "" }, field, list);
-  const opener = button({ id: "picker-button", "aria-haspopup": "listbox", title: `${noun} (p)` }, open);
+  const opener = button(
+    { id: "picker-button", "aria-haspopup": "listbox", title: `${noun} (p)` },
+    open,
+  );
   let shown = options;
   let active = 0;
 

@@ -8,8 +8,10 @@ import { resetRange, update } from "./state.js";
 const AXIS_HEIGHT = 22;
 const TICK_SPACING = 120;
 const DRAG_MIN = 4;
-const TICK_SECONDS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60,
-  120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 172800, 604800, 2419200];
+const TICK_SECONDS = [
+  0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900,
+  1800, 3600, 7200, 10800, 21600, 43200, 86400, 172800, 604800, 2419200,
+];
 
 /** @param {string} name A custom property of theme.css. */
 export function themed(name) {
@@ -201,7 +203,11 @@ export function drawKinds(plot, memory, kinds, yOf) {
     const index = report.kinds.indexOf(kind);
     const lower = below;
     const upper = memory.map((point, slice) => lower[slice] + (point ? point.bytes[index] : 0));
-    plot.fillSteps(kind, (slice) => yOf(lower[slice]), (slice) => yOf(upper[slice]));
+    plot.fillSteps(
+      kind,
+      (slice) => yOf(lower[slice]),
+      (slice) => yOf(upper[slice]),
+    );
     below = upper;
   }
 }

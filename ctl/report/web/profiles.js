@@ -2,7 +2,15 @@
 import { cpu, hasBaseline, mapped, report, timeOf } from "./data.js";
 import { button, el, fill, notice, pairs, segments, swatch } from "./dom.js";
 import { Flame } from "./flame.js";
-import { formatBytes, formatClock, formatCount, formatShare, formatSpan, plural, signed } from "./format.js";
+import {
+  formatBytes,
+  formatClock,
+  formatCount,
+  formatShare,
+  formatSpan,
+  plural,
+  signed,
+} from "./format.js";
 import { baselineRows, cpuRows, mappedRows, sumFrames } from "./selection.js";
 import { state } from "./state.js";
 
@@ -44,7 +52,9 @@ export function aggregationOf(profile, what) {
     profile.cut && `Aggregated: the lightest stacks of ${what} are merged into [other]. `,
     profile.step > 1 &&
       `Aggregated: for ${what}, the time range moves in steps of ${formatSpan(timeOf(profile.step))}. `,
-  ].filter(Boolean).map(String);
+  ]
+    .filter(Boolean)
+    .map(String);
 }
 
 /**
@@ -57,13 +67,26 @@ function flameCard(title, modes, searchField) {
   const summary = el("small", {});
   const found = el("span", { class: "found-share", "aria-live": "polite" });
   const caption = el("p", { class: "caption" });
-  const element = el("section", { class: "card profile" },
-    el("div", { class: "toolbar" }, el("h2", {}, title, summary), found, searchField, modes,
-      button({ class: "unzoom", title: "Esc" }, () => flame.zoomTo(0), "Reset zoom")),
-    flame.element, caption);
+  const element = el(
+    "section",
+    { class: "card profile" },
+    el(
+      "div",
+      { class: "toolbar" },
+      el("h2", {}, title, summary),
+      found,
+      searchField,
+      modes,
+      button({ class: "unzoom", title: "Esc" }, () => flame.zoomTo(0), "Reset zoom"),
+    ),
+    flame.element,
+    caption,
+  );
 
   return {
-    element, summary, caption,
+    element,
+    summary,
+    caption,
     /**
      * @param {Frame[]} frames
      * @param {import("./flame.js").FlameStyle} style
@@ -102,13 +125,19 @@ function cpuStyle(root, mode) {
   return {
     weigh: (frame) => (mode === "Baseline" ? frame.baseline : frame.total),
     color: mode === "Profile" ? colorOfObject : colorOfChange,
-    describe: (frame) => [frameHeading(frame), pairs([
-      ["Total", `${formatCpuTime(frame.total)} · ${formatShare(now(frame))}`],
-      ["Self", `${formatCpuTime(frame.self)} · ${formatShare(shareOf(frame.self, root.total))}`],
-      ["Samples", formatCount(frame.count)],
-      ["Baseline", hasBaseline && `${formatCpuTime(frame.baseline)} · ${formatShare(before(frame))}`],
-      ["Change", hasBaseline && signed(now(frame) - before(frame), formatShare)],
-    ])],
+    describe: (frame) => [
+      frameHeading(frame),
+      pairs([
+        ["Total", `${formatCpuTime(frame.total)} · ${formatShare(now(frame))}`],
+        ["Self", `${formatCpuTime(frame.self)} · ${formatShare(shareOf(frame.self, root.total))}`],
+        ["Samples", formatCount(frame.count)],
+        [
+          "Baseline",
+          hasBaseline && `${formatCpuTime(frame.baseline)} · ${formatShare(before(frame))}`,
+        ],
+        ["Change", hasBaseline && signed(now(frame) - before(frame), formatShare)],
+      ]),
+    ],
   };
 }
 
@@ -118,25 +147,37 @@ function cpuStyle(root, mode) {
  */
 export function cpuView(searchField) {
   let mode = hasBaseline ? "Difference" : "Profile";
-  const modes = hasBaseline && segments(["Profile", "Difference", "Baseline"], mode, (label) => {
-    mode = label;
-    draw();
-  });
+  const modes =
+    hasBaseline &&
+    segments(["Profile", "Difference", "Baseline"], mode, (label) => {
+      mode = label;
+      draw();
+    });
   const card = flameCard("CPU time", modes, searchField);
 
   function draw() {
     const frames = sumFrames(cpu, cpuRows(), baselineRows());
     const [root] = frames;
     const { since, until } = report.baseline;
-    const legend = el("span", {}, swatch("more"), "a larger share ", swatch("less"),
+    const legend = el(
+      "span",
+      {},
+      swatch("more"),
+      "a larger share ",
+      swatch("less"),
       `a smaller share than in the baseline, ${formatClock(since || 0)} – ${formatClock(until || 0)}. `,
       root.baseline === 0 && "The baseline has no sample of this process. ",
-      mode === "Baseline" && "Widths are the baseline's. ");
+      mode === "Baseline" && "Widths are the baseline's. ",
+    );
 
     card.show(frames, cpuStyle(root, mode), report.noSamples || "There is no sample here.");
     fill(card.summary, `${formatCpuTime(root.total)} in ${plural(root.count, "sample")}`);
-    fill(card.caption, mode === "Profile" ? "Colours tell objects apart. " : legend,
-      "Click a function to zoom. ", ...aggregationOf(cpu, "CPU time"));
+    fill(
+      card.caption,
+      mode === "Profile" ? "Colours tell objects apart. " : legend,
+      "Click a function to zoom. ",
+      ...aggregationOf(cpu, "CPU time"),
+    );
   }
   return { element: card.element, draw };
 }
@@ -147,29 +188,46 @@ export function cpuView(searchField) {
  */
 export function mappedView(searchField) {
   let onlyGrowth = false;
-  const card = flameCard("Live mapped bytes", segments(["All", "Growth"], "All", (label) => {
-    onlyGrowth = label === "Growth";
-    draw();
-  }), searchField);
+  const card = flameCard(
+    "Live mapped bytes",
+    segments(["All", "Growth"], "All", (label) => {
+      onlyGrowth = label === "Growth";
+      draw();
+    }),
+    searchField,
+  );
 
   function draw() {
     const frames = sumFrames(mapped, mappedRows(onlyGrowth), []);
     const [root] = frames;
 
-    card.show(frames, {
-      weigh: (frame) => frame.total,
-      color: colorOfObject,
-      describe: (frame) => [frameHeading(frame), pairs([
-        ["Mapped", `${formatBytes(frame.total)} · ${formatShare(shareOf(frame.total, root.total))}`],
-        ["Mappings", formatCount(frame.count)],
-      ])],
-    }, "There is no such mapping here.");
+    card.show(
+      frames,
+      {
+        weigh: (frame) => frame.total,
+        color: colorOfObject,
+        describe: (frame) => [
+          frameHeading(frame),
+          pairs([
+            [
+              "Mapped",
+              `${formatBytes(frame.total)} · ${formatShare(shareOf(frame.total, root.total))}`,
+            ],
+            ["Mappings", formatCount(frame.count)],
+          ]),
+        ],
+      },
+      "There is no such mapping here.",
+    );
     fill(card.summary, `${formatBytes(root.total)} in ${plural(root.count, "mapping")}`);
-    fill(card.caption,
+    fill(
+      card.caption,
       onlyGrowth ? "Mapped within the range, and still there" : "What is mapped",
       " at the end of the range, or when its process ended. ",
       ...aggregationOf(mapped, "mapped bytes"),
-      report.noMapStacks && el("span", { class: "warning" }, `Grouped by name: ${report.noMapStacks}`));
+      report.noMapStacks &&
+        el("span", { class: "warning" }, `Grouped by name: ${report.noMapStacks}`),
+    );
   }
   return { element: card.element, draw };
 }

@@ -17,8 +17,10 @@ export function isChosen(item) {
 
 /** @param {import("./data.js").Span} span */
 export function isInRange(span) {
-  return (span.since === null || span.since <= timeOf(state.end) || state.end === report.slices) &&
-    (span.until === null || span.until >= timeOf(state.first));
+  return (
+    (span.since === null || span.since <= timeOf(state.end) || state.end === report.slices) &&
+    (span.until === null || span.until >= timeOf(state.first))
+  );
 }
 
 export function chosenGaps() {
@@ -55,7 +57,10 @@ export function cpuBySlice() {
 
 /** @param {import("./data.js").Profile} profile */
 function widenedRange({ step }) {
-  return [state.first - (state.first % step), Math.min(Math.ceil(state.end / step) * step, report.slices)];
+  return [
+    state.first - (state.first % step),
+    Math.min(Math.ceil(state.end / step) * step, report.slices),
+  ];
 }
 
 export function cpuRows() {
@@ -67,7 +72,9 @@ export function cpuRows() {
 export function baselineRows() {
   const own = cpu.baseline.filter(isChosen);
   const { name } = report.subjects[state.subject];
-  return own.length ? own : cpu.baseline.filter((row) => report.subjects[row.subject].name === name);
+  return own.length
+    ? own
+    : cpu.baseline.filter((row) => report.subjects[row.subject].name === name);
 }
 
 /**
@@ -78,9 +85,14 @@ export function mappedRows(onlyGrowth) {
   const [first, end] = widenedRange(mapped);
   const isThere = report.subjects.map(isInRange);
 
-  return mapped.rows.filter((row) =>
-    isChosen(row) && isThere[row.subject] && row.first < end && row.end >= end &&
-    !(onlyGrowth && (row.older || row.first < first)));
+  return mapped.rows.filter(
+    (row) =>
+      isChosen(row) &&
+      isThere[row.subject] &&
+      row.first < end &&
+      row.end >= end &&
+      !(onlyGrowth && (row.older || row.first < first)),
+  );
 }
 
 /**
@@ -92,7 +104,15 @@ export function mappedRows(onlyGrowth) {
 export function sumFrames(profile, rows, baseline) {
   /** @type {Frame[]} */
   const frames = profile.nodes.map(({ func }, id) => ({
-    func, id, parent: null, children: [], total: 0, self: 0, count: 0, baseline: 0, baselineSelf: 0,
+    func,
+    id,
+    parent: null,
+    children: [],
+    total: 0,
+    self: 0,
+    count: 0,
+    baseline: 0,
+    baselineSelf: 0,
   }));
 
   for (const row of rows) {

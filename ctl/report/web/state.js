@@ -10,7 +10,11 @@ import { clamp } from "./dom.js";
 
 /** @type {State} */
 export const state = {
-  view: "overview", subject: EVERYTHING, first: 0, end: report.slices, search: "",
+  view: "overview",
+  subject: EVERYTHING,
+  first: 0,
+  end: report.slices,
+  search: "",
 };
 
 /** @type {(() => void)[]} */
@@ -54,6 +58,9 @@ export function keepInAddress() {
   onChange(() => {
     const entries = Object.entries(state).map(([key, value]) => [key, String(value)]);
     clearTimeout(timer);
-    timer = setTimeout(() => history.replaceState(null, "", `#${new URLSearchParams(entries)}`), 200);
+    timer = setTimeout(
+      () => history.replaceState(null, "", `#${new URLSearchParams(entries)}`),
+      200,
+    );
   });
 }

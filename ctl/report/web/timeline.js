@@ -14,9 +14,13 @@ const TRACK_GAP = 5;
  */
 function rangeHandle(plot, side) {
   const handle = el("div", {
-    id: `range-${side}`, class: "handle", role: "slider", tabindex: "0",
+    id: `range-${side}`,
+    class: "handle",
+    role: "slider",
+    tabindex: "0",
     "aria-label": side === "first" ? "Start of the range" : "End of the range",
-    "aria-valuemin": "0", "aria-valuemax": String(report.slices),
+    "aria-valuemin": "0",
+    "aria-valuemax": String(report.slices),
   });
   const moveTo = (/** @type {number} */ slice) =>
     update(side === "first" ? { first: Math.min(slice, state.end - 1) } : { end: slice });
@@ -52,8 +56,11 @@ function drawTracks(plot) {
     const ceiling = middle ? middle + TRACK_GAP : plot.top;
     const load = smoothed(cpuBySlice());
     const peak = Math.max(...load, Number.MIN_VALUE);
-    plot.fillSteps("cpu", () => plot.bottom,
-      (slice) => plot.bottom - (load[slice] / peak) * (plot.bottom - ceiling));
+    plot.fillSteps(
+      "cpu",
+      () => plot.bottom,
+      (slice) => plot.bottom - (load[slice] / peak) * (plot.bottom - ceiling),
+    );
     plot.label("CPU", plot.left - 12, (ceiling + plot.bottom) / 2, "right");
   }
 }
@@ -81,7 +88,11 @@ export function setUpTimeline() {
   const handles = { first: rangeHandle(plot, "first"), end: rangeHandle(plot, "end") };
   const shades = [el("div", { class: "shade" }), el("div", { class: "shade" })];
   const text = el("span", { id: "range-text", "aria-live": "polite" });
-  const reset = button({ id: "range-reset", title: "The whole time range (0)" }, resetRange, "Reset");
+  const reset = button(
+    { id: "range-reset", title: "The whole time range (0)" },
+    resetRange,
+    "Reset",
+  );
 
   plot.element.append(...shades, handles.first, handles.end);
   byId("timeline").append(plot.element);
@@ -103,7 +114,11 @@ export function setUpTimeline() {
     shades[0].style.width = `${plot.xOfSlice(state.first) - plot.left}px`;
     shades[1].style.left = `${plot.xOfSlice(state.end)}px`;
     shades[1].style.right = "0";
-    fill(text, `${formatClock(since)} – ${formatClock(until)}`, el("b", {}, formatSpan(until - since)));
+    fill(
+      text,
+      `${formatClock(since)} – ${formatClock(until)}`,
+      el("b", {}, formatSpan(until - since)),
+    );
     reset.disabled = isWholeRange();
   };
 }
