@@ -41,7 +41,9 @@ int objects_new(struct broker *broker, struct pool *pool, int log_dir_fd, uint64
 /* Does not wait for a thread that a file system has stalled. Accepts NULL. */
 void objects_free(struct objects *objects);
 
+/* The limits of the whole log, from which the store's follow. 0 stands for none. */
 void objects_set_max_log_size(struct objects *objects, uint64_t max_log_size);
+void objects_set_max_age(struct objects *objects, uint64_t max_age);
 
 /*
  * Called as soon as a mapping is decoded, well before its turn, since short-lived processes go

@@ -149,7 +149,7 @@ int store_load(int log_dir_fd, const char *path, struct entry **ret, const char 
 	return 0;
 }
 
-int store_new(int log_dir_fd, uint64_t max_size, struct store **ret)
+int store_new(int log_dir_fd, struct store **ret)
 {
 	_cleanup_close_ int fd = fcntl(log_dir_fd, F_DUPFD_CLOEXEC, 0);
 	if (fd < 0)
@@ -160,7 +160,7 @@ int store_new(int log_dir_fd, uint64_t max_size, struct store **ret)
 		return -ENOMEM;
 	*store = (struct store){
 		.log_dir_fd = take_fd(&fd),
-		.max_size = max_size,
+		.max_size = UINT64_MAX,
 		.max_age = UINT64_MAX,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};

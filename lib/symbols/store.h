@@ -25,8 +25,8 @@ int store_list(int log_dir_fd, store_visitor visit, void *context);
 
 struct store;
 
-/* Keeps a duplicate of @log_dir_fd, and touches no file yet. */
-int store_new(int log_dir_fd, uint64_t max_size, struct store **ret);
+/* Keeps a duplicate of @log_dir_fd, and touches no file yet. It has no limits at first. */
+int store_new(int log_dir_fd, struct store **ret);
 void store_free(struct store *store);
 DEFINE_CLEANUP(struct store *, store_free)
 

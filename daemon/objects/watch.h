@@ -1,0 +1,26 @@
+/* inotify, on descriptors. Unlike a descriptor, a watch keeps no file system from unmounting. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/inotify.h>
+
+/* Negative if inotify cannot be had; the other functions then watch nothing. */
+int watcher_open(void);
+
+/* For workers. Returns the watch, which is above 0; or 0. */
+int watcher_add(int watcher, int fd, uint32_t mask);
+void watcher_remove(int watcher, int watch);
+
+#define WATCH_NEWS_MAX 64
+
+/* It starts zeroed. */
+struct watch_news {
+	int watches[WATCH_NEWS_MAX];
+	unsigned n;
+	bool overflowed; /* Any watch may have fired. */
+};
+
+/* Returns whether any watch has fired since the last call. */
+bool watcher_read(int watcher, struct watch_news *news);
+bool watch_has_fired(const struct watch_news *news, int watch);
