@@ -107,8 +107,8 @@ static int note_mapping(struct catalog *catalog, const struct model *model,
 	if (!model_thread(model, catalog_resident(catalog, line->file))) {
 		if (catalog->residents.n == RESIDENTS_MAX)
 			idmap_done(&catalog->residents);
-		if (idmap_put(&catalog->residents, file_device(line->file),
-			      idmap_number(process_living_thread(process))) < 0)
+		if (idmap_put_number(&catalog->residents, file_device(line->file),
+				     process_living_thread(process)) < 0)
 			return -ENOMEM;
 	}
 	return catalog_want(catalog, known);
@@ -116,7 +116,7 @@ static int note_mapping(struct catalog *catalog, const struct model *model,
 
 uint32_t catalog_resident(const struct catalog *catalog, const struct file *file)
 {
-	return (uint32_t)(uintptr_t)idmap_get(&catalog->residents, file_device(file));
+	return (uint32_t)idmap_get_number(&catalog->residents, file_device(file));
 }
 
 int catalog_observe_map(struct catalog *catalog, const struct model *model,
