@@ -84,11 +84,7 @@ static int run(const struct invocation *invocation)
 
 	if (process_find(invocation->dir, &invocation->selection, &process, &err) < 0)
 		return fail(&err);
-	struct selection alone = {
-		.pid = process.id.text,
-		.since = MAX(invocation->selection.since, process.since),
-		.until = process.until,
-	};
+	struct selection alone = process_life(&process, &invocation->selection);
 	if (replay_open(invocation->dir, &alone, &replay, &err) < 0 ||
 	    symbols_open(invocation->dir, &symbolizer, &err) < 0)
 		return fail(&err);

@@ -7,13 +7,17 @@ ctl_sources = files(
   'event-json.c',
   'event-text.c',
   'events.c',
+  'faults.c',
   'fields.c',
+  'growth.c',
   'maps.c',
   'message.c',
+  'objects.c',
   'output.c',
   'ps.c',
   'resolve.c',
   'samples.c',
+  'stacks.c',
   'status.c',
   'symbols.c',
   'top.c',
@@ -23,6 +27,7 @@ ctl_sources = files(
 ctl_dependencies = [core, dependency('smartcols')]
 ctl_includes = include_directories('.')
 subdir('export')
+subdir('report')
 
 mmapctl = executable('mmapctl', 'main.c', ctl_sources,
   include_directories: ctl_includes, dependencies: ctl_dependencies, install: true)

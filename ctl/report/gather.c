@@ -215,8 +215,17 @@ static int take_event(struct gathering *gathering, const struct event *event)
 {
 	const struct model *model = replay_model(gathering->replay);
 	struct watched *watched = idmap_get(&gathering->watched, event->pid);
-	const struct process *ending = watched ? model_ending_process(model, event) : NULL;
 
+	if (event->type == EVENT_SAMPLE) {
+		if (!watched)
+			return 0;
+		return samples_take(gathering->samples, watched->owner.subject, gathering->replay, event,
+				    report_tag(watched->owner.subject, slice_now(gathering), 0));
+	}
+	if (samples_take(gathering->samples, 0, gathering->replay, event, 0) < 0)
+		return -ENOMEM;
+
+	const struct process *ending = watched ? model_ending_process(model, event) : NULL;
 	if (ending && drop(gathering, take_ptr(&watched), ending, LIVES_EXITED) < 0)
 		return -ENOMEM;
 
@@ -235,13 +244,6 @@ static int take_event(struct gathering *gathering, const struct event *event)
 		if (watched)
 			watched->being_found = false;
 		return 0;
-	case EVENT_SAMPLE:
-	case EVENT_JIT:
-		if (!watched)
-			return 0;
-		return samples_take(gathering->samples, watched->owner.subject, gathering->replay,
-				    event,
-				    report_tag(watched->owner.subject, slice_now(gathering), 0));
 	case EVENT_RECORDING:
 		return model_is_new_boot(model, event) ? drop_all(gathering, false, LIVES_EXITED)
 						       : 0;
@@ -366,8 +368,8 @@ static int take_baseline_event(struct samples *samples, const struct subjects *o
 {
 	const struct model *model = replay_model(replay);
 
-	if (event->type != EVENT_SAMPLE && event->type != EVENT_JIT)
-		return 0;
+	if (event->type != EVENT_SAMPLE)
+		return samples_take(samples, 0, replay, event, 0);
 	const struct process *process = model_process(model, event->pid);
 	if (!replay_selects(replay, process))
 		return 0;

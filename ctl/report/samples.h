@@ -15,7 +15,7 @@ struct samples *samples_new(const struct census *census);
 void samples_free(struct samples *samples);
 DEFINE_CLEANUP(struct samples *, samples_free)
 
-/* Takes a sample or jit event of one of the census's subjects, and sums it under @tag. */
+/* Sums a sample of one of the census's subjects under @tag. Other events help to name code. */
 int samples_take(struct samples *samples, uint32_t subject, const struct replay *replay,
 		 const struct event *event, uint64_t tag);
 

@@ -279,8 +279,8 @@ static int take_event(struct counting *counting, const struct event *event)
 	const struct model *model = replay_model(replay);
 	struct member *member;
 
-	if (event->type == EVENT_JIT)
-		return collector_take(counting->collector, replay, event, 0);
+	if (event->type != EVENT_SAMPLE && collector_take(counting->collector, replay, event, 0) < 0)
+		return -ENOMEM;
 	if (model_ending_process(model, event))
 		free(idmap_remove(&counting->members, event->pid));
 	if (event->type != EVENT_FORK && event->type != EVENT_FAULT && event->type != EVENT_GAP)

@@ -1,5 +1,5 @@
 // An address space as a picture: addresses upwards, time to the right, and a box for each mapping.
-import { PAGE_SIZE, boxes, report, timeOf } from "./data.js";
+import { PAGE_SIZE, boxes, report } from "./data.js";
 import { button, clamp, el, fill, notice, onKeys, pairs, swatch } from "./dom.js";
 import { foldAddresses } from "./folding.js";
 import {
@@ -321,11 +321,11 @@ export function addressView(searchField) {
       );
       fill(
         caption,
-        !subject &&
-          `No single process that is chosen has a mapping between ${formatClock(timeOf(state.first))} and ${formatClock(timeOf(state.end))}. `,
+        !subject && "No single process that is chosen has a mapping in this range. ",
         subject &&
           subject.boxes > kept &&
-          `Aggregated: these are the ${formatCount(kept)} largest and longest-lived of ${formatCount(subject.boxes)} mappings. `,
+          `Aggregated: these are the ${formatCount(kept)} largest and longest-lived ` +
+            `of ${formatCount(subject.boxes)} mappings. `,
         subject &&
           index !== state.subject &&
           report.subjects.length > 2 &&

@@ -117,7 +117,7 @@ export function showTooltip(at, ...children) {
   const fitsRight = at.clientX + width + 2 * margin < innerWidth;
   const left = fitsRight ? at.clientX + margin : at.clientX - width - margin;
   tooltip.style.left = `${Math.max(left, 0)}px`;
-  tooltip.style.top = `${Math.max(Math.min(at.clientY + margin, innerHeight - height - margin), 0)}px`;
+  tooltip.style.top = `${clamp(at.clientY + margin, 0, innerHeight - height - margin)}px`;
 }
 
 export function hideTooltip() {

@@ -240,7 +240,7 @@ function aboutCard() {
   const notes = [
     ...report.notes,
     ...aggregationOf(cpu, "CPU time"),
-    ...aggregationOf(mapped, "mapped bytes"),
+    ...aggregationOf(mapped, "mapped memory"),
   ];
   /** @type {[Child, Child][]} */
   const facts = report.facts.map(([name, value]) => [name, value]);

@@ -51,7 +51,7 @@ export function aggregationOf(profile, what) {
   return [
     profile.cut && `Aggregated: the lightest stacks of ${what} are merged into [other]. `,
     profile.step > 1 &&
-      `Aggregated: for ${what}, the time range moves in steps of ${formatSpan(timeOf(profile.step))}. `,
+      `Aggregated: ${what} follows the range in steps of ${formatSpan(timeOf(profile.step))}. `,
   ]
     .filter(Boolean)
     .map(String);
@@ -119,7 +119,8 @@ function cpuStyle(root, mode) {
   function colorOfChange(frame) {
     const change = shareOf(now(frame) - before(frame), Math.max(now(frame), before(frame)));
     const color = change > 0 ? "more" : "less";
-    return `color-mix(in oklab, var(--${color}) ${Math.abs(100 * change).toFixed(0)}%, var(--frame-plain))`;
+    const percent = Math.round(Math.abs(100 * change));
+    return `color-mix(in oklab, var(--${color}) ${percent}%, var(--frame-plain))`;
   }
 
   return {
@@ -165,7 +166,8 @@ export function cpuView(searchField) {
       swatch("more"),
       "a larger share ",
       swatch("less"),
-      `a smaller share than in the baseline, ${formatClock(since || 0)} – ${formatClock(until || 0)}. `,
+      "a smaller share than in the baseline, ",
+      `${formatClock(since || 0)} – ${formatClock(until || 0)}. `,
       root.baseline === 0 && "The baseline has no sample of this process. ",
       mode === "Baseline" && "Widths are the baseline's. ",
     );
@@ -224,7 +226,7 @@ export function mappedView(searchField) {
       card.caption,
       onlyGrowth ? "Mapped within the range, and still there" : "What is mapped",
       " at the end of the range, or when its process ended. ",
-      ...aggregationOf(mapped, "mapped bytes"),
+      ...aggregationOf(mapped, "mapped memory"),
       report.noMapStacks &&
         el("span", { class: "warning" }, `Grouped by name: ${report.noMapStacks}`),
     );
