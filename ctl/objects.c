@@ -17,6 +17,7 @@ struct listing {
 	const char *name;
 	char *resolved; /* @name without symbolic links, if it exists here. */
 	bool only_stale, only_now, has_until;
+bool met_process;
 	uint64_t limit, matches, unknown;
 };
 
@@ -59,7 +60,8 @@ static int take_lifetime(void *context, const struct lifetime *lifetime)
 	struct listing *listing = context;
 	const struct file *file = lifetime->file;
 
-	if (listing->only_now && lifetime->until)
+	listing->met_process = true;
+if (listing->only_now && lifetime->until)
 		return 0;
 	if (listing->name && !name_means_file(listing->name, file) &&
 	    !(listing->resolved && name_means_file(listing->resolved, file)))
@@ -166,11 +168,12 @@ static int run(const struct invocation *invocation)
 	if (replay_open(invocation->dir, &selection, &listing.replay, &err) < 0)
 		return fail(&err);
 	if (listing.only_now) {
-		struct log_time since, until;
-
-		if (log_reader_span(replay_reader(listing.replay), &since, &until, &err) < 0)
-			return fail(&err);
-		selection.since = selection.until ? MIN(selection.until, until.wall) : until.wall;
+		selection.exact_since = replay_timeline(listing.replay)->end;
+		selection.since = selection.exact_since.wall;
+		if (selection.until && selection.until < selection.since) {
+			selection.since = selection.until;
+			selection.exact_since = selection.exact_until;
+		}
 		replay_free(take_ptr(&listing.replay));
 		if (replay_open(invocation->dir, &selection, &listing.replay, &err) < 0)
 			return fail(&err);
@@ -178,7 +181,9 @@ static int run(const struct invocation *invocation)
 	if (replaced_learn(&listing.replaced, invocation->dir, selection.since, &err) < 0 ||
 	    list(&listing, &err) < 0)
 		return fail(&err);
-	return conclude(&listing);
+	if (selection.pid && !listing.met_process && process_not_found(listing.replay, &selection, &err) < 0)
+return fail(&err);
+return conclude(&listing);
 }
 
 const struct command command_objects = {

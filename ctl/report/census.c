@@ -188,7 +188,7 @@ static int finish(struct counting *counting)
 	struct census *census = counting->census;
 
 	census->since = replay_coverage(counting->replay)->since;
-	census->until = replay_now(counting->replay);
+	census->until = *replay_instant(counting->replay);
 	if (retire_absent(counting, NULL, false) < 0 || keep_most_important(counting) < 0)
 		return -ENOMEM;
 	if (census->groups.n > 1)
@@ -226,7 +226,11 @@ int census_take(struct census *census, const char *dir, const struct selection *
 			return error_no_memory(err);
 	if (r < 0)
 		return r;
-	return finish(&counting) < 0 ? error_no_memory(err) : 0;
+	if (finish(&counting) < 0)
+		return error_no_memory(err);
+	if (selection->pid && census->all.n_processes == 0)
+		return process_not_found(counting.replay, selection, err);
+	return 0;
 }
 
 void census_done(struct census *census)

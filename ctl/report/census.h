@@ -28,7 +28,8 @@ struct census {
 	struct tally rest; /* All that are not among @processes, whether in a group or not. */
 	struct tally all;
 	uint64_t events;
-	uint64_t since, until;
+	uint64_t since;
+	struct log_time until;
 	struct replaced replaced;
 };
 

@@ -123,13 +123,15 @@ static int fill(struct report *report, const struct invocation *invocation,
 
 	int r = census_take(&census, invocation->dir, &selection, err);
 	if (r == 0 && selection.until)
-		r = replaced_learn(&census.replaced, invocation->dir, census.until, err);
+		r = replaced_learn(&census.replaced, invocation->dir, census.until.wall, err);
 	if (r < 0)
 		return r;
 
 	/* A log that is being written has grown since. */
-	selection.until = report->until = census.until;
+	selection.exact_until = census.until;
+	selection.until = census.until.wall;
 	report->since = census.since;
+	report->until = MAX(census.until.wall, census.since);
 	if (subjects_index(&subjects, &census) < 0 || subjects_describe(&census, report) < 0)
 		return error_no_memory(err);
 	r = replay_open(invocation->dir, &selection, &replay, err);

@@ -219,7 +219,8 @@ static int take_event(struct gathering *gathering, const struct event *event)
 	if (event->type == EVENT_SAMPLE) {
 		if (!watched)
 			return 0;
-		return samples_take(gathering->samples, watched->owner.subject, gathering->replay, event,
+		return samples_take(gathering->samples, watched->owner.subject, gathering->replay,
+				    event,
 				    report_tag(watched->owner.subject, slice_now(gathering), 0));
 	}
 	if (samples_take(gathering->samples, 0, gathering->replay, event, 0) < 0)

@@ -229,8 +229,8 @@ static int write_page(const char *path, const struct buffer *data)
 	if (!file)
 		return STATUS_FAILED;
 
-	bool written = fputs(page_head, file) >= 0 && fwrite(data->data, data->size, 1, file) == 1 &&
-		       fputs(page_tail, file) >= 0;
+	bool written = fputs(page_head, file) >= 0 &&
+		       fwrite(data->data, data->size, 1, file) == 1 && fputs(page_tail, file) >= 0;
 	return destination_close(file, path, written ? 0 : -errno);
 }
 

@@ -60,8 +60,9 @@ static int admit(struct counting *counting, const struct process *process, struc
 	}
 	*member = (struct member){ process->start,
 				   process_id_of(replay_model(counting->replay), process) };
-	*ret = member;
-	return 0;
+	counting->faults->met_process = true;
+*ret = member;
+return 0;
 }
 
 static uint64_t hash_row(const struct fault_row *row)
@@ -317,8 +318,7 @@ static int take_coverage(struct coverage *own, const struct coverage *selected)
 	_cleanup_(coverage_done) struct coverage descendants = *own;
 	int r = 0;
 
-	*own = *selected;
-	memset(&own->gaps, 0, sizeof(own->gaps));
+	*own = coverage_summary(selected);
 	for (size_t i = 0; r == 0 && i < selected->gaps.n; i++)
 		r = array_push(&own->gaps, selected->gaps.items[i]);
 	for (size_t i = 0; r == 0 && i < descendants.gaps.n; i++)

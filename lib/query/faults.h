@@ -39,7 +39,8 @@ struct faults {
 	struct profile names;		/* Holds the rows' stacks. */
 	struct coverage coverage;	/* With the gaps of descendants. */
 	uint64_t period;		/* The most faults that one sample stood for. */
-	bool folded;			/* FAULT_ROWS_MAX was reached. */
+	bool met_process;
+bool folded;			/* FAULT_ROWS_MAX was reached. */
 };
 
 void faults_done(struct faults *faults);
