@@ -15,4 +15,6 @@ foreach name, flags : workloads
     c_args: flags, link_args: flags, dependencies: threads,
     override_options: ['b_sanitize=none', 'optimization=2', 'debug=true'])
 endforeach
+workload_programs += shared_module('failing', 'failing.c', name_prefix: '',
+  override_options: ['b_sanitize=none'])
 alias_target('workloads', workload_programs)

@@ -1,0 +1,170 @@
+"""The nth allocation or system call fails: a clear error or a gap; no crash, leak or corrupt log.
+
+CI tries a few n, evenly spread. The slow variants try every one.
+"""
+
+import collections
+import os
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import BUILD, MMAPCTL, MMAPD, SANITIZED, Log, Oracle, ask, parse_time, run, workload
+from harness.oracle import Look
+
+SYNTHESIZE = BUILD / "tests/synthetic/synthesize"
+ASAN_OPTIONS = os.environ.get("ASAN_OPTIONS", "")
+
+# They cannot fail, or only the dynamic loader, libc's start and a sanitizer make them.
+SPARED = set("""execve exit exit_group arch_prctl set_tid_address set_robust_list rseq brk futex
+    getpid getppid gettid getuid geteuid getgid getegid umask uname clock_gettime sched_yield
+    rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall madvise munmap
+    close""".split())
+ERRORS = {"mmap": "ENOMEM", "mremap": "ENOMEM", "mprotect": "ENOMEM", "clone": "EAGAIN",
+          "clone3": "EAGAIN", "openat": "ENFILE", "write": "ENOSPC"}
+
+Fault = collections.namedtuple("Fault", "name wrapper")
+
+
+def failing_allocation(n, _=None):
+    return Fault(f"allocation {n}", (
+        "env", f"FAILING_ALLOCATION={n}", f"LD_PRELOAD={workload('failing.so')}",
+        f"ASAN_OPTIONS={ASAN_OPTIONS}:verify_asan_link_order=0"))
+
+
+def traced(output, *options):
+    # The leak checker needs ptrace for itself.
+    return ("env", f"ASAN_OPTIONS={ASAN_OPTIONS}:detect_leaks=0", "strace", "-f", "-qq", "-o",
+            output, *options)
+
+
+def allocations(attempt, _):
+    said = attempt(failing_allocation(0)).stderr
+    count = max(map(int, re.findall(r"\((\d+) allocations\)", said)))
+    return [failing_allocation(n) for n in range(1, count + 1)]
+
+
+def system_calls(attempt, tmp_path):
+    """strace counts each call of each thread by itself. main() starts after the last library."""
+    attempt(Fault("none", traced(tmp_path / "trace")))
+    calls = re.findall(r"^(\d+) +(\w+)\((.*)", (tmp_path / "trace").read_text(), re.M)
+    start = next(i for i, call in enumerate(calls) if call[1] == "munmap")
+    counts, found = collections.Counter(), {}
+    for i, (thread, name, _) in enumerate(calls):
+        counts[thread, name] += 1
+        # A fault that also hits a sanitizer's own call ends the program.
+        if name not in SPARED and not (SANITIZED and name in ERRORS.keys() - {"openat", "write"}):
+            found.setdefault((name, counts[thread, name]), i > start)
+    return [Fault(f"{name} {n}", traced(os.devnull, f"--trace={name}",
+                                        f"--inject={name}:error={ERRORS.get(name, 'EIO')}:when={n}"))
+            for (name, n), in_main in found.items() if in_main]
+
+
+def sweep(kind, attempt, tmp_path, most):
+    """Calls attempt(fault), which checks the outcome and returns the program's result."""
+    def outcome(fault):
+        try:
+            result = attempt(fault)
+        except AssertionError as failure:
+            return f"{fault.name}: {failure}"
+        return result.returncode
+
+    faults = kind(attempt, tmp_path)
+    if most:
+        faults = faults[::-(-len(faults) // most)]
+    with ThreadPoolExecutor(4) as pool:
+        outcomes = [*pool.map(outcome, faults)]
+    failures = [outcome[:600] for outcome in outcomes if isinstance(outcome, str)]
+    assert not failures, f"{len(failures)} of {len(faults)}:\n" + "\n".join(failures[:25])
+    assert any(outcomes), "no fault had any effect"
+
+
+def amounts(few):
+    return pytest.mark.parametrize("most", [few, pytest.param(None, marks=pytest.mark.slow)])
+
+
+kinds = pytest.mark.parametrize("kind", [allocations, system_calls])
+
+
+def check_clear_error(result):
+    assert result.returncode == 1, f"ended with {result.returncode}: {result.stderr}"
+    said = re.sub(r"\(an allocation fails\)\n", "", result.stderr)
+    # If it is the message that cannot be written, the status has to do.
+    assert said.strip() or "--trace=write" in result.args, "no word of why it failed"
+
+
+def check_not_corrupt(log):
+    """Returns whether there is a log."""
+    if log.segments():
+        log.run("verify")
+    return bool(log.segments())
+
+
+@kinds
+@amounts(40)
+def test_the_writer(kind, most, tmp_path):
+    def attempt(fault):
+        log = Log(tmp_path / fault.name)
+        result = run(*fault.wrapper, SYNTHESIZE, log.directory, 150, 100, 1, status=None)
+        check_not_corrupt(log)
+        if result.returncode:
+            check_clear_error(result)
+        else:
+            assert log.status()["events"] >= 150
+        return result
+
+    sweep(kind, attempt, tmp_path, most)
+
+
+COMMANDS = [
+    ("status",), ("verify",), ("ps",), ("events",), ("maps", 1000), ("usage", 1000),
+    ("growth", 1000), ("objects",), ("faults",), ("top",), ("export", "--format=folded"),
+    ("export", "--format=pprof"), ("export", "--format=perf"), ("report", "-o", "/dev/stdout"),
+    ("resolve", 1000, "ADDRESS", "--history"),
+]
+
+
+@kinds
+@amounts(6)
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: "".join(map(str, command[:2])))
+def test_mmapctl_answers_rightly_or_not_at_all(command, kind, most, tmp_path):
+    log = Log(tmp_path / "log")
+    run(SYNTHESIZE, log.directory, 100, 100, 1)
+    command = [log.json("maps", 1000)[-1]["start"] if word == "ADDRESS" else word
+               for word in command]
+    right = log.run(*command).stdout
+
+    def attempt(fault):
+        result = run(*fault.wrapper, MMAPCTL, "-D", log.directory, *command, status=None)
+        if result.returncode:
+            check_clear_error(result)
+        else:
+            assert result.stdout == right, f"another answer; it said: {result.stderr}"
+        return result
+
+    sweep(kind, attempt, tmp_path, most)
+
+
+@kinds
+@amounts(8)
+def test_the_daemon(kind, most, spawn, tmp_path):
+    process = spawn(workload("mix"), 1, 1, 20)
+    ask(process)
+    look = Oracle().peek(process.pid)
+
+    def attempt(fault):
+        log = Log(tmp_path / fault.name)
+        result = run(*fault.wrapper, MMAPD, "-D", log.directory, "--duration=50ms",
+                     "--buffer-size=64K", "--pid", process.pid, status=None)
+        if result.returncode:
+            check_clear_error(result)
+        if check_not_corrupt(log) and log.run("maps", process.pid, status=None).returncode == 0:
+            Look(process.pid, parse_time(log.status()["until"]), look.maps).check_honest(log)
+        else:
+            assert result.returncode or log.gaps() or "cannot" in result.stderr, "silently empty"
+        shutil.rmtree(log.directory, ignore_errors=True)
+        return result
+
+    sweep(kind, attempt, tmp_path, most)
