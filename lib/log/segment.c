@@ -19,10 +19,8 @@ static int read_at(const struct segment *segment, uint64_t offset, void *room, s
 {
 	ssize_t n = offset > INT64_MAX / 2 ? 0 : pread_all(segment->fd, room, size, offset);
 
-	if (n < 0)
-		return unreadable(segment, (int)-n, err);
-	*ret = cursor_over(room, (size_t)n);
-	return 0;
+	*ret = cursor_over(room, (size_t)MAX(n, 0));
+	return n < 0 ? unreadable(segment, (int)-n, err) : 0;
 }
 
 static int look_at_file(struct segment *segment, struct mmapd_error *err)

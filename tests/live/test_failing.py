@@ -28,7 +28,7 @@ ERRORS = {"mmap": "ENOMEM", "mremap": "ENOMEM", "mprotect": "ENOMEM", "clone": "
 Fault = collections.namedtuple("Fault", "name wrapper")
 
 
-def failing_allocation(n, _=None):
+def failing_allocation(n):
     return Fault(f"allocation {n}", (
         "env", f"FAILING_ALLOCATION={n}", f"LD_PRELOAD={workload('failing.so')}",
         f"ASAN_OPTIONS={ASAN_OPTIONS}:verify_asan_link_order=0"))
@@ -38,6 +38,11 @@ def traced(output, *options):
     # The leak checker needs ptrace for itself.
     return ("env", f"ASAN_OPTIONS={ASAN_OPTIONS}:detect_leaks=0", "strace", "-f", "-qq", "-o",
             output, *options)
+
+
+def failing_call(name, n):
+    inject = f"--inject={name}:error={ERRORS.get(name, 'EIO')}:when={n}"
+    return Fault(f"{name} {n}", traced(os.devnull, f"--trace={name}", inject))
 
 
 def allocations(attempt, _):
@@ -57,9 +62,7 @@ def system_calls(attempt, tmp_path):
         # A fault that also hits a sanitizer's own call ends the program.
         if name not in SPARED and not (SANITIZED and name in ERRORS.keys() - {"openat", "write"}):
             found.setdefault((name, counts[thread, name]), i > start)
-    return [Fault(f"{name} {n}", traced(os.devnull, f"--trace={name}",
-                                        f"--inject={name}:error={ERRORS.get(name, 'EIO')}:when={n}"))
-            for (name, n), in_main in found.items() if in_main]
+    return [failing_call(*call) for call, in_main in found.items() if in_main]
 
 
 def sweep(kind, attempt, tmp_path, most):
@@ -134,14 +137,14 @@ def test_mmapctl_answers_rightly_or_not_at_all(command, kind, most, tmp_path):
     run(SYNTHESIZE, log.directory, 100, 100, 1)
     command = [log.json("maps", 1000)[-1]["start"] if word == "ADDRESS" else word
                for word in command]
-    right = log.run(*command).stdout
+    right = log.run(*command).stdout.split()  # libsmartcols may fall back to less padding.
 
     def attempt(fault):
         result = run(*fault.wrapper, MMAPCTL, "-D", log.directory, *command, status=None)
         if result.returncode:
             check_clear_error(result)
         else:
-            assert result.stdout == right, f"another answer; it said: {result.stderr}"
+            assert result.stdout.split() == right, f"another answer; it said: {result.stderr}"
         return result
 
     sweep(kind, attempt, tmp_path, most)

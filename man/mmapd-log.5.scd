@@ -1,0 +1,369 @@
+mmapd-log(5)
+
+# NAME
+
+mmapd-log - the format of mmapd's log directory
+
+# DESCRIPTION
+
+A log is a directory of append-only _segments_. A segment is a header and a run of checksummed
+_blocks_. A block holds events, in columns, compressed with zstd. Programs should read a log
+through *libmmapd*(3); this page is for those that cannot, and for anyone who must know what a
+fault can cost.
+
+_NNNNNNNNNN_*.mmapd*
+	A segment, mode 0640. Its sequence number is decimal, has at least ten digits, starts at 1 and
+	rises by one.
+
+*next.mmapd.tmp*
+	The next segment, until its first checkpoint and block are written. It is then renamed.
+
+*store/*
+	The symbol tables of the programs that were recorded.
+
+Other files are never touched, and count towards no limit. The one writer holds *flock*(2) on the
+directory itself. Readers take no lock. Once a segment is closed, by a seal, an error or a kill, it
+is never written to again. The oldest segments may be removed by hand, and any segment can be read
+without the others.
+
+A _checkpoint_ is the events that rebuild the state of all recorded processes. With the events up
+to the next one it makes an _epoch_. An epoch has one boot and no step of the wall clock above 1 ms.
+It begins with each segment, after such a step, and after 262,144 events, or twice as many as its
+checkpoint has if that is more. So an answer about one moment costs one epoch, however long the log.
+
+# RETENTION
+
+Before each write, the oldest segments are removed until the write fits. Segments may take
+*--max-size* less what is kept for the store: the store's size plus 64 MiB, and at most half. A
+segment is closed at *--rotate-size*, counted from the end of its first checkpoint, or at a quarter
+of what segments may take; and after *--rotate-interval*, or half of *--max-age*. It expires when
+its file's modification time is older than *--max-age*.
+
+If one checkpoint is larger than what segments may take, nothing can be written. mmapd treats that
+as a full disk, with the error "File too large".
+
+# WHAT A FAULT COSTS
+
+*mmapd is killed*
+	What was not yet written: less than a second. A block that is cut short at the end of the newest
+	segment is the end of the log. The next start continues it, through a *restart* gap.
+
+*The power fails*
+	Also what was not yet on the disk. A thread syncs each segment when it is opened and closed, and
+	every 10 seconds between; so expect to lose about that much. Bytes that came out wrong are
+	damage.
+
+*The disk is full, or a write fails*
+	The events from the last block that was written until a write succeeds again. They are counted
+	and dropped, not queued. mmapd retries about once a second, with a new segment that begins with a
+	checkpoint and a *disk* gap; answers are exact from there on. It removes no history to make room.
+
+*Bytes are damaged*
+	The events of that block. Names and stacks that it defined show as *[unknown]*, and mappings are
+	uncertain, until the next checkpoint. The reader makes a *damage* gap. A damaged segment header
+	or seal costs no event, nor does a damaged checkpoint while the epoch before it is there.
+
+*A segment is deleted or cut*
+	Its events, as a *damage* gap. At the two ends of the log this cannot be told from retention or
+	from a kill: the log then starts later or ends earlier, and that is no damage.
+
+*Retention overtakes a reader*
+	The reader finishes the segment that it has open, and goes on with the oldest, through a
+	*vacuumed* gap.
+
+*mmapctl verify* checks every byte, and names the file and offset of all damage.
+
+# CONVENTIONS
+
+Times are nanoseconds on CLOCK_MONOTONIC, and wall times are nanoseconds since 1970. Arithmetic is
+modulo 2^64, and on pids and tids modulo 2^32. Shifts of signed values are arithmetic.
+
+[[ *Type*
+:[ *Coding*
+|  u8, u32, u64
+:  Little-endian.
+|  varint
+:  Unsigned LEB128, at most 10 bytes.
+|  signed
+:  A varint _n_, for _n_/2 if that is even, else for -(_n_+1)/2.
+|  change
+:  A signed difference from the last value of that field in the block, which starts at 0.
+|  pages
+:  A varint _n_, for _n_ rotated left by 12 bits.
+|  signed pages
+:  A varint _n_, for its low 52 bits as signed, times 4096, plus its high 12 bits.
+|  string
+:  A varint size, and the bytes.
+|  checksum
+:  The low 32 bits of XXH3-64, with seed 0 unless another is given.
+
+# SEGMENTS
+
+[[ *Offset*
+:[ *Type*
+:[ *Field*
+|  0
+:  8 bytes
+:  89 6d 6d 61 70 64 0d 0a
+|  8
+:  u32
+:  Version: 1.
+|  12
+:  u32
+:  Compatible flags. None is defined; a reader ignores them.
+|  16
+:  u32
+:  Incompatible flags. None is defined.
+|  20
+:  u64
+:  Sequence number.
+|  28
+:  u64
+:  If the segment before has no seal, where its whole blocks end; else 0.
+|  36
+:  checksum
+:  Of the bytes before it.
+
+These 40 bytes are the same in every version. A higher version, or an incompatible flag that it does
+not know, makes a reader refuse the log, and a writer too. A segment without a seal is cut, which is
+damage, unless it is the newest or reaches as far as the next one's header says.
+
+# BLOCKS
+
+[[ *Type*
+:[ *Field*
+|  4 bytes
+:  The marker, b1 0c 6d f5.
+|  u8, u8
+:  The size of this header, and its complement.
+|  checksum
+:  Of the rest of the header. The seed is the file's sequence number times 2^40, plus the block's offset.
+|  checksum
+:  Of the payload, as stored.
+|  varint
+:  Kind: 0 events, 1 checkpoint, 2 seal.
+|  varint
+:  Flags: 1 the first block of a checkpoint, 2 the last.
+|  varint, varint
+:  The payload's size as stored, and raw. Unless they are equal, it is a zstd frame.
+|  varint
+:  How many bytes before this block its scope began.
+|  varint
+:  _until_: no event before this time is still to come.
+|  varint
+:  _until_ less _since_, the time at which the block begins.
+|  varint
+:  The wall time at _until_.
+|  varint, varint, varint
+:  Its events, the gaps among them, and the records that those lost.
+|  16 bytes
+:  A checkpoint's first block only: the boot id.
+|  varint
+:  The same: the _until_ of the block before, if the log up to there leads to this very state; else 0.
+
+The payload follows. A block without events has none: it only moves _until_ on. After damage, a
+reader looks for the next marker whose header has the right checksum.
+
+A reader that has followed the log to the time that a checkpoint continues can skip it. If the first
+block of a checkpoint counts a gap, that is a *disk* gap from the block before it to this one. A
+checkpoint's events carry the times at which things were born, and so are not in order.
+
+A *seal* is a segment's last block, and is not compressed. Its counts are the segment's, without
+checkpoints but with disk gaps. Its payload is a varint number of epochs; for each, five u64 (offset,
+start, wall time then, end, wall time then) and the boot id; and last a u64, the seal's own offset.
+
+# COLUMNS
+
+A raw payload starts with a directory. For each column that is not empty, in rising order, it has two
+varints: its number less that of the one before (-1 for the first), and its size. A 0 ends it, and the
+columns' bytes follow. Each field is read from the front of the column that is named for it below.
+
+```
+ 0 scope         10 unmap-place   20 map-offset   30 other
+ 1 type          11 size          21 map-stack    31 text
+ 2 task          12 distance      22 unmap        32 file
+ 3 new-task      13 address       23 fork         33 object
+ 4 time-low      14 slot-low      24 fork-start   34 branch
+ 5 time-map      15 slot-high     25 stack        35 node
+ 6 time-unmap    16 map-perms     26 weight       36 frame
+ 7 time-sample   17 map-call      27 fault-kind   37 frame-address
+ 8 time-other    18 map-flags     28 fault-page
+ 9 map-place     19 map-file      29 fault-byte
+```
+
+The format grows without a new version in these ways, all of which a reader skips by their size:
+further kinds of block; further fields at the end of a block's header, and before the last u64 of a
+seal; and further columns, for new fields and for the bodies of new types of event. Those define no
+names. An unknown member of an enumeration is read as "unknown", or as the most cautious one.
+
+# EVENTS
+
+Each event starts with a u8 in _type_: its type in the low 6 bits, 64 if it was synthesized from
+/proc, and 128 if its pid and tid differ from the last event's, which at first are 0 and 0.
+
+With 128, a varint _n_ in _task_ names the _n_-th newest task of the block. If it is 0, the task is
+new, and _new-task_ has its pid as a change and its tid less its pid as signed.
+
+Its time is the last event's, or at first the block's _since_, plus a u8 from _time-low_, plus 256
+times a signed from _time-map_, _time-unmap_ or _time-sample_ for those types, else from
+_time-other_. Then comes the body. Where no column is named, it is _other_.
+
+*0 map*
+	A u8 each in _map-perms_ (1 read, 2 write, 4 execute, 8 shared), _map-call_ and _map-flags_ (1
+	and 2: one line of /proc with the mapping below, and above; 4: uncertain). A range. A file in
+	_map-file_, and a stack in _map-stack_. A u8 in _map-offset_: 0 for offset 0; 1 for the last
+	map's offset plus the distance between their starts; 2 for pages that follow there.
+
+*1 unmap*
+	A range. A varint in _unmap_: 4 times the call, plus 1 if the range had holes, whose size follows
+	as pages, plus 2 if a varint follows that says how much earlier it may have happened.
+
+*2 move*
+	A range; the distance that it moved, as signed pages; a u8, 1 if the source stays mapped.
+
+*3 fork*
+	In _fork_: a u8 (0 a thread; 1 a process with a copy of an address space, 2 sharing one, 3 found
+	in mid-life); the parent's pid as a change; the parent's tid and the address space's pid, each
+	less the parent's pid, as signed; a u8 for the start on CLOCK_BOOTTIME. That is 0 for none, 1 for
+	the event's time plus a change in _fork-start_, or 2 for 10 ms times a change there. Each of the
+	two has its own last value.
+
+*4 exec*, *6 comm*
+	A text, the new comm.
+
+*5 exit*
+	Of one thread. A u8: 0 seen, 1 found to be gone, 2 no longer watched.
+
+*7 cgroup*
+	A text, the path; a varint, the pid in its own PID namespace, or 0.
+
+*8 sample*
+	A stack in _stack_; the CPU time that it stands for, as a change in _weight_.
+
+*9 fault*
+	A stack in _stack_; the faults that it stands for, as a change of its own in _weight_; a u8 in
+	_fault-kind_ (0 other, 1 first touch, 2 file read, 3 copy on write, 4 shared write). The address
+	is 4096 times a change in _fault-page_, plus a varint in _fault-byte_.
+
+*10 usage*
+	The resident size, as pages.
+
+*11 object*
+	A file, and an object: the content that it had.
+
+*12 jit*
+	The start less the end of the last jit event, as signed; a varint size; a text, the name.
+
+*13 recording*
+	The boot id; a varint, the wall time at which mmapd started; strings for host, kernel, machine,
+	mmapd's version and target; varints for the least size of a mapping with a stack, the fault period,
+	the frequency, the page size, CPUs and vm.max_map_count; a u8 for unmaps (0 traced, 1 polled); a
+	u8, 1 for *--no-data*. Another boot id ends every process.
+
+*14 clock*
+	A varint, the wall time; CLOCK_BOOTTIME less the event's time, as signed.
+
+*15 gap*
+	Its start and end, each less the event's time, as signed; a varint, the records lost, or 0; a u8
+	cause (0 overflow, 1 late, 2 shed, 3 throttled, 4 restart, 5 disk, 6 damage, 7 vacuumed, 8 hotplug,
+	9 lost sight, 10 untraced); a u8, 1 if only samples were missed. Pid 0 is the whole host.
+
+*16 snapshot*
+	The address space was compared with /proc. A u8, 1 if that left nothing in doubt.
+
+The calls are 0 unknown, 1 mmap, 2 munmap, 3 mprotect, 4 mremap, 5 brk, 6 shmat, 7 shmdt, 8 exec,
+9 stack growth, 10 fork and 11 io_destroy.
+
+# NAMES
+
+Texts, files, frames and the nodes of a tree of stacks are each numbered from 0, in the order in which
+their definitions end, throughout a _scope_ of blocks. A scope begins with each checkpoint, with the
+events after it, and whenever the writer's tables reach about 4 MiB. The column _scope_ has four
+varints: how many of each were defined before this block. Nodes 0 and 1 are not among them; they are
+the roots of whole and of truncated stacks.
+
+A reference is a varint: 0 for none; 1 for a definition, which is read at once; or 2 plus the number.
+For a file it is 2 plus, as signed, the difference from the file last referred to or defined in the
+block, which at first is 0.
+
+*text*
+	A string in _text_.
+
+*file*
+	In _file_: a text, the path; varints for major, minor, inode, and a version that tells apart the
+	contents of one inode; a u8, 1 if an object follows. Zero ids with a name such as *[heap]* are a
+	label.
+
+*object*
+	In _object_: 16 bytes of XXH3-128 of the content; a u8 size and the build id; a varint, the wall
+	time since which the path leads to other content, or 0.
+
+*stack*
+	It is known by the node of its leaf. Its definition is two varints in _branch_: a node, and how many
+	new ones hang from it in a chain. Each has a reference to a frame in _node_.
+
+*frame*
+	In _frame_: a u8 (0 an offset in the file, 1 an address in anonymous memory, 2 a kernel address,
+	3 a distance into an anonymous copy of the file's code), and a file. The address is a change in
+	_frame-address_.
+
+# RANGES
+
+A range is coded by what the block has shown so far. The state starts empty with each block. It has
+16,384 _slots_ for mappings, and 64 _spaces_. An event uses the space of its pid modulo 64, after
+emptying it if it was another pid's. An exec, and a fork of a process, empty theirs. A space has up to
+512 _holes_, highest first, and up to 8 _anchors_, most recent first. An anchor is a range and a
+_floor_.
+
+A range starts with a u8, in _map-place_ for a map and else in _unmap-place_. Unless that is 1, its size
+follows, as pages in _size_.
+
+[[ *Place*
+:[ *The range*
+|  0
+:  Starts at pages from _address_.
+|  1
+:  Is that of a slot, which becomes free: the slot last freed (at first 0), plus a u8 from _slot-low_ and 256 times one from _slot-high_, modulo the number of slots ever used.
+|  2 + _r_
+:  Ends where a hole does: the one after _r_ others, of those that are large enough. _r_ is below 16.
+|  18 + 4 _a_
+:  Starts signed pages, from _distance_, above the start of anchor _a_.
+|  19 + 4 _a_
+:  Ends at that anchor's start.
+|  20 + 4 _a_
+:  Starts at its end.
+|  21 + 4 _a_
+:  Ends at its floor.
+
+Then the state learns the range:
+
+. The first anchor whose start _s_ has the range's start in [_s_ - 16 GiB, _s_ + 16 GiB) is taken
+  out. The range becomes the first anchor, and a ninth is dropped. Its floor is its start, or the floor
+  of the one taken out if that is lower. If the range does not end above its start, that is all.
+. An unmap or a move makes the range a hole, merged with all that it overlaps or touches. A map cuts
+  the range out of the holes. Holes after the 512th are dropped.
+. A map whose call is not mprotect puts the range in the free slot that was freed last; if none is
+  free, in the next that was never used, if there is one.
+
+# LIMITS
+
+A reader takes anything beyond these for damage, and the writer stays within them.
+
+[[ *What*
+:[ *At most*
+|  A payload, stored or raw
+:  16 MiB
+|  Events in a block
+:  65,536
+|  Texts, files, frames or nodes in a scope
+:  262,144 of each
+|  A text; all texts in a scope
+:  65,535 bytes; 32 MiB
+|  Frames in a stack
+:  1,024
+|  A build id
+:  64 bytes
+
+# SEE ALSO
+
+*mmapd*(8), *mmapctl*(1), *libmmapd*(3)
