@@ -1,6 +1,7 @@
 # Each NAME.SECTION is built from NAME.SECTION.scd.
 manuals = [
   'mmapctl.1',
+  'mmapd-log.5',
   'mmapd.8',
   'mmapd.conf.5',
 ]

@@ -79,7 +79,7 @@ Times are nanoseconds on CLOCK_MONOTONIC, and wall times are nanoseconds since 1
 modulo 2^64, and on pids and tids modulo 2^32. Shifts of signed values are arithmetic.
 
 [[ *Type*
-:[ *Coding*
+:< *Coding*
 |  u8, u32, u64
 :  Little-endian.
 |  varint
@@ -101,7 +101,7 @@ modulo 2^64, and on pids and tids modulo 2^32. Shifts of signed values are arith
 
 [[ *Offset*
 :[ *Type*
-:[ *Field*
+:< *Field*
 |  0
 :  8 bytes
 :  89 6d 6d 61 70 64 0d 0a
@@ -131,7 +131,7 @@ damage, unless it is the newest or reaches as far as the next one's header says.
 # BLOCKS
 
 [[ *Type*
-:[ *Field*
+:< *Field*
 |  4 bytes
 :  The marker, b1 0c 6d f5.
 |  u8, u8
@@ -319,7 +319,7 @@ A range starts with a u8, in _map-place_ for a map and else in _unmap-place_. Un
 follows, as pages in _size_.
 
 [[ *Place*
-:[ *The range*
+:< *The range*
 |  0
 :  Starts at pages from _address_.
 |  1
