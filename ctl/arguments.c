@@ -191,7 +191,7 @@ static int read_window(struct invocation *invocation)
 		status = option_instant(invocation, "until", &selection->exact_until);
 	selection->since = selection->exact_since.wall;
 	selection->until = selection->exact_until.wall;
-	if (status == 0 && selection->until && selection->since > selection->until)
+	if (status == 0 && selection_is_backwards(selection))
 		return wrong_call(invocation, "--since, %s, is later than --until, %s",
 				  format_local_time(selection->since, 3).text,
 				  format_local_time(selection->until, 3).text);

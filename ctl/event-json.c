@@ -24,17 +24,11 @@ static void output_stack(struct output *out, const struct stack *stack)
 
 static void output_map(struct output *out, const struct event *event)
 {
-	const struct event_map *map = &event->map;
+	struct mapping mapping = mapping_of_event(event);
 
-	output_mapping(out, &(struct mapping){ .start = map->start,
-					       .end = map->end,
-					       .offset = map->offset,
-					       .file = map->file,
-					       .perms = map->perms,
-					       .call = map->call,
-					       .synthesized = event->synthesized });
-	if (map->stack)
-		output_stack(out, map->stack);
+	output_mapping(out, &mapping);
+	if (mapping.stack)
+		output_stack(out, mapping.stack);
 }
 
 static void output_unmap(struct output *out, const struct replay *replay,

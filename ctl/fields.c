@@ -92,26 +92,3 @@ void output_summary(struct output *out, const struct log_summary *summary)
 	output_count(out, "damaged", NULL, summary->damaged);
 	output_bool(out, "sealed", NULL, !summary->open_ended);
 }
-
-const char *fork_kind_name(unsigned kind)
-{
-	static const char *const names[FORK_KIND_COUNT] = {
-		[FORK_THREAD] = "thread",
-		[FORK_COPY] = "process",
-		[FORK_SHARE] = "shared",
-		[FORK_FOUND] = "found",
-	};
-
-	return kind < ARRAY_SIZE(names) ? names[kind] : "unknown";
-}
-
-const char *exit_kind_name(unsigned kind)
-{
-	static const char *const names[EXIT_KIND_COUNT] = {
-		[EXIT_SEEN] = "exited",
-		[EXIT_MISSED] = "missed",
-		[EXIT_DETACHED] = "detached",
-	};
-
-	return kind < ARRAY_SIZE(names) ? names[kind] : "unknown";
-}

@@ -21,7 +21,3 @@ void put_recording_options(struct buffer *line, const struct recording *recordin
 
 /* The sizes and counts of a log. */
 void output_summary(struct output *out, const struct log_summary *summary);
-
-/* A number from a newer log is "unknown". */
-const char *fork_kind_name(unsigned kind);
-const char *exit_kind_name(unsigned kind);

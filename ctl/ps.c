@@ -1,5 +1,5 @@
-#include "fields.h"
 #include "message.h"
+#include "output.h"
 
 #define SHORT_CONTAINER_ID_SIZE 12
 

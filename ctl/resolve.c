@@ -18,9 +18,7 @@ struct answer {
 
 static void answer_done(struct answer *answer)
 {
-	for (size_t i = 0; i < answer->resolver.n; i++)
-		resolution_done(&answer->resolver.resolutions[i]);
-	free(answer->resolver.resolutions);
+	resolver_done(&answer->resolver);
 	symbolizer_free(answer->symbolizer);
 	moment_done(&answer->moment);
 	output_done(&answer->out);
@@ -28,23 +26,21 @@ static void answer_done(struct answer *answer)
 
 static int read_addresses(const struct invocation *invocation, struct resolver *resolver)
 {
-	resolver->resolutions = calloc(invocation->n_arguments, sizeof(*resolver->resolutions));
-	if (!resolver->resolutions)
-		return fail_no_memory();
-
-	for (; resolver->n < invocation->n_arguments; resolver->n++) {
-		const char *text = invocation->arguments[resolver->n];
+	for (size_t i = 0; i < invocation->n_arguments; i++) {
+		const char *text = invocation->arguments[i];
 		char *end;
 
 		errno = 0;
 		text += strspn(text, " \t");
-		resolver->resolutions[resolver->n].address = strtoull(text, &end, 16);
+		uint64_t address = strtoull(text, &end, 16);
 		if (errno || !isxdigit((uint8_t)*text) || end[strspn(end, " \t\r\n")])
 			return wrong_call(
 				invocation,
 				"'%s' is not an address: give up to 16 hexadecimal digits, "
 				"such as 7f3a1c2b4e10",
 				text);
+		if (resolver_add(resolver, address) < 0)
+			return fail_no_memory();
 	}
 	return 0;
 }
@@ -190,10 +186,11 @@ static void output_vacancy(struct output *out)
 		output_null(out, keys[i], NULL);
 }
 
-/* @occupant is NULL if the address never had one. Returns 0 or -ENOMEM. */
-static int print_occupant(struct answer *answer, const struct resolution *resolution,
-			  const struct occupant *occupant)
+/* Returns 0 or -ENOMEM. */
+static int print_row(struct answer *answer, const struct resolver_row *row)
 {
+	const struct resolution *resolution = row->resolution;
+	const struct occupant *occupant = row->occupant;
 	struct output *out = &answer->out;
 	bool is_history = answer->resolver.history && occupant;
 	bool is_mapped = occupant && occupant->departure == DEPARTURE_NONE;
@@ -215,7 +212,7 @@ static int print_occupant(struct answer *answer, const struct resolution *resolu
 		output_occupant(out, resolution->address, occupant, &symbol);
 	else
 		output_vacancy(out);
-	output_end_row(out, is_history ? occupant->certain : resolution->certain);
+	output_end_row(out, row->certain);
 	return 0;
 }
 
@@ -224,15 +221,11 @@ static int print_answer(struct answer *answer)
 	const struct resolver *resolver = &answer->resolver;
 	bool is_incomplete = false;
 
-	for (size_t i = 0; i < resolver->n; i++) {
-		const struct resolution *resolution = &resolver->resolutions[i];
-		size_t n = resolution->occupants.n;
-
-		for (size_t j = 0; j < MAX(n, 1); j++)
-			if (print_occupant(answer, resolution,
-					   n ? &resolution->occupants.items[j] : NULL) < 0)
-				return fail_no_memory();
-		is_incomplete |= n == 0 && (answer->moment.coverage.missing_ever & RECORDED_DATA);
+	for (struct resolver_row row = { 0 }; resolver_next_row(resolver, &row);) {
+		if (print_row(answer, &row) < 0)
+			return fail_no_memory();
+		is_incomplete |=
+			!row.occupant && (answer->moment.coverage.missing_ever & RECORDED_DATA);
 	}
 
 	int status = output_finish(&answer->out);

@@ -1,11 +1,238 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * libmmapd: reads the logs of mmapd(8). libmmapd(3) has more.
+ *
+ * Each question has a cursor. NAME_open() returns 0 and gives the caller *@ret, or returns a
+ * negative errno and leaves *@ret alone. NAME_next() returns 1 and lends *@ret, with all that it
+ * points to, until the next call on that cursor; 0 at the end; or a negative errno. NAME_close()
+ * accepts NULL. @err may always be NULL.
+ *
+ * A struct that leads with its size may grow at its end. Use each cursor from one thread at a time.
+ */
 #ifndef MMAPD_H
 #define MMAPD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
 
 /* Why a call failed. The caller owns it, so reporting a failure allocates nothing. */
 struct mmapd_error {
 	int code; /* A positive errno. */
 	char message[1020];
 };
+
+/*
+ * An instant, in nanoseconds. In a query it is unset if zeroed; else give @wall alone, @monotonic
+ * alone for the latest boot that has it, or a copy of one that the library returned.
+ */
+struct mmapd_time {
+	uint64_t wall;	    /* CLOCK_REALTIME */
+	uint64_t monotonic; /* CLOCK_MONOTONIC */
+	uint8_t boot[16];
+};
+
+/* A log directory, which may be written meanwhile. Threads can share it; cursors outlive it. */
+struct mmapd_log;
+
+/* -ENOENT: no such directory. -ENODATA: it holds no log. -EPROTONOSUPPORT: upgrade libmmapd. */
+int mmapd_log_open(const char *dir, struct mmapd_log **ret, struct mmapd_error *err);
+void mmapd_log_close(struct mmapd_log *log);
+
+/* Its first instant, and the last up to which it is complete by now. */
+int mmapd_log_span(const struct mmapd_log *log, struct mmapd_time *ret_since,
+		   struct mmapd_time *ret_until, struct mmapd_error *err);
+
+/* For events: the window may start after the end of the log, which is yet to get there. */
+#define MMAPD_QUERY_FOLLOW UINT64_C(1)
+/* For an address: every occupant, oldest first, not just the last. */
+#define MMAPD_QUERY_HISTORY UINT64_C(2)
+
+/*
+ * Zero it and set @size: every other field then has its default. The strings are as for the options
+ * of mmapctl(1), and need not outlive the call. A question ignores fields that are not for it.
+ *
+ * Three errors mean that the log cannot answer: -ESRCH (no such process), -ERANGE (a time outside
+ * it) and -ENOMSG (not recorded). -EOPNOTSUPP: a flag or field is newer than this library.
+ */
+struct mmapd_query {
+	size_t size;
+	const char
+		*pid; /* A pid, tid or process id. Required, but for events, which take a list. */
+	const char *comm, *unit, *cgroup, *container;
+	struct mmapd_time since, until; /* Inclusive. */
+	struct mmapd_time at;		/* For maps and an address; by default its last moment. */
+	uint64_t interval; /* For usage; by default one that makes a few dozen points. */
+	uint64_t flags;
+};
+
+/* What may make an answer wrong or incomplete. */
+struct mmapd_coverage {
+	size_t size;
+	uint64_t gaps, lost; /* In mappings, damage included; and the records lost in them. */
+	uint64_t sample_gaps;
+	uint64_t poll_delay; /* If @polled, how long a removal may have gone unnoticed; 0 if
+				unknown. */
+	bool certain;	     /* Neither a gap nor polling may have changed the mappings. */
+	bool damaged, polled;
+	bool no_data;	    /* Only executable mappings were recorded. */
+	bool clock_stepped; /* The clock showed a wall time of the query twice, or never. */
+};
+
+#define MMAPD_PERM_READ 1U
+#define MMAPD_PERM_WRITE 2U
+#define MMAPD_PERM_EXEC 4U
+#define MMAPD_PERM_SHARED 8U
+
+/* Here and below, a path, name or symbol is the observed process's text: any bytes but NUL. */
+struct mmapd_mapping {
+	size_t size;
+	uint64_t start, end, offset, inode;
+	uint64_t mapped_at; /* Wall time; if @synthesized, when it was first seen. */
+	const char *path;   /* "" for anonymous memory, or a label such as "[heap]". */
+	const char *kind;   /* "code", "file", "heap" and so on, as in mmapctl's JSON. */
+	const char *call;   /* "mmap", "brk" and so on, likewise. */
+	uint32_t device_major, device_minor;
+	uint32_t perms;
+	uint32_t tid;
+	bool synthesized; /* Read from /proc, and not seen to be made. */
+};
+
+/* The values of an event's @type. Skip those that you do not know. */
+enum mmapd_event_type {
+	MMAPD_EVENT_MAP = 0,
+	MMAPD_EVENT_UNMAP = 1,
+	MMAPD_EVENT_MOVE = 2,
+	MMAPD_EVENT_FORK = 3,
+	MMAPD_EVENT_EXEC = 4,
+	MMAPD_EVENT_EXIT = 5,
+	MMAPD_EVENT_COMM = 6,
+	MMAPD_EVENT_CGROUP = 7,
+	MMAPD_EVENT_SAMPLE = 8,
+	MMAPD_EVENT_FAULT = 9,
+	MMAPD_EVENT_USAGE = 10,
+	MMAPD_EVENT_OBJECT = 11,
+	MMAPD_EVENT_JIT = 12,
+	MMAPD_EVENT_RECORDING = 13,
+	MMAPD_EVENT_CLOCK = 14,
+	MMAPD_EVENT_GAP = 15,
+	MMAPD_EVENT_SNAPSHOT = 16,
+};
+
+/* A field that names types is 0 or NULL for the others. */
+struct mmapd_event {
+	size_t size;
+	struct mmapd_time time;
+	uint32_t type;
+	uint32_t pid, tid;   /* 0 for an event of the host. */
+	uint32_t parent_pid; /* fork */
+	const char *type_name;
+	const char *process, *comm; /* Its process id and thread name. Each may be NULL. */
+	/* As in mmapctl's JSON. map, unmap: call. fork, exit, fault: kind. gap: cause. */
+	const char *detail;
+	const char *name;     /* object, cgroup: path. jit: function. recording: target. */
+	const char *build_id; /* object, in hexadecimal, if it has one */
+	const struct mmapd_mapping *mapping; /* map */
+	uint64_t start, end;		     /* map, unmap, move, jit */
+	uint64_t address;		     /* move: destination. fault. */
+	/* unmap: bytes removed. usage: resident bytes. sample: CPU time. fault: faults. gap: lost.
+	 */
+	uint64_t amount;
+	uint64_t since, until; /* Wall times. gap; an unmap that was not seen to happen. */
+	bool synthesized, certain;
+	bool keeps_source; /* move */
+	bool ends_process; /* exit */
+	bool samples_only; /* gap */
+	bool exact;	   /* snapshot */
+};
+
+/* What happened, in order. @query may be NULL. To follow the log, sleep at the end and go on. */
+struct mmapd_events;
+
+int mmapd_events_open(const struct mmapd_log *log, const struct mmapd_query *query,
+		      struct mmapd_events **ret, struct mmapd_error *err);
+int mmapd_events_next(struct mmapd_events *events, const struct mmapd_event **ret,
+		      struct mmapd_error *err);
+/* Of the events so far. Like those below, it is lent until the next call on the cursor. */
+const struct mmapd_coverage *mmapd_events_coverage(struct mmapd_events *events);
+void mmapd_events_close(struct mmapd_events *events);
+
+/* The lines of a process's /proc/PID/maps at one instant. */
+struct mmapd_maps;
+
+int mmapd_maps_open(const struct mmapd_log *log, const struct mmapd_query *query,
+		    struct mmapd_maps **ret, struct mmapd_error *err);
+int mmapd_maps_next(struct mmapd_maps *maps, const struct mmapd_mapping **ret,
+		    struct mmapd_error *err);
+const struct mmapd_coverage *mmapd_maps_coverage(struct mmapd_maps *maps);
+void mmapd_maps_close(struct mmapd_maps *maps);
+
+/* One stay of a mapping at an address. */
+struct mmapd_occupant {
+	size_t size;
+	uint64_t address;
+	const struct mmapd_mapping *mapping; /* NULL if the log shows none at this address. */
+	const char *build_id;		     /* In hexadecimal, or NULL. */
+	const char *symbol;		     /* Demangled, or NULL. */
+	uint64_t file_offset, symbol_offset;
+	uint64_t unmapped_at;	 /* Wall time, or 0. */
+	uint64_t unmapped_since; /* If its removal was not seen, when it was last known to be there.
+				  */
+	const char *unmap_call;	 /* NULL, and @unmapped_by 0, unless its removal was seen. */
+	uint32_t unmapped_by;	 /* A tid. */
+	bool mapped;		 /* It is still there at the instant asked about. */
+	bool certain;
+};
+
+/* For each address in turn, what was there at one instant, or else last before it. */
+struct mmapd_resolve;
+
+int mmapd_resolve_open(const struct mmapd_log *log, const struct mmapd_query *query,
+		       const uint64_t *addresses, size_t n_addresses, struct mmapd_resolve **ret,
+		       struct mmapd_error *err);
+int mmapd_resolve_next(struct mmapd_resolve *resolve, const struct mmapd_occupant **ret,
+		       struct mmapd_error *err);
+const struct mmapd_coverage *mmapd_resolve_coverage(struct mmapd_resolve *resolve);
+void mmapd_resolve_close(struct mmapd_resolve *resolve);
+
+struct mmapd_usage_point {
+	size_t size;
+	struct mmapd_time time;
+	uint64_t mappings, mapped_bytes;
+	uint64_t heap_bytes, stack_bytes, anonymous_bytes, file_bytes, shared_bytes, code_bytes;
+	uint64_t resident_bytes;	    /* 0 until it was sampled. */
+	uint64_t peak_mappings, peak_bytes; /* Since the point before. */
+	bool certain;
+};
+
+struct mmapd_trend {
+	size_t size;
+	uint64_t span; /* The time before the last point that it is taken from; 0 if there is none.
+			*/
+	double mappings_per_second, bytes_per_second;
+	uint64_t max_map_count;
+	uint64_t limit_at; /* The wall time at which the mappings would meet that, or 0. */
+};
+
+/* The size of a process's address space over its life. -E2BIG: the interval is too short. */
+struct mmapd_usage;
+
+int mmapd_usage_open(const struct mmapd_log *log, const struct mmapd_query *query,
+		     struct mmapd_usage **ret, struct mmapd_error *err);
+int mmapd_usage_next(struct mmapd_usage *usage, const struct mmapd_usage_point **ret,
+		     struct mmapd_error *err);
+const struct mmapd_trend *mmapd_usage_trend(struct mmapd_usage *usage);
+const struct mmapd_coverage *mmapd_usage_coverage(struct mmapd_usage *usage);
+void mmapd_usage_close(struct mmapd_usage *usage);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
 
 #endif

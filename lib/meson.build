@@ -15,3 +15,5 @@ core = declare_dependency(
   include_directories: lib_includes,
   dependencies: lib_dependencies,
 )
+
+subdir('public')

@@ -1,5 +1,6 @@
 # Each NAME.SECTION is built from NAME.SECTION.scd.
 manuals = [
+  'libmmapd.3',
   'mmapctl.1',
   'mmapd-log.5',
   'mmapd.8',

@@ -32,6 +32,29 @@ const char *call_name(unsigned call)
 	return NAME_IN(names, call);
 }
 
+const char *fork_kind_name(unsigned kind)
+{
+	static const char *const names[FORK_KIND_COUNT] = {
+		[FORK_THREAD] = "thread",
+		[FORK_COPY] = "process",
+		[FORK_SHARE] = "shared",
+		[FORK_FOUND] = "found",
+	};
+
+	return NAME_IN(names, kind);
+}
+
+const char *exit_kind_name(unsigned kind)
+{
+	static const char *const names[EXIT_KIND_COUNT] = {
+		[EXIT_SEEN] = "exited",
+		[EXIT_MISSED] = "missed",
+		[EXIT_DETACHED] = "detached",
+	};
+
+	return NAME_IN(names, kind);
+}
+
 const char *fault_kind_name(unsigned kind)
 {
 	static const char *const names[FAULT_KIND_COUNT] = {

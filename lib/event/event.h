@@ -235,6 +235,8 @@ static inline int event_send(struct event_sink sink, const struct event *event)
 /* The names in output. A number from a newer log is "unknown". */
 const char *event_type_name(unsigned type);
 const char *call_name(unsigned call);
+const char *fork_kind_name(unsigned kind);
+const char *exit_kind_name(unsigned kind);
 const char *fault_kind_name(unsigned kind);
 const char *gap_cause_name(unsigned cause);
 

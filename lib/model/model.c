@@ -166,10 +166,11 @@ static int apply_exec(struct model *model, struct process *process, const struct
 	return add_thread(model, process, event, event->comm);
 }
 
-static int apply_map(struct space *space, const struct event *event)
+struct mapping mapping_of_event(const struct event *event)
 {
 	const struct event_map *map = &event->map;
-	struct mapping mapping = {
+
+	return (struct mapping){
 		.start = map->start,
 		.end = map->end,
 		.offset = map->offset,
@@ -183,6 +184,12 @@ static int apply_map(struct space *space, const struct event *event)
 		.synthesized = event->synthesized,
 		.uncertain = !!(map->flags & MAP_UNCERTAIN),
 	};
+}
+
+static int apply_map(struct space *space, const struct event *event)
+{
+	const struct event_map *map = &event->map;
+	struct mapping mapping = mapping_of_event(event);
 	bool joins_above = map->flags & MAP_JOINS_ABOVE;
 
 	if (map->call == CALL_MPROTECT)

@@ -63,6 +63,9 @@ static inline struct thread *model_thread(const struct model *model, uint32_t ti
 	return idmap_get(&model->threads, tid);
 }
 
+/* What a map event adds. It borrows file and stack. */
+struct mapping mapping_of_event(const struct event *event);
+
 /* The process that @event is about to end, by its last exit or by reuse of its pid; or NULL. */
 struct process *model_ending_process(const struct model *model, const struct event *event);
 

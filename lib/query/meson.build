@@ -11,6 +11,7 @@ lib_sources += files(
   'image.c',
   'lifetimes.c',
   'moment.c',
+  'occupant.c',
   'process.c',
   'profile.c',
   'replaced.c',

@@ -1,7 +1,5 @@
 #include "query/resolve.h"
 
-#include "query/image.h"
-
 /* Nothing is mapped here unless vm.mmap_min_addr is 0, and a search would read the whole log. */
 #define NULL_PAGE_END 4096
 
@@ -14,13 +12,6 @@ struct watch {
 	bool was_uncertain;
 };
 
-static void occupant_done(struct occupant *occupant)
-{
-	file_unref(occupant->mapping.file);
-	file_unref(occupant->image);
-	file_unref(occupant->function);
-}
-
 static void forget_occupants(struct resolution *resolution)
 {
 	for (size_t i = 0; i < resolution->occupants.n; i++)
@@ -28,11 +19,37 @@ static void forget_occupants(struct resolution *resolution)
 	resolution->occupants.n = 0;
 }
 
-void resolution_done(struct resolution *resolution)
+void resolver_done(struct resolver *resolver)
 {
-	forget_occupants(resolution);
-	free(resolution->occupants.items);
-	*resolution = (struct resolution){ 0 };
+	for (size_t i = 0; i < resolver->resolutions.n; i++) {
+		forget_occupants(&resolver->resolutions.items[i]);
+		free(resolver->resolutions.items[i].occupants.items);
+	}
+	free(resolver->resolutions.items);
+	*resolver = (struct resolver){ 0 };
+}
+
+int resolver_add(struct resolver *resolver, uint64_t address)
+{
+	return array_push(&resolver->resolutions, (struct resolution){ .address = address });
+}
+
+bool resolver_next_row(const struct resolver *resolver, struct resolver_row *row)
+{
+	if (row->next_resolution == resolver->resolutions.n)
+		return false;
+
+	const struct resolution *resolution = &resolver->resolutions.items[row->next_resolution];
+	row->resolution = resolution;
+	row->occupant =
+		resolution->occupants.n ? &resolution->occupants.items[row->next_occupant] : NULL;
+	row->certain =
+		resolver->history && row->occupant ? row->occupant->certain : resolution->certain;
+	if (++row->next_occupant >= resolution->occupants.n) {
+		row->next_resolution++;
+		row->next_occupant = 0;
+	}
+	return true;
 }
 
 static struct occupant *current_occupant(const struct resolution *resolution)
@@ -43,33 +60,13 @@ static struct occupant *current_occupant(const struct resolution *resolution)
 	return last && last->departure == DEPARTURE_NONE ? last : NULL;
 }
 
-/* Brings @occupant up to date with what @memory shows at @address, which is mapped. */
-static void capture(struct occupant *occupant, const struct memory *memory, uint64_t address)
-{
-	const struct mapping *mapping = space_find(&memory->space, address);
-	const struct mapping *function = space_find(&memory->jit, address);
-	struct occupant old = *occupant;
-	struct image image = image_of(&memory->space, mapping);
-
-	occupant->mapping = *mapping;
-	occupant->mapping.stack = NULL;
-	file_ref(mapping->file);
-	/* An image that is being taken apart is still what the address belonged to. */
-	if (image.code)
-		occupant->image_start = image.start;
-	occupant->image = file_ref(image.code ? image.code : old.image);
-	occupant->function = file_ref(function ? function->file : NULL);
-	occupant->function_start = function ? function->start : 0;
-	occupant_done(&old);
-}
-
 static int move_in(struct resolution *resolution, const struct memory *memory, uint64_t mapped_at)
 {
 	struct occupant occupant = { .mapped_at = mapped_at, .certain = true };
 
 	if (array_push(&resolution->occupants, occupant) < 0)
 		return -ENOMEM;
-	capture(current_occupant(resolution), memory, resolution->address);
+	occupant_capture(current_occupant(resolution), memory, resolution->address);
 	return 0;
 }
 
@@ -126,7 +123,7 @@ static int compare(const struct watch *watch, struct resolution *resolution,
 	struct occupant *occupant = current_occupant(resolution);
 
 	if (occupant && is_same_stay(&occupant->mapping, mapping, resolution->address)) {
-		capture(occupant, memory, resolution->address);
+		occupant_capture(occupant, memory, resolution->address);
 		return 0;
 	}
 	if (occupant)
@@ -183,8 +180,8 @@ static int take_step(struct watch *watch, const struct event *event)
 	const struct memory *memory = NULL;
 	bool is_touched = false;
 
-	for (size_t i = 0; i < resolver->n; i++) {
-		struct resolution *resolution = &resolver->resolutions[i];
+	for (size_t i = 0; i < resolver->resolutions.n; i++) {
+		struct resolution *resolution = &resolver->resolutions.items[i];
 
 		if (resolution->searched || (event && !touches(event, resolution->address)))
 			continue;
@@ -194,7 +191,7 @@ static int take_step(struct watch *watch, const struct event *event)
 		memory = watched_memory(watch);
 		struct occupant *occupant = current_occupant(resolution);
 		if (event && occupant && memory && space_find(&memory->space, resolution->address))
-			capture(occupant, memory, resolution->address);
+			occupant_capture(occupant, memory, resolution->address);
 	}
 	if (!is_touched)
 		return 0;
@@ -202,8 +199,8 @@ static int take_step(struct watch *watch, const struct event *event)
 	watch->was_uncertain = memory && memory->uncertain;
 	int r = replay_apply(watch->replay);
 	memory = watched_memory(watch);
-	for (size_t i = 0; i < resolver->n && r == 0; i++) {
-		struct resolution *resolution = &resolver->resolutions[i];
+	for (size_t i = 0; i < resolver->resolutions.n && r == 0; i++) {
+		struct resolution *resolution = &resolver->resolutions.items[i];
 
 		if (!resolution->searched && (!event || touches(event, resolution->address)))
 			r = compare(watch, resolution, memory, event);
@@ -251,8 +248,8 @@ static int settle_found(struct watch *watch, struct mmapd_error *err)
 {
 	int left = 0;
 
-	for (size_t i = 0; i < watch->resolver->n; i++) {
-		struct resolution *resolution = &watch->resolver->resolutions[i];
+	for (size_t i = 0; i < watch->resolver->resolutions.n; i++) {
+		struct resolution *resolution = &watch->resolver->resolutions.items[i];
 		struct occupant *occupant = current_occupant(resolution);
 
 		if (resolution->searched)
@@ -260,7 +257,7 @@ static int settle_found(struct watch *watch, struct mmapd_error *err)
 		if (occupant && !resolution->mapped)
 			move_out(watch, occupant, NULL, resolution->address);
 		else if (occupant)
-			capture(occupant, watched_memory(watch), resolution->address);
+			occupant_capture(occupant, watched_memory(watch), resolution->address);
 		resolution->searched = resolution->occupants.n > 0;
 		left += !resolution->searched;
 
@@ -300,8 +297,8 @@ static void judge(struct resolver *resolver, const struct coverage *coverage)
 	uint64_t now = resolver->moment->time.wall;
 	bool is_polled = coverage->missing_ever & RECORDED_UNMAPS, is_doubted = false;
 
-	for (size_t i = 0; i < resolver->n; i++) {
-		struct resolution *resolution = &resolver->resolutions[i];
+	for (size_t i = 0; i < resolver->resolutions.n; i++) {
+		struct resolution *resolution = &resolver->resolutions.items[i];
 		size_t n = resolution->occupants.n;
 
 		if (resolution->mapped && !resolver->history)
@@ -372,8 +369,8 @@ int resolver_run(struct resolver *resolver, struct mmapd_error *err)
 	bool needs_search = resolver->history;
 
 	resolver->coverage = moment->coverage;
-	for (size_t i = 0; i < resolver->n; i++) {
-		struct resolution *resolution = &resolver->resolutions[i];
+	for (size_t i = 0; i < resolver->resolutions.n; i++) {
+		struct resolution *resolution = &resolver->resolutions.items[i];
 		const struct mapping *mapping = space_find(&memory->space, resolution->address);
 
 		resolution->mapped = mapping;
@@ -391,37 +388,4 @@ int resolver_run(struct resolver *resolver, struct mmapd_error *err)
 			return r;
 	}
 	return needs_search ? search(resolver, err) : 0;
-}
-
-const struct object *occupant_object(const struct occupant *occupant)
-{
-	const struct file *file = occupant->mapping.file;
-
-	if (file && file->object)
-		return file->object;
-	return occupant->image && file_is_backed(file) ? occupant->image->object : NULL;
-}
-
-int occupant_symbol(const struct occupant *occupant, uint64_t address,
-		    struct symbolizer *symbolizer, struct symbol *ret)
-{
-	const struct mapping *mapping = &occupant->mapping;
-	struct frame frame = { occupant->function, address, FRAME_ANONYMOUS };
-
-	if (occupant->function) {
-		int r = symbolizer_lookup(symbolizer, &frame, ret);
-
-		ret->offset = address - occupant->function_start;
-		return r;
-	}
-	if ((mapping->perms & PERM_EXEC) && mapping->file) {
-		frame = (struct frame){ mapping->file, mapping->offset + (address - mapping->start),
-					FRAME_FILE };
-		return symbolizer_lookup(symbolizer, &frame, ret);
-	}
-	if (occupant->image)
-		return symbolizer_lookup_image(symbolizer, occupant->image,
-					       address - occupant->image_start, ret);
-	*ret = (struct symbol){ 0 };
-	return 0;
 }

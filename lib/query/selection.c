@@ -85,6 +85,16 @@ int selection_check_pids(const char *list, struct mmapd_error *err)
 	return r < 0 ? r : (int)MIN(filter.pids.n, INT_MAX);
 }
 
+bool selection_is_backwards(const struct selection *selection)
+{
+	const struct log_time *since = &selection->exact_since, *until = &selection->exact_until;
+
+	if (since->monotonic && until->monotonic &&
+	    memcmp(since->boot, until->boot, BOOT_ID_SIZE) == 0)
+		return since->monotonic > until->monotonic;
+	return selection->until && selection->since > selection->until;
+}
+
 /* Names hold brackets and backslashes too, so the very name always matches. */
 static bool name_matches(const char *filter, const char *name)
 {

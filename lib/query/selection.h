@@ -27,6 +27,9 @@ static inline bool selection_has_name_filter(const struct selection *selection)
 	return selection->comm || selection->unit || selection->cgroup || selection->container;
 }
 
+/* Whether its window ends before it starts. */
+bool selection_is_backwards(const struct selection *selection);
+
 /* Whether a selection may take the event's process after it, though it did not before. */
 static inline bool event_names_process(const struct event *event)
 {

@@ -1,0 +1,186 @@
+#include "public/convert.h"
+#include "query/feed.h"
+#include "symbols/symbolizer.h"
+
+_Static_assert((int)MMAPD_EVENT_SNAPSHOT == EVENT_SNAPSHOT &&
+		       EVENT_SNAPSHOT + 1 == EVENT_TYPE_COUNT,
+	       "types are passed on as they are, so a new one belongs in mmapd.h too");
+
+struct mmapd_events {
+	struct feed feed;
+	char *strings[5]; /* Those of the selection. */
+	bool has_looked_ahead;
+	struct mmapd_event event;
+	struct mmapd_mapping mapping;
+	struct mmapd_coverage coverage;
+	char build_id[BUILD_ID_HEX_SIZE];
+};
+
+void mmapd_events_close(struct mmapd_events *events)
+{
+	if (!events)
+		return;
+	feed_done(&events->feed);
+	for (size_t i = 0; i < ARRAY_SIZE(events->strings); i++)
+		free(events->strings[i]);
+	free(events);
+}
+DEFINE_CLEANUP(struct mmapd_events *, mmapd_events_close)
+
+static int own_strings(struct mmapd_events *events, struct selection *selection)
+{
+	const char **fields[ARRAY_SIZE(events->strings)] = {
+		&selection->pid,    &selection->comm,	   &selection->unit,
+		&selection->cgroup, &selection->container,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+		if (!*fields[i])
+			continue;
+		*fields[i] = events->strings[i] = strdup(*fields[i]);
+		if (!*fields[i])
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+int mmapd_events_open(const struct mmapd_log *log, const struct mmapd_query *query,
+		      struct mmapd_events **ret, struct mmapd_error *err)
+{
+	struct question question;
+
+	int r = question_from(log, query, &question, err);
+	if (r < 0)
+		return r;
+	_cleanup_(mmapd_events_closep) struct mmapd_events *events = calloc(1, sizeof(*events));
+	if (!events || own_strings(events, &question.selection) < 0)
+		return error_no_memory(err);
+	r = feed_open(&events->feed, log->dir, &question.selection, EVERY_EVENT_TYPE, err);
+	if (r < 0)
+		return r;
+	*ret = take_ptr(&events);
+	return 0;
+}
+
+static const char *bytes_of(const struct text *text)
+{
+	return text ? text->bytes : NULL;
+}
+
+static void set_range(struct mmapd_event *result, uint64_t start, uint64_t end)
+{
+	result->start = start;
+	result->end = end;
+}
+
+static void describe(struct mmapd_events *events, const struct event *event)
+{
+	const struct replay *replay = events->feed.replay;
+	struct mmapd_event *result = &events->event;
+	struct mapping mapping;
+
+	switch (event->type) {
+	case EVENT_MAP:
+		mapping = mapping_of_event(event);
+		events->mapping = public_mapping(&mapping, result->time.wall);
+		result->mapping = &events->mapping;
+		result->detail = events->mapping.call;
+		set_range(result, mapping.start, mapping.end);
+		break;
+	case EVENT_UNMAP:
+		set_range(result, event->unmap.start, event->unmap.end);
+		result->amount = event->unmap.bytes;
+		result->detail = call_name(event->unmap.call);
+		if (event->unmap.since) {
+			result->since = replay_wall_time(replay, event->unmap.since);
+			result->until = result->time.wall;
+		}
+		break;
+	case EVENT_MOVE:
+		set_range(result, event->move.start, event->move.end);
+		result->address = event->move.to;
+		result->keeps_source = event->move.keeps_source;
+		break;
+	case EVENT_FORK:
+		result->parent_pid = event->fork.parent_pid;
+		result->detail = fork_kind_name(event->fork.kind);
+		break;
+	case EVENT_EXIT:
+		result->detail = exit_kind_name(event->exit_kind);
+		result->ends_process = model_ending_process(replay_model(replay), event);
+		break;
+	case EVENT_CGROUP:
+		result->name = bytes_of(event->cgroup.path);
+		break;
+	case EVENT_SAMPLE:
+		result->amount = event->sample.weight;
+		break;
+	case EVENT_FAULT:
+		result->address = event->fault.address;
+		result->amount = event->fault.weight;
+		result->detail = fault_kind_name(event->fault.kind);
+		break;
+	case EVENT_USAGE:
+		result->amount = event->resident_bytes;
+		break;
+	case EVENT_OBJECT:
+		result->name = event->object.file ? event->object.file->path->bytes : NULL;
+		result->build_id = object_build_id_hex(event->object.object, events->build_id);
+		break;
+	case EVENT_JIT:
+		set_range(result, event->jit.start, event->jit.end);
+		result->name = bytes_of(event->jit.name);
+		break;
+	case EVENT_RECORDING:
+		result->name = event->recording->target;
+		break;
+	case EVENT_GAP:
+		result->detail = gap_cause_name(event->gap.cause);
+		result->amount = event->gap.lost;
+		result->since = replay_wall_time(replay, event->gap.since);
+		result->until = replay_wall_time(replay, event->gap.until);
+		result->samples_only = event->gap.samples_only;
+		break;
+	case EVENT_SNAPSHOT:
+		result->exact = event->snapshot_exact;
+		break;
+	default:
+		break;
+	}
+}
+
+int mmapd_events_next(struct mmapd_events *events, const struct mmapd_event **ret,
+		      struct mmapd_error *err)
+{
+	struct feed_item item;
+
+	int r = feed_next(&events->feed, &item, err);
+	if (r == 0 && replay_is_over(events->feed.replay) && !events->has_looked_ahead) {
+		events->has_looked_ahead = true;
+		return replay_look_ahead(events->feed.replay, err);
+	}
+	if (r <= 0)
+		return r;
+
+	events->event = (struct mmapd_event){
+		.size = sizeof(struct mmapd_event),
+		.time = public_time(item.time),
+		.type = item.event->type,
+		.pid = item.event->pid,
+		.tid = item.event->tid,
+		.type_name = event_type_name(item.event->type),
+		.process = feed_process_id(&events->feed, item.process),
+		.comm = bytes_of(item.comm),
+		.synthesized = item.event->synthesized,
+		.certain = item.certain,
+	};
+	describe(events, item.event);
+	*ret = &events->event;
+	return 1;
+}
+
+const struct mmapd_coverage *mmapd_events_coverage(struct mmapd_events *events)
+{
+	events->coverage = public_coverage(replay_coverage(events->feed.replay));
+	return &events->coverage;
+}
