@@ -5,6 +5,13 @@ subdir('sandbox')
 subdir('broker')
 subdir('objects')
 subdir('unwind')
+subdir('decode')
+subdir('drain')
+subdir('attach')
+subdir('order')
+subdir('snapshot')
+subdir('track')
+subdir('recorder')
 subdir('service')
 
 # Everything but main(), so that the unit tests can link it.
@@ -14,3 +21,6 @@ daemon_core = declare_dependency(
   include_directories: daemon_includes,
   dependencies: daemon_dependencies,
 )
+
+mmapd = executable('mmapd', 'main.c', dependencies: daemon_core,
+  install: true, install_dir: get_option('sbindir'))

@@ -18,7 +18,7 @@ static void known_free(struct known *known)
 	free(known);
 }
 
-void catalog_done(struct catalog *catalog)
+void object_catalog_done(struct catalog *catalog)
 {
 	struct known *known;
 

@@ -65,7 +65,7 @@ struct catalog {
 	bool has_complained;
 };
 
-void catalog_done(struct catalog *catalog);
+void object_catalog_done(struct catalog *catalog);
 
 static inline struct known *catalog_find(const struct catalog *catalog, const struct file *file)
 {

@@ -84,7 +84,7 @@ void objects_free(struct objects *objects)
 	replacements_done(&objects->replacements);
 	tables_done(&objects->tables);
 	identities_done(&objects->identities);
-	catalog_done(&objects->catalog);
+	object_catalog_done(&objects->catalog);
 	file_unref(objects->vdso);
 	workers_free(objects->workers);
 	store_free(objects->store);

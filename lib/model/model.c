@@ -200,7 +200,7 @@ static int apply_map(struct space *space, const struct event *event)
 static int apply_jit(struct space *functions, const struct event *event)
 {
 	struct text *name = event->jit.name;
-	if (!name)
+	if (!name || name->size == 0)
 		return space_unmap(functions, event->jit.start, event->jit.end);
 
 	_cleanup_(file_unrefp) struct file *file =

@@ -135,13 +135,15 @@ static void count(struct space *space, const struct mapping *mapping, int sign)
 
 static struct space_node *summarize(struct space_node *node)
 {
-	node->has_line_start = !node->mapping.joined || (node->left && node->left->has_line_start) ||
+	node->has_line_start = !node->mapping.joined ||
+			       (node->left && node->left->has_line_start) ||
 			       (node->right && node->right->has_line_start);
 	return node;
 }
 
 /* After a change at @start, brings the nodes above it up to date, as far as that is needed. */
-static bool summarize_path(struct space_node *node, const struct space_node *changed, uint64_t start)
+static bool summarize_path(struct space_node *node, const struct space_node *changed,
+			   uint64_t start)
 {
 	if (!node || node == changed)
 		return true;

@@ -1,0 +1,56 @@
+/*
+ * The open events. They are either per task, inherited by whatever the task starts, or per CPU. No
+ * task is stopped for this, so one that is born meanwhile can inherit all, some or none of them.
+ */
+#pragma once
+
+#include "attach/rings.h"
+#include "base/idmap.h"
+
+struct attach {
+	const struct options *options;
+	struct broker_channel *channel;
+	struct abilities abilities;
+	struct plan plan;
+	struct rings rings;
+	struct idmap sources; /* By id. A closed one stays until its records have had their turn. */
+	size_t n_open;
+	uint32_t generation; /* Counts the changes of settings. */
+
+	struct idmap tasks;	    /* The threads that the last attach_*() call has covered. */
+	uint64_t racing_until;	    /* A task that was born before this may lack events. */
+	bool may_have_twins;	    /* A task may have an event both by inheritance and directly. */
+	struct sentinel *sentinels; /* Per CPU: one for each of @rings.cpus. */
+	uint64_t cpus_checked_at;
+};
+
+typedef ARRAY(uint32_t) pid_list;
+
+/* Opens and enables everything for @pids, or for the target that needs none. It starts zeroed. */
+int attach_open(struct attach *attach, const struct options *options,
+		struct broker_channel *channel, const pid_list *pids, struct mmapd_error *err);
+void attach_done(struct attach *attach);
+
+/*
+ * The two halves of a change of settings; @pids are the processes being watched. The first opens
+ * what is new, or fails and changes nothing. The second closes what that replaces.
+ */
+int attach_extend(struct attach *attach, const struct settings *settings, const pid_list *pids,
+		  struct plan *ret_former, struct mmapd_error *err);
+void attach_retire(struct attach *attach, const struct plan *former);
+
+/* Per task. These return 0, -ESRCH or another negative errno; the first, 1 if it was covered. */
+int attach_thread(struct attach *attach, uint32_t tid);
+int attach_process(struct attach *attach, uint32_t pid);
+
+/* How many records @ring has dropped since the last call. Returns false if that is unknown. */
+bool attach_count_losses(struct attach *attach, const struct ring *ring, uint64_t *ret);
+
+/*
+ * A CPU that goes offline loses its events for good. This opens them again, and returns 1 if a CPU
+ * may have run unwatched since *@ret_since; else 0 or a negative errno.
+ */
+int attach_check_cpus(struct attach *attach, uint64_t *ret_since, struct mmapd_error *err);
+
+/* Forgets the sources that were closed before @time. */
+void attach_forget(struct attach *attach, uint64_t time);

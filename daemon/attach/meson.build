@@ -1,0 +1,6 @@
+daemon_sources += files(
+  'attach.c',
+  'cpus.c',
+  'plan.c',
+  'rings.c',
+)

@@ -1,0 +1,53 @@
+/* Which events to open: what the options ask for, as far as the kernel and the limits allow. */
+#pragma once
+
+#include "broker/broker.h"
+#include "decode/probe.h"
+#include "service/options.h"
+
+/* What this kernel lets the broker do. */
+struct abilities {
+	bool whole_cpus, kernel_mode, counts_losses, page_sizes;
+	bool has_looked_for_tracepoints;
+	char why_not_tracing[256]; /* Cause and remedy; empty if it can trace. */
+	struct layout layouts[PROBE_COUNT];
+};
+
+struct plan {
+	bool per_task;
+	uint32_t probes; /* PROBE_BIT()s. */
+	uint32_t frequency;
+	uint64_t fault_period, map_stacks_size, stack_size;
+	char why_polling[256];
+};
+
+/* The size of the job. */
+struct demand {
+	size_t threads, cpus;
+	size_t descriptors; /* That events may take. */
+};
+
+/* Fails if no event at all may be opened. */
+int abilities_find(struct broker_channel *channel, struct abilities *ret, struct mmapd_error *err);
+
+/* With a @current plan, the kind of attachment stays. Looks for tracepoints if they are wanted. */
+int plan_make(struct broker_channel *channel, struct abilities *abilities,
+	      const struct options *options, const struct settings *settings, struct demand demand,
+	      const struct plan *current, struct plan *ret, struct mmapd_error *err);
+
+static inline bool plan_traces(const struct plan *plan)
+{
+	return plan->probes & PROBE_BIT(PROBE_LOCK);
+}
+
+/* The probes of @next that @current lacks, or has with other parameters. */
+uint32_t plan_news(const struct plan *current, const struct plan *next);
+
+/* An event that is disabled and records nothing, but can share a ring with any other. */
+struct perf_event_attr blank_attributes(void);
+
+struct perf_event_attr plan_attributes(const struct plan *plan, const struct abilities *abilities,
+				       enum probe probe);
+
+/* Describes why perf_event_open() gave @code for @what, with the remedy, and returns @code. */
+int explain_refusal(int code, const char *what, struct mmapd_error *err);

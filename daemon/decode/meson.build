@@ -1,0 +1,6 @@
+daemon_sources += files(
+  'probe.c',
+  'procfs.c',
+  'record.c',
+)
+daemon_dependencies += dependency('libtraceevent')

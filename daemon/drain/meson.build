@@ -1,0 +1,4 @@
+daemon_sources += files(
+  'drain.c',
+  'ring.c',
+)

@@ -1,0 +1,35 @@
+/* One of the kernel's rings, from the reader's side. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct ring {
+	struct perf_event_mmap_page *control;
+	const uint8_t *data;
+	size_t size; /* A power of two. */
+	int fd, cpu;
+	bool holds_samples;
+};
+
+/* Maps the ring of the event @ring->fd. Returns 0 or a negative errno; -EPERM: too much is locked.
+ */
+int ring_map(struct ring *ring, size_t size);
+void ring_unmap(struct ring *ring);
+
+/* The size of the whole records that wait. */
+size_t ring_unread(const struct ring *ring);
+
+/* Copies the first @size unread bytes, joining a record that wraps. */
+void ring_copy(const struct ring *ring, void *to, size_t size);
+
+/* How many samples the first @size unread bytes hold. */
+uint64_t ring_count_samples(const struct ring *ring, size_t size);
+
+/* Gives @size bytes back. Returns how full the ring had become by then. */
+size_t ring_consume(struct ring *ring, size_t size);
+
+/* Until it is this full, a ring has room for any record that goes there. */
+size_t ring_safe_fill(const struct ring *ring);

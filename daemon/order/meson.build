@@ -1,0 +1,5 @@
+daemon_sources += files(
+  'order.c',
+  'pair.c',
+  'twins.c',
+)

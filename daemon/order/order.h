@@ -1,0 +1,36 @@
+/*
+ * Merges the rings by time. The caller moves a horizon, some way behind what has been drained; a
+ * record from before the last horizon comes too late, and turns into a gap.
+ */
+#pragma once
+
+#include "base/array.h"
+#include "decode/record.h"
+#include "drain/drain.h"
+
+struct order {
+	const struct idmap *sources;
+	struct lane *lanes;
+	struct lane **heap; /* The lanes that have a record, earliest first. */
+	size_t n_lanes, n_heap;
+	ARRAY(struct record) notices; /* Latest first. */
+	uint64_t reached;
+};
+
+/* Borrows @sources. @since is the time before which nothing counts. Returns 0 or -ENOMEM. */
+int order_init(struct order *order, const struct ring *rings, size_t n_rings,
+	       const struct idmap *sources, uint64_t since);
+void order_done(struct order *order);
+
+/* Takes the caller's reference. */
+void order_add(struct order *order, struct chunk *chunk);
+
+/* Gives a record that no ring holds its place in time, or the earliest that is left. */
+int order_notice(struct order *order, const struct record *record);
+
+/*
+ * Sends @take every record before @horizon, until that returns other than 0, which is returned.
+ * The record is lent, and counts as taken either way.
+ */
+int order_release(struct order *order, uint64_t horizon,
+		  int (*take)(void *context, struct record *record), void *context);

@@ -1,0 +1,118 @@
+#include "recorder/host.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+
+#define BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
+
+/* NTP's slewing moves all three clocks alike, so any difference beyond noise is a step. */
+#define STEP_MIN (200 * USEC)
+#define READING_TIME_MAX (20 * USEC)
+#define READINGS_MAX 16
+
+static int read_boot_id(uint8_t boot[BOOT_ID_SIZE], struct mmapd_error *err)
+{
+	_cleanup_(buffer_done) struct buffer text = { 0 };
+	size_t n_digits = 0;
+
+	int r = read_file_at(AT_FDCWD, BOOT_ID_PATH, KIB, &text);
+	if (r < 0)
+		return error_set(err, r, "cannot read " BOOT_ID_PATH ": %m; mmapd needs /proc");
+	for (size_t i = 0; i < text.size && n_digits < 2 * (size_t)BOOT_ID_SIZE; i++) {
+		int digit = text.data[i];
+
+		if (!isxdigit(digit))
+			continue;
+		boot[n_digits / 2] =
+			(uint8_t)(boot[n_digits / 2] << 4 |
+				  (isdigit(digit) ? digit - '0' : tolower(digit) - 'a' + 10));
+		n_digits++;
+	}
+	return 0;
+}
+
+/* A command's arguments can be secrets, so only its name is kept. */
+static void describe_target(const struct options *options, struct buffer *text)
+{
+	if (options->target == TARGET_ALL)
+		buffer_puts(text, "--all");
+	if (options->target == TARGET_CGROUP)
+		buffer_printf(text, "--cgroup %s", options->cgroup);
+	if (options->target == TARGET_COMMAND)
+		buffer_printf(text, "-- %s", options->command[0]);
+	for (size_t i = 0; i < options->pids.n; i++)
+		buffer_printf(text, "%s%u", i ? "," : "--pid ", (unsigned)options->pids.items[i]);
+}
+
+int describe_host(const struct options *options, struct recording *ret, struct mmapd_error *err)
+{
+	_cleanup_(buffer_done) struct buffer target = { 0 };
+	struct utsname names = { 0 };
+	int64_t max_map_count = 0;
+
+	uname(&names);
+	read_number("/proc/sys/vm/max_map_count", &max_map_count);
+	describe_target(options, &target);
+	if (!buffer_string(&target))
+		return error_no_memory(err);
+
+	*ret = (struct recording){
+		.id = clock_read(CLOCK_REALTIME),
+		.version = MMAPD_VERSION,
+		.page_size = (uint32_t)getpagesize(),
+		.cpus = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
+		.max_map_count = (uint32_t)max_map_count,
+		.no_data = options->no_data,
+	};
+	snprintf(ret->host, sizeof(ret->host), "%s", names.nodename);
+	snprintf(ret->kernel, sizeof(ret->kernel), "%s", names.release);
+	snprintf(ret->machine, sizeof(ret->machine), "%s", names.machine);
+	snprintf(ret->target, sizeof(ret->target), "%s", buffer_string(&target));
+	return read_boot_id(ret->boot, err);
+}
+
+void describe_plan(const struct plan *plan, struct recording *recording)
+{
+	recording->unmaps = plan_traces(plan) ? UNMAPS_TRACE : UNMAPS_POLL;
+	recording->frequency = plan->frequency;
+	recording->fault_period = plan->fault_period;
+	recording->map_stacks_size = plan->map_stacks_size;
+}
+
+struct event read_clocks(void)
+{
+	struct event best = { .type = EVENT_CLOCK };
+	uint64_t least = UINT64_MAX;
+
+	for (int i = 0; i < READINGS_MAX && least > READING_TIME_MAX; i++) {
+		uint64_t boottime = clock_read(CLOCK_BOOTTIME), before = clock_now();
+		uint64_t realtime = clock_read(CLOCK_REALTIME), after = clock_now();
+		uint64_t spread = clock_read(CLOCK_BOOTTIME) - boottime;
+
+		if (spread < least) {
+			least = spread;
+			best.time = before + (after - before) / 2;
+			best.clock = (struct event_clock){ realtime, boottime + spread / 2 };
+		}
+	}
+	return best;
+}
+
+static bool differs(uint64_t a, uint64_t b)
+{
+	return MIN(a - b, b - a) > STEP_MIN;
+}
+
+bool clocks_have_stepped(const struct event *before, const struct event *after)
+{
+	uint64_t elapsed = after->time - before->time;
+
+	return differs(after->clock.realtime - before->clock.realtime, elapsed) ||
+	       differs(after->clock.boottime - before->clock.boottime, elapsed);
+}

@@ -1,0 +1,6 @@
+daemon_sources += files(
+  'host.c',
+  'output.c',
+  'recorder.c',
+  'stream.c',
+)

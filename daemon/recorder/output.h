@@ -1,0 +1,28 @@
+/* Where events end up: in the log, and in the model. */
+#pragma once
+
+#include "log/writer.h"
+#include "objects/objects.h"
+
+struct output {
+	struct model model;
+	/* With --no-data the log tells of a smaller world, and its checkpoints must agree with it.
+	 */
+	struct model code_model;
+	bool no_data;
+	struct log_writer *writer;
+	struct objects *objects; /* Borrowed. */
+	uint64_t events[EVENT_TYPE_COUNT];
+	uint64_t gaps[GAP_CAUSE_COUNT], lost[GAP_CAUSE_COUNT];
+};
+
+/* Locks the log. @output starts zeroed. */
+int output_open(struct output *output, int dir_fd, const char *dir_name,
+		const struct log_limits *limits, bool no_data, struct mmapd_error *err);
+void output_done(struct output *output);
+
+/* Reads the model back from an existing log. *@ret_until is where that ends, or 0. */
+int output_recover(struct output *output, struct pool *pool, uint64_t *ret_until,
+		   struct mmapd_error *err);
+
+struct event_sink output_sink(struct output *output);

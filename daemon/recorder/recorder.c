@@ -1,0 +1,411 @@
+#include "recorder/recorder.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#include "recorder/host.h"
+#include "recorder/output.h"
+#include "recorder/stream.h"
+#include "service/say.h"
+
+/* With the drain's pause and the hold-back, an event is on disk within a second. */
+#define FLUSH_PAUSE (400 * MSEC)
+#define HOST_CHECK_PAUSE SECOND
+
+/* At the end, how long to wait for /proc, for the last records, and for files to be stored. */
+#define LAST_LOOKS_WAIT_MAX SECOND
+#define LAST_RECORDS_WAIT_MAX (20 * SECOND)
+#define LAST_OBJECTS_WAIT_MAX (10 * SECOND)
+
+/* By this much the drain thread goes before others, where that is allowed. */
+#define DRAIN_PRIORITY 5
+
+struct recorder {
+	struct recorder_setup setup;
+	struct recorder_mode mode;
+	struct recording recording;
+	struct event clocks;
+	int wake_fd, nice;
+
+	struct pool *pool;
+	struct output output;
+	struct attach attach;
+	struct objects *objects;
+	struct tracker *tracker;
+	struct stream stream;
+
+	uint64_t attached_at, flushed_at, host_checked_at;
+	bool ready, failed;
+};
+
+static struct recorder_mode describe_mode(const struct attach *attach)
+{
+	struct recorder_mode mode = {
+		.per_task = attach->plan.per_task,
+		.unmaps = plan_traces(&attach->plan) ? UNMAPS_TRACE : UNMAPS_POLL,
+		.frequency = attach->plan.frequency,
+		.kernel_stacks = attach->abilities.kernel_mode,
+		.ring_size = attach->rings.items[0].size,
+		.descriptors = attach->n_open + attach->rings.n,
+	};
+
+	memcpy(mode.why_polling, attach->plan.why_polling, sizeof(mode.why_polling));
+	return mode;
+}
+
+static int open_events(const struct recorder_setup *setup, struct attach *attach, bool is_probe,
+		       struct mmapd_error *err)
+{
+	const struct options *options = setup->options;
+	uint32_t command_pid =
+		setup->command_pid || !is_probe ? setup->command_pid : (uint32_t)getpid();
+	pid_list pids = { options->pids.items, options->pids.n };
+
+	if (pids.n == 0 && command_pid)
+		pids = (pid_list){ &command_pid, 1 };
+	return attach_open(attach, options, broker_channel(setup->broker, BROKER_EVENTS), &pids,
+			   err);
+}
+
+int recorder_probe(const struct recorder_setup *setup, struct recorder_mode *ret,
+		   struct mmapd_error *err)
+{
+	_cleanup_(attach_done) struct attach attach = { 0 };
+	int r = open_events(setup, &attach, true, err);
+
+	if (r == 0)
+		*ret = describe_mode(&attach);
+	return r;
+}
+
+static void warn_of_missing_samples(const struct recorder *recorder,
+				    const struct settings *settings)
+{
+	if (settings->frequency && !recorder->mode.frequency)
+		say_warning("taking no CPU samples: there are too few file descriptors for so many "
+			    "threads; raise ulimit -n, or use --attach=cpu as root");
+}
+
+int recorder_new(const struct recorder_setup *setup, struct recorder **ret, struct mmapd_error *err)
+{
+	const struct options *options = setup->options;
+	_cleanup_(recorder_freep) struct recorder *recorder = calloc(1, sizeof(*recorder));
+	if (!recorder)
+		return error_no_memory(err);
+
+	recorder->setup = *setup;
+	recorder->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (recorder->wake_fd < 0)
+		return error_set(err, errno, "cannot create an eventfd: %m");
+	recorder->pool = pool_new();
+	if (!recorder->pool)
+		return error_no_memory(err);
+
+	int r = output_open(&recorder->output, setup->log_dir_fd, options->log_dir,
+			    &options->settings.limits, options->no_data, err);
+	if (r == 0)
+		r = output_recover(&recorder->output, recorder->pool, &recorder->flushed_at, err);
+	if (r == 0)
+		r = describe_host(options, &recorder->recording, err);
+	if (r == 0)
+		r = open_events(setup, &recorder->attach, false, err);
+	if (r < 0)
+		return r;
+
+	recorder->attached_at = clock_now();
+	recorder->mode = describe_mode(&recorder->attach);
+	warn_of_missing_samples(recorder, &options->settings);
+	recorder->nice = getpriority(PRIO_PROCESS, 0);
+	setpriority(PRIO_PROCESS, 0, recorder->nice - DRAIN_PRIORITY);
+	*ret = take_ptr(&recorder);
+	return 0;
+}
+
+void recorder_free(struct recorder *recorder)
+{
+	if (!recorder)
+		return;
+	stream_done(&recorder->stream);
+	tracker_free(recorder->tracker);
+	objects_free(recorder->objects);
+	output_done(&recorder->output);
+	attach_done(&recorder->attach);
+	pool_release(recorder->pool);
+	closep(&recorder->wake_fd);
+	free(recorder);
+}
+
+static int write_opening(struct recorder *recorder)
+{
+	struct event_sink sink = output_sink(&recorder->output);
+	uint64_t now = recorder->attached_at;
+	struct event recording = { .time = now,
+				   .type = EVENT_RECORDING,
+				   .recording = &recorder->recording };
+	struct event pause = { .time = now, .type = EVENT_GAP, .gap = { 0, now, 0, GAP_RESTART } };
+	bool continues = recorder->flushed_at;
+
+	if (!model_is_new_boot(&recorder->output.model, &recording))
+		pause.gap.since = MIN(recorder->flushed_at, now);
+	describe_plan(&recorder->attach.plan, &recorder->recording);
+
+	struct event clocks = read_clocks();
+	clocks.clock.realtime -= clocks.time - now;
+	clocks.clock.boottime -= clocks.time - now;
+	clocks.time = now;
+	recorder->clocks = clocks;
+	recorder->flushed_at = 0;
+
+	int r = event_send(sink, &recording);
+	if (r == 0)
+		r = event_send(sink, &clocks);
+	return r == 0 && continues ? event_send(sink, &pause) : r;
+}
+
+static void pass_on_limits(struct recorder *recorder, const struct log_limits *limits)
+{
+	log_writer_set_limits(recorder->output.writer, limits);
+	objects_set_max_log_size(recorder->objects, limits->max_size);
+	objects_set_max_age(recorder->objects, limits->max_age);
+}
+
+int recorder_start(struct recorder *recorder, struct mmapd_error *err)
+{
+	const struct recorder_setup *setup = &recorder->setup;
+	const struct log_limits *limits = &setup->options->settings.limits;
+
+	/* A thread starts with its creator's priority. */
+	int r = stream_start(&recorder->stream, &recorder->attach, recorder->wake_fd,
+			     recorder->attached_at);
+	setpriority(PRIO_PROCESS, 0, recorder->nice);
+	if (r < 0)
+		return error_set(err, r, "cannot start draining: %m");
+
+	r = objects_new(setup->broker, recorder->pool, setup->log_dir_fd, limits->max_size,
+			&recorder->objects, err);
+	if (r < 0)
+		return r;
+	recorder->output.objects = recorder->objects;
+	pass_on_limits(recorder, limits);
+
+	struct tracker_setup tracking = {
+		.options = setup->options,
+		.broker = setup->broker,
+		.attach = &recorder->attach,
+		.objects = recorder->objects,
+		.pool = recorder->pool,
+		.model = &recorder->output.model,
+		.sink = output_sink(&recorder->output),
+		.cgroup_fd = setup->cgroup_fd,
+		.wake_fd = recorder->wake_fd,
+		.command_pid = setup->command_pid,
+		.since = recorder->attached_at,
+	};
+	r = tracker_new(&tracking, &recorder->tracker);
+	if (r == 0)
+		r = write_opening(recorder);
+	if (r == 0)
+		r = tracker_start(recorder->tracker);
+	recorder->stream.tracker = recorder->tracker;
+	recorder->failed = r < 0;
+	return r < 0 ? error_set(err, r, "cannot start recording: %m") : 0;
+}
+
+int recorder_fd(const struct recorder *recorder)
+{
+	return recorder->wake_fd;
+}
+
+/* After this the model may disagree with the log, so nothing more is written. */
+static int give_up(struct recorder *recorder, int code, struct mmapd_error *err)
+{
+	recorder->failed = true;
+	return error_set(err, code, "cannot go on recording: %m");
+}
+
+static int check_host(struct recorder *recorder, struct mmapd_error *err)
+{
+	struct event clocks = read_clocks();
+	struct event_gap gap = { .cause = GAP_HOTPLUG };
+
+	if (clocks_have_stepped(&recorder->clocks, &clocks)) {
+		recorder->clocks = clocks;
+		if (stream_add_event(&recorder->stream, &clocks) < 0)
+			return give_up(recorder, -ENOMEM, err);
+	}
+	if (clocks.time < recorder->host_checked_at + HOST_CHECK_PAUSE)
+		return 0;
+	recorder->host_checked_at = clocks.time;
+	attach_forget(&recorder->attach, saturating_sub(tracker_now(recorder->tracker), SECOND));
+
+	int r = attach_check_cpus(&recorder->attach, &gap.since, err);
+	gap.until = clock_now();
+	if (r != 0 && stream_add_gap(&recorder->stream, gap) < 0)
+		return give_up(recorder, -ENOMEM, err);
+	return MIN(r, 0);
+}
+
+static int collect_objects(struct recorder *recorder)
+{
+	return objects_step(recorder->objects, &recorder->output.model,
+			    tracker_now(recorder->tracker), output_sink(&recorder->output));
+}
+
+static int advance(struct recorder *recorder, enum pace pace)
+{
+	eventfd_t ignored;
+
+	eventfd_read(recorder->wake_fd, &ignored);
+	int r = collect_objects(recorder);
+	return r < 0 ? r : stream_step(&recorder->stream, pace);
+}
+
+int recorder_step(struct recorder *recorder, struct mmapd_error *err)
+{
+	int r = check_host(recorder, err);
+	if (r < 0)
+		return r;
+	r = advance(recorder, recorder->ready ? PACE_NORMAL : PACE_STARTING);
+
+	uint64_t now = clock_now();
+	bool becomes_ready = !recorder->ready && tracker_is_ready(recorder->tracker);
+	if (r == 0 && (becomes_ready || now >= recorder->flushed_at + FLUSH_PAUSE)) {
+		r = log_writer_flush(recorder->output.writer, tracker_now(recorder->tracker));
+		recorder->flushed_at = now;
+		recorder->ready |= becomes_ready;
+	}
+	return r < 0 ? give_up(recorder, r, err) : 0;
+}
+
+bool recorder_is_ready(const struct recorder *recorder)
+{
+	return recorder->ready;
+}
+
+bool recorder_is_finished(const struct recorder *recorder)
+{
+	return recorder->ready && recorder->setup.options->target == TARGET_PIDS &&
+	       recorder->output.model.processes.n == 0 && !tracker_is_looking(recorder->tracker);
+}
+
+static int extend_events(struct recorder *recorder, const struct settings *settings,
+			 struct plan *ret_former, struct mmapd_error *err)
+{
+	uint32_t command_pid = recorder->setup.command_pid;
+	const struct process *process;
+	pid_list pids = { 0 };
+	int r = 0;
+
+	IDMAP_FOREACH(&recorder->output.model.processes, process)
+		if (r == 0)
+			r = array_push(&pids, process->pid);
+	if (r == 0 && command_pid && !model_process(&recorder->output.model, command_pid))
+		r = array_push(&pids, command_pid);
+	r = r < 0 ? error_no_memory(err)
+		  : attach_extend(&recorder->attach, settings, &pids, ret_former, err);
+	free(pids.items);
+	return r;
+}
+
+int recorder_configure(struct recorder *recorder, const struct settings *settings,
+		       struct mmapd_error *err)
+{
+	struct recording before = recorder->recording;
+	struct plan former;
+
+	int r = extend_events(recorder, settings, &former, err);
+	if (r < 0)
+		return r;
+
+	/* Between the opening of the new events and the closing of the old, both are live. */
+	struct event event = { .time = clock_now(),
+			       .type = EVENT_RECORDING,
+			       .recording = &recorder->recording };
+	describe_plan(&recorder->attach.plan, &recorder->recording);
+	if (before.unmaps == UNMAPS_POLL && recorder->recording.unmaps == UNMAPS_TRACE)
+		stream_distrust_calls(&recorder->stream, event.time);
+	if (plan_news(&former, &recorder->attach.plan) ||
+	    former.probes != recorder->attach.plan.probes)
+		r = stream_add_event(&recorder->stream, &event);
+	attach_retire(&recorder->attach, &former);
+	pass_on_limits(recorder, &settings->limits);
+	recorder->mode = describe_mode(&recorder->attach);
+	warn_of_missing_samples(recorder, settings);
+	return r < 0 ? give_up(recorder, r, err) : 0;
+}
+
+int recorder_rotate(struct recorder *recorder, struct mmapd_error *err)
+{
+	int r = log_writer_rotate(recorder->output.writer, tracker_now(recorder->tracker));
+
+	return r < 0 ? give_up(recorder, r, err) : 0;
+}
+
+/* Returns false once @deadline has passed. */
+static bool pause_briefly(const struct recorder *recorder, uint64_t deadline)
+{
+	struct pollfd wake = { .fd = recorder->wake_fd, .events = POLLIN };
+
+	poll(&wake, 1, 3);
+	return clock_now() < deadline;
+}
+
+static int run_to_the_end(struct recorder *recorder)
+{
+	struct tracker *tracker = recorder->tracker;
+	uint64_t asked_at = clock_now();
+
+	objects_finish(recorder->objects);
+	int r = tracker_finish(tracker);
+	while (r == 0 &&
+	       (tracker_now(tracker) < asked_at ||
+		(tracker_is_looking(tracker) && clock_now() < asked_at + LAST_LOOKS_WAIT_MAX))) {
+		r = advance(recorder, PACE_CLOSING);
+		if (!pause_briefly(recorder, asked_at + LAST_RECORDS_WAIT_MAX))
+			break;
+	}
+
+	uint64_t deadline = clock_now() + LAST_OBJECTS_WAIT_MAX;
+	eventfd_t ignored;
+	objects_finish(recorder->objects);
+	while (r == 0 && (r = collect_objects(recorder)) == 0 &&
+	       objects_pending(recorder->objects) && pause_briefly(recorder, deadline))
+		eventfd_read(recorder->wake_fd, &ignored);
+	return r;
+}
+
+int recorder_stop(struct recorder *recorder, struct mmapd_error *err)
+{
+	if (recorder->failed || !recorder->tracker)
+		return 0;
+
+	int r = run_to_the_end(recorder);
+	return r < 0 ? give_up(recorder, r, err) : recorder_rotate(recorder, err);
+}
+
+const struct recorder_mode *recorder_mode(const struct recorder *recorder)
+{
+	return &recorder->mode;
+}
+
+struct recorder_stats recorder_stats(const struct recorder *recorder)
+{
+	const struct output *output = &recorder->output;
+	struct recorder_stats stats = {
+		.settled_until =
+			recorder->tracker ? tracker_now(recorder->tracker) : recorder->attached_at,
+		.log = log_writer_stats(output->writer),
+	};
+
+	memcpy(stats.events, output->events, sizeof(stats.events));
+	memcpy(stats.gaps, output->gaps, sizeof(stats.gaps));
+	memcpy(stats.lost, output->lost, sizeof(stats.lost));
+	return stats;
+}
+
+const struct model *recorder_model(const struct recorder *recorder)
+{
+	return &recorder->output.model;
+}

@@ -1,0 +1,189 @@
+#include "recorder/stream.h"
+
+#include <sys/eventfd.h>
+
+/*
+ * The kernel takes a record's time before it publishes the record, and a stalled virtual CPU can
+ * stretch that at will. So records wait this long for earlier ones.
+ */
+#define HOLD_BACK (150 * MSEC)
+#define HURRIED_HOLD_BACK (15 * MSEC)
+#define HURRIED_PATIENCE (30 * MSEC)
+
+/* Records go on in batches, while they are in the cache. */
+#define BATCH_SIZE 512
+/* A step returns after this many, so that the log is flushed and signals are heard meanwhile. */
+#define STEP_SIZE (200 * BATCH_SIZE)
+
+struct own_event {
+	struct event event;
+	struct recording recording;
+};
+
+int stream_start(struct stream *stream, struct attach *attach, int wake_fd, uint64_t since)
+{
+	stream->attach = attach;
+	stream->since = stream->pairing.blind_until = since;
+	stream->twins.sources = &attach->sources;
+	stream->wake_fd = wake_fd;
+
+	int r = order_init(&stream->order, attach->rings.items, attach->rings.n, &attach->sources,
+			   0);
+	return r < 0 ? r
+		     : drain_start(attach->rings.items, attach->rings.n, wake_fd, &stream->drain);
+}
+
+void stream_done(struct stream *stream)
+{
+	pairing_done(&stream->pairing);
+	order_done(&stream->order);
+	twins_done(&stream->twins);
+	drain_free(stream->drain);
+	for (size_t i = 0; i < stream->own_events.n; i++)
+		free(stream->own_events.items[i]);
+	free((void *)stream->own_events.items);
+}
+
+int stream_add_event(struct stream *stream, const struct event *event)
+{
+	struct own_event *own = malloc(sizeof(*own));
+
+	if (!own || array_push(&stream->own_events, own) < 0) {
+		free(own);
+		return -ENOMEM;
+	}
+	own->event = *event;
+	if (event->type == EVENT_RECORDING) {
+		own->recording = *event->recording;
+		own->event.recording = &own->recording;
+	}
+	return order_notice(&stream->order, &(struct record){ .time = event->time,
+							      .type = RECORD_EVENT,
+							      .event = &own->event });
+}
+
+static void drop_oldest_event(struct stream *stream)
+{
+	free(stream->own_events.items[0]);
+	memmove((void *)stream->own_events.items, (void *)(stream->own_events.items + 1),
+		--stream->own_events.n * sizeof(struct own_event *));
+}
+
+int stream_add_gap(struct stream *stream, struct event_gap gap)
+{
+	gap.since = MAX(gap.since, stream->since);
+	return order_notice(&stream->order,
+			    &(struct record){ .time = gap.since, .type = RECORD_GAP, .gap = gap });
+}
+
+void stream_distrust_calls(struct stream *stream, uint64_t time)
+{
+	stream->pairing.blind_until = MAX(stream->pairing.blind_until, time);
+}
+
+/* The time of the last record that was written while nothing could have been dropped. */
+static uint64_t last_safe_time(const struct stream *stream, const struct chunk *chunk,
+			       size_t safe_fill)
+{
+	struct cursor records = cursor_over(chunk->words, MIN(chunk->size, safe_fill)),
+		      last = records;
+	struct record record;
+
+	while (cursor_left(&records) && record_peek(&records).size <= cursor_left(&records)) {
+		last = records;
+		record_skip(&records);
+	}
+	return record_decode(&last, &stream->attach->sources, &record) ? record.time : chunk->since;
+}
+
+/* A LOST record shows only once another follows it, so the events' own counters are read instead.
+ */
+static int account_for_losses(struct stream *stream, const struct chunk *chunk)
+{
+	const struct ring *ring = &stream->attach->rings.items[chunk->ring];
+	struct event_gap gap = { chunk->since, chunk->until, chunk->shed, GAP_SHED,
+				 ring->holds_samples };
+
+	int r = chunk->shed ? stream_add_gap(stream, gap) : 0;
+	if (r < 0 || !chunk->was_full ||
+	    (attach_count_losses(stream->attach, ring, &gap.lost) && !gap.lost))
+		return r;
+
+	/* The count is up to this moment, and may take in what a later chunk is missing. */
+	gap.since = last_safe_time(stream, chunk, ring_safe_fill(ring));
+	gap.until = clock_now();
+	gap.cause = GAP_OVERFLOW;
+	return stream_add_gap(stream, gap);
+}
+
+static int take_chunks(struct stream *stream, uint64_t *ret_until)
+{
+	struct chunk *chunk = drain_take(stream->drain, ret_until);
+	int r = tracker_scout(stream->tracker, chunk);
+
+	for (struct chunk *next; chunk; chunk = next) {
+		next = chunk->next;
+		if (r == 0)
+			r = account_for_losses(stream, chunk);
+		order_add(&stream->order, chunk);
+	}
+	return r;
+}
+
+/* Returns 1 after a batch. */
+static int take_ordered(void *context, struct record *record)
+{
+	struct stream *stream = context;
+	bool is_own = record->type == RECORD_GAP || record->type == RECORD_EVENT;
+
+	if (record->time < stream->since || (!record->pid && !is_own))
+		return 0;
+
+	int r = stream->attach->may_have_twins ? twins_repeats(&stream->twins, record) : 0;
+	if (r == 0)
+		r = pairing_add(&stream->pairing, record);
+	return r < 0 ? r : ++stream->n_ordered % BATCH_SIZE == 0;
+}
+
+static int track_paired(struct stream *stream)
+{
+	struct record *record;
+
+	while ((record = pairing_peek(&stream->pairing, stream->order.reached,
+				      stream->patience_max))) {
+		int r = tracker_take(stream->tracker, record);
+		if (r < 0)
+			return r;
+		if (record->type == RECORD_EVENT)
+			drop_oldest_event(stream);
+		pairing_pop(&stream->pairing);
+	}
+	return tracker_reach(stream->tracker,
+			     pairing_settled(&stream->pairing, stream->order.reached));
+}
+
+int stream_step(struct stream *stream, enum pace pace)
+{
+	uint64_t drained_until, last = stream->n_ordered + STEP_SIZE;
+	int more = 1;
+
+	int r = take_chunks(stream, &drained_until);
+	if (r == 0)
+		r = tracker_tend(stream->tracker);
+
+	unsigned load = drain_load(stream->drain);
+	uint64_t hold_back = pace != PACE_NORMAL || load >= 50 ? HURRIED_HOLD_BACK : HOLD_BACK;
+	stream->patience_max = pace == PACE_CLOSING || load >= 75 ? HURRIED_PATIENCE : UINT64_MAX;
+	if (load >= 100)
+		stream->patience_max = hold_back = 0;
+
+	while (r == 0 && (r = track_paired(stream)) == 0 && more && stream->n_ordered < last) {
+		more = order_release(&stream->order, saturating_sub(drained_until, hold_back),
+				     take_ordered, stream);
+		r = MIN(more, 0);
+	}
+	if (r == 0 && more)
+		eventfd_write(stream->wake_fd, 1);
+	drain_hurry(stream->drain, pace != PACE_NORMAL || r == -EAGAIN);
+	return r == -EAGAIN ? 0 : r;
+}

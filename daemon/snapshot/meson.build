@@ -1,0 +1,4 @@
+daemon_sources += files(
+  'look.c',
+  'lookers.c',
+)

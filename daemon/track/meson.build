@@ -1,0 +1,15 @@
+daemon_sources += files(
+  'calls.c',
+  'compare.c',
+  'doubt.c',
+  'exec.c',
+  'inquiry.c',
+  'maps.c',
+  'reconcile.c',
+  'samples.c',
+  'schedule.c',
+  'scout.c',
+  'tasks.c',
+  'tracker.c',
+  'watch.c',
+)

@@ -1,0 +1,126 @@
+/*
+ * A first pass over the records, as soon as they are drained and in no order. A process that lives
+ * for a moment is gone by its turn, and so may be its files and its cgroup.
+ */
+#include <linux/perf_event.h>
+
+#include "track/state.h"
+
+struct scouting {
+	ARRAY(struct record) forks, others;
+	struct idmap exits;
+};
+
+static void scouting_done(struct scouting *scouting)
+{
+	free(scouting->forks.items);
+	free(scouting->others.items);
+	idmap_done(&scouting->exits);
+}
+
+static bool is_of_interest(const struct cursor *records)
+{
+	struct perf_event_header header = record_peek(records);
+
+	switch (header.type) {
+	case PERF_RECORD_MMAP2:
+		return !(header.misc & PERF_RECORD_MISC_MMAP_DATA);
+	case PERF_RECORD_COMM:
+		return header.misc & PERF_RECORD_MISC_COMM_EXEC;
+	default:
+		return header.type == PERF_RECORD_FORK || header.type == PERF_RECORD_EXIT;
+	}
+}
+
+static int gather(const struct tracker *tracker, const struct chunk *chunk,
+		  struct scouting *scouting)
+{
+	struct cursor records = cursor_over(chunk->words, chunk->size);
+	struct record record;
+	int r = 0;
+
+	while (r == 0 && cursor_left(&records)) {
+		if (!is_of_interest(&records))
+			record_skip(&records);
+		else if (!record_decode(&records, &tracker->setup.attach->sources, &record) ||
+			 !record.pid)
+			continue;
+		else if (record.type == RECORD_EXIT)
+			r = idmap_put_number(&scouting->exits, record.tid, 1);
+		else if (record.type == RECORD_FORK && record.fork.pid != record.pid)
+			r = array_push(&scouting->forks, record);
+		else if (record.type == RECORD_EXEC || record.type == RECORD_MAP)
+			r = array_push(&scouting->others, record);
+	}
+	return r;
+}
+
+static bool follows_lineage(const struct tracker *tracker)
+{
+	enum target_kind target = tracker->setup.options->target;
+
+	return (target == TARGET_PIDS || target == TARGET_COMMAND) &&
+	       !tracker->setup.attach->plan.per_task;
+}
+
+static bool will_belong(struct tracker *tracker, uint32_t pid)
+{
+	return !follows_lineage(tracker) || watch_find(tracker, pid) ||
+	       pid == tracker->setup.command_pid || idmap_get(&tracker->invited, pid) ||
+	       idmap_get(&tracker->kin, pid);
+}
+
+static int compare_times(const void *a, const void *b)
+{
+	uint64_t x = ((const struct record *)a)->time, y = ((const struct record *)b)->time;
+
+	return (x > y) - (x < y);
+}
+
+static int note_kin(struct tracker *tracker, struct scouting *scouting)
+{
+	if (!follows_lineage(tracker) || scouting->forks.n == 0)
+		return 0;
+
+	qsort(scouting->forks.items, scouting->forks.n, sizeof(struct record), compare_times);
+	for (size_t i = 0; i < scouting->forks.n; i++) {
+		const struct record *fork = &scouting->forks.items[i];
+
+		if (will_belong(tracker, fork->pid) &&
+		    idmap_put_number(&tracker->kin, fork->fork.pid, 1) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int ask_early(struct tracker *tracker, const struct scouting *scouting,
+		     const struct record *record)
+{
+	_cleanup_(file_unrefp) struct file *file = NULL;
+
+	if (!will_belong(tracker, record->pid))
+		return 0;
+	if (record->type == RECORD_MAP)
+		return maps_request_file(tracker, &record->map.region, record->map.generation,
+					 record->pid, record->tid, record->time, &file);
+	if (idmap_get(&scouting->exits, record->pid) || !inquiry_has_room(tracker) ||
+	    tracker->finishing)
+		return 0;
+	return inquiry_ask(tracker, record->pid, LOOK_CGROUP | LOOK_INNER_PID, false, false);
+}
+
+int tracker_scout(struct tracker *tracker, const struct chunk *chunks)
+{
+	_cleanup_(scouting_done) struct scouting scouting = { 0 };
+	const struct ring *rings = tracker->setup.attach->rings.items;
+	int r = 0;
+
+	for (const struct chunk *chunk = chunks; r == 0 && chunk; chunk = chunk->next)
+		if (!rings[chunk->ring].holds_samples)
+			r = gather(tracker, chunk, &scouting);
+	if (r == 0)
+		r = note_kin(tracker, &scouting);
+	for (size_t i = 0; r == 0 && i < scouting.others.n; i++)
+		r = ask_early(tracker, &scouting, &scouting.others.items[i]);
+	return r;
+}
