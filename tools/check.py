@@ -149,6 +149,11 @@ def mypy() -> Outcome:
                   for folder, paths in folders.items())
 
 
+def javascript() -> Outcome:
+    return as_one([*(["tsc", "-p", path] for path in files("jsconfig.json")),
+                   *(["eslint", os.path.dirname(path)] for path in files(".eslintrc.json"))])
+
+
 def manuals() -> Outcome:
     pages = map(str, Path("build/man").glob("*.[1-8]"))
     return as_one(["mandoc", "-Tlint", "-Werror", page] for page in pages)
@@ -207,7 +212,7 @@ def static_checks() -> dict[str, Check]:
         "shellcheck": lambda: command("shellcheck", "-x", *scripts(rb"\b(ba)?sh\b")),
         "flake8": lambda: command("flake8", *files("*.py"), *scripts(b"python")),
         "mypy": mypy,
-        "javascript": lambda: as_one(["tsc", "-p", path] for path in files("[jt]sconfig.json")),
+        "javascript": javascript,
         "manuals": partial(after_build, "build", manuals),
         "aarch64": partial(after_build, "build", cross_compile),
         "clang-tidy": partial(after_build, "build", clang_tidy),
