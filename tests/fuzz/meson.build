@@ -2,8 +2,11 @@
 fuzz_targets = {
   'broker': [],
   'config': [],
+  'elf-symbols': [],
+  'jit-map': [],
   'log-block': [],
   'log-segments': [],
+  'store-entry': [],
   'unwind-table': [],
 }
 

@@ -6,14 +6,17 @@ unit_tests = [
   'budget',
   'log',
   'log-damage',
+  'objects',
   'options',
   'parse',
   'profile',
+  'store',
+  'symbols',
   'unwind',
   'unwind-table',
 ]
 
-unit_main = static_library('unit-main', 'main.c', 'log-fixture.c',
+unit_main = static_library('unit-main', 'main.c', 'log-fixture.c', 'symbol-fixture.c',
   dependencies: [synthetic, dependency('check')])
 foreach name : unit_tests
   test(name,

@@ -1,0 +1,32 @@
+/* The input is an ELF file. Whatever entry comes of it must be sound. */
+#include <string.h>
+
+#include "fuzz.h"
+#include "symbols/extract.h"
+
+static int open_itself(void *fd, const char *path _unused_)
+{
+	return dup(*(int *)fd);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	_cleanup_close_ int fd = fuzz_file(data, size);
+	_cleanup_(elf_file_done) struct elf_file file = { 0 };
+	_cleanup_(debug_file_done) struct debug_file debug = { 0 };
+	_cleanup_(buffer_done) struct buffer bytes = { 0 };
+	_cleanup_(entry_freep) struct entry *entry = NULL;
+	char soname[NAME_MAX + 1];
+	const char *problem;
+
+	if (elf_file_open(fd, &file) < 0)
+		return 0;
+	if (elf_file_soname(&file, soname))
+		FUZZ_ASSERT(strlen(soname) <= NAME_MAX && !strchr(soname, '/'));
+	debug_file_find(&file, "/bin/app", open_itself, &fd, &debug);
+	if (extract_elf(&file, &debug, &(struct object){ 0 }, entry_output_to_buffer(&bytes)) < 0)
+		return 0;
+	FUZZ_ASSERT(entry_open(&bytes, &entry, &problem) == 0);
+	FUZZ_ASSERT(entry_check(entry, &problem) == 0);
+	return 0;
+}
