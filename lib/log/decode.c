@@ -53,6 +53,8 @@ int decoder_start_block(struct decoder *decoder, const struct block *block, cons
 	int r = unpacker_start(&decoder->unpacker, block, payload);
 	if (r < 0)
 		return r;
+	if (cursor_left(&decoder->unpacker.columns[COLUMN_TYPE]) != block->counts.events)
+		return -EBADMSG;
 	name_decoder_start_block(&decoder->names, decoder->unpacker.columns);
 	if (decoder->names.error)
 		return decoder->names.error;

@@ -123,7 +123,7 @@ enum parse_result block_header_parse(struct cursor in, struct log_position posit
 
 	if (!starts_like(in, BLOCK_MARKER, BLOCK_MARKER_SIZE))
 		return PARSE_DAMAGED;
-	if (available < BLOCK_PREFIX_SIZE)
+	if (!header || available < BLOCK_PREFIX_SIZE)
 		return PARSE_SHORT;
 
 	/* Without the complement, a flipped bit in the size could pass for a block cut short. */
@@ -137,7 +137,8 @@ enum parse_result block_header_parse(struct cursor in, struct log_position posit
 		return PARSE_DAMAGED;
 
 	struct block block = { .position = position, .header_size = size };
-	if (!parse_fields(cursor_over(in.at, size - BLOCK_PREFIX_SIZE), &block))
+	if (!parse_fields(cursor_over(header + BLOCK_PREFIX_SIZE, size - BLOCK_PREFIX_SIZE),
+			  &block))
 		return PARSE_DAMAGED;
 	*ret = block;
 	return PARSE_SOUND;
