@@ -80,6 +80,16 @@ int option_count(const struct invocation *invocation, const char *name, uint64_t
 	return 0;
 }
 
+int option_span(const struct invocation *invocation, const char *name, uint64_t *ret)
+{
+	const char *text = option_value(invocation, name);
+	struct mmapd_error err;
+
+	if (text && parse_span(text, ret, &err) < 0)
+		return wrong_call(invocation, "--%s: %s", name, err.message);
+	return 0;
+}
+
 int option_window(const struct invocation *invocation, const char *name, uint64_t *ret_since,
 		  uint64_t *ret_until)
 {

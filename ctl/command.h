@@ -81,6 +81,7 @@ const char *option_next(const struct invocation *invocation, const char *name, s
 int option_time(const struct invocation *invocation, const char *name, uint64_t *ret);
 /* As option_time(), and a kernel log stamp also sets the boot and the monotonic time. */
 int option_instant(const struct invocation *invocation, const char *name, struct log_time *ret);
+int option_span(const struct invocation *invocation, const char *name, uint64_t *ret);
 int option_count(const struct invocation *invocation, const char *name, uint64_t *ret);
 /* SINCE..UNTIL, of which either may be empty and is then 0. */
 int option_window(const struct invocation *invocation, const char *name, uint64_t *ret_since,

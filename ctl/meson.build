@@ -28,6 +28,7 @@ ctl_dependencies = [core, dependency('smartcols')]
 ctl_includes = include_directories('.')
 subdir('export')
 subdir('report')
+subdir('fleet')
 
 mmapctl = executable('mmapctl', 'main.c', ctl_sources,
   include_directories: ctl_includes, dependencies: ctl_dependencies, install: true)

@@ -294,6 +294,120 @@ end of the log, and no damage.
 JSON: rows of *type* *damage*, with *file*, *offset*, *bytes* and *reason*; then one of
 *type* *summary*, with *symbol_tables* and the counts of *status*.
 
+# FLEET COMMANDS
+
+*ship* sends a host's log to a server, and the *fleet* commands ask ClickHouse about
+all hosts at once. They share these options:
+
+*--clickhouse* _URL_
+	The server's HTTP interface, such as _http://db:8123_. HTTPS is verified.
+
+*--database* _NAME_
+	The default is *mmapd*.
+
+*--tenant* _NAME_
+	Sent as *X-Scope-OrgID*. For ClickHouse, it also makes the default database
+	*mmapd\_*_NAME_.
+
+*--cluster* _NAME_
+	Only *fleet init* needs it. The others fail unless the schema was made for it.
+
+*--credentials* _FILE_
+	One line: _USER_:_PASSWORD_, or *Bearer* _TOKEN_. Empty lines, lines that start with
+	*#*, and spaces at either end are ignored. A URL with a password is refused.
+
+*--ca-file* _FILE_
+	Trust these PEM certificates instead of the system's.
+
+*--timeout* _SPAN_
+	For one request. The default is 5min.
+
+The commands that ask also take *--host* _NAME_, which may be a shell pattern, and
+*--label* _KEY_=_VALUE_, which may be repeated. They say how many hosts answered, and exit
+with 3 if none did. Samples are kept by process and minute: a window takes every
+such sum that it touches, and says so if that widens it. *--pid* takes no tids.
+*certain* is false if any of the chosen hosts has a gap in the window.
+
+## ship --clickhouse _URL_ | --pyroscope _URL_
+
+Follows the log and sends its profiles, with names. ClickHouse also gets which
+programs and libraries ran, memory usage and gaps, and counts once what it is
+sent twice. Pyroscope may count that twice, and takes nothing older than an
+hour; that path is tested against a stand-in only.
+
+A server that is down or busy is tried again, after 0.5 s at first and 5 min at
+most. Wrong credentials, a bad certificate, a missing or newer schema and a batch
+that ClickHouse rejects end it with status 1, and the next run sends what is
+missing. A profile that Pyroscope rejects, or fails on 11 times, is counted and
+left out.
+
+*--once*
+	Send all that the log holds, and end.
+
+*--label* _KEY_=_VALUE_
+	Attach this to all that is sent from now on; up to 20 times. _KEY_ is letters,
+	digits and underscores. For Pyroscope, it replaces a label of the same name.
+
+*--host* _NAME_
+	The default is the name that the host had when it was recorded.
+
+*--state-dir* _DIR_
+	Where the position is kept, in a file for each log and server. The default is
+	*$STATE_DIRECTORY*, else the log directory.
+
+*--interval* _SPAN_
+	The pause between shipments. The default is 1min, at which samples arrive
+	within about two and a half minutes. A shorter one also sends the current
+	minute each time.
+
+*--retries* _N_
+	For one request. The default is no limit, or 3 with *--once*.
+
+*mmapd-ship.service* runs it as a user who can only read the log, with the options
+in *SHIP_OPTIONS*, which _/etc/mmapd-ship.env_ sets.
+
+## fleet init [--retention _SPAN_]
+
+Creates the database and its tables, or brings them up to date, and drops the
+days that are older than the retention (30d, or as set before). It is safe to
+repeat; on a server older than version 20, which cannot expire rows itself, repeat
+it daily. With *--cluster*, give *--clickhouse* once for each node.
+
+## fleet hosts [--silent] [--silent-after _SPAN_]
+
+Shows each host's last report. A host is silent if its shipped log ends more than
+10 minutes ago. *--since* and *--until* choose which gaps are counted; cause *vacuumed*
+means that retention removed a part of the log before it was shipped.
+
+JSON: *host*, *silent*, *since*, *until*, *reported_at*, *version*, *kernel*, *machine*, *boot*,
+*cpus*, *frequency*, *gaps*, *lost*, *causes*, *labels*.
+
+## fleet top
+
+As *top*, with its options and keys. *--baseline-label* _KEY_=_VALUE_ compares with
+what was shipped under that label, which takes the place of a *--label* with the
+same key. It can be combined with *--baseline*.
+
+## fleet objects [_PATH_|_BUILD_ID_] [--stale] [-n _ROWS_]
+
+Shows which hosts and units run, or ran, a program or library, in a row for each
+host, unit, container, path and build. The argument is as for *objects*; data files
+are not shipped. *running* is as of the host's last report. *lapsed* counts the
+processes that their host has stopped confirming, though it shipped no end.
+
+JSON: *host*, *unit*, *container*, *path*, *build_id*, *processes*, *running*, *lapsed*,
+*mapped_at*, *unmapped_at*, *stale*, *replaced_at*.
+
+## fleet export --format folded|pprof [-o _FILE_]
+
+As *export*. Processes are not told apart.
+
+## fleet report -o _FILE_.html
+
+As *report*, with hosts in the place of processes, and without mappings. It takes
+*--baseline* and *--baseline-label*. The 200 busiest hosts can be chosen on the page,
+unless there are more than five million samples.
+
 # CERTAINTY
 
 Every command says on standard error when its answer may be wrong or
@@ -325,6 +439,9 @@ change.
 
 *TZ*
 	The zone in which times are read and shown.
+
+*http_proxy*, *https_proxy*, *no_proxy*
+	For *ship* and *fleet*, as in *curl*(1).
 
 # EXIT STATUS
 

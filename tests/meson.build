@@ -1,4 +1,5 @@
 subdir('synthetic')
+subdir('fleet')
 subdir('fuzz')
 subdir('unit')
 subdir('workloads')

@@ -5,7 +5,7 @@ directories = {
   'sysconfdir': prefix / get_option('sysconfdir'),
 }
 
-foreach unit : ['mmapd.service']
+foreach unit : ['mmapd.service', 'mmapd-ship.service']
   configure_file(input: unit + '.in', output: unit, configuration: directories,
     install_dir: 'lib/systemd/system')
 endforeach

@@ -11,6 +11,8 @@ struct pid_item {
 	uint64_t boot, start;
 };
 
+struct process_id process_id_text(const struct pid_item *item);
+
 /* The answer for the text that was last asked about. */
 struct verdict {
 	struct text *text;

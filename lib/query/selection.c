@@ -21,13 +21,19 @@ static uint64_t boot_prefix(const struct model *model)
 	return be64toh(prefix);
 }
 
-struct process_id process_id_of(const struct model *model, const struct process *process)
+struct process_id process_id_text(const struct pid_item *item)
 {
 	struct process_id id;
 
-	snprintf(id.text, sizeof(id.text), "%016" PRIx64 "-%" PRIu32 "-%" PRIx64,
-		 boot_prefix(model), process->pid, process->start);
+	snprintf(id.text, sizeof(id.text), "%016" PRIx64 "-%" PRIu32 "-%" PRIx64, item->boot,
+		 item->number, item->start);
 	return id;
+}
+
+struct process_id process_id_of(const struct model *model, const struct process *process)
+{
+	return process_id_text(&(struct pid_item){
+		.boot = boot_prefix(model), .number = process->pid, .start = process->start });
 }
 
 /* Reads a number that ends at a dash or at @end, and steps past that dash. */

@@ -15,6 +15,8 @@ pytest.register_assert_rewrite("harness")
 from harness import Cgroup, Nobody, PidNamespace, Place, Recording, run  # noqa: E402
 from harness.build import check_no_sanitizer_report  # noqa: E402
 
+pytest_plugins = ["fleet_fixtures"]
+
 
 def closing(place):
     yield place

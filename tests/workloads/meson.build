@@ -5,6 +5,7 @@ workloads = {
   'incidents': ['-fno-optimize-sibling-calls', '-fno-inline-functions'],
   'mix': [],
   'scenes': [],
+  'service': ['-fno-optimize-sibling-calls'],
   'storm': [],
 }
 

@@ -1,0 +1,240 @@
+#include "clickhouse.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "message.h"
+
+#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
+
+static bool is_plain(char byte)
+{
+	return byte && strchr(NAME_CHARACTERS, byte);
+}
+
+static bool is_name(const char *name, size_t size_max)
+{
+	size_t size = strspn(name, NAME_CHARACTERS);
+
+	return size > 0 && size <= size_max && name[size] == '\0';
+}
+
+int clickhouse_open(struct clickhouse *db, const struct invocation *invocation, const char *url)
+{
+	const char *database = option_value(invocation, "database");
+	size_t name_max = sizeof(db->database) - 1;
+
+	url = url ?: option_value(invocation, "clickhouse");
+	if (!url)
+		return wrong_call(invocation, "name the server with --clickhouse URL");
+
+	db->cluster = option_value(invocation, "cluster");
+	if ((database && !is_name(database, name_max)) ||
+	    (db->cluster && !is_name(db->cluster, name_max)))
+		return wrong_call(
+			invocation,
+			"--database and --cluster take up to %zu letters, digits and _ - .",
+			name_max);
+
+	int status = http_open(&db->http, invocation, url);
+	if (status)
+		return status;
+
+	if (!database && db->http.tenant)
+		snprintf(db->database, sizeof(db->database), "mmapd_%s", db->http.tenant);
+	else
+		snprintf(db->database, sizeof(db->database), "%s", database ?: "mmapd");
+	return 0;
+}
+
+void clickhouse_done(struct clickhouse *db)
+{
+	http_done(&db->http);
+}
+
+void sql_put_string(struct buffer *sql, struct slice text)
+{
+	buffer_put_byte(sql, '\'');
+	for (size_t i = 0; i < text.size; i++)
+		if (is_plain(text.bytes[i]))
+			buffer_put_byte(sql, (uint8_t)text.bytes[i]);
+		else
+			buffer_printf(sql, "\\x%02x", (uint8_t)text.bytes[i]);
+	buffer_put_byte(sql, '\'');
+}
+
+/* The numbers are those of ErrorCodes.cpp in ClickHouse. */
+static bool code_may_pass(unsigned code)
+{
+	switch (code) {
+	case 3:	   /* UNEXPECTED_END_OF_FILE */
+	case 32:   /* ATTEMPT_TO_READ_AFTER_EOF: a shard hung up. */
+	case 159:  /* TIMEOUT_EXCEEDED */
+	case 198:  /* DNS_ERROR */
+	case 201:  /* QUOTA_EXCEEDED */
+	case 202:  /* TOO_MANY_SIMULTANEOUS_QUERIES */
+	case 203:  /* NO_FREE_CONNECTION */
+	case 209:  /* SOCKET_TIMEOUT */
+	case 210:  /* NETWORK_ERROR */
+	case 225:  /* NO_ZOOKEEPER */
+	case 236:  /* ABORTED */
+	case 241:  /* MEMORY_LIMIT_EXCEEDED */
+	case 242:  /* TABLE_IS_READ_ONLY */
+	case 243:  /* NOT_ENOUGH_SPACE */
+	case 252:  /* TOO_MANY_PARTS */
+	case 279:  /* ALL_CONNECTION_TRIES_FAILED */
+	case 319:  /* UNKNOWN_STATUS_OF_INSERT */
+	case 394:  /* QUERY_WAS_CANCELLED */
+	case 999:  /* KEEPER_EXCEPTION */
+	case 1000: /* POCO_EXCEPTION */
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* UNKNOWN_USER, WRONG_PASSWORD, REQUIRED_PASSWORD, IP_ADDRESS_NOT_ALLOWED, AUTHENTICATION_FAILED */
+static bool code_denies(unsigned code)
+{
+	return (code >= 192 && code <= 195) || code == 516;
+}
+
+/* The status says little: a malformed row and a full disk are both 500. */
+static int judge_reply(struct clickhouse *db, const char *what, struct mmapd_error *err)
+{
+	struct http *http = &db->http;
+
+	if (http->status == 200)
+		return 0;
+
+	const char *line = http_reply_line(http);
+	if (strncmp(line, "Code: ", 6) == 0)
+		db->code = (unsigned)strtoul(line + 6, NULL, 10);
+
+	if (code_denies(db->code) || (!db->code && (http->status == 401 || http->status == 403)))
+		return http_denied(http, err);
+	if (db->code ? code_may_pass(db->code) : http_is_busy(http))
+		return error_set(err, EAGAIN, "%s cannot take %s now (HTTP %ld): %s", http->url,
+				 what, http->status, line);
+	if (!db->code)
+		return error_set(
+			err, EPROTO,
+			"%s answers HTTP %ld, and not as ClickHouse's HTTP interface (port 8123) does: %s",
+			http->url, http->status, line);
+	if (db->code == CODE_UNKNOWN_TABLE || db->code == CODE_UNKNOWN_DATABASE)
+		return error_set(
+			err, ENOENT,
+			"the schema is missing from database %s at %s; run `mmapctl fleet init`, for a cluster on every node",
+			db->database, http->url);
+	return error_set(err, EINVAL, "%s rejected %s: %s", http->url, what, line);
+}
+
+static int request(struct clickhouse *db, const char *what, struct buffer *path, const char *header,
+		   const struct buffer *body, struct mmapd_error *err)
+{
+	uint64_t retries = 0;
+	int r;
+
+	if (!buffer_string(path))
+		return error_no_memory(err);
+	do {
+		db->code = 0;
+		r = http_post(&db->http, buffer_string(path), header, body, err);
+		if (r == 0)
+			r = judge_reply(db, what, err);
+	} while (http_retry(r, &retries, db->retries, err));
+	return r;
+}
+
+_printf_(2, 0) static void put_formatted(struct buffer *buffer, const char *format, va_list values)
+{
+	char *text;
+
+	if (vasprintf(&text, format, values) < 0) {
+		buffer->failed = true;
+		return;
+	}
+	buffer_puts(buffer, text);
+	free(text);
+}
+
+int clickhouse_execute(struct clickhouse *db, struct mmapd_error *err, const char *format, ...)
+{
+	_cleanup_(buffer_done) struct buffer sql = { 0 }, path = { 0 };
+	va_list values;
+
+	va_start(values, format);
+	put_formatted(&sql, format, values);
+	va_end(values);
+	buffer_puts(&path, "/");
+	return request(db, "a statement", &path, NULL, &sql, err);
+}
+
+int clickhouse_select(struct clickhouse *db, struct cursor *ret, struct mmapd_error *err,
+		      const char *format, ...)
+{
+	_cleanup_(buffer_done) struct buffer sql = { 0 }, path = { 0 };
+	va_list values;
+
+	va_start(values, format);
+	put_formatted(&sql, format, values);
+	va_end(values);
+	buffer_puts(&sql, " FORMAT RowBinary");
+
+	/* Otherwise a late exception would follow the first rows, under status 200. */
+	buffer_printf(&path, "/?database=%s&wait_end_of_query=1", db->database);
+	int r = request(db, "a query", &path, NULL, &sql, err);
+	if (r < 0)
+		return r;
+	*ret = cursor_over(db->http.reply.data, db->http.reply.size);
+	return 0;
+}
+
+int clickhouse_check_rows(const struct clickhouse *db, const struct cursor *rows,
+			  struct mmapd_error *err)
+{
+	if (!rows->failed && cursor_left(rows) == 0)
+		return 0;
+	return error_set(
+		err, EPROTO,
+		"cannot make sense of the answer of %s; is that ClickHouse's HTTP interface?",
+		db->http.url);
+}
+
+static void put_gzip(struct buffer *out, const struct buffer *in)
+{
+	enum {
+		GZIP_WINDOW_BITS = 15 + 16,
+		MEMORY_LEVEL = 8
+	};
+	z_stream stream = { .next_in = in->data, .avail_in = (uInt)in->size };
+
+	if (in->failed || deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS,
+				       MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK) {
+		out->failed = true;
+		return;
+	}
+	stream.avail_out = (uInt)deflateBound(&stream, stream.avail_in);
+	stream.next_out = buffer_room(out, stream.avail_out);
+	if (stream.next_out && deflate(&stream, Z_FINISH) == Z_STREAM_END)
+		out->size += stream.total_out;
+	else
+		out->failed = true;
+	deflateEnd(&stream);
+}
+
+int clickhouse_insert(struct clickhouse *db, const char *target, const struct buffer *rows,
+		      struct mmapd_error *err)
+{
+	_cleanup_(buffer_done) struct buffer body = { 0 }, path = { 0 };
+
+	buffer_printf(&path, "/?database=%s&insert_distributed_sync=1&query=INSERT+INTO+",
+		      db->database);
+	for (const char *at = target; *at; at++)
+		buffer_printf(&path, is_plain(*at) ? "%c" : "%%%02X", *at);
+	buffer_puts(&path, "+FORMAT+RowBinary");
+	put_gzip(&body, rows);
+	return request(db, "a batch", &path, "Content-Encoding: gzip", &body, err);
+}

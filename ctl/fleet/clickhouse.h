@@ -1,0 +1,53 @@
+/* One database of a ClickHouse server, through its HTTP interface. */
+#pragma once
+
+#include "http.h"
+#include "rowbinary.h"
+
+/* The options that clickhouse_open() reads, for a command's table. */
+/* clang-format off */
+#define CLICKHOUSE_OPTIONS \
+	{ "clickhouse", 0, "URL", "The server's HTTP interface, such as http://db:8123" }, \
+	{ "database", 0, "NAME", "The database (mmapd; with --tenant, mmapd_NAME)" }, \
+	{ "cluster", 0, "NAME", "The cluster over whose shards the tables are spread" }, \
+	HTTP_OPTIONS
+/* clang-format on */
+
+struct clickhouse {
+	struct http http;
+	char database[160];  /* Safe between backquotes and in a URL, as is @cluster. */
+	const char *cluster; /* NULL if not given. */
+	uint64_t retries;    /* After a failure that may pass. */
+	unsigned code;	     /* Of the server's last exception, or 0. */
+};
+
+enum {
+	CODE_UNKNOWN_TABLE = 60,
+	CODE_UNKNOWN_DATABASE = 81,
+};
+
+/*
+ * Says what is wrong, and returns the exit status. @db starts zeroed. A NULL @url stands for the
+ * value of --clickhouse.
+ */
+int clickhouse_open(struct clickhouse *db, const struct invocation *invocation, const char *url);
+void clickhouse_done(struct clickhouse *db);
+
+/* For a statement that returns nothing. Text from outside has to go through sql_put_string(). */
+int clickhouse_execute(struct clickhouse *db, struct mmapd_error *err, const char *format, ...)
+	_printf_(3, 4);
+
+/* Runs a query in the database, and lends its rows in RowBinary until the next request. */
+int clickhouse_select(struct clickhouse *db, struct cursor *ret, struct mmapd_error *err,
+		      const char *format, ...) _printf_(4, 5);
+
+/* Returns 0, or -EPROTO if @rows were not what their reader took them for. */
+int clickhouse_check_rows(const struct clickhouse *db, const struct cursor *rows,
+			  struct mmapd_error *err);
+
+/* Sends RowBinary to @target, which is "TABLE (COLUMNS)", and waits until the shards have it. */
+int clickhouse_insert(struct clickhouse *db, const char *target, const struct buffer *rows,
+		      struct mmapd_error *err);
+
+/* A string literal, with its quotes, for any bytes. */
+void sql_put_string(struct buffer *sql, struct slice text);

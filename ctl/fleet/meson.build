@@ -1,0 +1,22 @@
+ctl_sources += files(
+  'clickhouse.c',
+  'export.c',
+  'hosts.c',
+  'http.c',
+  'init.c',
+  'labels.c',
+  'objects.c',
+  'pass.c',
+  'position.c',
+  'profiles.c',
+  'question.c',
+  'report.c',
+  'schema.c',
+  'ship.c',
+  'to-clickhouse.c',
+  'to-pyroscope.c',
+  'top.c',
+  'where.c',
+  'window.c',
+)
+ctl_dependencies += [dependency('libcurl'), cc.find_library('m')]

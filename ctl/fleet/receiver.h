@@ -1,0 +1,90 @@
+/* Where a log is shipped to. Its functions retry what may pass, so a failure of theirs is final. */
+#pragma once
+
+#include "labels.h"
+#include "query/lifetimes.h"
+#include "window.h"
+
+/* Who ships, and how. */
+struct sender {
+	const char *host; /* NULL for the name that the log has. */
+	struct labels labels;
+	bool once;
+	uint64_t retries;
+};
+
+static inline const char *sender_host(const struct sender *sender,
+				      const struct recording *recording)
+{
+	return sender->host ?: recording->host;
+}
+
+struct receiver;
+
+/* For a receiver that keeps more than profiles. Each adds a row to the next batch. */
+struct inventory_ops {
+	/* The wall time up to which the server has heard from this host, or 0. */
+	int (*last_heard)(struct receiver *to, const struct recording *recording, uint64_t *ret,
+			  struct mmapd_error *err);
+	void (*add_lifetime)(struct receiver *to, const struct recording *recording,
+			     const struct lifetime *lifetime, uint64_t seen_at);
+	void (*add_usage)(struct receiver *to, const struct model *model,
+			  const struct process *process, uint64_t seen_at);
+	void (*add_gap)(struct receiver *to, const struct recording *recording,
+			const struct gap *gap, uint64_t id);
+	void (*add_report)(struct receiver *to, const struct recording *recording, uint64_t until);
+};
+
+struct receiver_ops {
+	/* Before each pass. It zeroes @position if the server has lost what that covers. */
+	int (*begin)(struct receiver *to, struct position *position, struct mmapd_error *err);
+
+	/* The stacks of @profile are in the order of their tags. Unless @settled, more may come. */
+	int (*add_window)(struct receiver *to, const struct window *window, struct profile *profile,
+			  bool settled, struct mmapd_error *err);
+
+	/* Whether it is time for flush(), after which everything that was added has arrived. */
+	bool (*is_full)(const struct receiver *to);
+	int (*flush)(struct receiver *to, struct mmapd_error *err);
+
+	/* After each pass. It says what was left out, and returns whether the server took the rest.
+	 */
+	bool (*end)(struct receiver *to);
+	void (*free)(struct receiver *to);
+
+	const struct inventory_ops *inventory; /* May be NULL. */
+	bool replaces;			       /* A window that is sent again counts once. */
+};
+
+struct receiver {
+	const struct receiver_ops *ops;
+	const struct sender *sender;
+	uint64_t key;	  /* Tells it from other receivers. */
+	uint64_t samples; /* Added so far. */
+};
+
+/* These say what is wrong, and return the exit status. They set *@ret even then, if they can. */
+int receiver_clickhouse(const struct invocation *invocation, const struct sender *sender,
+			struct receiver **ret);
+int receiver_pyroscope(const struct invocation *invocation, const struct sender *sender,
+		       struct receiver **ret);
+
+static inline void receiver_free(struct receiver *to)
+{
+	to->ops->free(to);
+}
+
+DEFINE_CLEANUP(struct receiver *, receiver_free)
+
+/* The end of the run of stacks that have the tag of the one at @first. */
+static inline size_t same_tag_until(const struct profile *profile, size_t first)
+{
+	size_t end = first;
+
+	while (end < profile->stacks.n &&
+	       profile->stacks.items[end]->owner.tag == profile->stacks.items[first]->owner.tag)
+		end++;
+	return end;
+}
+
+void profile_sort_by_tag(struct profile *profile);

@@ -1,0 +1,302 @@
+/* mmapctl fleet report: the local page, with hosts where that has processes. */
+#include "report/report.h"
+
+#include <inttypes.h>
+
+#include "base/format.h"
+#include "message.h"
+#include "objects.h"
+#include "profiles.h"
+
+#define SLICES_MAX 120
+#define HOSTS_MAX 200
+#define LISTED_MAX 1000
+#define GROUPS_MAX 300000
+
+/* Beyond this many samples, summing stacks by host and time takes the server gigabytes. */
+#define DETAILED_SAMPLES_MAX 5000000
+#define COARSE_SLICES_MAX 6
+
+_Static_assert((HOSTS_MAX + 1) * SLICES_MAX <= REPORT_POINTS_MAX, "too many points");
+
+struct page {
+	struct question question;
+	struct report report;
+	struct extent extent;
+	const char *subject, *slice; /* Expressions of a row's host and minute. */
+};
+
+static void page_done(struct page *page)
+{
+	report_done(&page->report);
+	question_done(&page->question);
+}
+
+static const char *keep(struct page *page, struct slice text)
+{
+	return text.size ? report_keep(&page->report, "%.*s", (int)text.size, text.bytes) : NULL;
+}
+
+#define ADD(page, list, ...) \
+	((page)->report.out_of_memory |= array_push(&(page)->report.list, __VA_ARGS__) < 0)
+
+static uint32_t subject_of(const struct page *page, const char *host)
+{
+	for (size_t i = 1; i < page->report.subjects.n; i++)
+		if (page->report.subjects.items[i].name == host)
+			return (uint32_t)i;
+	return REPORT_EVERYTHING;
+}
+
+/* Slices are whole minutes, as the rows are. */
+static void set_window(struct page *page)
+{
+	struct report *report = &page->report;
+	uint64_t first = page->extent.since / MINUTE,
+		 minutes = page->extent.until / MINUTE - first + 1;
+	uint64_t most =
+		page->extent.samples > DETAILED_SAMPLES_MAX ? COARSE_SLICES_MAX : SLICES_MAX;
+	uint64_t step = (minutes + most - 1) / most;
+
+	report->n_slices = (uint32_t)((minutes + step - 1) / step);
+	report->since = first * MINUTE;
+	report->until = report->since + report->n_slices * step * MINUTE;
+	page->slice =
+		report_keep(report,
+			    "toUInt64(least(intDiv(greatest(toInt64(toUInt32(minute)) - %" PRIu64
+			    ", 0), %" PRIu64 "), %" PRIu32 "))",
+			    first * 60, step * 60, report->n_slices - 1);
+}
+
+static int add_hosts(struct page *page, struct mmapd_error *err)
+{
+	_cleanup_(buffer_done) struct buffer sql = { 0 };
+	struct clickhouse *db = &page->question.db;
+	struct cursor rows = { 0 };
+	int r = 0;
+
+	ADD(page, subjects, (struct report_subject){ .name = "All hosts" });
+	if (page->extent.samples <= DETAILED_SAMPLES_MAX)
+		r = clickhouse_select(db, &rows, err,
+				      "SELECT host, arrayStringConcat(argMax(labels, until), ', ')"
+				      " FROM profiles FINAL WHERE %s GROUP BY host"
+				      " ORDER BY sum(cpu) DESC, host LIMIT %d",
+				      page->extent.where, HOSTS_MAX);
+	else
+		ADD(page, notes,
+		    "There are too many samples to tell hosts apart. --host, --unit or a shorter window gives more detail.");
+	if (r < 0)
+		return r;
+
+	while (cursor_left(&rows)) {
+		struct slice host = row_slice(&rows), labels = row_slice(&rows);
+
+		buffer_puts(&sql, sql.size ? ", " : "toUInt64(indexOf([");
+		sql_put_string(&sql, host);
+		ADD(page, subjects,
+		    (struct report_subject){ .name = keep(page, host),
+					     .detail = keep(page, labels) });
+	}
+	buffer_puts(&sql, sql.size ? "], host))" : "toUInt64(empty(host) > 1)");
+	page->subject = question_keep(&page->question, &sql);
+	if (page->report.subjects.n > HOSTS_MAX)
+		ADD(page, notes,
+		    report_keep(
+			    &page->report,
+			    "Only the %d busiest hosts can be chosen. The whole has the others too.",
+			    HOSTS_MAX));
+	if (!page->subject || page->report.out_of_memory)
+		return error_no_memory(err);
+	return clickhouse_check_rows(db, &rows, err);
+}
+
+/* Keeps the total right where the smallest groups were left out. */
+static int add_stacks(struct page *page, const struct extent *extent, const char *slice,
+		      struct profile *profile, struct mmapd_error *err)
+{
+	struct grouping grouping = {
+		.tag = report_keep(&page->report, "%s * %" PRIu64 " + %s * %" PRIu64, page->subject,
+				   report_tag(1, 0, 0), slice, report_tag(0, 1, 0)),
+		.limit = GROUPS_MAX,
+	};
+	uint32_t other;
+
+	int r = profiles_fetch(&page->question, extent, &grouping, profile, err);
+	if (r < 0 || profile->count >= extent->samples)
+		return r;
+
+	ADD(page, notes,
+	    "The rarest stacks are summed as [other stacks], in the first slice of time and under no host.");
+	if (profile_add_function(profile, "[other stacks]", "", &other) < 0 ||
+	    profile_add_stack(profile, (struct profile_owner){ 0 }, &other, 1,
+			      extent->samples - profile->count,
+			      saturating_sub(extent->cpu, profile->weight)) < 0)
+		return error_no_memory(err);
+	return 0;
+}
+
+/* A point is the mean, over the minutes of its slice, of the sums over all processes. */
+static int add_memory(struct page *page, struct mmapd_error *err)
+{
+	struct clickhouse *db = &page->question.db;
+	const char *where;
+	struct cursor rows;
+
+	int r = question_where(&page->question, &page->question.scope, TABLE_USAGE, &where, err);
+	if (r >= 0)
+		r = clickhouse_select(
+			db, &rows, err,
+			"SELECT subject, %s AS slice, arrayMap(x -> toUInt64(x), avgForEach(sums))"
+			" FROM (SELECT arrayJoin(if(%s > 0, [0, %s], [toUInt64(0)])) AS subject, minute,"
+			" [sum(toUInt64(mappings)), sum(resident_bytes), sum(heap_bytes),"
+			" sum(stack_bytes), sum(anonymous_bytes), sum(file_bytes), sum(shared_bytes),"
+			" sum(code_bytes)] AS sums FROM usage FINAL WHERE %s"
+			" AND minute >= toDateTime(%" PRIu64 ") AND minute < toDateTime(%" PRIu64
+			")"
+			" GROUP BY subject, minute) GROUP BY subject, slice ORDER BY subject, slice",
+			page->slice, page->subject, page->subject, where,
+			page->report.since / SECOND, page->report.until / SECOND);
+	if (r < 0)
+		return r;
+
+	while (cursor_left(&rows)) {
+		struct report_point point = { 0 };
+
+		point.subject = (uint32_t)cursor_u64(&rows);
+		point.slice = (uint32_t)cursor_u64(&rows);
+		if (row_length(&rows) != 2 + ARRAY_SIZE(usage_kinds) ||
+		    point.subject >= page->report.subjects.n ||
+		    point.slice >= page->report.n_slices)
+			cursor_fail(&rows);
+		point.mappings = cursor_u64(&rows);
+		point.resident_bytes = cursor_u64(&rows);
+		for (size_t i = 0; i < ARRAY_SIZE(usage_kinds); i++)
+			point.bytes[usage_kinds[i]] = cursor_u64(&rows);
+		ADD(page, points, point);
+	}
+	return clickhouse_check_rows(db, &rows, err);
+}
+
+static int add_stale(struct page *page, struct mmapd_error *err)
+{
+	struct usership_filter filter = { .stale = true, .limit = LISTED_MAX + 1 };
+	struct cursor rows;
+
+	int r = userships_select(&page->question, &filter, &rows, err);
+	if (r < 0)
+		return r;
+	while (cursor_left(&rows)) {
+		struct usership row = usership_read(&rows);
+		const char *host = keep(page, row.host);
+
+		ADD(page, stale,
+		    (struct report_stale){ .subject = subject_of(page, host),
+					   .path = keep(page, row.path),
+					   .build_id = keep(page, row.build_id),
+					   .user = host,
+					   .unit = keep(page, row.unit),
+					   .since = row.since,
+					   .until = row.until,
+					   .replaced_at = row.replaced_at });
+	}
+	return clickhouse_check_rows(&page->question.db, &rows, err);
+}
+
+static int add_gaps(struct page *page, struct mmapd_error *err)
+{
+	const char *where;
+	struct cursor rows;
+
+	int r = question_where(&page->question, &page->question.scope, TABLE_GAPS, &where, err);
+	if (r >= 0)
+		r = clickhouse_select(&page->question.db, &rows, err,
+				      "SELECT host, cause, since, until, lost, samples_only"
+				      " FROM gaps FINAL WHERE %s ORDER BY since LIMIT %d",
+				      where, LISTED_MAX + 1);
+	if (r < 0)
+		return r;
+	while (cursor_left(&rows)) {
+		struct report_gap gap = { .subject =
+						  subject_of(page, keep(page, row_slice(&rows))) };
+
+		gap.cause = keep(page, row_slice(&rows));
+		gap.since = cursor_u64(&rows);
+		gap.until = cursor_u64(&rows);
+		gap.lost = cursor_u64(&rows);
+		gap.samples_only = cursor_byte(&rows);
+		ADD(page, gaps, gap);
+	}
+	return clickhouse_check_rows(&page->question.db, &rows, err);
+}
+
+static int fill(struct page *page, const struct scope *baseline, struct mmapd_error *err)
+{
+	struct report *report = &page->report;
+	const struct turnout *turnout = &page->extent.turnout;
+	struct extent before;
+
+	int r = profiles_measure(&page->question, &page->question.scope, &page->extent, err);
+	if (r < 0)
+		return r;
+
+	ADD(page, facts,
+	    (struct report_fact){ "Hosts",
+				  report_keep(report, "%" PRIu64 " of %" PRIu64 " answered",
+					      turnout->answered, turnout->hosts) });
+	if (page->extent.samples == 0) {
+		report->empty = "No samples meet the filters.";
+		page->extent.since = page->extent.until =
+			page->question.scope.selection.since ?: clock_read(CLOCK_REALTIME);
+	}
+	set_window(page);
+
+	r = add_hosts(page, err)
+		    ?: add_stacks(page, &page->extent, page->slice, &report->cpu, err)
+		    ?: add_memory(page, err) ?: add_stale(page, err) ?: add_gaps(page, err);
+	if (r < 0 || !baseline->name)
+		return r;
+	return profiles_measure(&page->question, baseline, &before, err)
+		       ?: add_stacks(page, &before, "0", &report->baseline, err);
+}
+
+static int run(const struct invocation *invocation)
+{
+	_cleanup_(page_done) struct page page = {
+		.report = { .title = "Fleet",
+			    .subject_noun = "Host",
+			    .no_map_stacks =
+				    "Mappings stay on their hosts; mmapctl report shows them there." },
+	};
+	const char *path = option_value(invocation, "output");
+	struct scope baseline;
+	struct mmapd_error err;
+
+	if (!path)
+		return wrong_call(invocation, "name the page with -o FILE.html");
+	int status = question_open(&page.question, invocation);
+	if (!status)
+		status = question_baseline(&page.question, invocation, &baseline);
+	if (status)
+		return status;
+	if (fill(&page, &baseline, &err) < 0)
+		return fail(&err);
+	return report_write(&page.report, path);
+}
+
+const struct command command_fleet_report = {
+	.name = "fleet report",
+	.summary = "Write one self-contained page about the fleet",
+	.details = "It has the CPU profile and memory by host and time, stale code, and gaps.\n",
+	.examples =
+		"  mmapctl fleet report --clickhouse http://db:8123 --since -1h -o fleet.html\n",
+	.options =
+		(const struct command_option[]){
+			QUESTION_OPTIONS,
+			{ "output", 'o', "FILE", "Where to write it; - for stdout" },
+			{ "baseline", 0, "SINCE..UNTIL", "Show what changed against this window" },
+			BASELINE_LABEL_OPTION,
+			{ 0 },
+		},
+	.takes = TAKES_PROCESSES | TAKES_WINDOW,
+	.run = run,
+};

@@ -1,0 +1,140 @@
+#include "schema.h"
+
+#include <stdio.h>
+
+/* clang-format off */
+#define COLUMNS(...) (const struct column[]){ { "day", "Date" }, __VA_ARGS__, { 0 } }
+
+#define HOST_COLUMNS { "host", "String" }, { "labels", "Array(String)" }
+
+#define PROCESS_COLUMNS HOST_COLUMNS, \
+	{ "process", "String" }, { "pid", "UInt32" }, { "inner_pid", "UInt32" }, \
+	{ "comm", "String" }, { "cgroup", "String" }, { "unit", "String" }, { "container", "String" }
+
+#define BY_HOST "cityHash64(host)"
+
+const struct table tables[TABLE_COUNT] = {
+	[TABLE_FUNCTIONS] = {
+		.name = "functions", .key = "id", .rank = "", .shard_key = "id",
+		.columns = COLUMNS({ "id", "UInt64" }, { "name", "String" }, { "object", "String" }),
+	},
+	[TABLE_STACKS] = {
+		.name = "stacks", .key = "id", .rank = "", .shard_key = "id",
+		.columns = COLUMNS({ "id", "UInt64" }, { "functions", "Array(UInt64)" }),
+	},
+	[TABLE_PROFILES] = {
+		.name = "profiles", .key = "minute, host, part", .rank = "fullness",
+		.shard_key = BY_HOST,
+		.columns = COLUMNS(PROCESS_COLUMNS,
+			{ "minute", "DateTime" }, { "part", "UInt64" }, { "fullness", "UInt64" },
+			{ "since", "UInt64" }, { "until", "UInt64" },
+			{ "samples", "UInt64" }, { "cpu", "UInt64" },
+			{ "stack.id", "Array(UInt64)" }, { "stack.thread", "Array(String)" },
+			{ "stack.samples", "Array(UInt32)" }, { "stack.cpu", "Array(UInt64)" },
+			{ "func.id", "Array(UInt64)" },
+			{ "func.self", "Array(UInt32)" }, { "func.total", "Array(UInt32)" },
+			{ "func.self_cpu", "Array(UInt64)" }, { "func.total_cpu", "Array(UInt64)" }),
+	},
+	[TABLE_OBJECTS] = {
+		.name = "objects", .key = "host, process, file, unmapped_at", .rank = "seen_at",
+		.shard_key = BY_HOST,
+		.columns = COLUMNS(PROCESS_COLUMNS,
+			{ "file", "UInt64" }, { "path", "String" }, { "build_id", "String" },
+			{ "perms", "String" }, { "mapped_at", "UInt64" }, { "unmapped_at", "UInt64" },
+			{ "replaced_at", "UInt64" }, { "certain", "UInt8" }, { "seen_at", "UInt64" }),
+	},
+	[TABLE_USAGE] = {
+		.name = "usage", .key = "host, process, minute", .rank = "seen_at",
+		.shard_key = BY_HOST,
+		.columns = COLUMNS(PROCESS_COLUMNS,
+			{ "minute", "DateTime" }, { "seen_at", "UInt64" },
+			{ "mappings", "UInt32" }, { "resident_bytes", "UInt64" },
+			{ "heap_bytes", "UInt64" }, { "stack_bytes", "UInt64" },
+			{ "anonymous_bytes", "UInt64" }, { "file_bytes", "UInt64" },
+			{ "shared_bytes", "UInt64" }, { "code_bytes", "UInt64" }),
+	},
+	[TABLE_GAPS] = {
+		.name = "gaps", .key = "host, since, id", .rank = "until", .shard_key = BY_HOST,
+		.columns = COLUMNS(HOST_COLUMNS,
+			{ "id", "UInt64" }, { "since", "UInt64" }, { "until", "UInt64" },
+			{ "cause", "String" }, { "lost", "UInt64" }, { "pid", "UInt32" },
+			{ "samples_only", "UInt8" }),
+	},
+	[TABLE_HOSTS] = {
+		.name = "hosts", .key = "host, since, labels", .rank = "until", .shard_key = BY_HOST,
+		.columns = COLUMNS(HOST_COLUMNS,
+			{ "since", "UInt64" }, { "until", "UInt64" }, { "reported_at", "UInt64" },
+			{ "boot", "String" }, { "version", "String" }, { "kernel", "String" },
+			{ "machine", "String" }, { "cpus", "UInt32" }, { "frequency", "UInt32" }),
+	},
+	[TABLE_VERSIONS] = {
+		.name = "versions", .key = "applied_at", .rank = "", .shard_key = "applied_at",
+		.columns = COLUMNS({ "applied_at", "UInt64" }, { "version", "UInt32" },
+			{ "retention_days", "UInt32" }, { "cluster", "String" }),
+	},
+};
+
+const enum mapping_kind usage_kinds[] = {
+	KIND_HEAP, KIND_STACK, KIND_ANONYMOUS, KIND_FILE, KIND_SHARED, KIND_CODE,
+};
+/* clang-format on */
+
+void table_put_columns(struct buffer *sql, const struct table *table, bool with_types)
+{
+	for (const struct column *column = table->columns; column->name; column++) {
+		buffer_printf(sql, "%s`%s`", column == table->columns ? "(" : ", ", column->name);
+		if (with_types)
+			buffer_printf(sql, " %s", column->type);
+	}
+	buffer_put_byte(sql, ')');
+}
+
+int schema_read(struct clickhouse *db, const char *table, struct schema *ret,
+		struct mmapd_error *err)
+{
+	struct cursor rows;
+
+	int r = clickhouse_select(db, &rows, err,
+				  "SELECT max(version), argMax(retention_days, applied_at),"
+				  " min(applied_at), argMax(cluster, applied_at) FROM %s",
+				  table);
+	if (r < 0)
+		return r;
+
+	*ret = (struct schema){ 0 };
+	ret->version = cursor_u32(&rows);
+	ret->retention_days = cursor_u32(&rows);
+	ret->created_at = cursor_u64(&rows);
+	struct slice cluster = row_slice(&rows);
+	snprintf(ret->cluster, sizeof(ret->cluster), "%.*s", (int)cluster.size, cluster.bytes);
+	return clickhouse_check_rows(db, &rows, err);
+}
+
+int schema_check(const struct clickhouse *db, const struct schema *schema, struct mmapd_error *err)
+{
+	if (schema->version > SCHEMA_VERSION)
+		return error_set(
+			err, EPROTONOSUPPORT,
+			"database %s at %s has schema version %u, which is newer than this mmapctl's %d; upgrade mmapd",
+			db->database, db->http.url, schema->version, SCHEMA_VERSION);
+	if (db->cluster && strcmp(db->cluster, schema->cluster) != 0)
+		return error_set(
+			err, EINVAL,
+			"database %s at %s was made for %s%s, not for cluster %s; leave --cluster out, or choose another --database",
+			db->database, db->http.url, schema->cluster[0] ? "cluster " : "one node",
+			schema->cluster, db->cluster);
+	return 0;
+}
+
+int schema_require(struct clickhouse *db, struct schema *ret, struct mmapd_error *err)
+{
+	int r = schema_read(db, tables[TABLE_VERSIONS].name, ret, err);
+	if (r < 0)
+		return r;
+	if (ret->version == 0)
+		return error_set(
+			err, ENOENT,
+			"the schema of database %s at %s is incomplete; run `mmapctl fleet init`",
+			db->database, db->http.url);
+	return schema_check(db, ret, err);
+}

@@ -1,0 +1,475 @@
+/* Writes the rows of schema.c. Each function here puts its table's columns in their order there. */
+#include "base/clock.h"
+#include "base/escape.h"
+#include "message.h"
+#include "receiver.h"
+#include "schema.h"
+#include "symbols/symbolizer.h"
+
+#define BATCH_SIZE (2 * MIB)
+/* A server takes at most 100 partitions in one insert. */
+#define BATCH_DAYS 32
+#define SCHEMA_CHECK_PERIOD (10 * MINUTE)
+#define SENT_SETS 65536
+#define SENT_WAYS 4
+
+struct batcher {
+	struct receiver receiver;
+	struct clickhouse db;
+	uint64_t checked_at;
+
+	struct buffer rows[TABLE_COUNT];
+	size_t n_days;
+	uint64_t days[BATCH_DAYS];
+
+	/* The rows that were sent lately. To forget one only costs sending it again. */
+	uint64_t (*sent)[SENT_WAYS];
+	uint64_t blind_until; /* The end of the last stretch that could not be shipped. */
+};
+
+static struct batcher *batcher_of(const struct receiver *to)
+{
+	return (struct batcher *)to;
+}
+
+static bool is_new(struct batcher *batcher, uint64_t digest)
+{
+	uint64_t *set = batcher->sent[digest % SENT_SETS];
+	size_t way = 0;
+
+	while (way < SENT_WAYS - 1 && set[way] != digest)
+		way++;
+	bool found = set[way] == digest;
+	memmove(set + 1, set, way * sizeof(*set));
+	set[0] = digest;
+	return !found;
+}
+
+static struct buffer *start_row(struct batcher *batcher, enum table_id table, uint64_t time)
+{
+	size_t known = 0;
+
+	while (known < batcher->n_days && batcher->days[known] != time / DAY)
+		known++;
+	if (known == batcher->n_days && known < BATCH_DAYS)
+		batcher->days[batcher->n_days++] = time / DAY;
+
+	buffer_put_le(&batcher->rows[table], time / DAY, 2);
+	return &batcher->rows[table];
+}
+
+static struct buffer *start_host_row(struct receiver *to, enum table_id table, uint64_t time,
+				     const struct recording *recording)
+{
+	struct buffer *row = start_row(batcher_of(to), table, time);
+	const struct labels *labels = &to->sender->labels;
+
+	row_put_string(row, sender_host(to->sender, recording));
+	buffer_put_varint(row, labels->n);
+	for (size_t i = 0; i < labels->n; i++)
+		row_put_string(row, labels->items[i]);
+	return row;
+}
+
+static void put_owner(struct buffer *row, const struct owner *owner)
+{
+	row_put_string(row, owner->process.text);
+	row_put_u32(row, owner->pid);
+	row_put_u32(row, owner->inner_pid ?: owner->pid);
+	row_put_slice(row, slice_of_text(owner->comm));
+	row_put_slice(row, slice_of_text(owner->cgroup));
+	row_put_slice(row, cgroup_unit(owner->cgroup));
+	row_put_slice(row, cgroup_container(owner->cgroup));
+}
+
+/* A function's sums within one share. */
+struct tally {
+	uint64_t id;
+	struct profile_sums sums;
+	const struct profile_stack *last_seen_in;
+};
+
+/* What it takes to write the rows of one window. */
+struct rollup {
+	const struct window *window;
+	struct tally *tallies; /* By the function's index. */
+	ARRAY(struct tally *) used;
+	bool settled;
+};
+
+static void rollup_done(struct rollup *rollup)
+{
+	free(rollup->tallies);
+	free(rollup->used.items);
+}
+
+/* Names are sent anew each day, so that they expire along with what refers to them. */
+static uint64_t add_function(struct batcher *batcher, const struct profile_function *function,
+			     uint64_t time)
+{
+	uint64_t id = stable_hash(function->name, strlen(function->name),
+				  stable_hash(function->object, strlen(function->object), 0));
+
+	if (is_new(batcher, STABLE_HASH_NUMBERS(TABLE_FUNCTIONS, id, time / DAY))) {
+		struct buffer *row = start_row(batcher, TABLE_FUNCTIONS, time);
+
+		row_put_u64(row, id);
+		row_put_string(row, function->name);
+		row_put_string(row, function->object);
+	}
+	return id;
+}
+
+static uint64_t add_stack(struct batcher *batcher, const struct rollup *rollup,
+			  const struct profile_stack *stack)
+{
+	uint64_t id = 0, time = rollup->window->minute;
+
+	for (size_t i = 0; i < stack->depth; i++)
+		id = STABLE_HASH_NUMBERS(id, rollup->tallies[stack->functions[i]].id);
+
+	if (is_new(batcher, STABLE_HASH_NUMBERS(TABLE_STACKS, id, time / DAY))) {
+		struct buffer *row = start_row(batcher, TABLE_STACKS, time);
+
+		row_put_u64(row, id);
+		buffer_put_varint(row, stack->depth);
+		for (size_t i = 0; i < stack->depth; i++)
+			row_put_u64(row, rollup->tallies[stack->functions[i]].id);
+	}
+	return id;
+}
+
+static void tally_stack(struct rollup *rollup, const struct profile_stack *stack)
+{
+	for (size_t i = 0; i < stack->depth; i++) {
+		struct tally *tally = &rollup->tallies[stack->functions[i]];
+
+		if (!tally->last_seen_in)
+			rollup->used.items[rollup->used.n++] = tally;
+		if (i == 0) {
+			tally->sums.self += stack->count;
+			tally->sums.self_weight += stack->weight;
+		}
+		if (tally->last_seen_in != stack) {
+			tally->sums.total += stack->count;
+			tally->sums.total_weight += stack->weight;
+		}
+		tally->last_seen_in = stack;
+	}
+}
+
+/*
+ * Of two rows for one share, the one with more samples counts, and then the one that had all its
+ * names. Of two that had, the first: a repeat may have other labels, or lack symbols by now.
+ */
+static uint64_t fullness(uint64_t samples, bool settled)
+{
+	uint32_t now = (uint32_t)(clock_read(CLOCK_REALTIME) / SECOND);
+
+	return samples << 33 | (uint64_t)settled << 32 | (settled ? ~now : now);
+}
+
+#define PUT_ARRAY(row, n, put, item)             \
+	do {                                     \
+		buffer_put_varint(row, n);       \
+		for (size_t i = 0; i < (n); i++) \
+			put(row, item);          \
+	} while (0)
+
+static void put_stacks(struct batcher *batcher, struct buffer *row, const struct rollup *rollup,
+		       struct profile_stack *const *stacks, size_t n)
+{
+	PUT_ARRAY(row, n, row_put_u64, add_stack(batcher, rollup, stacks[i]));
+	PUT_ARRAY(row, n, row_put_string, stacks[i]->owner.comm);
+	PUT_ARRAY(row, n, row_put_u32, stacks[i]->count);
+	PUT_ARRAY(row, n, row_put_u64, stacks[i]->weight);
+}
+
+static void put_tallies(struct buffer *row, struct tally *const *used, size_t n)
+{
+	PUT_ARRAY(row, n, row_put_u64, used[i]->id);
+	PUT_ARRAY(row, n, row_put_u32, used[i]->sums.self);
+	PUT_ARRAY(row, n, row_put_u32, used[i]->sums.total);
+	PUT_ARRAY(row, n, row_put_u64, used[i]->sums.self_weight);
+	PUT_ARRAY(row, n, row_put_u64, used[i]->sums.total_weight);
+}
+
+static int compare_tallies(const void *a, const void *b)
+{
+	uint64_t x = (*(struct tally *const *)a)->id, y = (*(struct tally *const *)b)->id;
+
+	return (x > y) - (x < y);
+}
+
+static void add_share(struct receiver *to, struct rollup *rollup,
+		      struct profile_stack *const *stacks, size_t n)
+{
+	const struct window *window = rollup->window;
+	const struct share *share = window->shares.items[stacks[0]->owner.tag];
+	uint64_t samples = 0, cpu = 0;
+
+	for (size_t i = 0; i < n; i++) {
+		tally_stack(rollup, stacks[i]);
+		samples += stacks[i]->count;
+		cpu += stacks[i]->weight;
+	}
+	/* In one order, the ids of like processes compress well. */
+	qsort(rollup->used.items, rollup->used.n, sizeof(struct tally *), compare_tallies);
+
+	struct buffer *row = start_host_row(to, TABLE_PROFILES, window->minute, &window->recording);
+	put_owner(row, &share->owner);
+	row_put_u32(row, window->minute / SECOND);
+	row_put_u64(row, share->id);
+	row_put_u64(row, fullness(samples, rollup->settled));
+	row_put_u64(row, share->since);
+	row_put_u64(row, share->until);
+	row_put_u64(row, samples);
+	row_put_u64(row, cpu);
+	put_stacks(batcher_of(to), row, rollup, stacks, n);
+	put_tallies(row, rollup->used.items, rollup->used.n);
+
+	while (rollup->used.n > 0) {
+		struct tally *tally = rollup->used.items[--rollup->used.n];
+
+		*tally = (struct tally){ .id = tally->id };
+	}
+	to->samples += samples;
+}
+
+static int add_window(struct receiver *to, const struct window *window, struct profile *profile,
+		      bool settled, struct mmapd_error *err)
+{
+	size_t n_functions = profile->functions.n;
+	_cleanup_(rollup_done) struct rollup rollup = {
+		.window = window,
+		.tallies = calloc(n_functions + 1, sizeof(struct tally)),
+		.settled = settled,
+	};
+
+	if (!rollup.tallies || array_reserve(&rollup.used, n_functions + 1) < 0)
+		return error_no_memory(err);
+	for (size_t i = 0; i < n_functions; i++)
+		rollup.tallies[i].id =
+			add_function(batcher_of(to), profile->functions.items[i], window->minute);
+
+	for (size_t first = 0, end; first < profile->stacks.n; first = end) {
+		end = same_tag_until(profile, first);
+		add_share(to, &rollup, profile->stacks.items + first, end - first);
+	}
+	return 0;
+}
+
+static void add_lifetime(struct receiver *to, const struct recording *recording,
+			 const struct lifetime *lifetime, uint64_t seen_at)
+{
+	struct batcher *batcher = batcher_of(to);
+	const struct file *file = lifetime->file;
+	size_t start = batcher->rows[TABLE_OBJECTS].size;
+	char hex[BUILD_ID_HEX_SIZE];
+
+	struct buffer *row = start_host_row(to, TABLE_OBJECTS, seen_at, recording);
+	put_owner(row, &(struct owner){ .process = lifetime->process,
+					.pid = lifetime->pid,
+					.inner_pid = lifetime->inner_pid,
+					.comm = lifetime->comm,
+					.cgroup = lifetime->cgroup });
+	row_put_u64(row, STABLE_HASH_NUMBERS(file->id.major, file->id.minor, file->id.inode,
+					     file->id.version, lifetime->perms));
+	row_put_slice(row, slice_of_text(file->path));
+	row_put_string(row, object_build_id_hex(file->object, hex));
+	row_put_string(row, perms_name(lifetime->perms));
+	row_put_u64(row, lifetime->since);
+	row_put_u64(row, lifetime->until);
+	row_put_u64(row, file->object ? file->object->replaced_at : 0);
+	buffer_put_byte(row, lifetime->certain);
+
+	/* What still runs is confirmed every hour, and after a stretch that was not shipped. */
+	uint64_t occasion = STABLE_HASH_NUMBERS(seen_at / HOUR, batcher->blind_until);
+	if (row->failed || lifetime->until ||
+	    is_new(batcher, stable_hash(row->data + start, row->size - start, occasion)))
+		row_put_u64(row, seen_at);
+	else
+		row->size = start;
+}
+
+static void add_usage(struct receiver *to, const struct model *model, const struct process *process,
+		      uint64_t seen_at)
+{
+	const struct space *space = &process->memory->space;
+	struct owner owner = owner_of(model, process);
+
+	if (space->n_lines == 0)
+		return;
+
+	struct buffer *row = start_host_row(to, TABLE_USAGE, seen_at, &model->recording);
+	put_owner(row, &owner);
+	row_put_u32(row, seen_at / MINUTE * MINUTE / SECOND);
+	row_put_u64(row, seen_at);
+	row_put_u32(row, space->n_lines);
+	row_put_u64(row, process->resident_bytes);
+	for (size_t i = 0; i < ARRAY_SIZE(usage_kinds); i++)
+		row_put_u64(row, space->bytes[usage_kinds[i]]);
+}
+
+static void add_gap(struct receiver *to, const struct recording *recording, const struct gap *gap,
+		    uint64_t id)
+{
+	struct buffer *row = start_host_row(to, TABLE_GAPS, gap->until, recording);
+
+	row_put_u64(row, id);
+	row_put_u64(row, gap->since);
+	row_put_u64(row, gap->until);
+	row_put_string(row, gap_cause_name(gap->cause));
+	row_put_u64(row, gap->lost);
+	row_put_u32(row, gap->pid);
+	buffer_put_byte(row, gap->samples_only);
+
+	if (gap->cause == GAP_VACUUMED || gap->cause == GAP_DAMAGE)
+		batcher_of(to)->blind_until = gap->until;
+}
+
+static void add_report(struct receiver *to, const struct recording *recording, uint64_t until)
+{
+	struct buffer *row = start_host_row(to, TABLE_HOSTS, until, recording);
+
+	row_put_u64(row, recording->id);
+	row_put_u64(row, until);
+	row_put_u64(row, clock_read(CLOCK_REALTIME));
+	buffer_put_varint(row, (size_t)2 * BOOT_ID_SIZE);
+	buffer_put_hex_bytes(row, recording->boot, BOOT_ID_SIZE);
+	row_put_string(row, recording->version);
+	row_put_string(row, recording->kernel);
+	row_put_string(row, recording->machine);
+	row_put_u32(row, recording->cpus);
+	row_put_u32(row, recording->frequency);
+}
+
+static int last_heard(struct receiver *to, const struct recording *recording, uint64_t *ret,
+		      struct mmapd_error *err)
+{
+	_cleanup_(buffer_done) struct buffer host = { 0 };
+	struct clickhouse *db = &batcher_of(to)->db;
+	struct cursor rows;
+
+	sql_put_string(&host, slice_of_string(sender_host(to->sender, recording)));
+	if (!buffer_string(&host))
+		return error_no_memory(err);
+	int r = clickhouse_select(db, &rows, err, "SELECT max(until) FROM hosts WHERE host = %s",
+				  buffer_string(&host));
+	if (r < 0)
+		return r;
+	*ret = cursor_u64(&rows);
+	return clickhouse_check_rows(db, &rows, err);
+}
+
+static int begin(struct receiver *to, struct position *position, struct mmapd_error *err)
+{
+	struct batcher *batcher = batcher_of(to);
+	struct schema schema;
+
+	if (batcher->checked_at && clock_now() - batcher->checked_at < SCHEMA_CHECK_PERIOD)
+		return 0;
+	int r = schema_require(&batcher->db, &schema, err);
+	if (r < 0)
+		return r;
+
+	if (schema.created_at > position->schema_created) {
+		if (position->schema_created)
+			say("database %s has been made anew; shipping the whole log again",
+			    batcher->db.database);
+		if (batcher->checked_at)
+			memset(batcher->sent, 0, SENT_SETS * sizeof(*batcher->sent));
+		*position = (struct position){ .schema_created = schema.created_at };
+	}
+	batcher->checked_at = clock_now();
+	return 0;
+}
+
+static bool is_full(const struct receiver *to)
+{
+	const struct batcher *batcher = batcher_of(to);
+	size_t size = 0;
+
+	for (size_t table = 0; table < TABLE_COUNT; table++)
+		size += batcher->rows[table].size;
+	return size >= BATCH_SIZE || batcher->n_days == BATCH_DAYS;
+}
+
+static int flush(struct receiver *to, struct mmapd_error *err)
+{
+	struct batcher *batcher = batcher_of(to);
+
+	for (size_t table = 0; table < TABLE_COUNT; table++) {
+		_cleanup_(buffer_done) struct buffer target = { 0 };
+		struct buffer *rows = &batcher->rows[table];
+
+		if (rows->size == 0 && !rows->failed)
+			continue;
+		buffer_printf(&target, "%s ", tables[table].name);
+		table_put_columns(&target, &tables[table], false);
+		if (!buffer_string(&target))
+			return error_no_memory(err);
+
+		int r = clickhouse_insert(&batcher->db, buffer_string(&target), rows, err);
+		if (r < 0)
+			return r;
+		buffer_done(rows);
+		*rows = (struct buffer){ 0 };
+	}
+	batcher->n_days = 0;
+	return 0;
+}
+
+static bool end(struct receiver *to _unused_)
+{
+	return true;
+}
+
+static void batcher_free(struct receiver *to)
+{
+	struct batcher *batcher = batcher_of(to);
+
+	for (size_t table = 0; table < TABLE_COUNT; table++)
+		buffer_done(&batcher->rows[table]);
+	clickhouse_done(&batcher->db);
+	free(batcher->sent);
+	free(batcher);
+}
+
+static const struct receiver_ops ops = {
+	.begin = begin,
+	.add_window = add_window,
+	.is_full = is_full,
+	.flush = flush,
+	.end = end,
+	.free = batcher_free,
+	.inventory = &(const struct inventory_ops){ .last_heard = last_heard,
+						    .add_lifetime = add_lifetime,
+						    .add_usage = add_usage,
+						    .add_gap = add_gap,
+						    .add_report = add_report },
+	.replaces = true,
+};
+
+int receiver_clickhouse(const struct invocation *invocation, const struct sender *sender,
+			struct receiver **ret)
+{
+	struct batcher *batcher = calloc(1, sizeof(*batcher));
+	if (!batcher)
+		return fail_no_memory();
+
+	struct clickhouse *db = &batcher->db;
+	batcher->receiver = (struct receiver){ .ops = &ops, .sender = sender };
+	batcher->sent = calloc(SENT_SETS, sizeof(*batcher->sent));
+	*ret = &batcher->receiver;
+	if (!batcher->sent)
+		return fail_no_memory();
+
+	int status = clickhouse_open(db, invocation, NULL);
+	if (status)
+		return status;
+	db->retries = sender->retries;
+	batcher->receiver.key = stable_hash(db->http.url, strlen(db->http.url),
+					    stable_hash(db->database, strlen(db->database), 0));
+	return 0;
+}

@@ -1,0 +1,317 @@
+/* Pyroscope's push.v1 API: one pprof profile a request, for each window and service. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/escape.h"
+#include "export/formats.h"
+#include "http.h"
+#include "message.h"
+#include "receiver.h"
+#include "rowbinary.h"
+
+#define PUSH_PATH "/push.v1.PusherService/Push"
+
+/* The server's default limits, less a margin. */
+#define PROFILE_SIZE_MAX 1900000
+#define PROFILE_STACKS_MAX 16000
+#define PROFILE_AGE_MAX (HOUR - MINUTE)
+
+/* For one profile, which may be what makes the server fail. */
+#define BUSY_RETRIES_MAX 10
+
+enum {
+	REQUEST_SERIES = 1,
+	SERIES_LABEL = 1,
+	SERIES_SAMPLE = 2,
+	LABEL_NAME = 1,
+	LABEL_VALUE = 2,
+	SAMPLE_PROFILE = 1,
+	SAMPLE_ID = 2,
+};
+
+struct pusher {
+	struct receiver receiver;
+	struct http http;
+	bool moved;		   /* A window was dealt with since the position was saved. */
+	uint64_t too_old, refused; /* Samples, in this pass. */
+};
+
+static struct pusher *pusher_of(const struct receiver *to)
+{
+	return (struct pusher *)to;
+}
+
+static void put_field(struct buffer *out, unsigned number, const struct buffer *content)
+{
+	out->failed |= content->failed;
+	buffer_put_varint(out, number << 3 | 2);
+	row_put_slice(out, (struct slice){ (const char *)content->data, content->size });
+}
+
+static void put_label(struct buffer *series, struct slice name, struct slice value)
+{
+	_cleanup_(buffer_done) struct buffer label = { 0 }, text = { 0 };
+
+	if (value.size == 0)
+		return;
+	buffer_append(&text, name.bytes, name.size);
+	put_field(&label, LABEL_NAME, &text);
+	text.size = 0;
+	/* An invalid byte grows to three, and the server takes 2048. */
+	buffer_put_utf8(&text, value.bytes,
+			MIN(value.size, utf8_is_valid(value.bytes, value.size) ? 2048 : 680));
+	put_field(&label, LABEL_VALUE, &text);
+	put_field(series, SERIES_LABEL, &label);
+}
+
+/* The operator's label of the same name takes its place. */
+static void put_default_label(struct buffer *series, const struct labels *labels, const char *name,
+			      struct slice value)
+{
+	if (!labels_have_key(labels, name))
+		put_label(series, slice_of_string(name), value);
+}
+
+static bool cut_suffix(struct slice *text, const char *suffix)
+{
+	size_t size = strlen(suffix);
+
+	if (text->size <= size || memcmp(text->bytes + text->size - size, suffix, size) != 0)
+		return false;
+	text->size -= size;
+	return true;
+}
+
+/* The service's name, or for anything else the program's: scopes and containers come and go. */
+static struct slice service_of(const struct owner *owner)
+{
+	struct slice unit = cgroup_unit(owner->cgroup);
+
+	if (cut_suffix(&unit, ".service"))
+		return unit;
+	return owner->comm && owner->comm->size ? slice_of_text(owner->comm)
+						: slice_of_string("unknown");
+}
+
+static void put_labels(struct buffer *series, const struct sender *sender,
+		       const struct window *window, const struct owner *owner)
+{
+	const struct labels *labels = &sender->labels;
+
+	put_default_label(series, labels, "__name__", slice_of_string("process_cpu"));
+	put_default_label(series, labels, "service_name", service_of(owner));
+	put_default_label(series, labels, "host",
+			  slice_of_string(sender_host(sender, &window->recording)));
+	put_default_label(series, labels, "unit", cgroup_unit(owner->cgroup));
+	put_default_label(series, labels, "container", cgroup_container(owner->cgroup));
+	for (size_t i = 0; i < labels->n; i++) {
+		struct slice key = { labels->items[i], label_key_size(labels->items[i]) };
+
+		put_label(series, key, slice_of_string(key.bytes + key.size + 1));
+	}
+}
+
+/* Returns -EINVAL if the server will not have this profile, but may take others. */
+static int judge_reply(struct http *http, struct mmapd_error *err)
+{
+	if (http->status == 200)
+		return 0;
+	if (http->status == 401 || http->status == 403)
+		return http_denied(http, err);
+	if (http_is_busy(http))
+		return error_set(err, EAGAIN, "%s cannot take a profile now (HTTP %ld): %s",
+				 http->url, http->status, http_reply_line(http));
+	if (http->status == 400 || http->status == 413 || http->status == 422)
+		return error_set(err, EINVAL, "%s rejected a profile (HTTP %ld): %s", http->url,
+				 http->status, http_reply_line(http));
+	return error_set(err, EPROTO, "%s answers HTTP %ld, and not as Pyroscope does: %s",
+			 http->url, http->status, http_reply_line(http));
+}
+
+static int post(struct pusher *pusher, const struct buffer *request, uint64_t samples,
+		struct mmapd_error *err)
+{
+	const struct sender *sender = pusher->receiver.sender;
+	struct http *http = &pusher->http;
+	uint64_t retries = 0;
+	int r;
+
+	do {
+		r = http_post(http, PUSH_PATH, "Content-Type: application/proto", request, err);
+		if (r == 0)
+			r = judge_reply(http, err);
+	} while (http_retry(r, &retries,
+			    http->status ? MIN(sender->retries, BUSY_RETRIES_MAX) : sender->retries,
+			    err));
+
+	if (r == 0)
+		pusher->receiver.samples += samples;
+	if (r != -EINVAL && !(r == -EAGAIN && http->status && !sender->once))
+		return r;
+	if (pusher->refused == 0)
+		say("%s", err->message);
+	pusher->refused += samples;
+	return 0;
+}
+
+/* A UUID that a repeat shares. */
+static void put_id(struct buffer *id, const struct buffer *labels, const struct buffer *pprof)
+{
+	uint64_t high = stable_hash(labels->data, labels->size, 0);
+	uint64_t low = stable_hash(pprof->data, pprof->size, high);
+
+	buffer_printf(id, "%08x-%04x-8%03x-8%03x-%012" PRIx64, (uint32_t)high,
+		      (uint16_t)(high >> 32), (unsigned)(high >> 52), (unsigned)(low >> 52),
+		      low << 16 >> 16);
+}
+
+/* Sends as many of @n stacks from @first on as fit in one profile, and says how many. */
+static int push(struct pusher *pusher, const struct buffer *labels, const struct profile *profile,
+		size_t first, size_t *n, struct mmapd_error *err)
+{
+	_cleanup_(buffer_done) struct buffer pprof = { 0 }, id = { 0 }, sample = { 0 };
+	_cleanup_(buffer_done) struct buffer series = { 0 }, request = { 0 };
+	uint64_t samples = 0;
+
+	for (*n = MIN(*n, PROFILE_STACKS_MAX);; *n /= 2) {
+		pprof.size = 0;
+		if (labels->failed || pprof_encode(profile, first, *n, &pprof) < 0)
+			return error_no_memory(err);
+		if (pprof.size <= PROFILE_SIZE_MAX || *n == 1)
+			break;
+	}
+	for (size_t i = first; i < first + *n; i++)
+		samples += profile->stacks.items[i]->count;
+
+	put_id(&id, labels, &pprof);
+	put_field(&sample, SAMPLE_PROFILE, &pprof);
+	put_field(&sample, SAMPLE_ID, &id);
+	buffer_append(&series, labels->data, labels->size);
+	put_field(&series, SERIES_SAMPLE, &sample);
+	put_field(&request, REQUEST_SERIES, &series);
+	return post(pusher, &request, samples, err);
+}
+
+/* Gives each stack the tag of the first share that has the same labels, and sorts them anew. */
+static int group_by_series(const struct sender *sender, const struct window *window,
+			   struct profile *profile)
+{
+	_cleanup_(idmap_done) struct idmap leaders = { 0 };
+	_cleanup_(buffer_done) struct buffer labels = { 0 };
+
+	for (size_t first = 0, end; first < profile->stacks.n; first = end) {
+		struct share *share = window->shares.items[profile->stacks.items[first]->owner.tag];
+
+		labels.size = 0;
+		put_labels(&labels, sender, window, &share->owner);
+		uint64_t key = stable_hash(labels.data, labels.size, 0);
+		const struct share *leader = idmap_get(&leaders, key);
+		if (labels.failed || (!leader && idmap_put(&leaders, key, share) < 0))
+			return -ENOMEM;
+
+		end = same_tag_until(profile, first);
+		for (size_t i = first; leader && i < end; i++)
+			profile->stacks.items[i]->owner.tag = leader->index;
+	}
+	profile_sort_by_tag(profile);
+	return 0;
+}
+
+static int add_window(struct receiver *to, const struct window *window, struct profile *profile,
+		      bool settled _unused_, struct mmapd_error *err)
+{
+	struct pusher *pusher = pusher_of(to);
+
+	pusher->moved = true;
+	if (window->since + PROFILE_AGE_MAX < clock_read(CLOCK_REALTIME)) {
+		pusher->too_old += profile->count;
+		return 0;
+	}
+	if (group_by_series(to->sender, window, profile) < 0)
+		return error_no_memory(err);
+
+	profile->since = window->since;
+	profile->until = window->until;
+	for (size_t first = 0, n; first < profile->stacks.n; first += n) {
+		const struct share *share =
+			window->shares.items[profile->stacks.items[first]->owner.tag];
+		_cleanup_(buffer_done) struct buffer labels = { 0 };
+
+		put_labels(&labels, to->sender, window, &share->owner);
+		n = same_tag_until(profile, first) - first;
+		int r = push(pusher, &labels, profile, first, &n, err);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static int begin(struct receiver *to, struct position *position _unused_,
+		 struct mmapd_error *err _unused_)
+{
+	pusher_of(to)->too_old = pusher_of(to)->refused = 0;
+	return 0;
+}
+
+/* A repeat counts twice here, so the position is saved after each window. */
+static bool is_full(const struct receiver *to)
+{
+	return pusher_of(to)->moved;
+}
+
+static int flush(struct receiver *to, struct mmapd_error *err _unused_)
+{
+	pusher_of(to)->moved = false;
+	return 0;
+}
+
+static bool end(struct receiver *to)
+{
+	const struct pusher *pusher = pusher_of(to);
+
+	if (pusher->too_old)
+		say("skipped %" PRIu64 " samples, since Pyroscope takes none older than an hour",
+		    pusher->too_old);
+	if (pusher->refused)
+		say("%s did not take %" PRIu64 " samples, which will not be sent again",
+		    pusher->http.url, pusher->refused);
+	return pusher->refused == 0;
+}
+
+static void pusher_free(struct receiver *to)
+{
+	http_done(&pusher_of(to)->http);
+	free(to);
+}
+
+static const struct receiver_ops ops = {
+	.begin = begin,
+	.add_window = add_window,
+	.is_full = is_full,
+	.flush = flush,
+	.end = end,
+	.free = pusher_free,
+};
+
+int receiver_pyroscope(const struct invocation *invocation, const struct sender *sender,
+		       struct receiver **ret)
+{
+	if (option_value(invocation, "database") || option_value(invocation, "cluster"))
+		return wrong_call(invocation, "--database and --cluster are for --clickhouse");
+
+	struct pusher *pusher = calloc(1, sizeof(*pusher));
+	if (!pusher)
+		return fail_no_memory();
+	pusher->receiver = (struct receiver){ .ops = &ops, .sender = sender };
+	*ret = &pusher->receiver;
+
+	struct http *http = &pusher->http;
+	int status = http_open(http, invocation, option_value(invocation, "pyroscope"));
+	if (status)
+		return status;
+
+	const char *tenant = http->tenant ?: "";
+	pusher->receiver.key =
+		stable_hash(http->url, strlen(http->url), ~stable_hash(tenant, strlen(tenant), 0));
+	return 0;
+}

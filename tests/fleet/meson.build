@@ -1,0 +1,1 @@
+executable('simulate', 'simulate.c', dependencies: synthetic)

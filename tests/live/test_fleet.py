@@ -1,0 +1,252 @@
+"""The fleet's answers, against those that each host gives for itself."""
+
+import os
+import shutil
+import time
+from collections import Counter
+
+import pytest
+
+from harness import at, now, parse_time, run, wait_until, workload
+from harness.chdb import CurrentEngine
+from harness.clickhouse import Database
+from harness.fleet import folded, local_sums, record_service, ship, simulate, sums
+
+MINUTE = 60 * 10**9
+HOSTILE = b"a'b\\\"c\xff\xfe`%s;--"
+
+
+@pytest.fixture(params=["one node", pytest.param("current engine", marks=pytest.mark.slow)])
+def db(request, tmp_path):
+    if request.param == "one node":
+        database = request.getfixturevalue("empty_db")
+    else:
+        engine = CurrentEngine(tmp_path / "engine")
+        request.addfinalizer(engine.close)
+        database = Database(engine.url)
+    database.fleet("init")
+    return database
+
+
+def ship_hosts(db, specimen, tmp_path, count, **settings):
+    logs = [simulate(specimen, tmp_path / f"log-{seed}", seed=seed, rate=5, **settings)
+            for seed in range(count)]
+    for seed, log in enumerate(logs):
+        ship(log, *db.options, "--label", f"side={'ab'[seed % 2]}")
+    return logs
+
+
+def check_every_answer(db, logs, tmp_path):
+    assert sums(db.json("top")) == local_sums(*logs)
+    assert f"{len(logs)} of {len(logs)} hosts answered" in db.fleet("top").stderr
+    assert [row["host"] for row in db.json("hosts")] == [f"host-{n}" for n in range(len(logs))]
+    assert folded(db.fleet("export", "--format", "folded").stdout) \
+        == sum((folded(log.run("export", "--format", "folded").stdout) for log in logs), Counter())
+    assert [(row["host"], row["running"]) for row in db.json("objects", "service")] \
+        == [(f"host-{n}", 4) for n in range(len(logs))]
+    assert sums(db.json("top", "--host", "host-[01]", "--unit", "service")) \
+        == local_sums(*logs[:2], filters=("--unit", "service"))
+
+    db.fleet("report", "-o", tmp_path / "fleet.html", "--label", "side=a",
+             "--baseline-label", "side=b")
+    assert (tmp_path / "fleet.html").stat().st_size > 1000
+
+
+def test_the_fleet_is_the_sum_of_its_hosts(db, specimen, tmp_path):
+    logs = ship_hosts(db, specimen, tmp_path, 3, seconds=200)
+    check_every_answer(db, logs, tmp_path)
+
+    db.fleet("export", "--format", "pprof", "-o", tmp_path / "cpu.pb.gz")
+    shown = run("go", "tool", "pprof", "-symbolize=none", "-sample_index=0", "-top",
+                tmp_path / "cpu.pb.gz").stdout
+    assert "of 3000 total" in shown and "render_page" in shown
+
+
+def test_two_shards_answer_as_one_node(start_clickhouse, specimen, tmp_path):
+    first, second = (Database(server.url) for server in start_clickhouse(2))
+    assert "knows no cluster" in first.fleet("init", "--cluster", "other", status=1).stderr
+    assert "not ready" in first.fleet("init", "--cluster", "fleet").stderr
+    assert "every node" in first.fleet("top", status=1).stderr
+    assert "not ready" not in first.fleet(
+        "init", "--cluster", "fleet", "--clickhouse", second.url).stderr
+    assert "add --cluster fleet" in first.fleet("init", status=1).stderr
+
+    logs = ship_hosts(first, specimen, tmp_path, 4, seconds=100)
+    ship(logs[0], *second.options, "--cluster", "fleet", "--label", "side=a")
+    assert all(node.number(f"SELECT count() FROM {table}_local")
+               for node in (first, second) for table in ("profiles", "stacks"))
+    check_every_answer(second, logs, tmp_path)
+
+
+def test_filters_mean_what_they_do_on_a_host(db, specimen, tmp_path):
+    [log] = ship_hosts(db, specimen, tmp_path, 1, seconds=400)
+    edge = (now() - 4 * MINUTE) // MINUTE * MINUTE
+    process = log.json("ps", "--comm", "service")[1]
+    for filters in (("--since", at(edge)), ("--since", at(edge), "--until", at(edge + MINUTE - 1)),
+                    ("--comm", "s[a-e]rv*"), ("--unit", "system.slice"),
+                    ("--cgroup", "/sys/fs/cgroup/system.slice/service.service"),
+                    ("--pid", f"{process['pid']},7"), ("--pid", process["process"])):
+        assert sums(db.json("top", *filters)) == local_sums(log, filters=filters), filters
+
+    for order in "self", "total":
+        options = "--sort", order, "-n", 3
+        assert db.json("top", *options) == log.json("top", *options)
+        options += "--baseline", f"..{at(edge - 1)}"
+        assert db.json("top", *options) == log.json("top", *options)
+
+    assert "by the minute" in db.fleet("top", "--since", at(edge + MINUTE // 2)).stderr
+    for filters in ("--comm", "other"), ("--container", "abc"), ("--cgroup", "/system"):
+        result = db.fleet("top", *filters)
+        assert result.stdout == "" and "no samples" in result.stderr
+    for filters in ("--host", "host"), ("--label", "side=b"), ("--until", "yesterday"):
+        assert "no host" in db.fleet("top", *filters, status=3).stderr
+
+
+def test_it_finds_what_a_release_changed(db, real_log, tmp_path):
+    ship(real_log, *db.options, "--host", "old", "--label", "release=1", "--label", "role=web")
+    ship(record_service(tmp_path / "new", release=2), *db.options,
+         "--host", "new", "--label", "release=2", "--label", "role=web")
+    change = db.json("top", "--label", "role=web", "--label", "release=2",
+                     "--baseline-label", "release=1")[0]
+    assert change["function"] == "parse_request" and change["change"] > 0
+
+
+def test_names_and_filters_stay_data(db, record, tmp_path):
+    program = shutil.copy(workload("service"), os.fsencode(tmp_path) + b"/" + HOSTILE)
+    run("objcopy", "--redefine-sym", b"render_page=" + HOSTILE, program)
+    log = record("-F", 999, "--", program, 1, 50).wait()
+    ship(log, *db.options, "--host", HOSTILE, "--label", b"note=" + HOSTILE)
+
+    filters = "--host", HOSTILE, "--label", b"note=" + HOSTILE, "--comm", HOSTILE
+    assert sums(db.json("top", *filters)) == local_sums(log, filters=filters[-2:])
+    exported = db.fleet("export", "--format", "folded", *filters).stdout
+    assert folded(exported) == folded(log.run("export", "--format", "folded", *filters[-2:]).stdout)
+    assert db.number(f"SELECT count() FROM functions WHERE name = unhex('{HOSTILE.hex()}')") == 1
+    [row] = db.json("objects", HOSTILE, *filters)
+    assert bytes.fromhex(row["path_bytes"]) == program
+    db.fleet("report", "-o", tmp_path / "page.html", *filters)
+    for command in "hosts", "top", "objects":
+        db.fleet(command, text=False).stdout.decode()
+
+    for text in "' OR 1=1 --", "\\", "\\' OR ''='":
+        assert db.json("top", "--comm", text) == db.json("top", "--unit", text) == []
+        assert db.json("objects", text) == db.json("hosts", "--label", f"note={text}") == []
+        assert db.json("hosts", "--host", text) == []
+
+
+def test_it_knows_who_runs_a_build_and_whose_is_stale(db, record, compile_c, tmp_path):
+    source = "#include <stdio.h>\nint main(void) { puts(\"%s\"); fflush(0); return getchar(); }"
+    program = compile_c(source % "old", name="daemon")
+    recording = record("-F", 0, "--", program)
+    recording.process.stdout.readline()
+    log = recording.log
+
+    def shipped(*arguments):
+        ship(log, *db.options, "--host", "web-1")
+        return db.json("objects", *arguments)
+
+    [row] = wait_until(lambda: [row for row in shipped(program) if row["build_id"]], "the object")
+    build_id = run("readelf", "-n", program).stdout.split("Build ID: ")[1].split()[0]
+    assert (row["host"], row["build_id"], row["running"], row["unmapped_at"], row["stale"]) \
+        == ("web-1", build_id, 1, None, False)
+    for name in build_id, build_id[:8].upper(), "daemon", "*/dae[m]o?":
+        assert db.json("objects", name) == [row]
+    assert db.json("objects", "aemon") == db.json("objects", "--stale") == []
+    assert "--frequency" in db.fleet("top", status=3).stderr
+
+    compile_c(source % "new", name="next").rename(program)
+    [stale] = wait_until(lambda: shipped("--stale"), "the replacement to be noticed")
+    assert (stale["build_id"], stale["running"]) == (build_id, 1)
+
+    recording.process.stdin.close()
+    recording.wait(status=None)
+    [ended] = shipped(build_id)
+    [local] = log.json("objects", build_id)
+    assert (ended["running"], ended["unmapped_at"]) == (0, local["unmapped_at"])
+    assert db.json("objects", "--stale") == []
+    assert db.json("objects", build_id, "--since", ended["unmapped_at"]) == [ended]
+    assert db.json("objects", build_id, "--since", at(parse_time(ended["unmapped_at"]) + 1)) == []
+
+
+def test_a_reboot_ends_what_was_running(db, specimen, tmp_path):
+    log = simulate(specimen, tmp_path / "log", seconds=200, rate=1, boots=2)
+    last = max(log.directory.glob("[0-9]*"))
+    last.rename(tmp_path / "aside")
+    ship(log, *db.options)
+    (tmp_path / "aside").rename(last)
+    ship(log, *db.options)
+    [row] = db.json("objects", "service")
+    assert (row["processes"], row["running"]) == (8, 4)
+
+
+def test_what_ended_in_a_vacuumed_stretch_is_not_called_running(db, specimen, tmp_path):
+    log = simulate(specimen, tmp_path / "log", seconds=300, rate=1, boots=3)
+    first, second, third = sorted(log.directory.glob("[0-9]*"))
+    second.unlink()
+    third.rename(tmp_path / "aside")
+    ship(log, *db.options)
+    first.unlink()
+    (tmp_path / "aside").rename(third)
+    ship(log, *db.options)
+    [row] = db.json("objects", "service")
+    assert (row["running"], row["lapsed"], row["certain"]) == (4, 4, False)
+
+
+def test_hosts_shows_the_last_report_and_who_is_silent(db, real_log):
+    started = now()
+    ship(real_log, *db.options, "--label", "rack=7")
+    [host] = db.json("hosts")
+    assert (host["host"], host["kernel"]) == (os.uname().nodename, os.uname().release)
+    assert host["version"] in real_log.run("--version").stdout
+    assert host["until"] == real_log.status()["until"] and parse_time(host["reported_at"]) > started
+    assert host["labels"] == ["rack=7"]
+    assert db.json("hosts", "--silent", "--silent-after", "1d") == []
+    assert db.json("hosts", "--silent", "--silent-after", "1ms")[0]["silent"]
+
+    ship(real_log, *db.options, "--label", "rack=8")
+    assert db.json("hosts", "--label", "rack=7") == []
+    assert len(db.json("hosts", "--label", "rack=8")) == 1
+
+
+def test_memory_usage_is_kept_by_the_minute(db, specimen, tmp_path):
+    log = simulate(specimen, tmp_path / "log", seconds=300, rate=1)
+    ship(log, *db.options)
+    local = log.json("usage", 1000)[-1]
+    rows = db.sql("SELECT mappings, anonymous_bytes + code_bytes, resident_bytes > 0"
+                  " FROM usage FINAL WHERE pid = 1000").splitlines()
+    assert len(rows) in (5, 6)
+    assert set(rows) == {f"{local['mappings']}\t{local['mapped_bytes']}\t1"}
+
+
+def test_init_can_be_repeated_and_applies_the_retention(db):
+    today = int(time.time()) // 86400
+    db.sql(f"INSERT INTO stacks (day, id) VALUES ({today - 20}, 1), ({today - 3}, 2)")
+    assert "keeps 30 days" in db.fleet("init").stderr
+    assert db.number("SELECT count() FROM stacks") == 2
+    db.fleet("init", "--retention", "1 week")
+    assert "keeps 7 days" in db.fleet("init").stderr
+    assert db.sql("SELECT id FROM stacks") == "2\n"
+    assert db.number("SELECT count() FROM versions") == 2
+    if db.number("SELECT toUInt32(splitByChar('.', version())[1])") > 18:
+        assert "TTL day + toIntervalDay(8)" in db.sql("SHOW CREATE TABLE stacks")
+    assert "one node" in db.fleet("init", "--cluster", "fleet", status=1).stderr
+
+
+def test_tenants_are_kept_apart(clickhouse, real_log):
+    def options(tenant):
+        return "--clickhouse", clickhouse.url, "--tenant", tenant
+
+    for tenant in "red", "blue":
+        real_log.run("fleet", "init", *options(tenant))
+    ship(real_log, *options("red"))
+    assert [len(real_log.json("fleet", "hosts", *options(name))) for name in ("red", "blue")] \
+        == [1, 0]
+
+
+def test_the_manuals_queries_run(db, specimen, tmp_path, pytestconfig):
+    ship_hosts(db, specimen, tmp_path, 1, seconds=100)
+    manual = (pytestconfig.rootpath / "../../docs/fleet.md").read_text()
+    queries = [part.split("```")[0] for part in manual.split("```sql\n")[1:]]
+    assert len(queries) >= 3
+    for query in queries:
+        assert db.sql(query), query
