@@ -14,8 +14,8 @@ static void print_row(struct output *out, const struct found_process *process,
 	const struct text *path = path_of(row->file);
 
 	output_size(out, "bytes", "BYTES", row->bytes);
-	output_signed(out, "count", "COUNT", row->count);
-	output_signed(out, "lines", "LINES", row->lines);
+	output_count(out, "count", "COUNT", (uint64_t)row->count);
+	output_count(out, "lines", "LINES", (uint64_t)row->lines);
 	if (out->json) {
 		output_process(out, process->pid, process->id.text);
 		output_path(out, NULL, path);

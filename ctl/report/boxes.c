@@ -2,6 +2,12 @@
 
 #include "subjects.h"
 
+#define MERGED_MAX 8000
+#define KEPT_MAX (REPORT_BOXES_MAX - MERGED_MAX)
+/* The first subjects are the most important, and may have this many boxes each in any case. */
+#define FAVOURED_SUBJECTS 6U
+#define FAVOURED_BOXES 1500
+
 struct ranked_box {
 	struct report_box box;
 	double rank;
@@ -11,6 +17,7 @@ void boxes_done(struct boxes *boxes)
 {
 	free(boxes->kept.items);
 	free(boxes->bars);
+	idmap_free_values(&boxes->merged);
 }
 
 /*
@@ -25,10 +32,61 @@ static double rank_of(const struct report *report, const struct report_box *box)
 	return (double)(box->end - box->start) * (double)(life + 1) * (double)(life + 1);
 }
 
-bool boxes_consider(struct boxes *boxes, const struct report_box *box)
+bool boxes_has_chance(const struct boxes *boxes, const struct report_box *box)
 {
-	boxes->report->subjects.items[box->subject].n_boxes++;
 	return !boxes->bars || rank_of(boxes->report, box) >= boxes->bars[box->subject];
+}
+
+/* Cells grow in address up to 256 MiB, then in time, and at last in address again. */
+static uint64_t cell_of(const struct boxes *boxes, const struct report_box *box)
+{
+	unsigned steps = boxes->coarseness;
+	unsigned address_shift = 18 + MIN(steps, 10) + (unsigned)saturating_sub(steps, 16);
+	unsigned slice_shift = 4 + (unsigned)saturating_sub(steps, 10);
+	uint64_t slice = report_slice(boxes->report, box->since);
+	const uint64_t key[] = { box->subject, box->start >> MIN(address_shift, 63),
+				 slice >> slice_shift };
+
+	return hash_bytes(key, sizeof(key), 0);
+}
+
+static int merge_into_cell(struct boxes *boxes, const struct report_box *box)
+{
+	uint64_t key = cell_of(boxes, box);
+	struct report_box *cell = idmap_get(&boxes->merged, key);
+
+	if (!cell) {
+		cell = malloc(sizeof(*cell));
+		if (!cell || idmap_put(&boxes->merged, key, cell) < 0) {
+			free(cell);
+			return -ENOMEM;
+		}
+		*cell = *box;
+		cell->merged = 0;
+	}
+	cell->start = MIN(cell->start, box->start);
+	cell->end = MAX(cell->end, box->end);
+	cell->since = MIN(cell->since, box->since);
+	cell->until = cell->until && box->until ? MAX(cell->until, box->until) : 0;
+	cell->merged += MAX(box->merged, 1);
+	return 0;
+}
+
+static int merge(struct boxes *boxes, const struct report_box *box)
+{
+	int r = merge_into_cell(boxes, box);
+
+	while (r == 0 && boxes->merged.n > MERGED_MAX) {
+		_cleanup_(idmap_free_values) struct idmap finer = boxes->merged;
+		const struct report_box *cell;
+
+		boxes->merged = (struct idmap){ 0 };
+		boxes->coarseness++;
+		IDMAP_FOREACH(&finer, cell)
+			if (r == 0)
+				r = merge_into_cell(boxes, cell);
+	}
+	return r;
 }
 
 /* Equals are taken in a scattered order, so that they thin out evenly. */
@@ -55,14 +113,22 @@ static int trim(struct boxes *boxes)
 		return -ENOMEM;
 	for (size_t i = 0; i < boxes->kept.n; i++)
 		counts[boxes->kept.items[i].box.subject]++;
-	uint64_t share = fair_share(counts, n_subjects, REPORT_BOXES_MAX);
+	size_t n_favoured = MIN(n_subjects, 1 + FAVOURED_SUBJECTS);
+	uint64_t favoured_share = MAX(fair_share(counts, n_subjects, KEPT_MAX), FAVOURED_BOXES),
+		 left = KEPT_MAX;
+	for (size_t i = 0; i < n_favoured; i++)
+		left = saturating_sub(left, MIN(counts[i], favoured_share));
+	uint64_t share = fair_share(counts + n_favoured, n_subjects - n_favoured, left);
 
 	/* From the lowest rank upwards, a subject loses what it has beyond its share. */
 	qsort(boxes->kept.items, boxes->kept.n, sizeof(struct ranked_box), compare_ranks);
 	for (size_t i = boxes->kept.n; i-- > 0;) {
 		struct ranked_box *each = &boxes->kept.items[i];
 
-		if (counts[each->box.subject] > share) {
+		if (counts[each->box.subject] >
+		    (each->box.subject < n_favoured ? favoured_share : share)) {
+			if (merge(boxes, &each->box) < 0)
+				return -ENOMEM;
 			counts[each->box.subject]--;
 			boxes->bars[each->box.subject] = each->rank;
 			each->rank = -1;
@@ -77,15 +143,21 @@ static int trim(struct boxes *boxes)
 
 int boxes_add(struct boxes *boxes, const struct report_box *box)
 {
+	if (!boxes_has_chance(boxes, box))
+		return merge(boxes, box);
 	if (array_push(&boxes->kept, (struct ranked_box){ *box, rank_of(boxes->report, box) }) < 0)
 		return -ENOMEM;
-	return boxes->kept.n < 2UL * REPORT_BOXES_MAX ? 0 : trim(boxes);
+	return boxes->kept.n < 2UL * KEPT_MAX ? 0 : trim(boxes);
 }
 
 int boxes_finish(struct boxes *boxes)
 {
-	int r = boxes->kept.n > REPORT_BOXES_MAX ? trim(boxes) : 0;
+	int r = boxes->kept.n > KEPT_MAX ? trim(boxes) : 0;
+	const struct report_box *cell;
 
+	IDMAP_FOREACH(&boxes->merged, cell)
+		if (r == 0)
+			r = array_push(&boxes->report->boxes, *cell);
 	for (size_t i = 0; r == 0 && i < boxes->kept.n; i++)
 		r = array_push(&boxes->report->boxes, boxes->kept.items[i].box);
 	return r;

@@ -1,4 +1,7 @@
-/* Chooses the boxes of the address space pictures: each subject's largest and longest-lived. */
+/*
+ * Chooses the boxes of the address space pictures: each subject's largest and longest-lived. The
+ * others are merged by the cells of a grid, so that no stretch that was in use looks empty.
+ */
 #pragma once
 
 #include "report.h"
@@ -7,14 +10,16 @@
 struct boxes {
 	struct report *report;
 	ARRAY(struct ranked_box) kept;
-	double *bars; /* For each subject, what a box has to beat. */
+	double *bars;	     /* For each subject, what a box has to beat. */
+	struct idmap merged; /* By cell. */
+	unsigned coarseness; /* Of the grid. */
 };
 
 void boxes_done(struct boxes *boxes);
 
-/* Counts @box, and says whether it stands a chance. Its origin is not looked at. */
-bool boxes_consider(struct boxes *boxes, const struct report_box *box);
+/* Whether @box may be shown singly, and so needs its origin. */
+bool boxes_has_chance(const struct boxes *boxes, const struct report_box *box);
 int boxes_add(struct boxes *boxes, const struct report_box *box);
 
-/* Gives the report those that made it. */
+/* Hands them to the report. */
 int boxes_finish(struct boxes *boxes);

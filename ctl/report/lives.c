@@ -62,9 +62,9 @@ static int enter_boxes(struct lives *lives, const struct lives_owner *owner,
 			box.end = MIN(box.end, redrawn->start);
 		}
 		at = box.end;
-		if (boxes_consider(&lives->boxes, &box) &&
-		    (origins_find(&lives->origins, process, part, &box.origin) < 0 ||
-		     boxes_add(&lives->boxes, &box) < 0))
+		if ((boxes_has_chance(&lives->boxes, &box) &&
+		     origins_find(&lives->origins, process, part, &box.origin) < 0) ||
+		    boxes_add(&lives->boxes, &box) < 0)
 			return -ENOMEM;
 	}
 	return 0;

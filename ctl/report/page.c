@@ -89,7 +89,6 @@ static void encode_subjects(struct encoder *encoder, const struct report *report
 		encode_text_field(encoder, "name", subject->name ? subject->name : "");
 		encode_text_field(encoder, "detail", subject->detail ? subject->detail : "");
 		encode_span(encoder, report, subject->since, subject->until);
-		encode_number_field(encoder, "boxes", subject->n_boxes);
 		encode_close(encoder, '}');
 	}
 	encode_close(encoder, ']');
@@ -117,11 +116,12 @@ static void encode_origins(struct encoder *encoder, const struct report *report,
 	open_list(encoder, "origins");
 	for (size_t i = 0; i < report->boxes.n; i++) {
 		uint32_t origin = report->boxes.items[i].origin;
+		if (report->boxes.items[i].merged || numbers[origin])
+			continue;
+
 		const struct profile_stack *stack = mapped->stacks.items[origin];
 		size_t depth = MIN(stack->depth, MAX(ORIGIN_DEPTH_MAX >> encoder->thrift, 1));
 
-		if (numbers[origin])
-			continue;
 		numbers[origin] = ++n;
 		encode_open(encoder, '[');
 		for (size_t j = 0; j < depth; j++) {
@@ -150,7 +150,8 @@ static void encode_boxes(struct encoder *encoder, const struct report *report)
 		const struct report_box *box = &report->boxes.items[i];
 
 		encode_number(encoder, box->subject);
-		encode_number(encoder, numbers[box->origin] - 1);
+		encode_number(encoder, box->merged ? -(int64_t)box->merged
+						   : (int64_t)numbers[box->origin] - 1);
 		encode_number(encoder, (int64_t)(box->start / ADDRESS_UNIT));
 		encode_number(encoder, (int64_t)((box->end - box->start) / ADDRESS_UNIT));
 		encode_time(encoder, report, box->since);

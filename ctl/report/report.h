@@ -27,7 +27,6 @@ struct report_subject {
 	const char *name;      /* "All hosts", "nginx", "web-17" */
 	const char *detail;    /* "pid 812, nginx.service" */
 	uint64_t since, until; /* 0 for the report's own. */
-	uint64_t n_boxes;      /* How many it would have, if none were left out. */
 };
 
 /* A subject's memory, from this slice until its next point or its end. The whole has its own. */
@@ -43,6 +42,7 @@ struct report_box {
 	uint32_t origin; /* Among the stacks of the report's @mapped. */
 	uint64_t start, end;
 	uint64_t since, until; /* @until is 0 if it lasts. */
+	uint64_t merged; /* If not 0, it only bounds this many boxes that are too small to show. */
 	uint8_t perms, kind;
 	bool found; /* It is older than @since. */
 };

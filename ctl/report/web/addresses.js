@@ -2,14 +2,7 @@
 import { PAGE_SIZE, boxes, report } from "./data.js";
 import { button, clamp, el, fill, notice, onKeys, pairs, swatch } from "./dom.js";
 import { foldAddresses } from "./folding.js";
-import {
-  baseName,
-  formatAddress,
-  formatBytes,
-  formatClock,
-  formatCount,
-  formatSpan,
-} from "./format.js";
+import { baseName, formatAddress, formatBytes, formatClock, formatSpan, plural } from "./format.js";
 import { Plot, themed } from "./plot.js";
 import { isChosen, isInRange } from "./selection.js";
 import { state } from "./state.js";
@@ -26,7 +19,26 @@ function untilOf(box) {
 }
 
 /** @param {Box} box */
+function describeMerged(box) {
+  return [
+    el("h3", {}, plural(box.merged, "small or brief mapping")),
+    pairs([
+      ["From", el("code", {}, formatAddress(box.start))],
+      ["To", el("code", {}, formatAddress(box.end))],
+      ["Since", formatClock(box.since, 0)],
+      ["Until", formatClock(untilOf(box), 0)],
+    ]),
+    notice(
+      "They are aggregated. A report on one process and less time (--pid, --since, --until) " +
+        "shows them singly.",
+    ),
+  ];
+}
+
+/** @param {Box} box */
 function describeBox(box) {
+  if (box.merged) return describeMerged(box);
+
   const [file, ...stack] = box.origin;
   const kind = report.kinds[box.kind];
   const lasts = box.until === null;
@@ -108,9 +120,14 @@ class Picture {
 
     this.plot.drawTimeAxis();
     context.textAlign = "left";
+    context.fillStyle = themed("merged");
+    for (const box of this.list.filter(({ merged }) => merged)) {
+      const { x, y, width, height } = this.rectangleOf(box);
+      if (height > 0) context.fillRect(x, y, width, height);
+    }
     for (const box of this.list) {
       const { x, y, width, height } = this.rectangleOf(box);
-      if (height <= 0) continue;
+      if (height <= 0 || box.merged) continue;
       const isFound = !search || box.origin.some(({ name }) => name.toLowerCase().includes(search));
       context.globalAlpha = !isFound ? 0.1 : box.perms.startsWith("---") ? 0.3 : 1;
       context.fillStyle = colors[box.kind];
@@ -197,7 +214,8 @@ class Picture {
         offsetY - y - height,
         0,
       );
-      if (height > 0 && distance < least) [nearest, least] = [box, distance];
+      const rank = box.merged ? distance + POINTER_REACH - 0.5 : distance;
+      if (height > 0 && rank < least) [nearest, least] = [box, rank];
     }
     return nearest;
   }
@@ -312,7 +330,8 @@ export function addressView(searchField) {
       const candidates = boxes.filter((box) => isChosen(box) && isInRange(box));
       const index = candidates.reduce((least, box) => Math.min(least, box.subject), Infinity);
       const subject = report.subjects[index];
-      const kept = boxes.filter((box) => box.subject === index).length;
+      const list = candidates.filter((box) => box.subject === index);
+      const merged = list.reduce((sum, box) => sum + box.merged, 0);
 
       fill(
         heading,
@@ -322,17 +341,15 @@ export function addressView(searchField) {
       fill(
         caption,
         !subject && "No single process that is chosen has a mapping in this range. ",
-        subject &&
-          subject.boxes > kept &&
-          `Aggregated: these are the ${formatCount(kept)} largest and longest-lived ` +
-            `of ${formatCount(subject.boxes)} mappings. `,
+        merged > 0 &&
+          `Aggregated: the grey stands for ${plural(merged, "small or brief mapping")}. `,
         subject &&
           index !== state.subject &&
           report.subjects.length > 2 &&
           "Choose another process at the top. ",
         "Empty stretches are folded, heights are not to scale, and pale means no access.",
       );
-      picture.show(candidates.filter((box) => box.subject === index));
+      picture.show(list);
     },
   };
 }

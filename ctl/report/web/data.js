@@ -3,12 +3,13 @@
 
 /**
  * @typedef {{since: number | null, until: number | null}} Span null: as the report, or lasting.
- * @typedef {Span & {name: string, detail: string, boxes: number}} Subject
+ * @typedef {Span & {name: string, detail: string}} Subject
  * @typedef {{name: string, object: string}} Func
  * @typedef {{subject: number, slice: number, mappings: number, resident: number,
  *            bytes: number[]}} Point
  * @typedef {{subject: number, origin: Func[], start: number, end: number, since: number,
- *            until: number | null, perms: string, found: boolean, kind: number}} Box
+ *            until: number | null, perms: string, found: boolean, kind: number,
+ *            merged: number}} Box One that bounds `merged` small ones has no origin.
  * @typedef {Span & {subject: number, path: string, buildId: string | null, user: string,
  *            unit: string | null, replaced: number | null}} Stale
  * @typedef {Span & {subject: number, cause: string, lost: number, samplesOnly: number}} Gap
@@ -73,7 +74,8 @@ export const boxes = records(
     since,
     until,
     end: start + pages,
-    origin: origins[origin],
+    origin: origins[origin] || [],
+    merged: Math.max(-origin, 0),
     perms: [..."rwxs"].map((letter, bit) => (bits & (1 << bit) ? letter : "---p"[bit])).join(""),
     found: Boolean(bits & 16),
     kind: bits >> 5,

@@ -39,7 +39,7 @@ function focusOn(selector) {
 }
 
 function focusGraph() {
-  focusOn("main .flame, main canvas, main button");
+  focusOn("main .flame, main canvas, main .ranked");
 }
 
 function setUpViews() {

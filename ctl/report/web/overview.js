@@ -30,6 +30,7 @@ import { state, update } from "./state.js";
 
 const TOP_ROWS = 6;
 const CALLERS_SHOWN = 4;
+const CHANGE_MIN = 0.005; // Less gets no colour.
 // Whoever maps memory does it through these, so they tell nothing apart.
 const SYSTEM_CALL_WRAPPER = /^(_+|__GI_+)?(mmap(64)?|mremap|s?brk|shmat|syscall)$/;
 
@@ -145,7 +146,7 @@ function cpuCard() {
       extra: hasBaseline
         ? el(
             "span",
-            { class: change > 0 ? "more" : "less" },
+            { class: Math.abs(change) < CHANGE_MIN ? "" : change > 0 ? "more" : "less" },
             `${signed(change, formatShare)} on the baseline`,
           )
         : formatCpuTime(sum.now),
