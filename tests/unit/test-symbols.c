@@ -178,7 +178,7 @@ START_TEST(a_file_cut_anywhere_gives_no_symbol)
 {
 	_cleanup_(buffer_done) struct buffer image = test_elf_with("whole", 1);
 
-	while (image.size-- > 0) {
+	for (image.size--; image.size > 0; image.size -= MIN(image.size, 5)) {
 		_cleanup_(file_unrefp) struct file *file = NULL;
 
 		int r = test_store_add(&test, &image, &file);

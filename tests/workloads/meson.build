@@ -2,6 +2,7 @@
 workloads = {
   'calltree': ['-fomit-frame-pointer', '-fno-optimize-sibling-calls'],
   'crowd': [],
+  'generator': [],
   'incidents': ['-fno-optimize-sibling-calls', '-fno-inline-functions'],
   'mix': [],
   'scenes': [],

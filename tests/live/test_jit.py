@@ -1,0 +1,141 @@
+"""Names of generated code, from perf-PID.map. Each JIT has a /tmp of its own where it can."""
+
+import os
+from pathlib import Path
+
+import pytest
+from harness import SANITIZED, ask, at, inner_pid, now, wait_until, workload
+from stacks import Stacks
+
+# Through a descriptor, because the program may itself lie below /tmp.
+PRIVATE_TMP = ("unshare", "-m", "sh", "-c",
+               'exec 3<"$0"; mount -t tmpfs none /tmp && exec /proc/self/fd/3 "$@"')
+
+
+class Generator:
+    def __init__(self, spawn, kind="anonymous", wrapper=()):
+        self.process = spawn(*wrapper, *PRIVATE_TMP, workload("generator"), kind)
+        self.address = self.process.stdout.readline().strip()
+        self.pid = self.process.pid
+        if wrapper:
+            self.pid = int(Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text())
+        self.map = Path(f"/proc/{self.pid}/root/tmp/perf-{inner_pid(self.pid)}.map")
+
+    def line(self, name):
+        return f"{self.address} 10 {name}\n"
+
+    def append(self, text):
+        with self.map.open("a") as file:
+            file.write(text)
+
+    def run(self):
+        """Returns the options that select this run."""
+        began = now()
+        ask(self.process)
+        return "--pid", self.pid, "--since", at(began), "--until", at(now())
+
+
+def names(log, *selection):
+    """Of the generated code that was running."""
+    return {row["function"] for row in log.json("top", *selection)
+            if row["object"] in ("[jit]", "[anon]") and row["self"]}
+
+
+def is_nameless(found):
+    return found and all(name.startswith("[anon]+0x") for name in found)
+
+
+def follow(record, *generators):
+    return record("-F", 499, "--pid", ",".join(str(each.pid) for each in generators))
+
+
+@pytest.mark.threaded
+def test_a_name_holds_until_its_address_is_used_again(record, spawn):
+    jit = Generator(spawn)
+    recording = follow(record, jit)
+    runs = {}
+    for name, write in [("first", jit.append), ("appended", jit.append),
+                        ("rewritten", jit.map.write_text)]:
+        write(jit.line(name))
+        runs[name] = jit.run()
+        recording.log.wait_past()
+    log = recording.stop()
+    assert {name: names(log, *run) for name, run in runs.items()} == {name: {name} for name in runs}
+
+
+def test_memfd_code_and_containers_have_names(record, spawn):
+    jits = Generator(spawn, "memfd"), Generator(spawn, wrapper=("unshare", "-pf", "--kill-child"))
+    for jit in jits:
+        jit.append(jit.line("void Cart.total(int)"))
+    recording = follow(record, *jits)
+    runs = [jit.run() for jit in jits]
+    log = recording.stop()
+    assert [names(log, *run) for run in runs] == [{"void Cart.total(int)"}] * 2
+
+
+def test_a_bad_map_costs_only_its_own_process(record, spawn):
+    good, half, linked, foreign, pipe, left_over, vast = jits = [Generator(spawn) for _ in range(7)]
+    good.append(good.line("good"))
+    half.append(half.line("half_written")[:-5])
+    linked.map.with_name("other").write_text(linked.line("linked"))
+    linked.map.symlink_to("other")
+    foreign.append(foreign.line("foreign"))
+    os.chown(foreign.map, 65534, 65534)
+    os.mkfifo(pipe.map)
+    left_over.append(left_over.line("left_over"))
+    os.utime(left_over.map, (1, 1))
+    vast.append(vast.line("overruled_or_not"))
+    os.truncate(vast.map, 1 << 40)
+
+    recording = follow(record, *jits)
+    runs = [jit.run() for jit in jits]
+    log = recording.stop()
+    assert names(log, *runs[0]) == {"good"}
+    assert [bool(is_nameless(names(log, *run))) for run in runs[1:]] == [True] * 6
+
+
+def test_a_huge_map_keeps_its_latest_names_in_bounded_memory(record, spawn):
+    jit = Generator(spawn)
+    jit.append("".join(f"{n << 8:x} 80 JS:*function_{n} /srv/app/module.js:1:1\n"
+                       for n in range(1, 400_000)) + jit.line("latest"))
+    recording = follow(record, jit)
+    run = jit.run()
+    recording.log.wait_past()
+    wait_until(lambda: names(recording.log, *run) == {"latest"}, "the last line")
+    assert SANITIZED or recording.count("status", "VmHWM") < 64 << 10
+
+
+@pytest.fixture
+def with_host_tmp(record):
+    """Records a command that writes to the real /tmp, and tidies up after it."""
+    pids = []
+
+    def start(*command, **options):
+        recording = record("-F", 499, "--", "sh", "-c", 'echo $$; exec "$@"', "-", *command,
+                           **options)
+        pids.append(int(recording.process.stdout.readline()))
+        return Stacks.of(recording.wait())
+
+    yield start
+    for pid in pids:
+        Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
+
+
+def test_node_names_its_functions(with_host_tmp, tmp_path):
+    (tmp_path / "app.js").write_text("""
+        function crunch() { let x = 0; for (let i = 0; i < 1e6; i++) x ^= i; return x; }
+        while (process.cpuUsage().user < 400000) crunch();""")
+    stacks = with_host_tmp("node", "--perf-basic-prof", "app.js", cwd=tmp_path)
+    assert stacks.having(r"crunch .*app\.js:2").total() >= 30
+    assert stacks.share(r"\[anon\]\+0x\w+$") < 0.05
+
+
+def test_a_jvm_names_its_methods_as_it_exits(with_host_tmp, tmp_path):
+    (tmp_path / "App.java").write_text("""class App {
+        static int crunch(int x) { for (int i = 0; i < 1000000; i++) x = x * 31 + i; return x; }
+        public static void main(String[] a) { for (int i = 0; i < 300; i++) sum += crunch(i); }
+        static int sum;
+    }""")
+    stacks = with_host_tmp("java", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
+                           "-XX:TieredStopAtLevel=1", "-Xshare:auto", "App.java", cwd=tmp_path)
+    assert stacks.having(r"int App\.crunch\(int\)$").total() >= 30
