@@ -115,7 +115,7 @@ def test_debug_files_are_found_by_link_and_only_if_they_match(recorded, compile_
             debug = split_debug(programs[-1], tmp_path / place / f"{name}.debug")
             run("objcopy", f"--add-gnu-debuglink={debug}", programs[-1])
             if not matches:
-                other = compile_c(PROGRAM.replace("{ 1 }", "{ 1, 2 }"), flag, name="other")
+                other = compile_c(PROGRAM, flag, "-Dhidden=wrong", name="other")
                 split_debug(other, debug)
     log, *started = recorded(*programs)
     assert [each.name(log) for each in started] == ["hidden", "hidden", None] * 2
