@@ -123,8 +123,8 @@ def test_pprof_counts_the_same(log, samples, tmp_path):
 
 def chains(script):
     """From `perf script -F ip,sym`, root first."""
-    return Stacks(";".join(line.split(None, 1)[1] for line in reversed(sample.splitlines()))
-                  for sample in script.strip("\n").split("\n\n") if sample.strip())
+    samples = (re.findall(r"\t *\w+ (.+)", sample) for sample in script.split("\n\n"))
+    return Stacks(";".join(reversed(names)) for names in samples if names)
 
 
 def test_perf_counts_and_names_the_same(log, samples, tmp_path):

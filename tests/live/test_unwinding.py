@@ -13,6 +13,7 @@ from stacks import CALLTREE_FLAGS, Stacks
 SOURCE_FILE = SOURCE / "tests/workloads/calltree.c"
 # libc's frames have names only where its debug file is installed.
 ROOT = r"^[^;]+;_start;[^;]+;[^;]+;main;"
+ZSTD_MAGIC = re.escape(b"\x28\xb5\x2f\xfd")
 
 
 @pytest.fixture
@@ -34,9 +35,10 @@ def test_a_handler_leads_back_to_what_it_interrupted(profile):
     profile(workload("calltree"), "signalled").check(";spin", ROOT + "signalled;.+;handler;spin")
 
 
-def test_the_vdso_is_unwound(profile):
-    profile(workload("calltree"), "vdso").check(
-        r";(__vdso_\w+|\[vdso\]\+\w+)$", ROOT + "vdso;", at_least=10)
+def test_the_vdso_is_unwound(record):
+    log = record("-F", 1999, "--", workload("calltree"), "vdso").wait()
+    assert sum(row["self"] for row in log.json("top") if row["object"] == "[vdso]") >= 10
+    Stacks.of(log).check(r"clock_gettime|\[vdso\]", ROOT + "vdso;")
 
 
 def test_kernel_frames_lie_above_their_system_call(profile):
@@ -167,7 +169,7 @@ def test_no_secret_on_the_stack_reaches_the_log(record):
     contents = [path.read_bytes() for path in log.directory.rglob("*") if path.is_file()]
     unpacked = b"".join(
         run("zstd", "-dc", input=content[frame.start():], text=False, status=None).stdout
-        for content in contents for frame in re.finditer(b"\x28\xb5\x2f\xfd", content))
+        for content in contents for frame in re.finditer(ZSTD_MAGIC, content))
     assert bytes(workload("calltree")) in unpacked, "the blocks were not unpacked"
     for start in range(len(secret) - 7):
         assert secret[start:start + 8].encode() not in b"".join([unpacked, *contents])
