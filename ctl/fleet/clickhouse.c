@@ -113,6 +113,10 @@ static int judge_reply(struct clickhouse *db, const char *what, struct mmapd_err
 	if (strncmp(line, "Code: ", 6) == 0)
 		db->code = (unsigned)strtoul(line + 6, NULL, 10);
 
+	/* A shard without the table is reported as one that is down, but for these words. */
+	if (strstr(line, "There is no table"))
+		db->code = CODE_UNKNOWN_TABLE;
+
 	if (code_denies(db->code) || (!db->code && (http->status == 401 || http->status == 403)))
 		return http_denied(http, err);
 	if (db->code ? code_may_pass(db->code) : http_is_busy(http))

@@ -13,7 +13,7 @@
 
 #define CREDENTIALS_SIZE_MAX (16 * KIB)
 #define TENANT_SIZE_MAX 150
-#define REPLY_LINE_MAX 300
+#define REPLY_LINE_MAX 400
 #define TIMEOUT_DEFAULT (5 * MINUTE)
 #define CONNECT_TIMEOUT (15 * SECOND)
 #define RETRY_FIRST (500 * MSEC)
@@ -255,9 +255,15 @@ int http_post(struct http *http, const char *path, const char *header, const str
 
 const char *http_reply_line(struct http *http)
 {
-	const char *text = buffer_string(&http->reply) ?: "";
+	struct buffer *reply = &http->reply;
+	size_t size = 0;
 
-	http->reply.size = MIN(strcspn(text, "\r\n"), REPLY_LINE_MAX);
+	for (size_t i = 0; i < reply->size && size < REPLY_LINE_MAX; i++)
+		if (!isspace(reply->data[i]))
+			reply->data[size++] = reply->data[i];
+		else if (i + 1 < reply->size && !isspace(reply->data[i + 1]))
+			reply->data[size++] = ' ';
+	reply->size = size;
 	return buffer_string(&http->reply) ?: "";
 }
 

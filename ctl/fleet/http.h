@@ -47,7 +47,7 @@ static inline struct buffer http_take_reply(struct http *http)
 	return reply;
 }
 
-/* The first line of the last reply, cut to a length that suits a message. */
+/* The last reply as one line, cut to a length that suits a message. */
 const char *http_reply_line(struct http *http);
 
 /* Whether the status of the last reply invites another attempt. */

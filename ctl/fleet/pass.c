@@ -30,6 +30,10 @@ struct pass {
 	uint64_t usage_listed_at;
 	uint64_t n_gaps; /* In this epoch. */
 
+	/* Losses before the first recording, which has to tell whose they are. */
+	uint64_t vacuumed_until;
+	struct gap early_damage;
+
 	struct cutter cutter;
 	struct window *waiting[WAITING_MAX]; /* Oldest first. The last one is open. */
 	size_t n_waiting;
@@ -213,18 +217,42 @@ static void take_gap(struct pass *pass, struct gap gap)
 		pass->inventory->add_gap(pass->to, &pass->recording, &gap, id);
 }
 
-static void take_recording(struct pass *pass, const struct recording *recording)
+/* For a pass that starts at the oldest epoch: what came before it may never have been shipped. */
+static int report_vacuumed(struct pass *pass)
+{
+	struct gap gap = { .since = pass->shipment->position.shipped_until,
+			   .until = pass->vacuumed_until,
+			   .cause = GAP_VACUUMED };
+
+	if (!gap.since && pass->inventory) {
+		int r = pass->inventory->last_heard(pass->to, &pass->recording, &gap.since,
+						    pass->err);
+		if (r < 0)
+			return r;
+	}
+	gap.since = gap.since ?: pass->recording.id;
+	if (gap.since < gap.until)
+		take_gap(pass, gap);
+	return 0;
+}
+
+static int take_recording(struct pass *pass, const struct recording *recording)
 {
 	const struct recording *old = &pass->recording;
 	struct gap reboot = { .since = pass->now, .until = recording->id, .cause = GAP_RESTART };
+	bool is_first = old->id == 0;
 
-	if (pass->inventory && old->id && old->id != recording->id) {
+	if (pass->inventory && !is_first && old->id != recording->id) {
 		pass->inventory->add_report(pass->to, old, pass->now);
 		/* No event of either boot can tell of the time between them. */
 		if (memcmp(old->boot, recording->boot, BOOT_ID_SIZE) != 0)
 			pass->inventory->add_gap(pass->to, old, &reboot, GAP_RESTART);
 	}
 	pass->recording = *recording;
+
+	if (is_first && pass->early_damage.until)
+		take_gap(pass, pass->early_damage);
+	return is_first && pass->vacuumed_until ? report_vacuumed(pass) : 0;
 }
 
 /* A process that is younger than this minute's list gets its row when it is measured. */
@@ -270,21 +298,20 @@ static int place_in_window(struct pass *pass, const struct event *event)
 
 static int take_event(struct pass *pass, const struct event *event)
 {
-	const struct model *model = replay_model(pass->replay);
 	int r = 0;
 
 	if (event->type == EVENT_GAP && is_made_by_reader(event->gap.cause)) {
-		take_gap(pass, replay_gap(pass->replay, event));
+		if (pass->recording.id)
+			take_gap(pass, replay_gap(pass->replay, event));
+		else
+			pass->early_damage = replay_gap(pass->replay, event);
 		return 0;
 	}
 
 	advance(pass, event);
 	if (event->type == EVENT_RECORDING)
-		take_recording(pass, event->recording);
-	else if (model->recording.id != pass->recording.id && model->recording.id)
-		take_recording(pass, &model->recording);
-
-	if (event->type == EVENT_GAP)
+		r = take_recording(pass, event->recording);
+	else if (event->type == EVENT_GAP)
 		take_gap(pass, replay_gap(pass->replay, event));
 	else if (event_is_in_window(event))
 		r = place_in_window(pass, event);
@@ -301,26 +328,8 @@ static int take_event(struct pass *pass, const struct event *event)
 	return r < 0 ? check_memory(pass, r) : commit_if_full(pass);
 }
 
-/* For a pass that starts at the oldest epoch: what came before it may never have been shipped. */
-static int report_vacuumed(struct pass *pass, const struct log_epoch *oldest)
-{
-	uint64_t since = pass->shipment->position.shipped_until;
-
-	if (!since && pass->inventory) {
-		int r = pass->inventory->last_heard(pass->to, &pass->recording, &since, pass->err);
-		if (r < 0)
-			return r;
-	}
-	since = since ?: pass->recording.id;
-	if (since < oldest->since.wall)
-		take_gap(pass, (struct gap){ .since = since,
-					     .until = oldest->since.wall,
-					     .cause = GAP_VACUUMED });
-	return 0;
-}
-
-/* Goes to where the last pass left off. *@ret_oldest is set if that is not in the log. */
-static int seek(struct pass *pass, struct log_epoch *ret_oldest)
+/* Goes to where the last pass left off, if that is in the log. */
+static int seek(struct pass *pass)
 {
 	struct position *position = &pass->shipment->position;
 	const struct log_epoch *epoch;
@@ -342,15 +351,16 @@ static int seek(struct pass *pass, struct log_epoch *ret_oldest)
 	}
 	position->next = (struct place){ .epoch = oldest.position };
 	position->epoch_since = oldest.since.wall;
-	*ret_oldest = oldest;
+	if (oldest.position.segment > FIRST_SEGMENT)
+		pass->vacuumed_until = oldest.since.wall;
 	return 0;
 }
 
 static int read_log(struct pass *pass)
 {
-	struct log_epoch oldest = { 0 };
+	const struct model *model = replay_model(pass->replay);
+	int r = seek(pass);
 
-	int r = seek(pass, &oldest);
 	while (r >= 0) {
 		const struct event *event = NULL;
 
@@ -359,12 +369,9 @@ static int read_log(struct pass *pass)
 			return step;
 		if (step == REPLAY_EVENT) {
 			r = take_event(pass, event);
-		} else if (step == REPLAY_STATE) {
-			take_recording(pass, &replay_model(pass->replay)->recording);
+		} else if (step == REPLAY_STATE && model->has_recording) {
+			r = take_recording(pass, &model->recording);
 			pass->now = replay_now(pass->replay);
-			if (oldest.position.segment > FIRST_SEGMENT)
-				r = report_vacuumed(pass, &oldest);
-			oldest.position.segment = 0;
 		}
 		if (r >= 0 && pass->lifetimes)
 			r = check_memory(

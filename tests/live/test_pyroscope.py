@@ -63,13 +63,17 @@ def test_a_growing_log_with_odd_names_is_sent_once(pyroscope, record, tmp_path):
 
 
 def test_a_large_profile_is_split(pyroscope, record, compile_c):
-    """Sixty functions with names of 40 KB weigh more than one profile may."""
-    names = [f"f{number}_{'x' * 40000}" for number in range(60)]
+    """Twelve chains of fifty functions with names of 4 KB weigh more than one profile may."""
+    def name(number):
+        return f"f{number}_{'x' * 4000}"
+
+    spin = ("for (clock_t end = clock() + 5000; clock() < end;)"
+            " for (volatile int i = 0; i < 9999; i++)")
     program = compile_c(
         "#include <time.h>\n"
-        + "".join(f"void {name}(void) {{ for (clock_t end = clock() + 3000; clock() < end;)"
-                  " for (volatile int i = 0; i < 50000; i++); }\n" for name in names)
-        + f"int main(void) {{ {'(); '.join(names)}(); }}")
+        + "".join(f"void {name(n)}(void) {{ {name(n - 1) + '()' if n % 50 else spin}; }}\n"
+                  for n in range(600))
+        + f"int main(void) {{ {'(); '.join(map(name, range(49, 600, 50)))}(); }}")
     log = record("-F", 1999, "--", program).wait()
     ship(log, "--pyroscope", pyroscope.url)
     assert sum(len(profile.pprof) for profile in pyroscope.profiles) > 2_000_000

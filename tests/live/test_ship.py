@@ -222,10 +222,11 @@ def test_vacuuming_what_was_shipped_loses_nothing(db, specimen, tmp_path):
     assert db.json("hosts")[0]["gaps"] == 0
 
 
-def test_damage_is_a_gap_and_the_rest_arrives(db, specimen, tmp_path):
+@pytest.mark.parametrize("number, part", [(1, 0.5), (0, 0)], ids=["middle", "start"])
+def test_damage_is_a_gap_and_the_rest_arrives(db, specimen, tmp_path, number, part):
     log = simulate(specimen, tmp_path / "log", seconds=300, rate=10, rotate=100)
-    with segments(log)[1].open("r+b") as segment:
-        segment.seek(segment.seek(0, 2) // 2)
+    with segments(log)[number].open("r+b") as segment:
+        segment.seek(int(segment.seek(0, 2) * part) + 100)
         segment.write(b"\xff" * 64)
     assert "is damaged" in ship(log, *db.options).stderr
     lose_position(log)
@@ -242,8 +243,7 @@ def test_a_position_that_no_longer_fits_starts_afresh(db, specimen, tmp_path):
     ship(log, *options)
 
     [position] = (tmp_path / "state").iterdir()
-    position.write_bytes(position.read_bytes()[:-1] + b"?!")
-    position.write_bytes(position.read_bytes()[1:])
+    position.write_bytes(position.read_bytes()[:-8] + bytes(8))
     assert "is damaged" in ship(log, *options).stderr
 
     db.sql(f"DROP DATABASE {db.name}")
