@@ -150,8 +150,9 @@ def mypy() -> Outcome:
 
 
 def javascript() -> Outcome:
+    eslint = ["env", "NODE_PATH=/usr/share/nodejs", "eslint"]  # For a Node.js not from Debian.
     return as_one([*(["tsc", "-p", path] for path in files("jsconfig.json")),
-                   *(["eslint", os.path.dirname(path)] for path in files(".eslintrc.json"))])
+                   *([*eslint, os.path.dirname(path)] for path in files(".eslintrc.json"))])
 
 
 def manuals() -> Outcome:
