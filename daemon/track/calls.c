@@ -21,7 +21,7 @@ static bool holds_any(const struct watch *watch, uint64_t start, uint64_t end)
 {
 	const struct mapping *mapping = space_next(watch_space(watch), start);
 
-	return mapping && mapping->start < end;
+	return start < end && mapping && mapping->start < end;
 }
 
 /* A call that fails late has already removed what was in its way. No errno tells which it was. */
