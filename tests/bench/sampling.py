@@ -1,6 +1,10 @@
-"""CPU samples of Debian's CPython, which has no frame pointers."""
+"""CPU samples of Debian's CPython, which has no frame pointers.
 
-from collections.abc import Iterator
+Both recorders spend a fixed time on symbol tables, mostly the kernel's. A short run beside the
+long one tells that apart from the cost of a sample.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from bench import PATIENCE, Bench, Ratio, Row, benchmark, bytes_in, measure
@@ -8,44 +12,56 @@ from harness import run, workload
 from recorders import Mmapd, Perf, record
 
 FREQUENCY = 499
+SHORT, LONG = 0.3, 4  # Seconds.
 
 
 @dataclass
-class PerSample:
-    cpu: float  # Microseconds.
-    bytes: float
-    truncated: float  # Percent.
+class Run:
+    samples: int
+    truncated: int
+    cpu: float
+    bytes: int
+
+
+def command(seconds: float) -> list[object]:
+    return ["/usr/bin/python3", workload("interpreter.py"), seconds]
+
+
+def with_mmapd(bench: Bench, seconds: float) -> Run:
+    recorded = record(bench, Mmapd, ["--frequency", FREQUENCY], command(seconds))
+    lines = recorded.log.run("export", "--format", "folded").stdout.splitlines()
+    counts = {line: int(line.rpartition(" ")[2]) for line in lines}
+    truncated = sum(count for line, count in counts.items() if ";[truncated]" in line)
+    return Run(sum(counts.values()), truncated, recorded.cpu,
+               recorded.bytes - bytes_in(recorded.path / "store"))
+
+
+def with_perf(bench: Bench, seconds: float) -> Run:
+    options = ["--event=cpu-clock", "--freq", FREQUENCY, "--call-graph=dwarf", "-z"]
+    recorded = record(bench, Perf, options, command(seconds))
+    script = ["perf", "script", "--input", recorded.path, "--no-inline", "--fields=tid,ip,sym"]
+    chains = run(*script, timeout=PATIENCE).stdout.strip().split("\n\n")
+    truncated = sum(not chain.endswith((" _start", " _dl_start_user")) for chain in chains)
+    return Run(len(chains), truncated, recorded.cpu + measure(*script).cpu, recorded.bytes)
 
 
 @benchmark("cpython")
 def cpython(bench: Bench) -> Iterator[Row]:
     "CPython at 499 Hz: whole stacks, and log bytes and CPU for each sample."
-    command = ["/usr/bin/python3", workload("interpreter.py"), 3 * bench.scale]
+    seconds = SHORT + LONG * bench.scale
+    sides = bench.alternate(lambda: (with_mmapd(bench, SHORT), with_mmapd(bench, seconds)),
+                            lambda: (with_perf(bench, SHORT), with_perf(bench, seconds)))
 
-    def with_mmapd() -> PerSample:
-        recorded = record(bench, Mmapd, ["--frequency", FREQUENCY], command)
-        lines = recorded.log.run("export", "--format", "folded").stdout.splitlines()
-        counts = {line: int(line.rpartition(" ")[2]) for line in lines}
-        samples = sum(counts.values())
-        cut = sum(count for line, count in counts.items() if ";[truncated]" in line)
-        size = recorded.bytes - bytes_in(recorded.path / "store")
-        return PerSample(recorded.cpu * 1e6 / samples, size / samples, 100 * cut / samples)
+    def row(work: str, unit: str, figure: Callable[[Run, Run], float],
+            must: Ratio | float | None = None, aim: Ratio | None = None) -> Row:
+        ours, peer = ([figure(*runs) for runs in side] for side in sides)
+        return Row(f"CPython at {FREQUENCY} Hz: {work}", unit, ours, peer, must, aim)
 
-    def with_perf() -> PerSample:
-        options = ["--event=cpu-clock", "--freq", FREQUENCY, "--call-graph=dwarf", "-z"]
-        recorded = record(bench, Perf, options, command)
-        script = ["perf", "script", "--input", recorded.path, "--no-inline", "--fields=tid,ip,sym"]
-        cpu = recorded.cpu + measure(*script).cpu
-        chains = run(*script, timeout=PATIENCE).stdout.strip().split("\n\n")
-        cut = sum(not chain.endswith((" _start", " _dl_start_user")) for chain in chains)
-        return PerSample(cpu * 1e6 / len(chains), recorded.bytes / len(chains),
-                         100 * cut / len(chains))
-
-    ours, peer = bench.alternate(with_mmapd, with_perf)
-    work = f"CPython at {FREQUENCY} Hz"
-    yield Row(f"{work}: CPU a sample, unwinding included", "µs", [each.cpu for each in ours],
-              [each.cpu for each in peer], must=Ratio(0.25), aim=Ratio(0.1))
-    yield Row(f"{work}: log bytes a sample", "B", [each.bytes for each in ours],
-              [each.bytes for each in peer], must=20.0)
-    yield Row(f"{work}: stacks that miss their root", "%", [each.truncated for each in ours],
-              [each.truncated for each in peer], must=1.0)
+    yield row("CPU for each further sample", "µs",
+              lambda short, long: 1e6 * (long.cpu - short.cpu) / (long.samples - short.samples),
+              must=Ratio(0.25), aim=Ratio(0.1))
+    yield row(f"CPU a sample over {seconds:g} s, with start-up", "µs",
+              lambda _, long: 1e6 * long.cpu / long.samples)
+    yield row("log bytes a sample", "B", lambda _, long: long.bytes / long.samples, must=20.0)
+    yield row("stacks that miss their root", "%",
+              lambda _, long: 100 * long.truncated / long.samples, must=1.0)
