@@ -59,8 +59,8 @@ as a full disk, with the error "File too large".
 	checkpoint and a *disk* gap; answers are exact from there on. It removes no history to make room.
 
 *Bytes are damaged*
-	The events of that block. Names and stacks that it defined show as *[unknown]*, and mappings are
-	uncertain, until the next checkpoint. The reader makes a *damage* gap. A damaged segment header
+	The events of that block. Names and frames that it defined, and frames that later blocks code by
+	them, show as *[unknown]*, and mappings are uncertain, until the next checkpoint. The reader makes a *damage* gap. A damaged segment header
 	or seal costs no event, nor does a damaged checkpoint while the epoch before it is there.
 
 *A segment is deleted or cut*
@@ -187,8 +187,8 @@ columns' bytes follow. Each field is read from the front of the column that is n
  5 time-map      15 slot-high     25 stack        35 node
  6 time-unmap    16 map-perms     26 weight       36 frame
  7 time-sample   17 map-call      27 fault-kind   37 frame-address
- 8 time-other    18 map-flags     28 fault-page
- 9 map-place     19 map-file      29 fault-byte
+ 8 time-other    18 map-flags     28 fault-page   38 callee
+ 9 map-place     19 map-file      29 fault-byte   39 callee-distance
 ```
 
 The format grows without a new version in these ways, all of which a reader skips by their size:
@@ -300,7 +300,10 @@ block, which at first is 0.
 
 *stack*
 	It is known by the node of its leaf. Its definition is two varints in _branch_: a node, and how many
-	new ones hang from it in a chain. Each has a reference to a frame in _node_.
+	new ones hang from it in a chain. A node's frame is a _callee_ of its parent's frame; the roots share
+	one list of callees. Each new node has a varint in _node_: twice that callee's rank, plus 1 if the
+	rank is new. Then _callee_ has a reference to the frame, in which 0 means a new frame with the kind and
+	file of the callee of the rank before, and its address plus a signed from _callee-distance_.
 
 *frame*
 	In _frame_: a u8 (0 an offset in the file, 1 an address in anonymous memory, 2 a kernel address,

@@ -2,6 +2,7 @@
 
 #define UNKNOWN_NAME "[unknown]"
 #define LOST UINT32_MAX
+#define LOST_FRAME ((struct frame){ .kind = FRAME_KIND_COUNT })
 
 static void *fail(struct name_decoder *names, int error)
 {
@@ -41,6 +42,7 @@ void name_decoder_done(struct name_decoder *names)
 	free(names->files.items);
 	free(names->frames.items);
 	free(names->nodes.items);
+	idmap_done(&names->callees);
 	memset(names, 0, sizeof(*names));
 	names->pool = pool;
 }
@@ -53,7 +55,7 @@ void name_decoder_start_block(struct name_decoder *names, struct cursor *columns
 	names->last_file = names->last_address = 0;
 	CATCH_UP(names, &names->texts, in, NULL);
 	CATCH_UP(names, &names->files, in, NULL);
-	CATCH_UP(names, &names->frames, in, (struct frame){ .kind = FRAME_KIND_COUNT });
+	CATCH_UP(names, &names->frames, in, LOST_FRAME);
 	CATCH_UP(names, &names->nodes, in, (struct stack_node){ LOST, LOST });
 }
 
@@ -152,24 +154,49 @@ struct file *names_get_file(struct name_decoder *names, struct cursor *columns, 
 	return file ? file : unknown_file(names);
 }
 
-/* Returns its number. */
-static uint32_t get_frame(struct name_decoder *names, struct cursor *columns)
+static uint32_t find_callee(const struct name_decoder *names, uint32_t caller, uint64_t rank)
 {
-	uint64_t reference = cursor_varint(&columns[COLUMN_NODE]);
+	const void *known = idmap_get(&names->callees, pair_key(caller, (uint32_t)rank));
 
-	if (reference != REFERENCE_NEW) {
-		if (reference - REFERENCE_KNOWN >= names->frames.n)
-			fail(names, -EBADMSG);
+	return known ? unboxed(known) : LOST;
+}
+
+/* Returns its number. @sibling is the callee of the rank before. */
+static uint32_t get_frame(struct name_decoder *names, struct cursor *columns, uint32_t sibling)
+{
+	uint64_t reference = cursor_varint(&columns[COLUMN_CALLEE]);
+	struct frame frame;
+
+	if (reference == CALLEE_NEAR) {
+		frame = sibling == LOST ? LOST_FRAME : names->frames.items[sibling];
+		frame.address += unzigzag(cursor_varint(&columns[COLUMN_CALLEE_DISTANCE]));
+	} else if (reference == REFERENCE_NEW) {
+		uint8_t kind = cursor_byte(&columns[COLUMN_FRAME]);
+
+		names->last_address += unzigzag(cursor_varint(&columns[COLUMN_FRAME_ADDRESS]));
+		frame = (struct frame){ names_get_file(names, columns, COLUMN_FRAME),
+					names->last_address, MIN(kind, FRAME_KIND_COUNT) };
+	} else if (reference - REFERENCE_KNOWN < names->frames.n) {
 		return (uint32_t)(reference - REFERENCE_KNOWN);
+	} else {
+		fail(names, -EBADMSG);
+		return LOST;
 	}
-	uint8_t kind = cursor_byte(&columns[COLUMN_FRAME]);
-	struct frame frame = { .kind = MIN(kind, FRAME_KIND_COUNT),
-			       .file = names_get_file(names, columns, COLUMN_FRAME) };
+	return ADD(names, &names->frames, frame) ? (uint32_t)names->frames.n - 1 : LOST;
+}
 
-	names->last_address += unzigzag(cursor_varint(&columns[COLUMN_FRAME_ADDRESS]));
-	frame.address = names->last_address;
-	(void)ADD(names, &names->frames, frame);
-	return (uint32_t)names->frames.n - 1;
+static uint32_t get_callee(struct name_decoder *names, struct cursor *columns, uint32_t caller)
+{
+	uint64_t code = cursor_varint(&columns[COLUMN_NODE]), rank = code / 2;
+
+	if (code % 2 == 0)
+		return find_callee(names, caller, rank);
+
+	uint32_t frame = get_frame(names, columns, find_callee(names, caller, rank - 1));
+	if (caller != LOST && frame != LOST &&
+	    idmap_put(&names->callees, pair_key(caller, (uint32_t)rank), boxed(frame)) < 0)
+		fail(names, -ENOMEM);
+	return frame;
 }
 
 /* Returns the node of its leaf. */
@@ -181,11 +208,12 @@ static uint64_t define_path(struct name_decoder *names, struct cursor *columns)
 	if (node >= STACK_ROOTS + names->nodes.n || length > STACK_DEPTH_MAX)
 		fail(names, -EBADMSG);
 	for (; length > 0 && !names->error; length--) {
-		struct stack_node child = { (uint32_t)node, get_frame(names, columns) };
+		uint32_t caller = node < STACK_ROOTS ? NO_CALLER
+						     : names->nodes.items[node - STACK_ROOTS].frame;
+		struct stack_node child = { (uint32_t)node, get_callee(names, columns, caller) };
 
 		node = STACK_ROOTS + names->nodes.n;
-		if (!names->error)
-			(void)ADD(names, &names->nodes, child);
+		(void)ADD(names, &names->nodes, child);
 	}
 	return node;
 }

@@ -17,6 +17,7 @@ void name_encoder_done(struct name_encoder *names)
 	free(names->frames.items);
 	idmap_done(&names->numbers);
 	hashset_done(&names->frame_numbers);
+	idmap_done(&names->ranks);
 	idmap_done(&names->nodes);
 	memset(names, 0, sizeof(*names));
 }
@@ -98,13 +99,14 @@ void names_put_file(struct name_encoder *names, struct buffer *columns, enum col
 }
 
 struct frame_key {
-	const struct frame *frames, *wanted;
+	const struct known_frame *frames;
+	const struct frame *wanted;
 };
 
 static bool frame_matches(const void *item, const void *key)
 {
 	const struct frame_key *search = key;
-	const struct frame *a = &search->frames[unboxed(item)], *b = search->wanted;
+	const struct frame *a = &search->frames[unboxed(item)].frame, *b = search->wanted;
 
 	return a->address == b->address && a->file == b->file && a->kind == b->kind;
 }
@@ -120,50 +122,76 @@ static const void *find_frame(const struct name_encoder *names, const struct fra
 			    &(struct frame_key){ names->frames.items, frame });
 }
 
-/* Returns its number. */
-static uint32_t put_frame(struct name_encoder *names, struct buffer *columns,
-			  const struct frame *frame)
+/* @sibling is the callee of the rank before, or NULL. */
+static void define_frame(struct name_encoder *names, struct buffer *columns,
+			 const struct frame *frame, const struct frame *sibling)
 {
-	const void *known = find_frame(names, frame);
 	size_t number = names->frames.n;
 
-	if (known) {
-		buffer_put_varint(&columns[COLUMN_NODE], REFERENCE_KNOWN + unboxed(known));
-		return unboxed(known);
+	if (sibling && sibling->file == frame->file && sibling->kind == frame->kind) {
+		buffer_put_varint(&columns[COLUMN_CALLEE], CALLEE_NEAR);
+		buffer_put_varint(&columns[COLUMN_CALLEE_DISTANCE],
+				  zigzag(frame->address - sibling->address));
+	} else {
+		buffer_put_varint(&columns[COLUMN_CALLEE], REFERENCE_NEW);
+		buffer_put_byte(&columns[COLUMN_FRAME], (uint8_t)frame->kind);
+		names_put_file(names, columns, COLUMN_FRAME, frame->file);
+		buffer_put_varint(&columns[COLUMN_FRAME_ADDRESS],
+				  zigzag(frame->address - names->last_address));
+		names->last_address = frame->address;
 	}
-	if (array_push(&names->frames, *frame) < 0 ||
+	if (array_push(&names->frames, (struct known_frame){ *frame }) < 0 ||
 	    hashset_add(&names->frame_numbers, frame_hash(frame), boxed(number)) < 0)
 		columns[COLUMN_NODE].failed = true;
 	names->weight += ENTRY_WEIGHT;
-	buffer_put_varint(&columns[COLUMN_NODE], REFERENCE_NEW);
-	buffer_put_byte(&columns[COLUMN_FRAME], (uint8_t)frame->kind);
-	names_put_file(names, columns, COLUMN_FRAME, frame->file);
-	buffer_put_varint(&columns[COLUMN_FRAME_ADDRESS],
-			  zigzag(frame->address - names->last_address));
-	names->last_address = frame->address;
-	return (uint32_t)number;
 }
 
-static uint64_t node_key(uint32_t parent, uint32_t frame)
+/* Returns its number, unless COLUMN_NODE fails. */
+static uint32_t put_callee(struct name_encoder *names, struct buffer *columns, uint32_t caller,
+			   const struct frame *frame)
 {
-	return (uint64_t)frame << 32 | (uint32_t)(parent * UINT32_C(0x9e3779b1));
+	const void *known = find_frame(names, frame);
+	const void *rank =
+		known ? idmap_get(&names->ranks, pair_key(caller, unboxed(known))) : NULL;
+
+	if (rank) {
+		buffer_put_varint(&columns[COLUMN_NODE], 2 * (uint64_t)unboxed(rank));
+		return unboxed(known);
+	}
+	struct callees *callees =
+		caller == NO_CALLER ? &names->outermost : &names->frames.items[caller].callees;
+	struct callees before = *callees;
+	uint32_t number = known ? unboxed(known) : (uint32_t)names->frames.n;
+
+	*callees = (struct callees){ before.n + 1, number };
+	buffer_put_varint(&columns[COLUMN_NODE], 2 * (uint64_t)before.n + 1);
+	if (known)
+		buffer_put_varint(&columns[COLUMN_CALLEE], REFERENCE_KNOWN + number);
+	else
+		define_frame(names, columns, frame,
+			     before.n ? &names->frames.items[before.newest].frame : NULL);
+	if (idmap_insert(&names->ranks, pair_key(caller, number), boxed(before.n)) < 0)
+		columns[COLUMN_NODE].failed = true;
+	names->weight += ENTRY_WEIGHT / 2;
+	return number;
 }
 
 /* Returns the node of its leaf. */
 static uint32_t put_path(struct name_encoder *names, struct buffer *columns, enum column column,
 			 const struct stack *stack)
 {
-	uint32_t node = stack->truncated;
+	uint32_t node = stack->truncated, caller = NO_CALLER;
 	size_t left = stack->depth;
 
 	for (; left > 0; left--) {
 		const void *frame = find_frame(names, &stack->frames[left - 1]);
 		const void *child =
-			frame ? idmap_get(&names->nodes, node_key(node, unboxed(frame))) : NULL;
+			frame ? idmap_get(&names->nodes, pair_key(node, unboxed(frame))) : NULL;
 
 		if (!child)
 			break;
 		node = unboxed(child);
+		caller = unboxed(frame);
 	}
 	buffer_put_varint(&columns[column], left > 0 ? REFERENCE_NEW : REFERENCE_KNOWN + node);
 	if (left == 0)
@@ -171,12 +199,13 @@ static uint32_t put_path(struct name_encoder *names, struct buffer *columns, enu
 
 	buffer_put_varint(&columns[COLUMN_BRANCH], node);
 	buffer_put_varint(&columns[COLUMN_BRANCH], left);
-	for (; left > 0; left--) {
-		uint64_t key = node_key(node, put_frame(names, columns, &stack->frames[left - 1]));
+	for (; left > 0 && !columns[COLUMN_NODE].failed; left--) {
+		caller = put_callee(names, columns, caller, &stack->frames[left - 1]);
+		uint64_t key = pair_key(node, caller);
 
 		node = (uint32_t)(STACK_ROOTS + names->nodes.n);
 		if (idmap_insert(&names->nodes, key, boxed(node)) < 0)
-			columns[column].failed = true;
+			columns[COLUMN_NODE].failed = true;
 		names->weight += ENTRY_WEIGHT / 2;
 	}
 	return node;

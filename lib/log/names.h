@@ -1,8 +1,9 @@
 /*
  * Texts, files and stacks are defined where a scope of blocks first uses them, and referred to by
  * number from then on. Stacks are paths in a tree of frames, so a new one costs only what is new
- * in it. Each block says how many of each there were before it, so that the loss of one block
- * leaves the numbers of the others intact.
+ * in it; and a frame has few callees, so a node's is told by its rank among them. Each block says
+ * how many of each there were before it, so that the loss of one block leaves the numbers of the
+ * others intact.
  */
 #pragma once
 
@@ -25,6 +26,17 @@ enum reference {
 /* The tree's first two nodes are the roots: of whole stacks, and of truncated ones. */
 #define STACK_ROOTS 2
 
+/* Stands for a frame's number, as the caller of what hangs from a root. */
+#define NO_CALLER SCOPE_ENTRIES_MAX
+
+/* In place of a reference: a new frame in the same file as the callee of the rank before. */
+#define CALLEE_NEAR REFERENCE_NONE
+
+static inline uint64_t pair_key(uint32_t a, uint32_t b)
+{
+	return (uint64_t)b << 32 | (uint32_t)(a * UINT32_C(0x9e3779b1));
+}
+
 /* An idmap holds a number as a pointer that is not NULL. */
 static inline void *boxed(size_t number)
 {
@@ -41,11 +53,22 @@ struct known_stack {
 	uint32_t node;
 };
 
+struct callees {
+	uint32_t n, newest;
+};
+
+struct known_frame {
+	struct frame frame;
+	struct callees callees;
+};
+
 /* It starts zeroed, and holds a reference to each value. */
 struct name_encoder {
 	ARRAY(struct text *) texts;
 	ARRAY(struct file *) files;
-	ARRAY(struct frame) frames;
+	ARRAY(struct known_frame) frames;
+	struct callees outermost;
+	struct idmap ranks;   /* By caller and callee. */
 	struct idmap numbers; /* Of texts and files, by their address. */
 	struct hashset frame_numbers;
 	struct idmap nodes; /* By parent and frame. */
@@ -68,7 +91,7 @@ void names_put_stack(struct name_encoder *names, struct buffer *columns, enum co
 void names_put_object(struct buffer *columns, const struct object *object);
 
 struct stack_node {
-	uint32_t parent, frame; /* Both are UINT32_MAX if its definition is lost. */
+	uint32_t parent, frame; /* UINT32_MAX where a definition is lost. */
 };
 
 /* It starts zeroed but for @pool. A NULL text or file is one whose definition is lost. */
@@ -78,6 +101,7 @@ struct name_decoder {
 	ARRAY(struct file *) files;
 	ARRAY(struct frame) frames;
 	ARRAY(struct stack_node) nodes;
+	struct idmap callees; /* By caller and rank. */
 	struct known_stack recent[STACK_CACHE_SIZE];
 	struct file *unknown;
 	size_t text_size;

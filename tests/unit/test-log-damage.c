@@ -204,6 +204,56 @@ START_TEST(names_from_a_lost_block_are_unknown)
 }
 END_TEST
 
+static bool is_right_or_unknown(const struct stack *read, const struct stack *written)
+{
+	bool right =
+		read->depth == written->depth || (read->truncated && read->depth < written->depth);
+
+	for (size_t i = 0; right && i < read->depth; i++)
+		right = file_is_named(read->frames[i].file, "[unknown]") ||
+			read->frames[i].address == written->frames[i].address;
+	return right;
+}
+
+START_TEST(no_lost_block_makes_a_later_stack_wrong)
+{
+	_cleanup_(test_log_done) struct test_log log;
+	_cleanup_(test_reader_done) struct test_reader reader;
+	struct stack *stacks[500];
+	const struct event *event;
+	uint64_t random = (uint64_t)_i, victim = 0;
+	size_t unharmed = 0;
+
+	test_log_start(&log, NO_LIMITS);
+	for (size_t i = 0; i < ARRAY_SIZE(stacks); i++) {
+		struct frame frames[5];
+
+		for (size_t j = 0; j < ARRAY_SIZE(frames); j++)
+			frames[j] = (struct frame){ NULL, random_below(&random, 2 + i / 10),
+						    FRAME_ANONYMOUS };
+		stacks[i] = pool_stack(log.scribe.pool, frames, 1 + i % ARRAY_SIZE(frames), false);
+		scribe_write(&log.scribe, &(struct event){ log.scribe.time, .type = EVENT_SAMPLE,
+							   .sample = { stacks[i], i } });
+		if (i % 50 == 49)
+			test_log_flush(&log);
+		if (i == 50 * (size_t)_i + 49)
+			victim = file_size(test_log_segment(&log, 1));
+	}
+	flip_bit(test_log_segment(&log, 1), 8 * victim - 1);
+
+	test_reader_open(&reader, log.dir);
+	for (int r; (r = log_reader_next(reader.reader, &event, NULL)) > 0;) {
+		if (r != LOG_EVENT || event->type != EVENT_SAMPLE)
+			continue;
+		ck_assert(is_right_or_unknown(event->sample.stack, stacks[event->sample.weight]));
+		unharmed += !event->sample.stack->frames[0].file;
+	}
+	ck_assert_uint_gt(unharmed, 50 * (size_t)_i);
+	for (size_t i = 0; i < ARRAY_SIZE(stacks); i++)
+		stack_unref(stacks[i]);
+}
+END_TEST
+
 START_TEST(an_epoch_with_a_damaged_checkpoint_is_read_with_a_gap)
 {
 	_cleanup_(test_log_done) struct test_log log;
@@ -497,6 +547,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_cut_before_the_end_is_damage);
 	tcase_add_loop_test(tests, any_flipped_bit_is_reported_and_costs_one_block_at_most, 1, 3);
 	tcase_add_test(tests, names_from_a_lost_block_are_unknown);
+	tcase_add_loop_test(tests, no_lost_block_makes_a_later_stack_wrong, 1, 5);
 	tcase_add_loop_test(tests, an_epoch_with_a_damaged_checkpoint_is_read_with_a_gap, 0, 2);
 	tcase_add_test(tests, the_epoch_before_stands_in_for_a_damaged_checkpoint);
 	tcase_add_test(tests, a_missing_segment_is_damage_unless_it_is_the_oldest);
