@@ -134,9 +134,10 @@ static int run(const struct invocation *invocation)
 	replay_set_progress(replay, progress_show, "Reading");
 	if (faults_measure(replay, grouping, symbolizer, &faults, &err) < 0)
 		return fail(&err);
-	if (invocation->selection.pid && !faults.met_process && process_not_found(replay, &invocation->selection, &err) < 0)
-return fail(&err);
-return print(invocation, &faults, grouping, kind, limit);
+	if (invocation->selection.pid && !faults.met_process &&
+	    process_not_found(replay, &invocation->selection, &err) < 0)
+		return fail(&err);
+	return print(invocation, &faults, grouping, kind, limit);
 }
 
 const struct command command_faults = {

@@ -17,7 +17,7 @@ struct listing {
 	const char *name;
 	char *resolved; /* @name without symbolic links, if it exists here. */
 	bool only_stale, only_now, has_until;
-bool met_process;
+	bool met_process;
 	uint64_t limit, matches, unknown;
 };
 
@@ -61,7 +61,7 @@ static int take_lifetime(void *context, const struct lifetime *lifetime)
 	const struct file *file = lifetime->file;
 
 	listing->met_process = true;
-if (listing->only_now && lifetime->until)
+	if (listing->only_now && lifetime->until)
 		return 0;
 	if (listing->name && !name_means_file(listing->name, file) &&
 	    !(listing->resolved && name_means_file(listing->resolved, file)))
@@ -181,9 +181,10 @@ static int run(const struct invocation *invocation)
 	if (replaced_learn(&listing.replaced, invocation->dir, selection.since, &err) < 0 ||
 	    list(&listing, &err) < 0)
 		return fail(&err);
-	if (selection.pid && !listing.met_process && process_not_found(listing.replay, &selection, &err) < 0)
-return fail(&err);
-return conclude(&listing);
+	if (selection.pid && !listing.met_process &&
+	    process_not_found(listing.replay, &selection, &err) < 0)
+		return fail(&err);
+	return conclude(&listing);
 }
 
 const struct command command_objects = {

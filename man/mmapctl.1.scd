@@ -232,6 +232,85 @@ JSON: *time*, *mappings*, *mapped_bytes*, *by_kind*, *resident_bytes* (null unti
 sampled), *peak_mappings* and *peak_bytes* since the row before, *max_map_count*; and,
 null but in the last row, *mappings_per_second*, *bytes_per_second* and *limit_at*.
 
+## growth _PID_ [--sort bytes|count|lines]
+
+Shows what the process mapped in the window and still has at its end, or had at
+its exit, to the byte through splits, moves and partial unmaps. What it inherited,
+or had when recording began, is no growth. A row is a call stack, where *mmapd* ran
+with *--map-stacks*, and else a name. COUNT counts each part of a split mapping;
+LINES, those that the kernel did not merge with a neighbour, which is what
+*vm.max_map_count* limits. Older mappings that were split into more parts get a row
+too, with no bytes.
+
+*--sort* bytes|count|lines
+	What orders the rows, largest first. The default is *bytes*.
+
+*-n*, *--limit* _ROWS_
+	The default is 20, or all in JSON; 0 means all.
+
+JSON: *bytes*, *count*, *lines*, *stack* (function names, leaf first; empty if there is
+none), *path* (of the largest mapping), *mixed* (others have another path), *split* (the
+row is about older mappings).
+
+## objects [_PATH_|_BUILD_ID_] [--stale]
+
+Shows who had a file mapped in the window, with which permissions, and from when
+to when: first what has ended, then what lasts. A row stands for one process, file
+and set of permissions, for as long as any page is mapped so. The private data
+segments of a program or library are left out, since its code stands for them.
+
+_PATH_ is a path, with or without " (deleted)"; its last parts, as in *libssl.so.3*;
+or a shell pattern for either. A symbolic link on this machine also stands for its
+target. A memfd is *memfd:*_NAME_. A SysV segment is *sysv:*_ID_, or its key as *ipcs*(1)
+shows it. INODE tells namesakes apart. Six digits of a _BUILD_ID_ are enough.
+
+*--stale*
+	Only code whose path has since come to lead to other content. Installing the
+	same content again does not count. It shows who runs such a file at the end of
+	the window; with *--since*, also who did so earlier, even before it was replaced.
+	*mmapd* notices a replacement only while a process that it watches has the file
+	mapped.
+
+*-n*, *--limit* _ROWS_
+	The default is 10,000, or all in JSON; 0 means all.
+
+JSON: *path*, *build_id*, *device*, *inode*, *comm*, *unit*, *container*, *perms*, *mapped_at*
+(for an inherited mapping, the fork; for one that was found, when it was first
+seen), *unmapped_at* (null while it lasts), *stale*, *replaced_at*.
+
+## faults [--by mapping|function|stack|process]
+
+Sums the page faults that *mmapd --faults* _N_ sampled, for the selected processes
+and their descendants. Unless _N_ is 1, the counts are estimates. The kinds are:
+
+[[ *first-touch*
+:[ An anonymous page, not yet present
+|  *file-read*
+:  A file's page, not yet present, read
+|  *copy-on-write*
+:  A write to a present page of a private mapping, or the first write to a private
+   file's page. The kernel spares the copy if nobody else has the page any more.
+|  *shared-write*
+:  A write to a shared mapping
+|  *other*
+:  The rest, or not enough evidence
+
+*--by* mapping|function|stack|process
+	What a row is, along with the kind. The default is *mapping*, where processes that
+	have it at one address, as after a fork, share the row. Beyond 65,536 rows, the
+	smallest are summed by name. A fault within a system call counts for the
+	function that made the call.
+
+*--kind* _KIND_
+	Only faults of this kind.
+
+*-n*, *--limit* _ROWS_
+	The default is 30, or all in JSON; 0 means all.
+
+JSON: *count*, *kind*, *scaled* (true for an estimate). By mapping: *path* and *start* (null
+where unknown or summed), *pid* and *process* (null for several). By function: *function*,
+*object*. By stack: *stack*. By process: *comm*.
+
 ## top [--baseline _SINCE_.._UNTIL_]
 
 Shows the hottest functions. SELF counts the samples in a function itself, and
@@ -275,6 +354,35 @@ to other users. If no samples were recorded, *folded* and *pprof* exit with 3, a
 	replaced gets the suffix "(replaced _HASH_)", so that it cannot take its
 	successor's names. Kernel frames can be named only if it is exported in the
 	boot that was recorded. The format knows neither unmaps nor truncated stacks.
+
+## report -o _FILE_ [--baseline _SINCE_.._UNTIL_]
+
+Writes one HTML page that works offline. It opens with the top growth, the hottest
+functions, stale objects and gaps. Its other views are memory over time, each
+address space as a picture, and flame graphs of CPU time and of live mapped bytes.
+All follow the chosen process and time range. The key *?* lists the other keys. The
+page tells paths, function names and the host's name, so a new file is closed to
+other users. An empty log gives a page that says so.
+
+*-o*, *--output* _FILE_
+	The page; *-* for standard output.
+
+*--baseline* _SINCE_.._UNTIL_
+	As for *top*. The CPU flame graph then shows which shares grew and shrank.
+
+The page stays under 10 MB whatever the size of the log, and says where it has
+aggregated. Narrower filters bring the detail back.
+
+[[ Time
+:[ Up to 768 slices, each with the moment at which most was mapped
+|  Processes
+:  200 singly, the busiest and longest-lived; the others by name
+|  Pictures
+:  16,000 mappings singly, the largest and longest-lived; the others as grey areas
+|  CPU
+:  Up to 100,000 samples, drawn at random from the busiest processes and scaled
+|  Flame graphs
+:  30,000 frames each; lighter ones are merged into *[other]*
 
 ## status
 

@@ -5,6 +5,7 @@
 #include "gather.h"
 #include "message.h"
 #include "symbols.h"
+#include "top.h"
 
 static void add_fact(struct report *report, const char *name, const char *value)
 {
@@ -111,15 +112,14 @@ static void add_gaps(struct report *report, const struct coverage *coverage,
 	}
 }
 
-/* @baseline is NULL if none was asked for. */
 static int fill(struct report *report, const struct invocation *invocation,
-		const struct selection *baseline, struct mmapd_error *err)
+		const struct top_options *windows, struct mmapd_error *err)
 {
 	_cleanup_(census_done) struct census census = { 0 };
 	_cleanup_(subjects_done) struct subjects subjects = { 0 };
 	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
 	_cleanup_(replay_freep) struct replay *replay = NULL;
-	struct selection selection = invocation->selection;
+	struct selection selection = windows->now;
 
 	int r = census_take(&census, invocation->dir, &selection, err);
 	if (r == 0 && selection.until)
@@ -141,10 +141,10 @@ static int fill(struct report *report, const struct invocation *invocation,
 	struct gather_source source = { invocation->dir, &subjects, symbolizer };
 	if (r == 0)
 		r = gather_window(report, &source, replay, err);
-	if (r == 0 && baseline)
+	if (r == 0 && windows->has_baseline)
 		r = coverage_require(replay_coverage(replay), RECORDED_SAMPLES, err);
-	if (r == 0 && baseline)
-		r = gather_baseline(report, &source, baseline, err);
+	if (r == 0 && windows->has_baseline)
+		r = gather_baseline(report, &source, &windows->baseline, err);
 	if (r < 0)
 		return r;
 
@@ -162,8 +162,8 @@ static int fill(struct report *report, const struct invocation *invocation,
 static int run(const struct invocation *invocation)
 {
 	const char *path = option_value(invocation, "output");
-	struct selection baseline = invocation->selection;
-	int status = option_window(invocation, "baseline", &baseline.since, &baseline.until);
+	struct top_options windows;
+	int status = top_read_options(invocation, &windows);
 	if (status != 0)
 		return status;
 	if (!path)
@@ -171,8 +171,7 @@ static int run(const struct invocation *invocation)
 
 	_cleanup_(report_done) struct report report = { .subject_noun = "Process", .n_slices = 1 };
 	struct mmapd_error err;
-	int r = fill(&report, invocation, option_value(invocation, "baseline") ? &baseline : NULL,
-		     &err);
+	int r = fill(&report, invocation, &windows, &err);
 
 	if (r == -ENODATA)
 		report.empty = report_keep(&report, "This log is empty: %s", err.message);
@@ -191,7 +190,7 @@ const struct command command_report = {
 		   "over time; each address space as a picture; and flame graphs. A large log is\n"
 		   "aggregated to keep the page under 10 MB, and the page says how.\n",
 	.examples = "  mmapctl report -o incident.html --unit nginx --since -1h\n"
-		    "  mmapctl report -o deploy.html --since 14:05 --baseline 13:00..14:00\n",
+		    "  mmapctl report -o deploy.html --baseline 13:00..14:00\n",
 	.options =
 		(const struct command_option[]){
 			{ "output", 'o', "FILE", "The page; - for standard output" },

@@ -29,7 +29,7 @@ struct gathering {
 	struct series series;
 	struct lives lives;
 	struct samples *samples;
-	struct lifetimes *lifetimes;
+	struct lifetimes *lifetimes; /* NULL as long as no file is known to have been replaced. */
 };
 
 static void watched_free(struct watched *watched)
@@ -281,6 +281,34 @@ static int take_lifetime(void *context, const struct lifetime *lifetime)
 	return array_push(&report->stale, stale);
 }
 
+static bool has_replaced_file(const struct model *model)
+{
+	const struct process *process;
+
+	IDMAP_FOREACH(&model->processes, process)
+		SPACE_FOREACH(&process->memory->space, mapping)
+			if (mapping->file && mapping->file->object &&
+			    mapping->file->object->replaced_at)
+				return true;
+	return false;
+}
+
+/* Most logs have nothing stale, and are spared the work. */
+static int track_lifetimes(struct gathering *gathering, enum replay_step step,
+			   const struct event *event)
+{
+	if (!gathering->lifetimes && step == REPLAY_STATE &&
+	    (gathering->subjects->census->replaced.times.n > 0 ||
+	     has_replaced_file(replay_model(gathering->replay)))) {
+		gathering->lifetimes = lifetimes_new(take_lifetime, gathering);
+		if (!gathering->lifetimes)
+			return -ENOMEM;
+	}
+	return gathering->lifetimes
+		       ? lifetimes_take(gathering->lifetimes, gathering->replay, step, event)
+		       : 0;
+}
+
 static int compare_stale(const void *a, const void *b)
 {
 	const struct report_stale *x = a, *y = b;
@@ -308,9 +336,11 @@ static int finish(struct gathering *gathering, struct symbolizer *symbolizer)
 {
 	struct report *report = gathering->report;
 
-	if (lifetimes_flush(gathering->lifetimes) < 0 ||
-	    lifetimes_visit_open(gathering->lifetimes, take_lifetime, gathering) < 0 ||
-	    series_finish(&gathering->series) < 0 ||
+	if (gathering->lifetimes &&
+	    (lifetimes_flush(gathering->lifetimes) < 0 ||
+	     lifetimes_visit_open(gathering->lifetimes, take_lifetime, gathering) < 0))
+		return -ENOMEM;
+	if (series_finish(&gathering->series) < 0 ||
 	    samples_finish(gathering->samples, symbolizer, &report->cpu) < 0 ||
 	    note_thinning(report, gathering->samples, "CPU samples") < 0 ||
 	    lives_finish(&gathering->lives, symbolizer) < 0)
@@ -335,11 +365,10 @@ int gather_window(struct report *report, const struct gather_source *source, str
 		.series.report = report,
 		.lives = lives_for(report, replay),
 		.samples = samples_new(source->subjects->census),
-		.lifetimes = lifetimes_new(take_lifetime, &gathering),
 	};
 	const struct event *event = NULL;
 
-	if (!gathering.samples || !gathering.lifetimes)
+	if (!gathering.samples)
 		return error_no_memory(err);
 	replay_set_progress(replay, progress_show, "Reading");
 	for (int step = REPLAY_STATE, steps = 0; step != REPLAY_END; steps = 1) {
@@ -347,7 +376,7 @@ int gather_window(struct report *report, const struct gather_source *source, str
 		if (step < 0)
 			return step;
 
-		int r = lifetimes_take(gathering.lifetimes, replay, step, event);
+		int r = track_lifetimes(&gathering, step, event);
 		if (r == 0 && step == REPLAY_EVENT)
 			r = take_event(&gathering, event);
 		else if (r == 0 && step == REPLAY_STATE)

@@ -61,8 +61,8 @@ static int admit(struct counting *counting, const struct process *process, struc
 	*member = (struct member){ process->start,
 				   process_id_of(replay_model(counting->replay), process) };
 	counting->faults->met_process = true;
-*ret = member;
-return 0;
+	*ret = member;
+	return 0;
 }
 
 static uint64_t hash_row(const struct fault_row *row)
@@ -280,7 +280,8 @@ static int take_event(struct counting *counting, const struct event *event)
 	const struct model *model = replay_model(replay);
 	struct member *member;
 
-	if (event->type != EVENT_SAMPLE && collector_take(counting->collector, replay, event, 0) < 0)
+	if (event->type != EVENT_SAMPLE &&
+	    collector_take(counting->collector, replay, event, 0) < 0)
 		return -ENOMEM;
 	if (model_ending_process(model, event))
 		free(idmap_remove(&counting->members, event->pid));

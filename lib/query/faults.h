@@ -40,7 +40,7 @@ struct faults {
 	struct coverage coverage;	/* With the gaps of descendants. */
 	uint64_t period;		/* The most faults that one sample stood for. */
 	bool met_process;
-bool folded;			/* FAULT_ROWS_MAX was reached. */
+	bool folded; /* FAULT_ROWS_MAX was reached. */
 };
 
 void faults_done(struct faults *faults);

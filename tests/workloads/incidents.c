@@ -39,7 +39,10 @@ static int sized(int fd, size_t pages)
 
 CULPRIT char *open_session(void)
 {
-	return map_anonymous(64, READ_WRITE);
+	char *session = map_anonymous(64, READ_WRITE);
+
+	session[0] = 1;
+	return session;
 }
 
 CULPRIT void serve_request(void)
@@ -129,13 +132,14 @@ TOUCHER(read_table, (void)start[i * PAGE])
 static void prefork(const char *path)
 {
 	int table = sized(open(path, O_RDWR | O_CREAT, 0600), 64);
-	char *cache = map_anonymous(200, READ_WRITE);
+	char *cache = map_anonymous(202, PROT_NONE) + PAGE; /* Guards keep it a line of its own. */
 	char *board = map_file(sized(memfd_create("board", 0), 30), 30, READ_WRITE, MAP_SHARED);
 	char *scratch = map_anonymous(120, READ_WRITE | PROT_EXEC); /* Unlike the cache. */
 	char *readable = map_file(table, 64, PROT_READ, MAP_PRIVATE);
 	char *patched = map_file(table, 20, READ_WRITE, MAP_PRIVATE);
 
 	REQUIRE(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
+	REQUIRE(mprotect(cache, 200 * PAGE, READ_WRITE) == 0);
 	load_cache(cache, 200);
 	get_ready();
 	for (int i = 0; i < 2; i++) {
