@@ -5,9 +5,8 @@
  */
 #pragma once
 
+#include "log/directory.h"
 #include "symbols/entry.h"
-
-#define STORE_DIRECTORY "store"
 
 struct store_path {
 	char text[sizeof(STORE_DIRECTORY "/-.sym") + 2 * (CONTENT_HASH_SIZE + BUILD_ID_SIZE_MAX)];

@@ -6,6 +6,7 @@ unit_tests = [
   'budget',
   'log',
   'log-damage',
+  'log-golden',
   'objects',
   'options',
   'parse',
@@ -21,7 +22,7 @@ unit_main = static_library('unit-main', 'main.c', 'log-fixture.c', 'symbol-fixtu
 foreach name : unit_tests
   test(name,
     executable('test-' + name, 'test-@0@.c'.format(name),
-      link_with: unit_main,
+      link_with: unit_main, c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
       dependencies: [daemon_core, synthetic, dependency('check'), dependency('libdw')]),
     suite: 'unit', timeout: 300)
 endforeach
