@@ -61,7 +61,13 @@ static void work_out_sizes(struct symbol_source *source)
 	struct raw_symbol *symbols = source->listed.items;
 	size_t n = source->listed.n, kept = 0;
 
-	qsort(symbols, n, sizeof(*symbols), compare_addresses);
+	/* The kernel's own symbols are in order; only modules upset that. */
+	for (size_t i = 1; i < n; i++) {
+		if (symbols[i].address < symbols[i - 1].address) {
+			qsort(symbols, n, sizeof(*symbols), compare_addresses);
+			break;
+		}
+	}
 	for (size_t i = 0, next = 0; i < n; i++) {
 		struct raw_symbol symbol = symbols[i];
 

@@ -72,9 +72,27 @@ static void make_heap(struct raw_symbol *heap, size_t n)
 		sift_down(heap, n, i);
 }
 
+/* The kernel's and Go's come in order, but for aliases. Gives up if that is far from so. */
+static bool sort_by_insertion(struct raw_symbol *symbols, size_t n)
+{
+	size_t moves = 0;
+
+	for (size_t i = 1; i < n && moves < n; i++) {
+		struct raw_symbol rising = symbols[i];
+		size_t at = i;
+
+		for (; at > 0 && precedes(&rising, &symbols[at - 1]); at--, moves++)
+			symbols[at] = symbols[at - 1];
+		symbols[at] = rising;
+	}
+	return moves < n;
+}
+
 /* In place, unlike qsort(), which would take as much memory again. */
 static void sort_symbols(struct raw_symbol *symbols, size_t n)
 {
+	if (sort_by_insertion(symbols, n))
+		return;
 	make_heap(symbols, n);
 	while (n-- > 1) {
 		struct raw_symbol highest = symbols[0];

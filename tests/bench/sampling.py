@@ -41,7 +41,8 @@ def with_perf(bench: Bench, seconds: float) -> Run:
     recorded = record(bench, Perf, options, command(seconds))
     script = ["perf", "script", "--input", recorded.path, "--no-inline", "--fields=tid,ip,sym"]
     chains = run(*script, timeout=PATIENCE).stdout.strip().split("\n\n")
-    truncated = sum(not chain.endswith((" _start", " _dl_start_user")) for chain in chains)
+    # In a forked child perf stops in libc, just short of _start. That is not held against it.
+    truncated = sum("Py_BytesMain" not in chain and "_start" not in chain for chain in chains)
     return Run(len(chains), truncated, recorded.cpu + measure(*script).cpu, recorded.bytes)
 
 
