@@ -9,7 +9,7 @@
 #include "unwind/golang.h"
 
 #define SEGMENTS_MAX 32
-#define PLTS_MAX 4
+#define STUBS_MAX 6
 
 /* How far undescribed code may reach and still pass for the entry point, or a function's tail. */
 #define ENTRY_SIZE_MAX 128
@@ -17,8 +17,8 @@
 
 struct unwind_table {
 	GElf_Phdr segments[SEGMENTS_MAX];
-	struct section plts[PLTS_MAX];
-	size_t n_segments, n_plts;
+	struct section stubs[STUBS_MAX]; /* Code that has no frame, and may have no rule. */
+	size_t n_segments, n_stubs;
 	uint64_t entry; /* 0 for none. */
 	struct eh_frame eh_frame;
 	struct go_frames go;
@@ -57,10 +57,13 @@ static void read_segments(Elf *elf, const GElf_Ehdr *header, struct unwind_table
 	}
 }
 
-static bool is_plt(const char *name)
+/* The first instruction of .init and .fini counts, since it is often the one that faults. */
+static uint64_t stub_size(const char *name, uint64_t section_size)
 {
-	return strcmp(name, ".plt") == 0 || strcmp(name, ".plt.sec") == 0 ||
-	       strcmp(name, ".plt.got") == 0 || strcmp(name, ".iplt") == 0;
+	if (strcmp(name, ".plt") == 0 || strcmp(name, ".plt.sec") == 0 ||
+	    strcmp(name, ".plt.got") == 0 || strcmp(name, ".iplt") == 0)
+		return section_size;
+	return strcmp(name, ".init") == 0 || strcmp(name, ".fini") == 0;
 }
 
 static void read_sections(Elf *elf, struct unwind_table *table, struct layout *layout)
@@ -86,8 +89,10 @@ static void read_sections(Elf *elf, struct unwind_table *table, struct layout *l
 		else if (strcmp(name, ".gopclntab") == 0 ||
 			 strcmp(name, ".data.rel.ro.gopclntab") == 0)
 			layout->go = section;
-		else if (is_plt(name) && table->n_plts < PLTS_MAX)
-			table->plts[table->n_plts++] = section;
+		else if (stub_size(name, section.size) > 0 && table->n_stubs < STUBS_MAX)
+			table->stubs[table->n_stubs++] =
+				(struct section){ section.offset, section.address,
+						  stub_size(name, section.size) };
 	}
 }
 
@@ -209,10 +214,10 @@ size_t unwind_table_size(const struct unwind_table *table)
 	       slots * sizeof(struct idmap_slot);
 }
 
-static bool in_plt(const struct unwind_table *table, uint64_t address)
+static bool in_stub(const struct unwind_table *table, uint64_t address)
 {
-	for (size_t i = 0; i < table->n_plts; i++)
-		if (address - table->plts[i].address < table->plts[i].size)
+	for (size_t i = 0; i < table->n_stubs; i++)
+		if (address - table->stubs[i].address < table->stubs[i].size)
 			return true;
 	return false;
 }
@@ -238,7 +243,7 @@ static void rule_at_address(const struct unwind_table *table, uint64_t address, 
 	 */
 	if (table->entry && table->entry >= gap_start && address - table->entry < ENTRY_SIZE_MAX)
 		ret->kind = RULE_ROOT;
-	else if (in_plt(table, address) || gap_end - gap_start <= TAIL_SIZE_MAX)
+	else if (in_stub(table, address) || gap_end - gap_start <= TAIL_SIZE_MAX)
 		rule_set_frame_size(ret, 0);
 }
 
