@@ -28,9 +28,10 @@ _mmapd_options()
 	_mmapd_offer "$("$@" --help 2>/dev/null | grep -E '^ +-' | grep -oE -- '--[a-z][a-z-]+')"
 }
 
+# The words that can come next in a command's name, which may have two.
 _mmapd_commands()
 {
-	"$@" --help 2>/dev/null | sed -nE '/^Commands/,/^$/ s/^  ([a-z]+)( .*)?$/\1/p'
+	"$1" --help 2>/dev/null | sed -nE "/^Commands/,/^$/ s/^  ${2:+$2 }([a-z]+)( .*)?$/\\1/p"
 }
 
 _mmapd()
@@ -57,8 +58,7 @@ _mmapctl()
 	for word in "${words[@]:1:cword-1}"; do
 		if grep -qxF -- "$word" <<<"$commands"; then
 			program+=("$word")
-			commands=
-			[[ $word == fleet ]] && commands=$(_mmapd_commands "${program[@]}")
+			commands=$(_mmapd_commands "$1" "${program[*]:1}")
 		fi
 	done
 

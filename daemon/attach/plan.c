@@ -36,6 +36,8 @@ static void add_stack(struct perf_event_attr *attr, const struct plan *plan, enu
 	attr->sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 	attr->sample_regs_user = unwind_register_mask();
 	attr->sample_stack_user = (uint32_t)plan->stack_size;
+	/* Newer kernels refuse a user who leaves this open, even with exclude_kernel. */
+	attr->exclude_callchain_kernel = attr->exclude_kernel;
 	if (probe != PROBE_CLOCK) {
 		attr->sample_stack_user = MIN(attr->sample_stack_user, CALL_STACK_SIZE_MAX);
 		attr->exclude_callchain_kernel = 1;

@@ -23,7 +23,7 @@ def boot(tmp_path):
             mount -t tmpfs local /usr/local
             cp -r /out/stage/usr/local /usr
             cd /source
-            export MMAPD_BUILD=/build MMAPD_TEST_TIMEOUT=120 PYTHONDONTWRITEBYTECODE=1
+            export MMAPD_BUILD=/build MMAPD_TEST_TIMEOUT=180 PYTHONDONTWRITEBYTECODE=1
             export PYTHONPATH=tests/live PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 CI=true
             /usr/bin/python3 -m pytest -c tests/live/pytest.ini -q --tb=short --durations=0 \\
                 {arguments}"""

@@ -244,6 +244,7 @@ def test_reload_leaves_no_gap_and_a_bad_one_changes_nothing(record, spawn, tmp_p
     reload("frequency = 3\nmax-sise = 1G\n", 3)
     assert f'keeping the old settings: {config}:2: unknown key "max-sise"' in recording.stderr
     assert metric(metrics, "sample_frequency_hertz") == 499
+    recording.log.wait_past()
     wait_until(lambda: ask(process) and recording.log.events("sample"), "samples")
     log = recording.stop()
     oracle.check_exact(log, most=8)
