@@ -177,13 +177,7 @@ def check_polling(recording, process, pid, place):
     log, oracle = recording.log, Oracle(place)
     for _ in range(2):
         oracle.follow(process, pid, steps=3)
-
-        def caught_up():
-            look = oracle.look(pid)
-            log.wait_past(look.moment)
-            return not look.difference(log)
-
-        wait_until(caught_up, "polling to find the removals", timeout=30)
+        oracle.wait_right(log, pid)
     recording.finish()
     for look in oracle.sample(8):
         look.check_honest(log)

@@ -26,7 +26,7 @@ class Sight:
 @pytest.fixture
 def play(observe, here):
     """Looks wherever the scene pauses. With `settles`, doubt is allowed there if it passes."""
-    def run_scene(*scene, attach="auto", settles=False, place=here):
+    def run_scene(*scene, attach="auto", settles=None, place=here):
         recording, process, _ = observe((SCENES, *scene), f"--attach={attach}", place=place)
         oracle, sights = Oracle(place), []
         while (line := process.stdout.readline()) != "end\n":
@@ -34,7 +34,7 @@ def play(observe, here):
             pid, address, tid = (int(word, 0) for word in line.split())
             sights.append(Sight(oracle.look(pid), address, tid))
             if settles:
-                oracle.wait_certain(recording.log, pid)
+                settles(oracle, recording.log, pid)
             print(file=process.stdin, flush=True)
         log = recording.finish()
         assert sights
@@ -59,7 +59,7 @@ def test_exact_at_once(play, scene, attach):
 @both_attachments
 @pytest.mark.parametrize("scene", ["dontfork", "failed-fixed", "failed-move", "aio"])
 def test_exact_or_in_doubt_until_settled(play, scene, attach):
-    play(scene, attach=attach, settles=True)
+    play(scene, attach=attach, settles=Oracle.wait_certain)
 
 
 HUGE_ALIGNMENT = "-Wl,-z,max-page-size=0x200000"
@@ -70,14 +70,19 @@ LINKINGS = {
     "static-pie-with-holes": ["-static-pie", "-fPIE", HUGE_ALIGNMENT],
     "executable-stack": ["-Wl,-z,execstack"],
 }
-if platform.machine() == "x86_64":
-    LINKINGS["32-bit"] = ["-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"]
 
 
 @pytest.mark.parametrize("linking", LINKINGS)
 def test_exec_of_an_unusual_program(play, compile_c, linking):
     program = compile_c(SOURCE / "tests/workloads/scenes.c", *LINKINGS[linking])
-    play("exec", program, "plain", settles=True)
+    play("exec", program, "plain", settles=Oracle.wait_certain)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs gcc -m32")
+def test_32_bit_calls_escape_tracing_and_are_polled(play, compile_c):
+    program = compile_c(SOURCE / "tests/workloads/scenes.c", "-m32",
+                        "-idirafter", "/usr/include/x86_64-linux-gnu")
+    play("exec", program, "plain", settles=Oracle.wait_right)
 
 
 @pytest.mark.guest
@@ -86,7 +91,7 @@ def test_setuid_exec_is_not_an_exit(play, tmp_path, attach):
     program = shutil.copy(SCENES, tmp_path)
     os.chown(program, 65534, 65534)
     os.chmod(program, 0o4755)
-    log, sights = play("exec", program, "plain", attach=attach, settles=True)
+    log, sights = play("exec", program, "plain", attach=attach, settles=Oracle.wait_certain)
     [process] = log.json("ps", "--pid", sights[0].look.pid)
     assert process["exited"] is None or parse_time(process["exited"]) > sights[-1].look.moment
 

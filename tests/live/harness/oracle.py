@@ -79,6 +79,8 @@ class Look:
 
     def is_certain(self, log: Log) -> bool:
         rows = log.json("maps", self.pid, "--at", self.time)
+        if not rows:  # As just after an exec that took the process out of sight.
+            return "uncertain" not in log.run("maps", self.pid, "--at", self.time).stderr
         verdicts = {row["certain"] for row in rows}
         assert len(verdicts) == 1, f"{self} has {len(rows)} rows, with certain in {verdicts}"
         return verdicts.pop() is True
@@ -177,11 +179,19 @@ class Oracle:
         for look in self.sample(most):
             look.check_exact(log)
 
-    def wait_certain(self, log: Log, pid: int) -> Look:
-        """Looks at a waiting process until the log is sure of it; no answer may mislead."""
+    def _wait(self, log: Log, pid: int, until_certain: bool) -> Look:
         def settled() -> Look | None:
             look = self.peek(pid)
             log.wait_past(look.moment)
-            return look if look.check_honest(log) else None
+            certain = look.check_honest(log)
+            return look if certain or not (until_certain or look.difference(log)) else None
 
-        return wait_until(settled, f"process {pid} to be certain again", TIMEOUT / 4)
+        return wait_until(settled, f"the log to settle on process {pid}", TIMEOUT / 2)
+
+    def wait_certain(self, log: Log, pid: int) -> Look:
+        """Looks at a waiting process until the log is sure of it; no answer may mislead."""
+        return self._wait(log, pid, until_certain=True)
+
+    def wait_right(self, log: Log, pid: int) -> Look:
+        """The same for a process that is polled, of which the log is right but never sure."""
+        return self._wait(log, pid, until_certain=False)
