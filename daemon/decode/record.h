@@ -20,8 +20,7 @@ enum record_type {
 	RECORD_SAMPLE,
 	RECORD_GAP,
 	/* The kernel writes none of the rest. */
-	RECORD_UNPAIRED, /* The thread may have changed its mappings, in a call that was not seen.
-			  */
+	RECORD_UNPAIRED, /* A lock or a return that belongs to no known call. */
 	RECORD_EVENT,	 /* The recorder's own, waiting for its turn. */
 };
 
@@ -54,6 +53,11 @@ struct record_sample {
 	bool present, write, knows_write;
 };
 
+struct record_unpaired {
+	uint64_t missed_at; /* When a call is known to have taken effect unseen, or 0. */
+	bool suspect;	    /* It may be the rest of a call whose entry was missed. */
+};
+
 struct record {
 	uint64_t time;
 	uint32_t pid, tid; /* Who was running. 0 outside the PID namespace. */
@@ -70,8 +74,7 @@ struct record {
 		struct record_call call;
 		struct record_sample sample;
 		struct event_gap gap;
-		uint64_t
-			unpaired_since; /* When it took the lock; 0 if that is all that is known. */
+		struct record_unpaired unpaired;
 		struct event *event;
 	};
 };

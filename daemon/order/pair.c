@@ -9,6 +9,8 @@
 /* For this long after a blind spell, a lock may belong to a call that began within it. */
 #define IN_FLIGHT_MAX (2 * SECOND)
 
+#define SWEEP_PAUSE (5 * SECOND)
+
 #define NO_CALL PROBE_COUNT
 
 struct slot {
@@ -24,7 +26,8 @@ struct caller {
 	uint64_t memory;     /* The kernel's address of the last address space that it locked. */
 	uint64_t strayed_at; /* If its last record locked another one than before: when. */
 	uint64_t slot;	     /* The number of its unsettled slot, plus 1; or 0. */
-	bool introduced;     /* Nothing that it does can have begun in a blind spell. */
+	uint64_t heard_at;
+	bool introduced; /* Nothing that it does can have begun in a blind spell. */
 };
 
 static struct slot *slot_at(const struct pairing *pairing, uint64_t number)
@@ -102,12 +105,18 @@ static void cancel(struct record *held)
 		held->type = RECORD_NONE;
 }
 
+static void excuse(struct record *held)
+{
+	if (held && held->type == RECORD_UNPAIRED)
+		held->unpaired.suspect = false;
+}
+
 static void push_unpaired(struct pairing *pairing, const struct record *record, uint64_t since)
 {
 	struct record *unpaired = push(pairing, record);
 
 	unpaired->type = RECORD_UNPAIRED;
-	unpaired->unpaired_since = since;
+	unpaired->unpaired = (struct record_unpaired){ .missed_at = since, .suspect = true };
 }
 
 static void end_call(struct caller *caller)
@@ -151,13 +160,14 @@ static void take_lock(struct pairing *pairing, struct caller *caller, const stru
 	end_call(caller);
 	if (strays) {
 		/* fork locks the copy while it holds the original: this may become its place. */
-		if (held && held->type == RECORD_UNPAIRED)
-			cancel(held);
+		excuse(held);
 		caller->strayed_at = record->time;
-		hold(pairing, caller, record, RECORD_NONE, 3 * SHORT_PATIENCE);
-	} else if (!caller->introduced && record->time < pairing->blind_until + IN_FLIGHT_MAX) {
-		hold(pairing, caller, record, RECORD_UNPAIRED, SHORT_PATIENCE)->unpaired_since = 0;
 	}
+	held = hold(pairing, caller, record, RECORD_UNPAIRED, (strays ? 3 : 1) * SHORT_PATIENCE);
+	held->unpaired = (struct record_unpaired){
+		.suspect =
+			!caller->introduced && record->time < pairing->blind_until + IN_FLIGHT_MAX,
+	};
 }
 
 static void take_return(struct pairing *pairing, struct caller *caller, const struct record *record,
@@ -274,10 +284,9 @@ static struct caller *find_caller(struct pairing *pairing, uint32_t tid)
 static void forget_caller(struct pairing *pairing, uint32_t tid)
 {
 	struct caller *caller = idmap_remove(&pairing->threads, tid);
-	struct record *held = caller ? settle(pairing, caller) : NULL;
 
-	if (held && held->type == RECORD_UNPAIRED)
-		cancel(held);
+	if (caller)
+		excuse(settle(pairing, caller));
 	free(caller);
 }
 
@@ -304,10 +313,32 @@ static void take_gap(struct pairing *pairing, const struct event_gap *gap)
 	pairing->blind_until = MAX(pairing->blind_until, gap->until);
 }
 
+/* A thread takes its last lock after its exit has been reported. */
+static void forget_idle_callers(struct pairing *pairing, uint64_t now)
+{
+	struct idmap kept = { 0 };
+
+	pairing->swept_at = now;
+	for (size_t i = 0; i < pairing->threads.capacity; i++) {
+		struct idmap_slot slot = pairing->threads.slots[i];
+		struct caller *caller = slot.value;
+
+		if (!caller)
+			continue;
+		if ((caller->call == NO_CALL && caller->heard_at + SWEEP_PAUSE < now) ||
+		    idmap_put(&kept, slot.key, caller) < 0)
+			free(caller);
+	}
+	idmap_done(&pairing->threads);
+	pairing->threads = kept;
+}
+
 int pairing_add(struct pairing *pairing, const struct record *record)
 {
 	if (pairing_size(pairing) == pairing->capacity && grow(pairing) < 0)
 		return -ENOMEM;
+	if (record->time > pairing->swept_at + SWEEP_PAUSE)
+		forget_idle_callers(pairing, record->time);
 
 	bool pairs = record->type == RECORD_CALL || record->type == RECORD_MAP ||
 		     record->type == RECORD_FORK;
@@ -331,6 +362,7 @@ int pairing_add(struct pairing *pairing, const struct record *record)
 	else
 		take_fork(pairing, caller, record);
 	caller->introduced = true;
+	caller->heard_at = record->time;
 	return record->type == RECORD_FORK ? introduce(pairing, record->fork.tid) : 0;
 }
 

@@ -284,13 +284,20 @@ int calls_take(struct tracker *tracker, struct watch *watch, const struct record
 
 int calls_take_unpaired(struct tracker *tracker, struct watch *watch, const struct record *record)
 {
-	struct event_gap gap = { record->unpaired_since, tracker->now, .cause = GAP_UNTRACED };
+	const struct record_unpaired *unpaired = &record->unpaired;
+	struct ledger *ledger = watch->ledger;
 
-	if (record->unpaired_since || ledger_is_in_doubt(watch->ledger)) {
-		gap.since = gap.since ? gap.since : tracker->now;
+	if (unpaired->missed_at) {
+		struct event_gap gap = { unpaired->missed_at, tracker->now, .cause = GAP_UNTRACED };
+
 		return doubt_raise(tracker, watch, 0, ADDRESS_END, gap);
 	}
+	/* The system calls of a 32-bit process pass the tracepoints by, but take the lock. */
+	if ((ledger->is_32_bit && ledger->exec_phase != EXEC_LOADING) ||
+	    (unpaired->suspect && ledger_is_in_doubt(ledger)))
+		return doubt_untraced(tracker, watch, 0, ADDRESS_END);
 	/* It may as well have been an mlock. A look will tell. */
-	schedule_maps(tracker, watch->ledger, tracker->now);
+	if (unpaired->suspect)
+		schedule_maps(tracker, ledger, tracker->now);
 	return 0;
 }

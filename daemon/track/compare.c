@@ -123,9 +123,13 @@ int compare_maps(struct tracker *tracker, struct watch *watch, const struct look
 	if (r < 0)
 		return r;
 
-	/* The system calls of a 32-bit process pass the tracepoints by. */
-	if (look->maps.size > 0 && !comparison.is_64_bit && !tracker_polls(tracker))
-		ledger->untraced = true;
+	/* Its locks have meant nothing so far, so this reading may be out of date. */
+	if (look->maps.size > 0 && !comparison.is_64_bit && !ledger->is_32_bit) {
+		ledger->is_32_bit = true;
+		r = tracker_polls(tracker) ? 0 : doubt_untraced(tracker, watch, 0, ADDRESS_END);
+	}
+	if (r < 0)
+		return r;
 	if (ledger_is_in_doubt(ledger))
 		return comparison.differences > 0;
 

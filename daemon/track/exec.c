@@ -137,14 +137,10 @@ int exec_take_map(struct tracker *tracker, struct watch *watch, const struct rec
 	if (r < 0)
 		return r;
 
-	/* The system calls of a 32-bit process pass the tracepoints by. */
-	if (region_is_named(region, "[stack]") && region->end <= FOUR_GIB &&
-	    !tracker_polls(tracker)) {
-		ledger->untraced = true;
-		return doubt_untraced(tracker, watch, 0, ADDRESS_END);
-	}
+	if (region_is_named(region, "[stack]"))
+		ledger->is_32_bit = region->end <= FOUR_GIB;
 	if (!region_is_named(region, "[vdso]"))
 		return 0;
 	ledger->exec_phase = EXEC_ENDING;
-	return region->end > FOUR_GIB ? add_vsyscall(tracker, watch, cause) : 0;
+	return ledger->is_32_bit ? 0 : add_vsyscall(tracker, watch, cause);
 }

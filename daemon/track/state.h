@@ -35,6 +35,7 @@ struct ledger {
 			    */
 	bool auditing;	   /* It holds only that: no change is known to have been missed. */
 	bool untraced;	   /* Its removals are not seen, although the recording traces. */
+	bool is_32_bit;
 	bool from_found; /* It, or an ancestor, may have had MADV_DONTFORK before it was watched. */
 
 	uint64_t look_due, looked_at, look_pause, rests_until;

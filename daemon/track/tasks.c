@@ -200,7 +200,8 @@ static bool belongs(const struct tracker *tracker, const struct record *record)
 		return record->type == RECORD_MAP || record->type == RECORD_EXEC;
 	if (record->pid == tracker->setup.command_pid)
 		return record->type == RECORD_EXEC;
-	if (record->type == RECORD_EXIT)
+	if (record->type == RECORD_EXIT ||
+	    (record->type == RECORD_UNPAIRED && !record->unpaired.suspect))
 		return false;
 	return target == TARGET_ALL || target == TARGET_CGROUP ||
 	       tracker->setup.attach->plan.per_task || idmap_get(&tracker->invited, record->pid);
@@ -280,6 +281,7 @@ static int inherit_ledger(struct tracker *tracker, const struct ledger *parent, 
 	ledger->blind_until = parent->blind_until;
 	ledger->known_until = parent->known_until;
 	ledger->untraced = parent->untraced;
+	ledger->is_32_bit = parent->is_32_bit;
 	ledger->from_found = parent->from_found;
 	if (ledger_is_in_doubt(parent))
 		ledger->doubt = space_copy(&parent->doubt);
