@@ -36,7 +36,9 @@ static void describe_selection(struct report *report, const struct selection *se
 static void describe_recording(struct report *report, const struct recording *recording,
 			       const struct census *census)
 {
-	report->title = report_keep(report, "%s", recording->target);
+	bool is_command = strncmp(recording->target, "-- ", 3) == 0;
+
+report->title = report_keep(report, "%s", recording->target + (is_command ? 3 : 0));
 	add_fact(report, "Host", report_keep(report, "%s", recording->host));
 	add_fact(report, "Kernel",
 		 report_keep(report, "%s %s", recording->kernel, recording->machine));

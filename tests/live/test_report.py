@@ -6,12 +6,13 @@ import re
 import shutil
 
 import pytest
-from harness import BUILD, SOURCE, Log, ask, at, now, run, wait_until, workload
+from harness import BUILD, SOURCE, Log, ask, at, now, parse_time, run, wait_until, workload
 from harness.browser import Browser
 
 ODD_FILE = os.fsdecode(b"<img src=x onerror=x>\"'\x1b[31m\xff<!--")
 ODD_FILE_SHOWN = "<img src=x onerror=x>\"'\\x1b[31m\\xff<!--"
 ODD_SYMBOL = "</script><b>bold</b>"
+AXIS_WIDTH = 64
 
 
 @pytest.fixture
@@ -49,8 +50,8 @@ def release(record, spawn, tmp_path):
 
 
 def width_of(browser, function):
-    whole, *_ = browser.each(".frames div", "e.offsetWidth")
-    return sum(browser.each(".frames div", f"e.textContent == '{function}' && e.offsetWidth")) / whole
+    bars = browser.each(".frames div", "[e.textContent, e.offsetWidth]")
+    return sum(width for name, width in bars if name == function) / bars[0][1]
 
 
 def check_overview(browser, log, pid):
@@ -82,13 +83,17 @@ def check_flame_graph(browser):
     browser.press("Escape")
 
 
-def check_range(browser, log, before):
-    status = log.status()
-    since, until = (browser.evaluate(f"Date.parse('{status[end]}')") for end in ("since", "until"))
-    left, right = browser.point("#range-first"), browser.point("#range-end")
-    gap = left[0] + (right[0] - left[0]) * (before / 1e6 - since) / (until - since)
+def place_of(browser, plot, log, moment):
+    """Where a plot of the whole log has that moment."""
+    since, until = (parse_time(log.status()[end]) for end in ("since", "until"))
+    (left, y), (right, _) = (browser.point(plot, x=x) for x in (0, 1))
+    left += AXIS_WIDTH
+    return left + (right - left) * (moment - since) / (until - since), y
 
-    browser.drag((gap, left[1]), (left[0] - 20, left[1]))
+
+def check_range(browser, log, before):
+    browser.drag(place_of(browser, "#timeline canvas", log, before),
+                 browser.point("#timeline canvas", x=0.01))
     assert width_of(browser, "parse_headers") > 0.5 and not width_of(browser, "compress_body")
     browser.click("#tab-overview")
     assert ODD_SYMBOL not in browser.text("#top-growth")
@@ -96,11 +101,11 @@ def check_range(browser, log, before):
     assert ODD_SYMBOL in browser.text("#top-growth")
 
 
-def check_memory(browser):
+def check_memory(browser, log, before):
     browser.click("#tab-memory")
-    sizes = []
-    for x in 0.999, 0.06:
-        browser.hover(browser.point("main canvas", x=x))
+    sizes, plot = [], "main canvas"
+    for point in browser.point(plot, x=0.99), place_of(browser, plot, log, before):
+        browser.hover(point)
         sizes.append(re.search(r"anonymous\s+([\d.]+ \w+)", browser.text("#tooltip"))[1])
     assert re.match(r"2\.\d+ MiB", sizes[0]) and "MiB" not in sizes[1]
 
@@ -116,7 +121,7 @@ def check_addresses(browser):
     for row in range(1, 40):
         browser.hover(browser.point("main canvas", x=0.995, y=row / 42))
         seen.append(browser.text("#mapping"))
-    assert any(text.startswith(ODD_FILE_SHOWN, text.find("<")) and "r--s" in text for text in seen)
+    assert any(ODD_FILE_SHOWN in text and "r--s" in text for text in seen)
     assert any(ODD_SYMBOL in text and "rw-p" in text and "still mapped" in text for text in seen)
 
 
@@ -161,7 +166,7 @@ def check_difference(browser):
         return browser.evaluate(f"""(() => {{
             const bar = [...document.querySelectorAll('.frames div')]
                 .find(e => e.textContent == '{function}');
-            return Number(getComputedStyle(bar).backgroundColor.split(' ')[2]);
+            return Number(getComputedStyle(bar).backgroundColor.split(' ')[1]);
         }})()""")  # The second axis of Oklab runs from green to red.
 
     browser.click("#tab-cpu")
@@ -179,7 +184,7 @@ def test_every_view_by_pointer_and_keyboard(release, browser, tmp_path):
     check_overview(browser, log, pid)
     check_flame_graph(browser)
     check_range(browser, log, before)
-    check_memory(browser)
+    check_memory(browser, log, before)
     check_addresses(browser)
     check_picker(browser, pid)
     check_keyboard(browser)

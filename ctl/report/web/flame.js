@@ -1,5 +1,6 @@
 // A flame graph: callers above, callees below, each as wide as its weight.
 import { el, fill, hideTooltip, onKeys, showTooltip } from "./dom.js";
+import { baseName } from "./format.js";
 import { state } from "./state.js";
 
 /**
@@ -13,6 +14,11 @@ import { state } from "./state.js";
 const ROW_HEIGHT = 21;
 const PIXELS_MIN = 1.5;
 const PIXELS_FOR_TEXT = 24;
+
+/** @param {Frame} frame Of a mapped file's path, the end tells most. */
+function labelOf({ func: { name, object } }) {
+  return !object && name.startsWith("/") && !name.startsWith("/dev/") ? baseName(name) : name;
+}
 
 /** @param {Frame} frame */
 function matchesSearch(frame) {
@@ -70,7 +76,7 @@ export class Flame {
       const bar = el(
         "div",
         { id: `frame-${frame.id}`, role: "treeitem", "aria-level": String(depth + 1) },
-        (width * pixels >= PIXELS_FOR_TEXT || frame.id === this.chosen) && frame.func.name,
+        (width * pixels >= PIXELS_FOR_TEXT || frame.id === this.chosen) && labelOf(frame),
       );
       Object.assign(bar.style, {
         top: `${depth * ROW_HEIGHT}px`,

@@ -8,8 +8,8 @@
  */
 
 const FOLDS_MAX = 12;
-const FOLD_PAGES_MIN = 256;
-const FOLD_HEIGHT = 0.018;
+const FOLD_PAGES_MIN = 1024;
+const FOLD_HEIGHT = 0.023;
 
 /** @param {import("./data.js").Box[]} list */
 function stretchesOf(list) {

@@ -31,8 +31,8 @@ import { state, update } from "./state.js";
 const TOP_ROWS = 6;
 const CALLERS_SHOWN = 4;
 const CHANGE_MIN = 0.005; // Less gets no colour.
-// Whoever maps memory does it through these, so they tell nothing apart.
-const SYSTEM_CALL_WRAPPER = /^(_+|__GI_+)?(mmap(64)?|mremap|s?brk|shmat|syscall)$/;
+// Whoever maps memory does it through these, so their functions tell nothing apart.
+const C_LIBRARY = /^(libc\.so|ld-)/;
 
 /**
  * @param {string} id
@@ -89,7 +89,8 @@ function growthCard() {
   const rows = ranked.map(([key, sum]) => {
     const subject = key % report.subjects.length;
     const [file, ...stack] = stackOf(mapped, Math.floor(key / report.subjects.length));
-    const callers = stack.map(({ name }) => name).filter((name) => !SYSTEM_CALL_WRAPPER.test(name));
+    const culprit = stack.findIndex(({ object }) => !C_LIBRARY.test(object));
+    const callers = stack.slice(Math.max(culprit, 0)).map(({ name }) => name);
     const name = callers.length > 0 ? callers[0] : file.name;
     const detail = [
       state.subject === EVERYTHING && report.subjects.length > 2 && subjectLabel(subject),
