@@ -1,4 +1,4 @@
-ctl_sources += files('export.c', 'folded.c', 'perf.c', 'perffile.c', 'pprof.c')
+ctl_sources += files('export.c', 'folded.c', 'kernel.c', 'perf.c', 'perffile.c', 'pprof.c')
 ctl_sources += custom_target(
   input: 'pprof.proto',
   output: ['pprof.pb-c.c', 'pprof.pb-c.h'],

@@ -5,10 +5,10 @@
 #include "export/perf.h"
 
 #include <string.h>
-#include <systemd/sd-id128.h>
 
 #include "base/escape.h"
 #include "destination.h"
+#include "export/kernel.h"
 #include "export/perffile.h"
 #include "message.h"
 
@@ -19,7 +19,8 @@ struct exporter {
 	struct perf_file out;
 	struct idmap files;  /* The mapped code, by its address; a reference to each. */
 	struct idmap latest; /* The last of those to be mapped, by the address of its path. */
-	struct file *kernel;
+	bool has_kernel_frames;
+	uint8_t kernel_boot[BOOT_ID_SIZE]; /* That of the first. */
 	struct log_position start;
 	uint64_t until, time;
 	struct idmap announced; /* The pids whose threads and mappings perf knows. */
@@ -36,7 +37,6 @@ static void exporter_done(struct exporter *exporter)
 	idmap_done(&exporter->files);
 	idmap_done(&exporter->latest);
 	idmap_done(&exporter->announced);
-	file_unref(exporter->kernel);
 	buffer_done(&exporter->path);
 	replay_free(exporter->replay);
 }
@@ -68,11 +68,13 @@ static int learn_event(struct exporter *exporter, const struct event *event)
 {
 	if (event->type == EVENT_MAP)
 		return learn_file(exporter, event->map.file, event->map.perms);
-	if (event->type == EVENT_SAMPLE && !exporter->kernel) {
+	if (event->type == EVENT_SAMPLE && !exporter->has_kernel_frames) {
 		const struct stack *stack = event->sample.stack;
 
-		if (stack && stack->depth > 0 && stack->frames[0].kind == FRAME_KERNEL)
-			exporter->kernel = file_ref(stack->frames[0].file);
+		exporter->has_kernel_frames =
+			stack && stack->depth > 0 && stack->frames[0].kind == FRAME_KERNEL;
+		memcpy(exporter->kernel_boot, replay_model(exporter->replay)->recording.boot,
+		       BOOT_ID_SIZE);
 	}
 	return 0;
 }
@@ -122,44 +124,18 @@ static const char *path_for_perf(struct exporter *exporter, const struct file *f
 	return path ? path : "";
 }
 
-/* perf takes the kernel's names from the running one, so those of another boot would be wrong. */
-static bool is_this_boot(const struct recording *recording)
-{
-	sd_id128_t boot;
-
-	return sd_id128_get_boot(&boot) >= 0 &&
-	       memcmp(boot.bytes, recording->boot, sizeof(boot.bytes)) == 0;
-}
-
-static uint64_t kernel_text_address(void)
-{
-	FILE *symbols = fopen("/proc/kallsyms", "re");
-	uint64_t address = 0;
-	char line[1024];
-
-	while (symbols && fgets(line, sizeof(line), symbols)) {
-		if (strstr(line, " _text\n")) {
-			address = strtoull(line, NULL, 16);
-			break;
-		}
-	}
-	if (symbols)
-		fclose(symbols);
-	return address;
-}
-
-static void write_binaries(struct exporter *exporter, const struct recording *recording)
+static void write_binaries(struct exporter *exporter)
 {
 	const struct file *file;
 
 	IDMAP_FOREACH(&exporter->files, file)
 		perf_file_build_id(&exporter->out, path_for_perf(exporter, file), file->object);
-	if (!exporter->kernel)
+	if (!exporter->has_kernel_frames)
 		return;
 
-	uint64_t text = is_this_boot(recording) ? kernel_text_address() : 0;
-	if (text)
-		perf_file_kernel(&exporter->out, text, exporter->kernel->object);
+	struct running_kernel kernel;
+	if (running_kernel_describe(exporter->kernel_boot, &kernel))
+		perf_file_kernel(&exporter->out, kernel.text, &kernel.object);
 	else
 		say("perf will not name kernel frames: it can only for the running boot, and for a "
 		    "user who may read /proc/kallsyms");
@@ -388,7 +364,7 @@ int perf_export(const char *dir, const struct selection *selection, const char *
 		return STATUS_FAILED;
 	struct recording recording = replay_model(exporter.replay)->recording;
 	perf_file_start(&exporter.out, recording.frequency);
-	write_binaries(&exporter, &recording);
+	write_binaries(&exporter);
 
 	replay_set_progress(exporter.replay, progress_show, "Writing");
 	int r = write_window(&exporter, &err);

@@ -43,7 +43,7 @@ void perf_file_mapping(struct perf_file *out, struct perf_stamp stamp,
 void perf_file_sample(struct perf_file *out, struct perf_stamp stamp, uint64_t period,
 		      const uint64_t *addresses, size_t n, size_t n_kernel);
 
-/* Tells where the kernel's _text is, so that perf names its frames. @object may be NULL. */
+/* Tells where the kernel's _text is, so that perf names its frames. */
 void perf_file_kernel(struct perf_file *out, uint64_t text, const struct object *object);
 
 /* Lists a binary in the header, where `perf archive` and hotspot look. */

@@ -153,6 +153,13 @@ static int observe_stack(struct objects *objects, const struct model *model, uin
 
 		if (frame->kind == FRAME_KERNEL)
 			kernel_note_frame(&objects->kernel, frame->address);
+		/* Its file may have had no executable mapping since the recording began. */
+		if (frame->kind == FRAME_INFERRED) {
+			struct known *known = catalog_get(&objects->catalog, frame->file);
+
+			if (!known || catalog_want(&objects->catalog, known) < 0)
+				return -ENOMEM;
+		}
 		if (frame->kind != FRAME_ANONYMOUS)
 			continue;
 

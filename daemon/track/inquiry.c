@@ -76,11 +76,18 @@ static int request_files(struct tracker *tracker, struct inquiry *inquiry)
 	_cleanup_(buffer_done) struct buffer scratch = { 0 };
 	struct cursor text = cursor_over(look->maps.data, look->maps.size);
 	struct region region;
+	bool after_copy = false;
 	int r;
 
 	while ((r = maps_next(&text, &scratch, &region)) > 0) {
 		_cleanup_(file_unrefp) struct file *file = NULL;
 
+		/* A program that copied all its code onto huge pages is known by what follows it.
+		 */
+		if (after_copy && region.offset > 0 && !(region.perms & PERM_SHARED))
+			region.perms |= PERM_EXEC;
+		after_copy = region.perms & PERM_EXEC &&
+			     (region.name_size == 0 || region_is_named(&region, HUGE_PAGES_NAME));
 		r = maps_request_file(tracker, &region, 0, look->pid, look->live_tid, look->since,
 				      &file);
 		if (r == 0 && file)

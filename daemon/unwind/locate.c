@@ -5,7 +5,7 @@
 
 static bool is_anonymous(const struct mapping *mapping)
 {
-	return !mapping->file || file_is_named(mapping->file, "/anon_hugepage (deleted)") ||
+	return !mapping->file || file_is_named(mapping->file, HUGE_PAGES_NAME) ||
 	       (!file_is_backed(mapping->file) && !file_is_named(mapping->file, "[vdso]"));
 }
 

@@ -16,6 +16,9 @@
 #define BUILD_ID_SIZE_MAX 64
 #define CONTENT_HASH_SIZE 16
 
+/* The path that the kernel gives anonymous MAP_HUGETLB memory. */
+#define HUGE_PAGES_NAME "/anon_hugepage (deleted)"
+
 struct pool;
 
 struct pooled {

@@ -140,14 +140,16 @@ def test_perf_counts_and_names_the_same(log, samples, tmp_path):
     for pattern in "", "main;split;heavy;spin$", "worker;spin$", "kernel;syscall;.*do_syscall_64":
         assert theirs.having(pattern).total() == ours.having(pattern).total() > 0
 
+    assert perf("buildid-list", "-k").stdout.strip() in perf("buildid-list", "-i", path).stdout
+
     tasks = perf("script", "-i", path, "-F", "pid,tid").stdout.split()
     assert Counter(tasks) == Counter(f"{sample['pid']}/{sample['tid']}" for sample in samples)
 
 
 def test_perf_reads_a_window_of_one_process_from_a_pipe(log, samples):
     middle = [sample for sample in samples if sample["pid"] == samples[200]["pid"]][100:150]
-    script = run("sh", "-c", '"$@" | perf script -i - -F ip,sym', "sh", MMAPCTL, "-D", log.directory,
-                 "export", "--format", "perf", "--pid", middle[0]["pid"],
+    script = run("sh", "-c", '"$@" | perf script -i - -F ip,sym', "sh",
+                 MMAPCTL, "-D", log.directory, "export", "--format", "perf", "--pid", middle[0]["pid"],
                  "--since", middle[0]["time"], "--until", middle[-1]["time"]).stdout
     assert chains(script).having("main;split;heavy").total() == 50
 

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import SOURCE, run, workload
+from harness import SOURCE, run, wait_until, workload
 from stacks import CALLTREE_FLAGS, Stacks
 
 SOURCE_FILE = SOURCE / "tests/workloads/calltree.c"
@@ -86,6 +86,25 @@ def test_code_copied_to_anonymous_memory_keeps_its_names(profile, compile_c, fla
     program = compile_c(SOURCE_FILE, *CALLTREE_FLAGS, *flags) if flags else workload("calltree")
     profile(program, "copied").check(
         ";spin", r"^\w+;_start \[inferred\];.*;main \[inferred\];copied \[inferred\];spin \[inf")
+
+
+def test_code_that_was_copied_before_the_recording_keeps_its_names(record, spawn):
+    pid = spawn(workload("calltree"), "copied", 60000).pid
+    maps = Path(f"/proc/{pid}/maps")
+    wait_until(lambda: re.search(r"r-xp 0+ 00:00 0 \n.*/calltree", maps.read_text()), "a copy")
+    recording = record("-F", 1999, "--pid", pid)
+    wait_until(lambda: len(recording.log.events("sample")) > 50, "samples")
+    assert Stacks.of(recording.stop()).share(r";main \[inferred\];copied \[inferred\];") > 0.5
+
+
+def test_a_mapping_and_a_fault_have_the_stack_of_their_cause(record):
+    recording = record("-F", 0, "--map-stacks", "--faults", 1, "--",
+                       workload("calltree"), "generated", 1)
+    pid = recording.process.stdout.readline().split()[0]
+    recording.log.wait_past()
+    for question in ["growth", pid], ["faults", "--by", "stack"]:
+        stacks = [";".join(reversed(row["stack"] or [])) for row in recording.log.json(*question)]
+        assert any(re.match("_start;.*;main;generated", stack) for stack in stacks), stacks
 
 
 def test_generated_code_has_its_callers_and_a_name_that_came_later(record):
