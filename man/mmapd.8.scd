@@ -145,6 +145,9 @@ level every two seconds, and says so:
 |  3
 :  the same, and polls for unmaps, even with *--unmaps=trace*
 
+Level 3 is taken only if events are what costs the time, and not the symbols of
+new executables, which are stored once and at every level.
+
 After five seconds below half the budget it goes up one level. That wait
 doubles each time the step proves premature, up to about ten minutes. New
 mappings are recorded at every level, so a storm of them can exceed the budget.

@@ -34,13 +34,13 @@ static bool levels_differ(const struct settings *wanted, int a, int b)
 }
 
 /* Moves to the first of the next levels that make a difference, if there are any. */
-static bool shift(struct budget *budget, const struct settings *wanted, int direction)
+static bool shift(struct budget *budget, const struct settings *wanted, int direction, int last)
 {
 	int level = (int)budget->level;
 
 	while (!levels_differ(wanted, (int)budget->level, level)) {
 		level += direction;
-		if (level < BUDGET_FULL || level > BUDGET_POLLING)
+		if (level < BUDGET_FULL || level > last)
 			return false;
 	}
 	while (level > BUDGET_FULL && !levels_differ(wanted, level, level - 1))
@@ -52,18 +52,17 @@ static bool shift(struct budget *budget, const struct settings *wanted, int dire
 }
 
 bool budget_update(struct budget *budget, const struct settings *wanted, uint64_t now,
-		   uint64_t cpu_time)
+		   struct cpu_times times)
 {
 	double allowed = wanted->budget_cores, burst = allowed * BURST;
 	double elapsed = (double)(now - budget->measured_at);
-	double used = (double)saturating_sub(cpu_time, budget->cpu_time);
+	double used = (double)saturating_sub(times.total, budget->times.total);
+	double on_events = (double)saturating_sub(times.on_events, budget->times.on_events);
 	bool first = budget->measured_at == 0;
 
-	if (!first && elapsed < BUDGET_WINDOW)
-		return false;
 	budget->measured_at = now;
-	budget->cpu_time = cpu_time;
-	if (first || allowed <= 0)
+	budget->times = times;
+	if (first)
 		return false;
 
 	budget->cores = used / elapsed;
@@ -76,9 +75,14 @@ bool budget_update(struct budget *budget, const struct settings *wanted, uint64_
 		budget->calm_since = now;
 
 	if (budget->debt >= burst && now - budget->changed_at >= SETTLING) {
+		/* Exactness is not given up where that cannot help, as while symbols are stored. */
+		int last = on_events > allowed * elapsed / 2 ? BUDGET_POLLING : BUDGET_SIXTEENTH;
+
 		if (budget->recovering)
 			budget->relapses = MIN(budget->relapses + 1, RELAPSES_MAX);
-		return shift(budget, wanted, +1);
+		budget->recovering = false;
+		return shift(budget, wanted, +1, last);
 	}
-	return now - budget->calm_since >= CALM << budget->relapses && shift(budget, wanted, -1);
+	return now - budget->calm_since >= CALM << budget->relapses &&
+	       shift(budget, wanted, -1, BUDGET_POLLING);
 }

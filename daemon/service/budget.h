@@ -17,10 +17,16 @@ enum budget_level {
 	BUDGET_POLLING,
 };
 
+struct cpu_times {
+	uint64_t total;
+	uint64_t on_events; /* Of that, the main thread's: not /proc, nor storing symbols. */
+};
+
 /* It starts zeroed. */
 struct budget {
 	enum budget_level level;
-	uint64_t measured_at, cpu_time;
+	uint64_t measured_at;
+	struct cpu_times times;
 	double debt;  /* Nanoseconds of CPU time beyond the budget. */
 	double cores; /* What was used in the last window. */
 	uint64_t calm_since, changed_at;
@@ -31,6 +37,6 @@ struct budget {
 /* @wanted, less what @level gives up. */
 struct settings budget_apply(const struct settings *wanted, enum budget_level level);
 
-/* Takes the CPU time used up to @now, at most once a window. Returns whether the level changed. */
+/* Takes the CPU time used so far, once a window. Returns whether the level has changed. */
 bool budget_update(struct budget *budget, const struct settings *wanted, uint64_t now,
-		   uint64_t cpu_time);
+		   struct cpu_times times);

@@ -178,7 +178,11 @@ static void keep_to_budget(struct service *service, uint64_t now)
 	enum budget_level before = budget->level;
 	struct mmapd_error err;
 
-	if (!budget_update(budget, wanted, now, used_cpu_time(service)))
+	if (!wanted->budget_cores || now - budget->measured_at < BUDGET_WINDOW)
+		return;
+
+	struct cpu_times times = { used_cpu_time(service), clock_read(CLOCK_THREAD_CPUTIME_ID) };
+	if (!budget_update(budget, wanted, now, times))
 		return;
 
 	struct settings settings = budget_apply(wanted, budget->level);

@@ -25,8 +25,8 @@ def boot(tmp_path):
             cd /source
             export MMAPD_BUILD=/build MMAPD_TEST_TIMEOUT=180 PYTHONDONTWRITEBYTECODE=1
             export PYTHONPATH=tests/live PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 CI=true
-            /usr/bin/python3 -m pytest -c tests/live/pytest.ini -q --tb=short --durations=0 \\
-                {arguments}"""
+            /usr/bin/python3 -m pytest -c tests/live/pytest.ini --noconftest -p conftest \\
+                -q --tb=short --durations=0 {arguments}"""
         result = run(SOURCE / "tests/guest/boot", BUILD, tmp_path, script, status=None,
                      timeout=1900, env={"GUEST_KERNEL": KERNELS[kernel], "GUEST_TIMEOUT": "1800"})
         print(result.stdout, result.stderr)

@@ -5,7 +5,9 @@
 struct simulation {
 	struct settings wanted;
 	struct budget budget;
-	uint64_t now, cpu_time;
+	struct cpu_times times;
+	uint64_t now;
+	bool stores_symbols;
 	unsigned changes;
 };
 
@@ -17,11 +19,14 @@ static struct simulation simulation_at(uint32_t frequency)
 /* @cost is what each level uses, in cores. */
 static void run(struct simulation *each, unsigned seconds, const double cost[BUDGET_POLLING + 1])
 {
-	for (unsigned i = 0; i < 4 * seconds; i++) {
-		each->now += SECOND / 4;
-		each->cpu_time += (uint64_t)(cost[each->budget.level] * SECOND / 4);
+	for (unsigned i = 0; i < seconds; i++) {
+		uint64_t used = (uint64_t)(cost[each->budget.level] * SECOND);
+
+		each->now += SECOND;
+		each->times.total += used;
+		each->times.on_events += each->stores_symbols ? 0 : used;
 		each->changes +=
-			budget_update(&each->budget, &each->wanted, each->now, each->cpu_time);
+			budget_update(&each->budget, &each->wanted, each->now, each->times);
 	}
 }
 
@@ -78,18 +83,18 @@ START_TEST(a_steady_load_stays_within_the_budget_without_flapping)
 
 	run(&daemon, 3600, (double[]){ 0.16, 0.04, 0.01, 0.01 });
 	ck_assert_uint_le(daemon.changes, 26);
-	ck_assert_uint_le(daemon.cpu_time, 360 * SECOND);
+	ck_assert_uint_le(daemon.times.total, 360 * SECOND);
 	ck_assert_int_le(daemon.budget.level, BUDGET_QUARTER);
 }
 END_TEST
 
-START_TEST(no_budget_is_no_limit)
+START_TEST(storing_symbols_never_costs_exactness)
 {
 	struct simulation daemon = simulation_at(99);
 
-	daemon.wanted.budget_cores = 0;
+	daemon.stores_symbols = true;
 	run(&daemon, 100, storm);
-	ck_assert_uint_eq(daemon.changes, 0);
+	ck_assert_int_eq(daemon.budget.level, BUDGET_SIXTEENTH);
 }
 END_TEST
 
@@ -99,5 +104,5 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, samples_go_first_then_tracing_and_all_comes_back);
 	tcase_add_test(tests, a_level_that_changes_nothing_is_skipped);
 	tcase_add_test(tests, a_steady_load_stays_within_the_budget_without_flapping);
-	tcase_add_test(tests, no_budget_is_no_limit);
+	tcase_add_test(tests, storing_symbols_never_costs_exactness);
 }

@@ -5,16 +5,16 @@ import os
 from pathlib import Path
 
 import unit
-from harness import HERE, Oracle, ask, at, parse_time, run, workload
+from harness import Oracle, ask, at, parse_time, run, workload
 from harness.oracle import Look
 from unit import LOG
 
 KEPT, LOOK = Path("/out/kept"), Path("/out/look.json")
 
 
-def record_one_process():
+def record_one_process(spawn):
     run("systemctl", "start", "mmapd")
-    process = HERE.spawn(workload("crowd"))
+    process = spawn(workload("crowd"))
     ask(process, "mappings 5")
     look = Oracle().look(process.pid)
     LOG.wait_past(look.moment)
@@ -22,19 +22,19 @@ def record_one_process():
     return look
 
 
-def test_first_boot():
+def test_first_boot(spawn):
     unit.install()
-    look = record_one_process()
+    look = record_one_process(spawn)
     run("systemctl", "kill", "--signal=STOP", "mmapd")
     run("cp", "-r", LOG.directory, KEPT)
     LOOK.write_text(json.dumps([look.pid, look.moment, os.fsdecode(look.maps)]))
 
 
-def test_second_boot():
+def test_second_boot(spawn):
     unit.install()
     run("cp", "-r", KEPT, LOG.directory)
     pid, moment, maps = json.loads(LOOK.read_text())
-    latest = record_one_process()
+    latest = record_one_process(spawn)
 
     Look(pid, moment, os.fsencode(maps)).check_exact(LOG)
     assert len({row["process"] for row in LOG.json("ps", "--pid", 1)}) == 2

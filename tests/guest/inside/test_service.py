@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import unit
-from harness import (MMAPCTL, MMAPD, Oracle, Place, ask, at, now, parse_time, run, status_of,
+from harness import (MMAPCTL, MMAPD, Oracle, ask, at, now, parse_time, run, status_of,
                      wait_until, workload)
 from unit import LOG
 
@@ -32,16 +32,9 @@ def service():
 
 
 @pytest.fixture
-def place():
-    place = Place()
-    yield place
-    place.close()
-
-
-@pytest.fixture
-def target(place):
+def target(spawn):
     """Another user's process, which has unmapped things already."""
-    process = place.spawn(*AS_NOBODY, "--clear-groups", workload("crowd"))
+    process = spawn(*AS_NOBODY, "--clear-groups", workload("crowd"))
     ask(process, "pairs 3")
     return process
 
@@ -150,17 +143,17 @@ def test_clock_steps(target, step):
     time.clock_settime_ns(time.CLOCK_REALTIME, now() + 2 * abs(step) * 10**9)
 
 
-def test_mapped_file_on_a_stalled_file_system(place, target, tmp_path):
+def test_mapped_file_on_a_stalled_file_system(spawn, target, tmp_path):
     for name in "real", "slow":
         (tmp_path / name).mkdir()
     run("cp", "/usr/bin/cat", tmp_path / "real")
-    server = place.spawn("bindfs", "-f", tmp_path / "real", tmp_path / "slow")
+    server = spawn("bindfs", "-f", tmp_path / "real", tmp_path / "slow")
     wait_until((tmp_path / "slow/cat").exists, "the mount")
     recorder, broker = pids = unit.pids()
 
     # The program is mapped while mmapd cannot look, and then its file system stops answering.
     os.kill(recorder, signal.SIGSTOP)
-    stuck = place.spawn(tmp_path / "slow/cat")
+    stuck = spawn(tmp_path / "slow/cat")
     ask(stuck, "running")
     server.send_signal(signal.SIGSTOP)
     os.kill(recorder, signal.SIGCONT)
