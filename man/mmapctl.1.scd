@@ -548,6 +548,10 @@ change.
 *TZ*
 	The zone in which times are read and shown.
 
+*DEBUGINFOD_URLS*
+	Servers to ask, by build id, for symbols that neither the log nor
+	_/usr/lib/debug_ has. See *debuginfod-client-config*(7).
+
 *http_proxy*, *https_proxy*, *no_proxy*
 	For *ship* and *fleet*, as in *curl*(1).
 

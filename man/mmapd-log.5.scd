@@ -19,7 +19,7 @@ _NNNNNNNNNN_*.mmapd*
 	The next segment, until its first checkpoint and block are written. It is then renamed.
 
 *store/*
-	The symbol tables of the programs that were recorded.
+	The symbol tables of the programs that were recorded. See *THE STORE*.
 
 Other files are never touched, and count towards no limit. The one writer holds *flock*(2) on the
 directory itself. Readers take no lock. Once a segment is closed, by a seal, an error or a kill, it
@@ -347,6 +347,63 @@ Then the state learns the range:
   the range out of the holes. Holes after the 512th are dropped.
 . A map whose call is not mprotect puts the range in the free slot that was freed last; if none is
   free, in the next that was never used, if there is one.
+
+# THE STORE
+
+An _entry_ holds the symbols of one content. Its name is *store/*_HASH_*-*_BUILDID_*.sym*, or
+*store/*_HASH_*.sym* without a build id, in lower-case hexadecimal; an *object* event gives both. _HASH_ is the
+XXH3-128 of the whole file, most significant byte first; for the kernel, it is of the lines that
+were taken from _/proc/kallsyms_. An entry is written under a name that ends in *.tmp*, synced, and
+renamed. It is replaced only if it is damaged, or by one with more symbols.
+
+The store takes at most half of *--max-size* at any moment, and one entry at most half of that. An
+entry's modification time is its last use, to within an hour. The least recently used make room,
+and those unused for two hours beyond *--max-age* expire. A missing or damaged entry costs only
+names. Entries may be removed by hand, or copied in from another log.
+
+An entry is a header, chunks, an index and a trailer, with nothing between them. Here a checksum is
+all 64 bits of XXH3-64, as a u64.
+
+[[ *Type*
+:< *Field*
+|  8 bytes
+:  Header: "MMAPDSYM".
+|  u32
+:  The version, 1. A reader passes over a later one, whose header begins in the same way.
+|  u32
+:  Flags: 1 made from a full symbol table. Unknown ones are ignored.
+|  checksum
+:  Of the 16 bytes before.
+|  ...
+:  The chunks, each a zstd frame.
+|  16 bytes
+:  Index: the hash.
+|  u8, bytes
+:  The size of the build id, and the build id.
+|  u64
+:  _base_: the address of the first page of the first segment.
+|  u8
+:  The number of *PT_LOAD* segments, at most 64. For each:
+|  u64, u64, u64, u8
+:  Its address, its offset and size in the file, and flags: 1 executable.
+|  u32
+:  The number of chunks. For each, in order of address:
+|  u64, u32, u32, checksum
+:  Its first address, its size as stored and raw (at most 1 MiB), and the checksum as stored.
+|  ...
+:  Later fields, which are skipped.
+|  u32, checksum
+:  Trailer: the size of the index, and its checksum.
+
+A raw chunk is a varint, the number of its ranges, which is not 0; three varints for each range; and
+then each range's name, as in the symbol table, of at most 4,096 bytes and followed by a NUL. The
+three are: the distance from the end of the range before, or from the chunk's first address; the
+size; and twice the distance from the start of the symbol, plus 1 if it names data. Ranges never
+overlap, so a symbol with another inside it comes in parts. An entry has at most 256 MiB.
+
+Addresses are those of link time. A file offset becomes one through the segment that holds it, an
+executable one if there are two; a distance from the first mapping, by adding _base_. The kernel's
+entry has no segments, and the addresses of the running kernel.
 
 # LIMITS
 

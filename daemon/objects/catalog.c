@@ -5,9 +5,6 @@
 /* Long enough for the samples of a short-lived process to have their turn. */
 #define HOLD_TIME SECOND
 
-/* After a survey, this many times its duration passes before the next. */
-#define SURVEY_PAUSE 200
-
 #define RESIDENTS_MAX 4096
 
 static void known_free(struct known *known)
@@ -50,7 +47,7 @@ struct known *catalog_get(struct catalog *catalog, struct file *file)
 int catalog_note_use(struct catalog *catalog, struct known *known, const struct witness *witness,
 		     struct handle *handle)
 {
-	if (!known->witness.pid || !known->is_wanted)
+	if (!known->is_wanted) /* From then on, map events keep it up to date. */
 		known->witness = *witness;
 	known->last_use = MAX(known->last_use, witness->time);
 	if (handle && !known->handle) {
@@ -95,6 +92,9 @@ static int note_mapping(struct catalog *catalog, const struct model *model,
 	if (!known)
 		return -ENOMEM;
 	known->last_use = MAX(known->last_use, line->born);
+	/* Its path could not be followed while no process lent its root. */
+	if (!known->witness.pid && !known->in_host_root && !known->path.watch)
+		known->path.check_at = 0;
 	if (!witness_holds(model, known))
 		known->witness = (struct witness){
 			.start = line->start,
@@ -154,14 +154,16 @@ int catalog_survey(struct catalog *catalog, const struct model *model)
 				return r;
 		}
 	}
-	catalog->next_survey_at =
-		clock_now() + SURVEY_PAUSE * (clock_read(CLOCK_THREAD_CPUTIME_ID) - began);
+	catalog->surveyed_at = clock_now();
+	catalog->survey_cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
 	return 0;
 }
 
-int catalog_survey_if_rested(struct catalog *catalog, const struct model *model)
+int catalog_survey_if_rested(struct catalog *catalog, const struct model *model, unsigned parts)
 {
-	return clock_now() < catalog->next_survey_at ? 0 : catalog_survey(catalog, model);
+	if (clock_now() < catalog->surveyed_at + parts * catalog->survey_cost)
+		return 0;
+	return catalog_survey(catalog, model);
 }
 
 bool catalog_witness_is_gone(const struct model *model, const struct known *known)

@@ -34,10 +34,10 @@ struct known_path {
 
 struct known {
 	struct file *file;
+	uint64_t size; /* 0 until it has been opened. */
 	struct object object;
-	uint64_t size;
 	char *soname;	 /* May be NULL. */
-	bool has_object; /* The three above are filled in. */
+	bool has_object; /* The two above are filled in. */
 	bool is_wanted;	 /* It appears in the log. */
 	bool is_due, is_storing;
 	bool in_host_root; /* Its path was seen to lead to it from the broker's root. */
@@ -60,7 +60,7 @@ struct catalog {
 	struct idmap by_file;
 	struct idmap residents; /* By device: a pid. */
 	ARRAY(struct known *) holding, due;
-	uint64_t refreshed_at, next_survey_at;
+	uint64_t refreshed_at, surveyed_at, survey_cost;
 	size_t crowded_at; /* If above CATALOG_FILES_MAX, the number that counts instead. */
 	bool has_complained;
 };
@@ -92,8 +92,8 @@ int catalog_observe_map(struct catalog *catalog, const struct model *model,
 /* Walks every address space, to take in its versioned files and find a witness for each. */
 int catalog_survey(struct catalog *catalog, const struct model *model);
 
-/* The same, unless that would take more than a small share of the time. */
-int catalog_survey_if_rested(struct catalog *catalog, const struct model *model);
+/* The same, unless that would spend more than one part in @parts of the time on surveys. */
+int catalog_survey_if_rested(struct catalog *catalog, const struct model *model, unsigned parts);
 
 /* Whether it takes a survey to tell if anybody still has the file mapped. */
 bool catalog_witness_is_gone(const struct model *model, const struct known *known);

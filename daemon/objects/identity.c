@@ -38,6 +38,7 @@ struct inode {
 struct finding {
 	struct sighting sighting;
 	struct witness witness;
+	uint64_t size;
 	bool in_host_root, has_handle;
 };
 
@@ -123,6 +124,7 @@ static struct finding look(struct look_job *job, const struct worker *worker,
 	if (!content.version)
 		return finding;
 
+	finding.size = content.size;
 	/* Asked now, because soon the path may lead elsewhere, and the process be gone. */
 	finding.in_host_root = job->is_first && content_is_in_host_root(worker, where->file);
 	if (job->keeper && job->keeper->fd < 0 && content.owns_fd) {
@@ -213,6 +215,7 @@ static int take_finding(struct look_job *job, const struct finding *finding)
 		return -ENOMEM;
 	if (job->is_settled)
 		inode->settled = file_ref(file);
+	known->size = finding->size;
 	known->in_host_root |= finding->in_host_root;
 	return catalog_note_use(catalog, known, &finding->witness,
 				finding->has_handle ? job->keeper : NULL);

@@ -9,9 +9,6 @@
 #include "objects/watch.h"
 #include "symbols/jit-map.h"
 
-/* Maps get a lane of their own, since their device is not known beforehand. */
-#define JIT_DEVICE UINT64_MAX
-
 #define POLL_INTERVAL_MIN (50 * MSEC)
 #define POLL_INTERVAL_UNWATCHED (200 * MSEC)
 #define POLL_INTERVAL_RUNNING SECOND /* For a map that has yet to appear. */
@@ -239,12 +236,12 @@ static int start_poll(struct jits *jits, struct follower *follower)
 		.owner = follower->owner,
 		.not_before = follower->not_before,
 		.handle = handle_ref(follower->handle),
-		.keeper = handle_new(jits->workers, JIT_DEVICE),
+		.keeper = handle_new(jits->workers, DEVICE_OF_JIT_MAPS),
 		.position = follower->position,
 		.is_last = follower->is_ending,
 	};
 	follower->has_changed = false;
-	int r = workers_submit(jits->workers, &job->job, JIT_DEVICE);
+	int r = workers_submit(jits->workers, &job->job, DEVICE_OF_JIT_MAPS);
 	follower->is_polling = r == 0;
 	return r;
 }
@@ -478,5 +475,5 @@ void jits_finish(struct jits *jits)
 bool jits_pending(const struct jits *jits)
 {
 	return jits->is_finishing && jits->followers &&
-	       !workers_lane_is_stalled(jits->workers, JOB_READ, JIT_DEVICE);
+	       !workers_lane_is_stalled(jits->workers, JOB_READ, DEVICE_OF_JIT_MAPS);
 }

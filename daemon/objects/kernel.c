@@ -135,7 +135,7 @@ static int start_read(struct kernel *kernel)
 	};
 	kernel->checked_at = clock_now();
 	kernel->ran_in_module = false;
-	int r = workers_submit(kernel->catalog->workers, &job->job, 0);
+	int r = workers_submit(kernel->catalog->workers, &job->job, DEVICE_OF_STORE);
 	kernel->is_reading = r == 0;
 	return r;
 }

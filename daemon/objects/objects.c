@@ -1,5 +1,6 @@
 #include "objects/objects.h"
 
+#include <malloc.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -39,7 +40,7 @@ static int add_vdso(struct objects *objects)
 	struct known *known = objects->vdso ? catalog_get(&objects->catalog, objects->vdso) : NULL;
 	if (!known)
 		return -ENOMEM;
-	known->handle = handle_new(objects->workers, 0);
+	known->handle = handle_new(objects->workers, DEVICE_OF_STORE);
 	if (!known->handle)
 		return -ENOMEM;
 	known->handle->fd = memfd_create("vdso", MFD_CLOEXEC);
@@ -50,6 +51,10 @@ int objects_new(struct broker *broker, struct pool *pool, int log_dir_fd, uint64
 		struct objects **ret, struct mmapd_error *err)
 {
 	_cleanup_(store_freep) struct store *store = NULL;
+
+	/* Left to itself, malloc would let each thread keep the megabytes that it once needed. */
+	mallopt(M_MMAP_THRESHOLD, 2 * MIB);
+	mallopt(M_TRIM_THRESHOLD, 2 * MIB);
 
 	_cleanup_free_ struct objects *objects = calloc(1, sizeof(*objects));
 	int r = objects ? store_new(log_dir_fd, &store) : -ENOMEM;

@@ -13,6 +13,7 @@
 /* Paths are checked in turn, one in this time; five times as fast where no watch helps. */
 #define CHECK_PACE SECOND
 #define CHECK_INTERVAL_MIN (2 * SECOND)
+#define SURVEY_PARTS 2000
 
 enum verdict {
 	VERDICT_NONE, /* It leads nowhere, or cannot be followed. */
@@ -256,7 +257,8 @@ static int renew_witnesses(struct replacements *replacements, const struct model
 	IDMAP_FOREACH(&catalog->by_file, known)
 		if (is_due(known, now) && !known->in_host_root &&
 		    catalog_witness_is_gone(model, known))
-			return catalog_survey_if_rested(catalog, model);
+			return catalog_survey_if_rested(
+				catalog, model, replacements->is_finishing ? 1 : SURVEY_PARTS);
 	return 0;
 }
 

@@ -11,6 +11,9 @@
 /* What the store has no room for, or has pushed out once, is not offered again at once. */
 #define STORE_RETRY_INTERVAL (10 * MINUTE)
 
+/* Files that take seconds share a lane of their own, so that the many small ones can pass. */
+#define LARGE_FILE_SIZE (64 * MIB)
+
 struct store_job {
 	struct job job;
 	struct catalog *catalog;
@@ -191,7 +194,9 @@ int catalog_store(struct catalog *catalog, struct known *known)
 		.had_object = known->has_object,
 	};
 	known->jobs++;
-	int r = workers_submit(catalog->workers, &job->job, file_device(known->file));
+	int r = workers_submit(catalog->workers, &job->job,
+			       known->size < LARGE_FILE_SIZE ? file_device(known->file)
+							     : DEVICE_OF_LARGE_FILES);
 	known->is_storing = r == 0;
 	return r;
 }
@@ -219,5 +224,5 @@ int catalog_trim_store(struct catalog *catalog)
 	if (!job)
 		return -ENOMEM;
 	*job = (struct trim_job){ { &type }, catalog->store };
-	return workers_submit(catalog->workers, &job->job, 0);
+	return workers_submit(catalog->workers, &job->job, DEVICE_OF_STORE);
 }

@@ -5,6 +5,7 @@
 /* A table that was dropped while in use, or could not be loaded, rests for this long. */
 #define RELOAD_PAUSE (5 * SECOND)
 #define IDLE_TIME_MAX (10 * MINUTE)
+#define SURVEY_PARTS 100
 
 struct table_job {
 	struct job job;
@@ -146,7 +147,7 @@ int tables_step(struct tables *tables, const struct model *model)
 
 		known->jobs--;
 		if (catalog_witness_is_gone(model, known) &&
-		    catalog_survey_if_rested(tables->catalog, model) < 0)
+		    catalog_survey_if_rested(tables->catalog, model, SURVEY_PARTS) < 0)
 			return -ENOMEM;
 		start_load(tables, known, true);
 	}

@@ -15,6 +15,11 @@ enum job_class {
 	JOB_STORE, /* It may read a whole file. */
 };
 
+/* For lanes that belong to no one device. */
+#define DEVICE_OF_STORE 0
+#define DEVICE_OF_JIT_MAPS UINT64_MAX
+#define DEVICE_OF_LARGE_FILES (UINT64_MAX - 1)
+
 struct job;
 struct workers;
 

@@ -357,7 +357,6 @@ static int run_to_the_end(struct recorder *recorder)
 	struct tracker *tracker = recorder->tracker;
 	uint64_t asked_at = clock_now();
 
-	objects_finish(recorder->objects);
 	int r = tracker_finish(tracker);
 	while (r == 0 &&
 	       (tracker_now(tracker) < asked_at ||

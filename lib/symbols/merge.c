@@ -1,10 +1,13 @@
 /* Puts the symbols of several sources in order, picks among aliases, and takes nesting apart. */
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/hashset.h"
 #include "base/io.h"
 #include "symbols/source.h"
 
 #define BATCH_SYMBOLS (256 * KIB)
+#define SAMPLE_SYMBOLS 63
 #define NESTING_MAX 8
 #define SUFFIX_MAX 8
 
@@ -28,11 +31,11 @@ struct merge {
 	const struct symbol_source *sources;
 	struct entry_writer *writer;
 
-	/* The lowest symbols above @floor: once it is full, a heap with the highest on top. */
+	/* The symbols above @floor, up to @ceiling if they do not all fit. */
 	ARRAY(struct raw_symbol) batch;
-	struct raw_symbol floor;
+	struct raw_symbol floor, ceiling;
 	uint8_t visiting;
-	bool left_some_out;
+	bool has_ceiling;
 
 	/* The symbols that cover @written_until, outermost first. */
 	struct named_symbol open[NESTING_MAX];
@@ -43,33 +46,17 @@ struct merge {
 };
 
 /* An outer symbol comes before those inside it. A zeroed one comes before all. */
-static bool precedes(const struct raw_symbol *a, const struct raw_symbol *b)
+static int compare_symbols(const void *first, const void *second)
 {
+	const struct raw_symbol *a = first, *b = second;
+
 	if (a->address != b->address)
-		return a->address < b->address;
+		return a->address < b->address ? -1 : 1;
 	if (a->size != b->size)
-		return a->size - 1 > b->size - 1;
-	return a->source != b->source ? a->source < b->source : a->name < b->name;
-}
-
-static void sift_down(struct raw_symbol *heap, size_t n, size_t at)
-{
-	struct raw_symbol sinking = heap[at];
-
-	for (size_t child; (child = 2 * at + 1) < n; at = child) {
-		if (child + 1 < n && precedes(&heap[child], &heap[child + 1]))
-			child++;
-		if (!precedes(&sinking, &heap[child]))
-			break;
-		heap[at] = heap[child];
-	}
-	heap[at] = sinking;
-}
-
-static void make_heap(struct raw_symbol *heap, size_t n)
-{
-	for (size_t i = n / 2; i-- > 0;)
-		sift_down(heap, n, i);
+		return a->size - 1 > b->size - 1 ? -1 : 1;
+	if (a->source != b->source)
+		return a->source < b->source ? -1 : 1;
+	return (a->name > b->name) - (a->name < b->name);
 }
 
 /* The kernel's and Go's come in order, but for aliases. Gives up if that is far from so. */
@@ -81,26 +68,31 @@ static bool sort_by_insertion(struct raw_symbol *symbols, size_t n)
 		struct raw_symbol rising = symbols[i];
 		size_t at = i;
 
-		for (; at > 0 && precedes(&rising, &symbols[at - 1]); at--, moves++)
+		for (; at > 0 && compare_symbols(&rising, &symbols[at - 1]) < 0; at--, moves++)
 			symbols[at] = symbols[at - 1];
 		symbols[at] = rising;
 	}
 	return moves < n;
 }
 
-/* In place, unlike qsort(), which would take as much memory again. */
-static void sort_symbols(struct raw_symbol *symbols, size_t n)
+/* Leaves about the upper half for a later pass. No file can be made to foresee the sample. */
+static void lower_ceiling(struct merge *merge)
 {
-	if (sort_by_insertion(symbols, n))
-		return;
-	make_heap(symbols, n);
-	while (n-- > 1) {
-		struct raw_symbol highest = symbols[0];
+	struct raw_symbol *symbols = merge->batch.items, sample[SAMPLE_SYMBOLS];
+	uint64_t seed = clock_now();
+	size_t kept = 0;
 
-		symbols[0] = symbols[n];
-		symbols[n] = highest;
-		sift_down(symbols, n, 0);
-	}
+	for (size_t i = 0; i < SAMPLE_SYMBOLS; i++)
+		sample[i] = symbols[hash_bytes(&i, sizeof(i), seed) % merge->batch.n];
+	qsort(sample, SAMPLE_SYMBOLS, sizeof(*sample), compare_symbols);
+	merge->ceiling = sample[SAMPLE_SYMBOLS / 2];
+	merge->has_ceiling = true;
+
+	for (size_t i = 0; i < merge->batch.n; i++)
+		if (compare_symbols(&symbols[i], &merge->ceiling) < 0)
+			symbols[kept++] = symbols[i];
+	symbols[kept++] = merge->ceiling;
+	merge->batch.n = kept;
 }
 
 static int offer(void *context, const struct raw_symbol *offered)
@@ -109,18 +101,13 @@ static int offer(void *context, const struct raw_symbol *offered)
 	struct raw_symbol symbol = *offered;
 
 	symbol.source = merge->visiting;
-	if (!precedes(&merge->floor, &symbol))
+	if (compare_symbols(&symbol, &merge->floor) <= 0 ||
+	    (merge->has_ceiling && compare_symbols(&symbol, &merge->ceiling) >= 0))
 		return 0;
-	if (merge->batch.n < BATCH_SYMBOLS)
-		return array_push(&merge->batch, symbol);
-
-	if (!merge->left_some_out)
-		make_heap(merge->batch.items, merge->batch.n);
-	merge->left_some_out = true;
-	if (precedes(&symbol, &merge->batch.items[0])) {
-		merge->batch.items[0] = symbol;
-		sift_down(merge->batch.items, merge->batch.n, 0);
-	}
+	if (array_push(&merge->batch, symbol) < 0)
+		return -ENOMEM;
+	while (merge->batch.n == BATCH_SYMBOLS)
+		lower_ceiling(merge);
 	return 0;
 }
 
@@ -259,11 +246,13 @@ static int write_batch(struct merge *merge, size_t n_sources)
 	int r = 0;
 
 	merge->batch.n = 0;
-	merge->left_some_out = false;
+	merge->has_ceiling = false;
 	for (merge->visiting = 0; merge->visiting < n_sources && r == 0; merge->visiting++)
 		r = symbol_source_visit(&merge->sources[merge->visiting], offer, merge);
 
-	sort_symbols(merge->batch.items, merge->batch.n);
+	if (merge->batch.n > 0 && !sort_by_insertion(merge->batch.items, merge->batch.n))
+		qsort(merge->batch.items, merge->batch.n, sizeof(struct raw_symbol),
+		      compare_symbols);
 	for (size_t i = 0; i < merge->batch.n && r == 0; i++) {
 		merge->floor = merge->batch.items[i];
 		r = add_symbol(merge, &merge->floor);
@@ -282,7 +271,7 @@ int symbol_sources_write(const struct symbol_source *sources, size_t n, struct e
 	merge->writer = writer;
 	do
 		r = write_batch(merge, n);
-	while (r == 0 && merge->left_some_out);
+	while (r == 0 && merge->has_ceiling);
 	free(merge->batch.items);
 	return r < 0 ? r : write_until(merge, UINT64_MAX);
 }

@@ -128,8 +128,8 @@ def test_the_distributions_debug_file_is_found_by_build_id(recorded, compile_c):
     symbols = run("nm", f"/usr/lib/debug/.build-id/{number[:2]}/{number[2:]}.debug").stdout
     address = int(libc["start"], 16) + int(re.search(r"(\w+) t _int_malloc\n", symbols)[1], 16)
     # The recorder must have stored it: this reader has no debug files.
-    answer = run("unshare", "-m", "sh", "-c", 'mount -t tmpfs none /usr/lib/debug && exec "$@"', "-",
-                 MMAPCTL, "-D", log.directory, "resolve", started.pid, hex(address))
+    answer = run("unshare", "-m", "sh", "-c", 'mount -t tmpfs none /usr/lib/debug && exec "$@"',
+                 "-", MMAPCTL, "-D", log.directory, "resolve", started.pid, hex(address))
     assert "_int_malloc" in answer.stdout
 
 
@@ -276,7 +276,7 @@ def with_many_symbols(program, count):
 
 
 @pytest.mark.parametrize("count", [300_000, pytest.param(3_000_000, marks=pytest.mark.slow)])
-def test_a_huge_executable_fits_in_memory_and_holds_up_no_event(record, compile_c, count):
+def test_a_huge_executable_fits_in_memory(record, compile_c, count):
     program = compile_c(PROGRAM.replace("zeroed[4096]", "zeroed[1 << 23]"))
     with_many_symbols(program, count)
     os.truncate(program, 400 << 20)
@@ -292,7 +292,7 @@ def test_a_huge_executable_fits_in_memory_and_holds_up_no_event(record, compile_
 def test_processes_that_live_for_milliseconds_have_names(record, compile_c):
     program = compile_c("""
         #include <time.h>
-        __attribute__((noinline)) static void brief(void) { for (volatile int i = 0; i < 9999; i++); }
+        static void brief(void) { for (volatile int i = 0; i < 9999; i++); }
         int main(void) { while (clock() < CLOCKS_PER_SEC / 500) brief(); }""", name="short")
     log = record("-F", 1999, "--", "sh", "-c", 'for i in $(seq 60); do "$0"; done', program).wait()
     stacks = Stacks.of(log, "--comm", "short")
