@@ -151,7 +151,7 @@ static int read_pids(struct invocation *invocation)
 		return fail_no_memory();
 	int count = selection_check_pids(invocation->selection.pid, &err);
 	if (count < 0)
-		return wrong_call(invocation, "%s", err.message);
+		return count == -EINVAL ? wrong_call(invocation, "%s", err.message) : fail(&err);
 	if (takes_one && count > 1)
 		return wrong_call(invocation, "this command takes one PID, not %d", count);
 	return 0;

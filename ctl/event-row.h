@@ -4,13 +4,18 @@
 #include "output.h"
 #include "query/feed.h"
 
-/* The start of the last line, most of which the next one shares. It starts zeroed. */
+/* The pid, tid and name columns, at their usual width. */
+struct task_text {
+	struct text *comm;
+	uint32_t pid, tid;
+	char text[33];
+};
+
+/* What lines have in common. It starts zeroed. */
 struct event_printer {
 	uint64_t second;
 	struct formatted second_text;
-	uint32_t pid, tid;
-	struct text *comm;
-	struct buffer task_text;
+	struct task_text tasks[256];
 };
 
 void event_printer_done(struct event_printer *printer);

@@ -9,18 +9,34 @@
 #define SECOND_TEXT_SIZE (sizeof("2026-03-01 14:05:07") - 1)
 #define COMM_WIDTH 16
 #define TYPE_WIDTH 10
+#define WORD_SIZE_MAX 32
 
 void event_printer_done(struct event_printer *printer)
 {
-	text_unref(printer->comm);
-	buffer_done(&printer->task_text);
+	for (size_t i = 0; i < ARRAY_SIZE(printer->tasks); i++)
+		text_unref(printer->tasks[i].comm);
 }
 
+/* At least one space, and at most the widest column's. */
 static void pad_to(struct buffer *line, size_t size)
 {
-	static const char spaces[] = "                ";
+	uint8_t *room = buffer_room(line, COMM_WIDTH);
 
-	buffer_append(line, spaces, CLAMP(saturating_sub(size, line->size), 1, sizeof(spaces) - 1));
+	if (!room)
+		return;
+	memset(room, ' ', COMM_WIDTH);
+	line->size += CLAMP(saturating_sub(size, line->size), 1, COMM_WIDTH);
+}
+
+/* For a few letters this is quicker than strlen() and memcpy(). */
+static void put_short(struct buffer *line, const char *word)
+{
+	uint8_t *room = buffer_room(line, WORD_SIZE_MAX);
+	size_t n = 0;
+
+	for (; room && word[n] && n < WORD_SIZE_MAX; n++)
+		room[n] = (uint8_t)word[n];
+	line->size += n;
 }
 
 static void put_text(struct buffer *line, const struct text *text, const char *fallback)
@@ -28,13 +44,13 @@ static void put_text(struct buffer *line, const struct text *text, const char *f
 	if (text)
 		buffer_put_escaped(line, text->bytes, text->size);
 	else
-		buffer_puts(line, fallback);
+		put_short(line, fallback);
 }
 
 static void put_word(struct buffer *line, const char *word)
 {
 	buffer_put_byte(line, ' ');
-	buffer_puts(line, word);
+	put_short(line, word);
 }
 
 static void put_range(struct buffer *line, uint64_t start, uint64_t end)
@@ -140,7 +156,7 @@ static void put_details(struct buffer *line, const struct replay *replay, const 
 		put_text(line, event->cgroup.path, "-");
 		break;
 	case EVENT_SAMPLE:
-		buffer_puts(line, format_span(event->sample.weight).text);
+		put_short(line, format_span(event->sample.weight).text);
 		put_leaf(line, event->sample.stack);
 		break;
 	case EVENT_FAULT:
@@ -186,41 +202,51 @@ static void put_time(struct event_printer *printer, struct buffer *line, uint64_
 	buffer_put_padded(line, wall % SECOND / USEC, 6, '0');
 }
 
-static void put_task(struct event_printer *printer, struct buffer *line,
-		     const struct feed_item *item)
+static void put_task(struct buffer *line, const struct feed_item *item)
 {
-	struct buffer *text = &printer->task_text;
-	const struct event *event = item->event;
-
-	if (text->size == 0 || printer->pid != event->pid || printer->tid != event->tid ||
-	    printer->comm != item->comm) {
-		printer->pid = event->pid;
-		printer->tid = event->tid;
-		text_assign(&printer->comm, (struct text *)item->comm);
-		text->size = 0;
-		if (event->pid) {
-			buffer_put_padded(text, event->pid, 8, ' ');
-			buffer_put_padded(text, event->tid, 8, ' ');
-		} else {
-			buffer_puts(text, "       -       -");
-		}
-		buffer_put_byte(text, ' ');
-		size_t column = text->size;
-		put_text(text, item->comm, "-");
-		pad_to(text, column + COMM_WIDTH);
+	if (item->event->pid) {
+		buffer_put_padded(line, item->event->pid, 8, ' ');
+		buffer_put_padded(line, item->event->tid, 8, ' ');
+	} else {
+		buffer_puts(line, "       -       -");
 	}
-	buffer_append(line, text->data, text->size);
-	line->failed |= text->failed;
+	buffer_put_byte(line, ' ');
+
+	size_t column = line->size;
+	put_text(line, item->comm, "-");
+	pad_to(line, column + COMM_WIDTH);
+}
+
+/* Busy threads take turns, so the text of several is kept. */
+static void put_known_task(struct event_printer *printer, struct buffer *line,
+			   const struct feed_item *item)
+{
+	const struct event *event = item->event;
+	struct task_text *known = &printer->tasks[event->tid % ARRAY_SIZE(printer->tasks)];
+	size_t start = line->size;
+
+	if (known->comm && known->comm == item->comm && known->pid == event->pid &&
+	    known->tid == event->tid) {
+		buffer_append(line, known->text, sizeof(known->text));
+		return;
+	}
+	put_task(line, item);
+	if (line->size - start != sizeof(known->text))
+		return;
+	memcpy(known->text, line->data + start, sizeof(known->text));
+	text_assign(&known->comm, (struct text *)item->comm);
+	known->pid = event->pid;
+	known->tid = event->tid;
 }
 
 void put_event_line(struct event_printer *printer, struct buffer *line, const struct replay *replay,
 		    const struct feed_item *item)
 {
 	put_time(printer, line, item->time->wall);
-	put_task(printer, line, item);
+	put_known_task(printer, line, item);
 
 	size_t column = line->size;
-	buffer_puts(line, event_type_name(item->event->type));
+	put_short(line, event_type_name(item->event->type));
 	if (!item->certain && item->event->type != EVENT_GAP)
 		buffer_put_byte(line, '?');
 	pad_to(line, column + TYPE_WIDTH);

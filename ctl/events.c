@@ -123,7 +123,7 @@ static int run(const struct invocation *invocation)
 	if (selection.follows)
 		return follow(&feed, &out, &err) < 0 ? fail(&err) : output_finish(&out);
 
-	if (print_events(&feed, &out, &err) < 0 || replay_look_ahead(feed.replay, &err) < 0 ||
+	if (print_events(&feed, &out, &err) < 0 || replay_look_for_gaps(feed.replay, &err) < 0 ||
 	    (out.rows == 0 && check_answerable(&feed, &selection, &err) < 0))
 		return fail(&err);
 	status = output_finish(&out);

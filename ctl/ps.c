@@ -142,7 +142,7 @@ static int collect(struct listing *listing, struct mmapd_error *err)
 			return error_no_memory(err);
 	if (listing->rows.n > 0)
 		qsort(listing->rows.items, listing->rows.n, sizeof(struct row *), compare_rows);
-	return r < 0 ? r : replay_look_ahead(listing->replay, err);
+	return r < 0 ? r : replay_look_for_gaps(listing->replay, err);
 }
 
 static void output_row(struct output *out, const struct listing *listing, const struct row *row)

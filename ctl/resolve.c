@@ -123,8 +123,9 @@ static void put_sentence(struct answer *answer, const struct resolution *resolut
 	if (!resolution->mapped)
 		buffer_puts(line, lacks_data ? "no code" : "nothing");
 	if (!occupant) {
-		buffer_puts(line, resolution->searched ? ", and the log shows none there before\n"
-						       : ": it is a null pointer\n");
+		buffer_puts(line, resolution->address >= NULL_PAGE_END || answer->resolver.history
+					  ? ", and the log shows none there before\n"
+					  : ": it is a null pointer\n");
 		return;
 	}
 	buffer_puts(line, resolution->mapped ? "" : ": ");

@@ -3,7 +3,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/array.h"
 
@@ -19,21 +18,6 @@ bool buffer_grow(struct buffer *buffer, size_t extra)
 	    array_grow(&buffer->data, &buffer->capacity, buffer->size + extra + 1, 1) < 0)
 		buffer->failed = true;
 	return !buffer->failed;
-}
-
-void buffer_append(struct buffer *buffer, const void *data, size_t size)
-{
-	uint8_t *room = buffer_room(buffer, size);
-
-	if (!room || size == 0)
-		return;
-	memcpy(room, data, size);
-	buffer->size += size;
-}
-
-void buffer_puts(struct buffer *buffer, const char *string)
-{
-	buffer_append(buffer, string, strlen(string));
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/macro.h"
 
@@ -28,8 +29,21 @@ static inline uint8_t *buffer_room(struct buffer *buffer, size_t extra)
 	return buffer->data + buffer->size;
 }
 
-void buffer_append(struct buffer *buffer, const void *data, size_t size);
-void buffer_puts(struct buffer *buffer, const char *string);
+static inline void buffer_append(struct buffer *buffer, const void *data, size_t size)
+{
+	uint8_t *room = buffer_room(buffer, size);
+
+	if (!room || size == 0)
+		return;
+	memcpy(room, data, size);
+	buffer->size += size;
+}
+
+static inline void buffer_puts(struct buffer *buffer, const char *string)
+{
+	buffer_append(buffer, string, strlen(string));
+}
+
 void buffer_printf(struct buffer *buffer, const char *format, ...) _printf_(2, 3);
 
 /* The low @size bytes of @value, least significant first. */

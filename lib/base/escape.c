@@ -1,5 +1,7 @@
 #include "base/escape.h"
 
+#include <string.h>
+
 #define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 
 struct character {
@@ -39,15 +41,37 @@ static bool is_control(uint32_t code)
 	       (code >= 0x2066 && code <= 0x2069);
 }
 
+/* Whether one of eight bytes is not printable ASCII, or is a quote or a backslash. */
+static inline bool has_special(uint64_t bytes)
+{
+	const uint64_t ones = UINT64_C(0x0101010101010101);
+	uint64_t quotes = bytes ^ ones * '"', backslashes = bytes ^ ones * '\\';
+
+	return (bytes | (bytes + ones) | (bytes - ones * ' ') | (quotes - ones) |
+		(backslashes - ones)) &
+	       ones * 0x80;
+}
+
 /* Copies the leading bytes that no form has to change, which is nearly always all of them. */
 static size_t put_plain(struct buffer *buffer, const char *text, size_t size)
 {
+	uint8_t *room = buffer_room(buffer, size);
+	uint64_t bytes;
 	size_t n = 0;
 
-	while (n < size && (uint8_t)(text[n] - ' ') < 0x7f - ' ' && text[n] != '"' &&
-	       text[n] != '\\')
-		n++;
-	buffer_append(buffer, text, n);
+	if (!room)
+		return size;
+	for (; n + sizeof(bytes) <= size; n += sizeof(bytes)) {
+		memcpy(&bytes, text + n, sizeof(bytes));
+		if (has_special(bytes))
+			break;
+		memcpy(room + n, &bytes, sizeof(bytes));
+	}
+	for (;
+	     n < size && (uint8_t)(text[n] - ' ') < 0x7f - ' ' && text[n] != '"' && text[n] != '\\';
+	     n++)
+		room[n] = (uint8_t)text[n];
+	buffer->size += n;
 	return n;
 }
 

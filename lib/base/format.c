@@ -1,5 +1,6 @@
 #include "base/format.h"
 
+#include <endian.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,10 +8,20 @@
 #include "base/clock.h"
 
 /* Writes the last @width digits of @value, and returns their end. */
-static char *put_digits(char *at, uint64_t value, unsigned width)
+static inline char *put_digits(char *at, uint64_t value, unsigned width)
 {
-	for (unsigned i = width; i > 0; i--, value /= 10)
-		at[i - 1] = (char)('0' + value % 10);
+#define TEN(first)                                                                            \
+	first "0" first "1" first "2" first "3" first "4" first "5" first "6" first "7" first \
+	      "8" first "9"
+	static const char pairs[] = TEN("0") TEN("1") TEN("2") TEN("3") TEN("4") TEN("5") TEN("6")
+		TEN("7") TEN("8") TEN("9");
+#undef TEN
+	unsigned left = width;
+
+	for (; left >= 2; left -= 2, value /= 100)
+		memcpy(at + left - 2, pairs + value % 100 * 2, 2);
+	if (left)
+		*at = (char)('0' + value % 10);
 	return at + width;
 }
 
@@ -34,22 +45,36 @@ void buffer_put_decimal(struct buffer *buffer, uint64_t value)
 	buffer_put_padded(buffer, value, 0, ' ');
 }
 
+/* All eight digits at once: each nibble is spread into a byte, in the order of memory. */
+static uint64_t hex_digits(uint32_t value)
+{
+	const uint64_t ones = UINT64_C(0x0101010101010101);
+	uint64_t nibbles = value;
+
+	nibbles = (nibbles | nibbles << 16) & UINT64_C(0x0000ffff0000ffff);
+	nibbles = (nibbles | nibbles << 8) & UINT64_C(0x00ff00ff00ff00ff);
+	nibbles = (nibbles | nibbles << 4) & ones * 0x0f;
+	uint64_t letters = (nibbles + ones * 6) >> 4 & ones;
+	return htobe64(nibbles + ones * '0' + letters * ('a' - '0' - 10));
+}
+
 void buffer_put_hex(struct buffer *buffer, uint64_t value, unsigned min_digits)
 {
 	unsigned digits = CLAMP((unsigned)(67 - __builtin_clzll(value | 1)) / 4, min_digits, 16);
-	uint8_t *room = buffer_room(buffer, digits);
+	uint8_t *room = buffer_room(buffer, 16);
 
 	if (!room)
 		return;
-	for (unsigned i = digits; i > 0; i--, value >>= 4)
-		room[i - 1] = "0123456789abcdef"[value & 15];
+	value <<= 64 - 4 * digits;
+	uint64_t high = hex_digits((uint32_t)(value >> 32)), low = hex_digits((uint32_t)value);
+	memcpy(room, &high, sizeof(high));
+	memcpy(room + sizeof(high), &low, sizeof(low));
 	buffer->size += digits;
 }
 
-/* Rounded, with one decimal where it says something. @unit is at most 2^60. */
-static struct formatted format_scaled(uint64_t value, uint64_t unit, const char *suffix)
+/* With one decimal where it says something. */
+static inline struct formatted format_tenths(uint64_t tenths, const char *suffix)
 {
-	uint64_t tenths = value / unit * 10 + (value % unit * 10 + unit / 2) / unit;
 	struct formatted result;
 
 	if (tenths >= 1000)
@@ -60,7 +85,8 @@ static struct formatted format_scaled(uint64_t value, uint64_t unit, const char 
 		*at++ = '.';
 		at = put_digits(at, tenths, 1);
 	}
-	memcpy(at, suffix, strlen(suffix) + 1);
+	while ((*at++ = *suffix++))
+		;
 	return result;
 }
 
@@ -68,8 +94,11 @@ struct formatted format_size(uint64_t bytes)
 {
 	static const char suffixes[][2] = { "B", "K", "M", "G", "T", "P", "E" };
 	unsigned power = (unsigned)(63 - __builtin_clzll(bytes | 1)) / 10;
+	uint64_t unit = UINT64_C(1) << (10 * power), rest = bytes & (unit - 1);
 
-	return format_scaled(bytes, UINT64_C(1) << (10 * power), suffixes[power]);
+	return format_tenths((bytes >> (10 * power)) * 10 +
+				     ((rest * 10 + unit / 2) >> (10 * power)),
+			     suffixes[power]);
 }
 
 static struct formatted format_two_units(uint64_t ns, uint64_t large, const char *large_name,
@@ -95,10 +124,11 @@ struct formatted format_span(uint64_t ns)
 	if (ns >= MINUTE)
 		return format_two_units(ns, MINUTE, "min", SECOND, "s");
 	if (ns >= SECOND)
-		return format_scaled(ns, SECOND, " s");
+		return format_tenths((ns * 10 + SECOND / 2) / SECOND, " s");
 	if (ns >= MSEC)
-		return format_scaled(ns, MSEC, " ms");
-	return ns >= USEC ? format_scaled(ns, USEC, " us") : format_scaled(ns, 1, " ns");
+		return format_tenths((ns * 10 + MSEC / 2) / MSEC, " ms");
+	return ns >= USEC ? format_tenths((ns * 10 + USEC / 2) / USEC, " us")
+			  : format_tenths(ns * 10, " ns");
 }
 
 static char *put_time(char *at, const struct tm *time, char separator, uint64_t ns, unsigned digits)
@@ -132,11 +162,15 @@ struct formatted format_local_time(uint64_t wall, unsigned digits)
 
 struct formatted format_utc_time(uint64_t wall)
 {
-	time_t seconds = (time_t)(wall / SECOND);
+	/* Rows come in order of time, and the calendar costs more than all the rest. */
+	static _Thread_local struct tm time = { .tm_year = 70, .tm_mday = 1 };
+	static _Thread_local time_t seconds;
 	struct formatted result;
-	struct tm time = { 0 };
 
-	gmtime_r(&seconds, &time);
+	if (seconds != (time_t)(wall / SECOND)) {
+		seconds = (time_t)(wall / SECOND);
+		gmtime_r(&seconds, &time);
+	}
 	memcpy(put_time(result.text, &time, 'T', wall % SECOND, 9), "Z", 2);
 	return result;
 }

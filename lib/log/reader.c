@@ -210,6 +210,25 @@ struct log_time log_reader_reached(const struct log_reader *reader)
 	return is_on_detour(reader) ? reader->at.goal.since : reader->at.reached;
 }
 
+bool log_reader_may_have_gap(const struct log_reader *reader, uint64_t until)
+{
+	const struct progress *at = &reader->at;
+	_cleanup_(walk_done) struct walk walk;
+	struct log_damage damage;
+	struct block block;
+	int step;
+
+	walk_init(&walk, &reader->directory);
+	if (!at->in_block || at->loss.happened || at->n_taken < at->n_queued)
+		return true;
+	walk_seek(&walk, reader->block.position);
+	while ((step = walk_next(&walk, &block, &damage, NULL)) == WALK_BLOCK &&
+	       block.since <= until)
+		if (block.kind != BLOCK_SEAL && block.counts.gaps > 0)
+			return true;
+	return step != WALK_BLOCK && step != WALK_END;
+}
+
 static void make(struct progress *at, enum log_item item, struct event event)
 {
 	at->queue[at->n_queued++] = (struct made_item){ item, event };

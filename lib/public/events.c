@@ -157,7 +157,7 @@ int mmapd_events_next(struct mmapd_events *events, const struct mmapd_event **re
 	int r = feed_next(&events->feed, &item, err);
 	if (r == 0 && replay_is_over(events->feed.replay) && !events->has_looked_ahead) {
 		events->has_looked_ahead = true;
-		return replay_look_ahead(events->feed.replay, err);
+		return replay_look_for_gaps(events->feed.replay, err);
 	}
 	if (r <= 0)
 		return r;

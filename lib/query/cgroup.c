@@ -94,7 +94,9 @@ static struct slice container_in(struct slice name)
 		return lxc;
 	if (strip_prefix(&nspawn, "systemd-nspawn@") && strip_suffix(&nspawn, ".service"))
 		return nspawn;
-	if (strip_prefix(&machine, "machine-") && strip_suffix(&machine, ".scope"))
+	/* libvirt registers its virtual machines in the same way. */
+	if (strip_prefix(&machine, "machine-") && strip_suffix(&machine, ".scope") &&
+	    strncmp(machine.bytes, "qemu\\", strlen("qemu\\")) != 0)
 		return machine;
 	return id_in(name);
 }

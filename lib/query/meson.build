@@ -12,6 +12,7 @@ lib_sources += files(
   'lifetimes.c',
   'moment.c',
   'occupant.c',
+  'peek.c',
   'process.c',
   'profile.c',
   'replaced.c',

@@ -28,7 +28,7 @@ static int visit(struct moment *moment, const char *dir, struct selection filter
 		r = replay_next(moment->replay, &event, err);
 	while (r > REPLAY_END);
 	if (r >= 0)
-		r = replay_look_ahead(moment->replay, err);
+		r = replay_look_for_gaps(moment->replay, err);
 	if (r < 0)
 		return r;
 
@@ -90,6 +90,11 @@ static int visit_nearest(struct moment *moment, const char *dir, struct selectio
 		r = process_find(dir, &filters, &found, err);
 	if (r < 0)
 		return r;
+	/* The clock showed that time once more, in the life of this process. */
+	if (!at->monotonic && at->wall >= found.since && at->wall <= found.until) {
+		found.last = instant_by(&found.first, at->wall - clock_offset(&found.first));
+		return visit_last(moment, dir, &found, err);
+	}
 	return error_set(err, ESRCH, "process %u was not seen until %s, %s later%s", found.pid,
 			 format_local_time(found.since, 6).text,
 			 format_span(saturating_sub(found.since, at->wall)).text, doubt);

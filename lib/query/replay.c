@@ -1,11 +1,9 @@
-/*
- * The log is read one item ahead: an event, a whole checkpoint or the end. Its instant decides
- * whether it lies before the window, inside or beyond, and only then is it taken.
- */
+/* An item of the log lies before the window, inside it or beyond it, and is taken accordingly. */
 #include "query/replay.h"
 
 #include "query/clocks.h"
 #include "query/filter.h"
+#include "query/peek.h"
 
 /* The recorder notices a loss, and reads an ordinary file, within this time. */
 #define LOOK_AHEAD (2 * SECOND)
@@ -18,32 +16,22 @@ enum phase {
 	PHASE_BEYOND,
 };
 
-enum ahead {
-	AHEAD_NOTHING,
-	AHEAD_END,
-	AHEAD_CHECKPOINT,
-	AHEAD_EVENT,
-};
-
 struct replay {
 	struct selection selection;
 	struct filter filter;
 	struct pool *pool;
-	struct log_reader *reader;
+	struct peek ahead;
 	struct timeline timeline;
 	struct clocks clocks;
 	struct coverage coverage;
 	struct model model;
-	bool skips_mappings;
+
+	uint32_t focus;
 
 	enum phase phase;
 	struct log_time now;
 	const struct event *lent; /* Yet to be applied. */
 
-	enum ahead ahead;
-	struct log_time ahead_time, taken_time; /* Of the item ahead, and of the one before it. */
-	const struct event *ahead_event;	/* After a checkpoint, the event that ended it. */
-	struct model checkpoint;
 	uint64_t horizon_base; /* Once looking ahead, the first monotonic time beyond the window. */
 
 	void (*tell)(void *context, double fraction);
@@ -56,143 +44,40 @@ void replay_free(struct replay *replay)
 	if (!replay)
 		return;
 	model_done(&replay->model);
-	model_done(&replay->checkpoint);
+
 	coverage_done(&replay->coverage);
 	clocks_done(&replay->clocks);
 	timeline_done(&replay->timeline);
 	filter_done(&replay->filter);
-	log_reader_free(replay->reader);
+	peek_done(&replay->ahead);
 	pool_release(replay->pool);
 	free(replay);
-}
-
-static int compare_with_epoch(const struct replay *replay, const struct edge *edge)
-{
-	return position_compare(log_reader_epoch(replay->reader),
-				replay->timeline.epochs.items[edge->epoch].position);
-}
-
-/* Where @time, which is about the reader's position, lies from @edge: below 0 if before it. */
-static int compare_with_edge(const struct replay *replay, const struct log_time *time,
-			     const struct edge *edge)
-{
-	const struct log_time *limit = &edge->time;
-
-	if (limit->monotonic && same_boot(time->boot, limit->boot))
-		return (time->monotonic > limit->monotonic) - (time->monotonic < limit->monotonic);
-	if (limit->monotonic)
-		return compare_with_epoch(replay, edge) >= 0 ? 1 : -1;
-	if (time->wall < limit->wall || compare_with_epoch(replay, edge) < 0)
-		return -1;
-	return time->wall > limit->wall;
 }
 
 static bool precedes_window(const struct replay *replay, const struct log_time *time)
 {
 	const struct edge *edge = &replay->timeline.since;
 
-	return edge->time.wall && compare_with_edge(replay, time, edge) < 0;
+	return edge->time.wall &&
+	       edge_compare(edge, time, log_reader_epoch(replay->ahead.reader)) < 0;
 }
 
 static bool follows_window(const struct replay *replay, const struct log_time *time)
 {
 	const struct edge *edge = &replay->timeline.until;
 
-	return edge->time.wall && compare_with_edge(replay, time, edge) > 0;
+	return edge->time.wall &&
+	       edge_compare(edge, time, log_reader_epoch(replay->ahead.reader)) > 0;
 }
 
-static struct log_time instant_of_edge(const struct replay *replay, const struct edge *edge)
+static bool are_mappings_wanted(const struct replay *replay, uint32_t pid)
 {
-	struct log_time time = replay->taken_time;
+	if (replay->ahead.skips_mappings || replay->focus == 0 || replay->focus == pid)
+		return !replay->ahead.skips_mappings;
 
-	if (edge->time.monotonic)
-		return same_boot(edge->time.boot, time.boot)
-			       ? instant_by(&time, edge->time.monotonic)
-			       : edge->time;
-	time.monotonic += saturating_sub(edge->time.wall, time.wall);
-	time.wall = edge->time.wall;
-	if (same_boot(time.boot, replay->ahead_time.boot))
-		time.monotonic = MIN(time.monotonic, replay->ahead_time.monotonic);
-	return time;
-}
-
-static int apply(const struct replay *replay, struct model *model, const struct event *event)
-{
-	if (replay->skips_mappings && (event->type == EVENT_MAP || event->type == EVENT_UNMAP ||
-				       event->type == EVENT_MOVE || event->type == EVENT_JIT))
-		return 0;
-	return model_apply(model, event);
-}
-
-static void place_event(struct replay *replay, const struct event *event)
-{
-	struct log_time *time = &replay->ahead_time;
-
-	replay->ahead = AHEAD_EVENT;
-	replay->ahead_event = event;
-	*time = instant_by(&replay->taken_time, event->time);
-	if (event->type == EVENT_CLOCK) {
-		time->wall = event->clock.realtime;
-	} else if (event->type == EVENT_RECORDING) {
-		/* Its clock event is yet to come. */
-		struct log_time reached = log_reader_reached(replay->reader);
-
-		if (same_boot(reached.boot, event->recording->boot))
-			*time = instant_by(&reached, event->time);
-		else
-			time->wall = event->recording->id;
-		memcpy(time->boot, event->recording->boot, BOOT_ID_SIZE);
-	}
-}
-
-/* Builds it aside, since it may turn out to lie beyond the window. */
-static int read_checkpoint(struct replay *replay, struct mmapd_error *err)
-{
-	struct model *model = &replay->checkpoint;
-	struct log_time *time = &replay->ahead_time;
-	const struct event *event = NULL;
-	int item = LOG_CHECKPOINT;
-
-	for (; item == LOG_CHECKPOINT || item == LOG_CHECKPOINT_EVENT;
-	     item = log_reader_next(replay->reader, &event, err)) {
-		if (item == LOG_CHECKPOINT) {
-			model_done(model);
-			model->last_serial = replay->model.last_serial;
-			*time = log_reader_reached(replay->reader);
-		} else if (apply(replay, model, event) < 0) {
-			return error_no_memory(err);
-		}
-	}
-	if (item < 0)
-		return item;
-	replay->ahead = AHEAD_CHECKPOINT;
-	replay->ahead_event = item == LOG_EVENT ? event : NULL;
-	return 0;
-}
-
-static int read_ahead(struct replay *replay, struct mmapd_error *err)
-{
-	const struct event *event = replay->ahead_event;
-
-	if (replay->ahead != AHEAD_NOTHING)
-		return 0;
-	int item = event ? LOG_EVENT : log_reader_next(replay->reader, &event, err);
-	if (item < 0)
-		return item;
-	if (item == LOG_EVENT) {
-		place_event(replay, event);
-	} else if (item == LOG_END) {
-		struct log_time end = log_reader_reached(replay->reader);
-
-		if (same_boot(end.boot, replay->taken_time.boot))
-			end = instant_by(&replay->taken_time,
-					 MAX(end.monotonic, replay->taken_time.monotonic));
-		replay->ahead = AHEAD_END;
-		replay->ahead_time = end;
-	} else {
-		return read_checkpoint(replay, err);
-	}
-	return 0;
+	/* Until it is born any process may be its parent, and it can share its memory. */
+	const struct process *focused = model_process(&replay->model, replay->focus);
+	return !replay_selects(replay, focused) || focused->memory->users > 1;
 }
 
 static void note_step(struct replay *replay, const struct edge *edge, uint64_t from, uint64_t to)
@@ -208,12 +93,13 @@ static void note_step(struct replay *replay, const struct edge *edge, uint64_t f
 /* Nothing was recorded between two boots, though no event of either can say so. */
 static int note_reboot(struct replay *replay)
 {
-	struct log_time end = timeline_boot_end(&replay->timeline, &replay->taken_time);
+	struct log_time end = timeline_boot_end(&replay->timeline, &replay->ahead.previous);
 	struct log_time since = instant_by(&end, end.monotonic + 1);
-	struct log_time until = instant_by(&replay->ahead_time, replay->ahead_time.monotonic - 1);
+	struct log_time until = instant_by(&replay->ahead.time, replay->ahead.time.monotonic - 1);
 	struct gap gap = { .since = since.wall, .until = until.wall, .cause = GAP_RESTART };
 
-	if (follows_window(replay, &since) || precedes_window(replay, &until))
+	if ((replay->phase == PHASE_BEYOND && replay->now.monotonic < since.monotonic) ||
+	    precedes_window(replay, &until))
 		return 0;
 	return coverage_add_gap(&replay->coverage, &gap);
 }
@@ -232,8 +118,8 @@ static int note_gap(struct replay *replay, const struct event *event)
 	/* The model is wrong without knowing it for as long as a loss goes unnoticed. */
 	uint64_t end =
 		event->gap.samples_only ? event->gap.until : MAX(event->gap.until, event->time);
-	struct log_time since = instant_by(&replay->ahead_time, event->gap.since);
-	struct log_time until = instant_by(&replay->ahead_time, end);
+	struct log_time since = instant_by(&replay->ahead.time, event->gap.since);
+	struct log_time until = instant_by(&replay->ahead.time, end);
 	struct gap gap = replay_gap(replay, event);
 
 	since.wall = gap.since;
@@ -247,8 +133,8 @@ static int note_gap(struct replay *replay, const struct event *event)
 /* Leaves the item ahead behind, after noting what it says about time and gaps. */
 static int pass_item(struct replay *replay)
 {
-	const struct log_time *before = &replay->taken_time, *time = &replay->ahead_time;
-	const struct event *event = replay->ahead == AHEAD_EVENT ? replay->ahead_event : NULL;
+	const struct log_time *before = &replay->ahead.previous, *time = &replay->ahead.time;
+	const struct event *event = peek_event(&replay->ahead);
 	int r = 0;
 
 	if (!same_boot(before->boot, time->boot)) {
@@ -266,10 +152,7 @@ static int pass_item(struct replay *replay)
 		r = clocks_set(&replay->clocks, time->monotonic, clock_offset(time));
 	if (r == 0 && event && event->type == EVENT_GAP)
 		r = note_gap(replay, event);
-	if (event)
-		replay->ahead_event = NULL;
-	replay->taken_time = *time;
-	replay->ahead = AHEAD_NOTHING;
+	peek_pass(&replay->ahead);
 	return r;
 }
 
@@ -313,7 +196,8 @@ int replay_apply(struct replay *replay)
 
 	if (!event)
 		return 0;
-	int r = apply(replay, &replay->model, event);
+	bool is_wanted = !event_changes_mappings(event) || are_mappings_wanted(replay, event->pid);
+	int r = is_wanted ? model_apply(&replay->model, event) : 0;
 	if (r == 0 && replay->phase == PHASE_INSIDE)
 		note_event(replay, event);
 	return r;
@@ -327,11 +211,12 @@ static void reach(struct replay *replay, struct log_time time)
 
 static int enter_window(struct replay *replay)
 {
-	bool is_early = precedes_window(replay, &replay->taken_time);
+	bool is_early = precedes_window(replay, &replay->ahead.previous);
 
 	replay->phase = PHASE_INSIDE;
-	reach(replay,
-	      is_early ? instant_of_edge(replay, &replay->timeline.since) : replay->taken_time);
+	reach(replay, is_early ? edge_instant(&replay->timeline.since, &replay->ahead.previous,
+					      &replay->ahead.time)
+			       : replay->ahead.previous);
 	if (replay->coverage.since == 0)
 		replay->coverage.since = replay->now.wall;
 	note_state(replay);
@@ -352,25 +237,25 @@ static void show_progress(const struct replay *replay)
 /* Returns the step that the item ahead makes inside the window, or -ENOMEM. */
 static int take_item(struct replay *replay, const struct event **ret)
 {
-	enum ahead item = replay->ahead;
-	const struct event *event = replay->ahead_event;
+	enum item_kind item = replay->ahead.kind;
+	const struct event *event = replay->ahead.event;
 
 	if (pass_item(replay) < 0)
 		return -ENOMEM;
 	if (replay->phase == PHASE_INSIDE)
-		reach(replay, replay->taken_time);
-	if (item == AHEAD_EVENT) {
+		reach(replay, replay->ahead.previous);
+	if (item == ITEM_EVENT) {
 		*ret = replay->lent = event;
 		if (replay->tell && ++replay->events % PROGRESS_STEP == 0 &&
 		    replay->phase == PHASE_INSIDE)
 			show_progress(replay);
 		return REPLAY_EVENT;
 	}
-	if (item == AHEAD_END)
+	if (item == ITEM_END)
 		return REPLAY_END;
 	model_done(&replay->model);
-	replay->model = replay->checkpoint;
-	replay->checkpoint = (struct model){ 0 };
+	replay->model = replay->ahead.checkpoint;
+	replay->ahead.checkpoint = (struct model){ 0 };
 	if (replay->phase == PHASE_INSIDE)
 		note_state(replay);
 	return REPLAY_STATE;
@@ -378,13 +263,13 @@ static int take_item(struct replay *replay, const struct event **ret)
 
 static bool opens_window(const struct replay *replay)
 {
-	if (replay->ahead == AHEAD_END && !replay->selection.follows)
+	if (replay->ahead.kind == ITEM_END && !replay->selection.follows)
 		return true;
 	/* The checkpoint that was sought comes first, wherever the window starts. */
-	if (replay->ahead == AHEAD_CHECKPOINT && !replay->model.has_recording &&
-	    !follows_window(replay, &replay->ahead_time))
+	if (replay->ahead.kind == ITEM_CHECKPOINT && !replay->model.has_recording &&
+	    !follows_window(replay, &replay->ahead.time))
 		return false;
-	return !precedes_window(replay, &replay->ahead_time);
+	return !precedes_window(replay, &replay->ahead.time);
 }
 
 int replay_next(struct replay *replay, const struct event **ret, struct mmapd_error *err)
@@ -394,15 +279,16 @@ int replay_next(struct replay *replay, const struct event **ret, struct mmapd_er
 			return error_no_memory(err);
 		if (replay->phase == PHASE_BEYOND)
 			return REPLAY_END;
-		int r = read_ahead(replay, err);
+		int r = peek_fill(&replay->ahead, replay->model.last_serial, err);
 		if (r < 0)
 			return r;
 
 		if (replay->phase == PHASE_BEFORE && opens_window(replay))
 			return enter_window(replay);
-		if (replay->phase == PHASE_INSIDE && follows_window(replay, &replay->ahead_time)) {
+		if (replay->phase == PHASE_INSIDE && follows_window(replay, &replay->ahead.time)) {
 			replay->phase = PHASE_BEYOND;
-			reach(replay, instant_of_edge(replay, &replay->timeline.until));
+			reach(replay, edge_instant(&replay->timeline.until, &replay->ahead.previous,
+						   &replay->ahead.time));
 			return REPLAY_END;
 		}
 		r = take_item(replay, ret);
@@ -436,18 +322,17 @@ static int read_beyond(struct replay *replay, uint64_t span, const struct file *
 {
 	replay->lent = NULL;
 	replay->phase = PHASE_BEYOND;
-	while (same_boot(replay->now.boot, replay->taken_time.boot) &&
+	while (same_boot(replay->now.boot, replay->ahead.previous.boot) &&
 	       !(awaited && awaited->object)) {
-		int r = read_ahead(replay, err);
+		int r = peek_fill(&replay->ahead, replay->model.last_serial, err);
 		if (r < 0)
 			return r;
 
-		const struct event *event =
-			replay->ahead == AHEAD_EVENT ? replay->ahead_event : NULL;
-		bool is_last = replay->ahead == AHEAD_END;
+		const struct event *event = peek_event(&replay->ahead);
+		bool is_last = replay->ahead.kind == ITEM_END;
 		if (replay->horizon_base == 0)
-			replay->horizon_base = replay->ahead_time.monotonic;
-		if (saturating_sub(replay->ahead_time.monotonic, replay->horizon_base) > span)
+			replay->horizon_base = replay->ahead.time.monotonic;
+		if (saturating_sub(replay->ahead.time.monotonic, replay->horizon_base) > span)
 			break;
 		if (pass_item(replay) < 0 || (event && event->type == EVENT_OBJECT &&
 					      model_apply(&replay->model, event) < 0))
@@ -464,12 +349,20 @@ int replay_look_ahead(struct replay *replay, struct mmapd_error *err)
 	return read_beyond(replay, LOOK_AHEAD, NULL, err);
 }
 
+int replay_look_for_gaps(struct replay *replay, struct mmapd_error *err)
+{
+	note_poll_age(replay);
+	int r = read_beyond(replay, 0, NULL, err);
+	if (r < 0 ||
+	    !log_reader_may_have_gap(replay->ahead.reader, replay->horizon_base + LOOK_AHEAD))
+		return r;
+	return read_beyond(replay, LOOK_AHEAD, NULL, err);
+}
+
 int replay_await_object(struct replay *replay, const struct file *file, struct mmapd_error *err)
 {
-	int r = replay_look_ahead(replay, err);
-
-	if (r < 0 || !file || file->id.version == 0)
-		return r;
+	if (!file || file->id.version == 0)
+		return 0;
 	return read_beyond(replay, OBJECT_DELAY_MAX, file, err);
 }
 
@@ -479,13 +372,12 @@ int replay_seek(struct replay *replay, struct log_position position, struct mmap
 
 	model_done(&replay->model);
 	replay->phase = PHASE_BEFORE;
-	replay->ahead = AHEAD_NOTHING;
-	replay->lent = replay->ahead_event = NULL;
+	replay->lent = NULL;
 	replay->horizon_base = 0;
-	replay->now = replay->taken_time = replay->timeline.epochs.items[epoch].since;
+	replay->now = replay->timeline.epochs.items[epoch].since;
 	if (clocks_reset(&replay->clocks, &replay->timeline, epoch) < 0)
 		return error_no_memory(err);
-	return log_reader_seek(replay->reader, position, err);
+	return peek_seek(&replay->ahead, position, &replay->now, err);
 }
 
 int replay_open(const char *dir, const struct selection *selection, struct replay **ret,
@@ -501,9 +393,9 @@ int replay_open(const char *dir, const struct selection *selection, struct repla
 	int r = replay->pool ? filter_init(&replay->filter, &replay->selection, err)
 			     : error_no_memory(err);
 	if (r >= 0)
-		r = log_reader_open(dir, replay->pool, &replay->reader, err);
+		r = log_reader_open(dir, replay->pool, &replay->ahead.reader, err);
 	if (r >= 0)
-		r = timeline_load(timeline, replay->reader, selection, err);
+		r = timeline_load(timeline, replay->ahead.reader, selection, err);
 	if (r >= 0)
 		r = replay_seek(replay, timeline->epochs.items[timeline->since.epoch].position,
 				err);
@@ -524,7 +416,12 @@ bool replay_is_over(const struct replay *replay)
 
 void replay_skip_mappings(struct replay *replay)
 {
-	replay->skips_mappings = true;
+	replay->ahead.skips_mappings = true;
+}
+
+void replay_focus(struct replay *replay, uint32_t pid)
+{
+	replay->focus = pid;
 }
 
 const struct model *replay_model(const struct replay *replay)
@@ -572,7 +469,7 @@ const struct coverage *replay_coverage(const struct replay *replay)
 
 struct log_reader *replay_reader(const struct replay *replay)
 {
-	return replay->reader;
+	return replay->ahead.reader;
 }
 
 const struct timeline *replay_timeline(const struct replay *replay)

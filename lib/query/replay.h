@@ -42,6 +42,9 @@ int replay_apply(struct replay *replay);
 /* For speed, where only processes matter: from now on, address spaces are left empty. */
 void replay_skip_mappings(struct replay *replay);
 
+/* Likewise, if the selection is one process id, with that @pid: only its mappings stay right. */
+void replay_focus(struct replay *replay, uint32_t pid);
+
 const struct model *replay_model(const struct replay *replay);
 
 /* The wall time that the replay has reached: the lent event's, or an end of the window. */
@@ -67,7 +70,10 @@ const struct coverage *replay_coverage(const struct replay *replay);
  */
 int replay_look_ahead(struct replay *replay, struct mmapd_error *err);
 
-/* As replay_look_ahead(), but goes on for up to a minute of the log until @file has its object. */
+/* As replay_look_ahead(), for a caller that needs no objects: it seldom has to decode anything. */
+int replay_look_for_gaps(struct replay *replay, struct mmapd_error *err);
+
+/* As replay_look_ahead(), but only until @file has its object, and up to a minute of the log. */
 int replay_await_object(struct replay *replay, const struct file *file, struct mmapd_error *err);
 
 /* For its epochs, span and position. Reading or seeking through it would confuse the replay. */

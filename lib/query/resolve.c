@@ -1,8 +1,5 @@
 #include "query/resolve.h"
 
-/* Nothing is mapped here unless vm.mmap_min_addr is 0, and a search would read the whole log. */
-#define NULL_PAGE_END 4096
-
 /* A pass over the life of the moment's process, for the resolutions that are not yet searched. */
 struct watch {
 	struct resolver *resolver;
@@ -301,7 +298,8 @@ static void judge(struct resolver *resolver, const struct coverage *coverage)
 		struct resolution *resolution = &resolver->resolutions.items[i];
 		size_t n = resolution->occupants.n;
 
-		if (resolution->mapped && !resolver->history)
+		if (!resolver->history &&
+		    (resolution->mapped || resolution->address < NULL_PAGE_END))
 			continue;
 		uint64_t since =
 			n && !resolver->history ? resolution->occupants.items[0].unmapped_at : 0;
@@ -316,7 +314,6 @@ static void judge(struct resolver *resolver, const struct coverage *coverage)
 				(occupant->unmapped_at || resolver->moment->certain) &&
 				!coverage_has_gap(coverage, pid, occupant->mapped_at, until);
 		}
-		resolution->searched = true;
 		resolution->certain &= is_sure;
 		is_doubted |= !is_sure;
 	}
@@ -349,6 +346,7 @@ static int search(struct resolver *resolver, struct mmapd_error *err)
 	struct watch watch = { .resolver = resolver,
 			       .replay = replay,
 			       .pid = moment->process->pid };
+	replay_focus(replay, watch.pid);
 	if (resolver->history) {
 		replay_set_progress(replay, resolver->tell, resolver->tell_context);
 		r = read_until(&watch, NULL, err);
@@ -366,7 +364,7 @@ int resolver_run(struct resolver *resolver, struct mmapd_error *err)
 {
 	const struct moment *moment = resolver->moment;
 	const struct memory *memory = moment->process->memory;
-	bool needs_search = resolver->history;
+	bool needs_search = false;
 
 	resolver->coverage = moment->coverage;
 	for (size_t i = 0; i < resolver->resolutions.n; i++) {
@@ -376,13 +374,14 @@ int resolver_run(struct resolver *resolver, struct mmapd_error *err)
 		resolution->mapped = mapping;
 		resolution->certain = moment->certain &&
 				      (mapping || (moment->coverage.recorded_ever & RECORDED_DATA));
-		needs_search |= !mapping && resolution->address >= NULL_PAGE_END;
+		resolution->searched =
+			!resolver->history && (mapping || resolution->address < NULL_PAGE_END);
+		needs_search |= !resolution->searched;
 		if (!mapping || resolver->history)
 			continue;
 		if (move_in(resolution, memory, replay_wall_time(moment->replay, mapping->born)) <
 		    0)
 			return error_no_memory(err);
-		resolution->searched = true;
 		int r = await_objects(moment->replay, resolution, err);
 		if (r < 0)
 			return r;

@@ -4,10 +4,13 @@
 #include "query/moment.h"
 #include "query/occupant.h"
 
+/* Nothing is mapped below this unless vm.mmap_min_addr is 0, so only a history searches there. */
+#define NULL_PAGE_END 4096
+
 struct resolution {
 	uint64_t address;
 	bool mapped;   /* Then its last occupant is still there. */
-	bool searched; /* If it has no occupant, it had none before either. */
+	bool searched; /* There is nothing left to find out. */
 	bool certain;
 	ARRAY(struct occupant) occupants; /* Oldest first. */
 };

@@ -29,6 +29,11 @@ static void locate_wall(const struct timeline *timeline, size_t from, struct edg
 		edge->repeated |= epoch_shows(&epochs[later], wall) &&
 				  is_clock_step(clock_offset(&epochs[at].since),
 						clock_offset(&epochs[later].since));
+	if (at < n) {
+		uint64_t monotonic = wall - clock_offset(&epochs[at].since);
+
+		edge->passed = instant_by(&epochs[at].since, monotonic + CLOCK_STEP_MIN);
+	}
 	/* No epoch has it: take the one after which the clock passed it. */
 	if (at == n)
 		for (at = from; at + 1 < n && epochs[at + 1].since.wall <= wall;)
@@ -58,10 +63,11 @@ static struct edge locate(const struct timeline *timeline, size_t from, uint64_t
 {
 	struct edge edge = { .time = *exact };
 
-	if (exact->wall == wall && exact->monotonic && locate_exact(timeline, &edge))
-		return edge;
-	edge.time = (struct log_time){ .wall = wall };
-	locate_wall(timeline, from, &edge);
+	if (exact->wall != wall || !exact->monotonic || !locate_exact(timeline, &edge)) {
+		edge.time = (struct log_time){ .wall = wall };
+		locate_wall(timeline, from, &edge);
+	}
+	edge.position = timeline->epochs.items[edge.epoch].position;
 	return edge;
 }
 
@@ -137,6 +143,42 @@ int timeline_load(struct timeline *timeline, struct log_reader *reader,
 		timeline->until = locate(timeline, timeline->since.epoch, selection->until,
 					 &selection->exact_until);
 	return check_range(timeline, selection, err);
+}
+
+static int compare_exact(const struct log_time *time, const struct log_time *limit, int epoch_order)
+{
+	if (!same_boot(time->boot, limit->boot))
+		return epoch_order >= 0 ? 1 : -1;
+	return (time->monotonic > limit->monotonic) - (time->monotonic < limit->monotonic);
+}
+
+int edge_compare(const struct edge *edge, const struct log_time *time, struct log_position position)
+{
+	int epoch_order = position_compare(position, edge->position);
+
+	if (edge->time.monotonic)
+		return compare_exact(time, &edge->time, epoch_order);
+	if (edge->passed.monotonic && compare_exact(time, &edge->passed, epoch_order) > 0)
+		return 1;
+	if (time->wall < edge->time.wall || epoch_order < 0)
+		return -1;
+	return time->wall > edge->time.wall;
+}
+
+struct log_time edge_instant(const struct edge *edge, const struct log_time *before,
+			     const struct log_time *after)
+{
+	struct log_time time = *before;
+
+	if (edge->time.monotonic)
+		return same_boot(edge->time.boot, before->boot)
+			       ? instant_by(before, edge->time.monotonic)
+			       : edge->time;
+	time.monotonic += saturating_sub(edge->time.wall, before->wall);
+	time.wall = edge->time.wall;
+	if (same_boot(before->boot, after->boot))
+		time.monotonic = MIN(time.monotonic, after->monotonic);
+	return time;
 }
 
 size_t timeline_find_position(const struct timeline *timeline, struct log_position position)

@@ -18,6 +18,9 @@
 struct edge {
 	struct log_time time; /* Open if its wall time is 0, and exact unless its monotonic is. */
 	size_t epoch;
+	struct log_position position; /* Of that epoch. */
+	/* Just behind it, if the log has it at all: a clock that is set back must not undo that. */
+	struct log_time passed;
 	bool repeated;
 };
 
@@ -66,6 +69,14 @@ static inline bool is_clock_step(uint64_t offset, uint64_t other_offset)
 int timeline_load(struct timeline *timeline, struct log_reader *reader,
 		  const struct selection *selection, struct mmapd_error *err);
 void timeline_done(struct timeline *timeline);
+
+/* Below 0 if @time, in or near the epoch at @position, is before @edge; above 0 if after it. */
+int edge_compare(const struct edge *edge, const struct log_time *time,
+		 struct log_position position);
+
+/* The instant of an edge that lies between two items of the log. */
+struct log_time edge_instant(const struct edge *edge, const struct log_time *before,
+			     const struct log_time *after);
 
 /* The last epoch that starts at or before @position, or else the first. */
 size_t timeline_find_position(const struct timeline *timeline, struct log_position position);

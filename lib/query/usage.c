@@ -120,7 +120,7 @@ static int read_life(struct meter *meter, uint64_t interval, struct mmapd_error 
 	const struct process *process = measured(meter);
 	if (process && add_point(meter, process, meter->usage->process.last.monotonic) < 0)
 		return error_no_memory(err);
-	return replay_look_ahead(meter->replay, err);
+	return replay_look_for_gaps(meter->replay, err);
 }
 
 static int compare_doubles(const void *a, const void *b)
@@ -183,6 +183,7 @@ int usage_measure(struct usage *usage, const char *dir, const struct selection *
 	r = replay_open(dir, &life, &replay, err);
 	if (r < 0)
 		return r;
+	replay_focus(replay, usage->process.pid);
 	replay_set_progress(replay, options->tell, options->tell_context);
 
 	struct meter meter = { .usage = usage, .replay = replay };
