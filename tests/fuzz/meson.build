@@ -1,5 +1,6 @@
 # Each NAME is NAME.c, with its first inputs in corpus/NAME and these further dependencies.
 fuzz_targets = {
+  'arguments': [],
   'broker': [],
   'config': [],
   'elf-symbols': [],

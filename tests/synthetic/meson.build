@@ -4,3 +4,4 @@ synthetic = declare_dependency(
   dependencies: core,
 )
 executable('synthesize', 'main.c', dependencies: synthetic)
+executable('narrate', 'narrate.c', dependencies: synthetic)

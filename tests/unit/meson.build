@@ -4,6 +4,7 @@ unit_tests = [
   'collector',
   'broker',
   'budget',
+  'library',
   'log',
   'log-damage',
   'log-golden',
@@ -13,8 +14,11 @@ unit_tests = [
   'profile',
   'store',
   'symbols',
+  'selection',
+  'text',
   'unwind',
   'unwind-table',
+  'when',
 ]
 
 unit_main = static_library('unit-main', 'main.c', 'log-fixture.c', 'symbol-fixture.c',
@@ -23,6 +27,6 @@ foreach name : unit_tests
   test(name,
     executable('test-' + name, 'test-@0@.c'.format(name),
       link_with: unit_main, c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
-      dependencies: [daemon_core, synthetic, dependency('check'), dependency('libdw')]),
+      dependencies: [daemon_core, public, synthetic, dependency('check'), dependency('libdw')]),
     suite: 'unit', timeout: 300)
 endforeach
