@@ -38,7 +38,7 @@ static void describe_recording(struct report *report, const struct recording *re
 {
 	bool is_command = strncmp(recording->target, "-- ", 3) == 0;
 
-report->title = report_keep(report, "%s", recording->target + (is_command ? 3 : 0));
+	report->title = report_keep(report, "%s", recording->target + (is_command ? 3 : 0));
 	add_fact(report, "Host", report_keep(report, "%s", recording->host));
 	add_fact(report, "Kernel",
 		 report_keep(report, "%s %s", recording->kernel, recording->machine));

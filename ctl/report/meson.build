@@ -10,18 +10,16 @@ report_assets = custom_target(
   command: [find_program('embed.py'), '@OUTPUT@', '@INPUT@'],
 )
 
-ctl_sources += [report_assets, files(
+# These make the page of a struct report. The others fill one from a log.
+report_page_sources = files('calltree.c', 'cells.c', 'encoder.c', 'page.c', 'report.c')
+
+ctl_sources += [report_assets, report_page_sources, files(
   'boxes.c',
-  'calltree.c',
-  'cells.c',
   'census.c',
   'command.c',
-  'encoder.c',
   'gather.c',
   'lives.c',
   'origins.c',
-  'page.c',
-  'report.c',
   'samples.c',
   'series.c',
   'subjects.c',

@@ -8,6 +8,7 @@ unit_tests = [
   'log',
   'log-damage',
   'log-golden',
+  'memory-answers',
   'objects',
   'options',
   'parse',
@@ -30,3 +31,10 @@ foreach name : unit_tests
       dependencies: [daemon_core, public, synthetic, dependency('check'), dependency('libdw')]),
     suite: 'unit', timeout: 300)
 endforeach
+
+test('report',
+  executable('test-report', 'test-report.c',
+    objects: mmapctl.extract_objects('destination.c', 'message.c', report_page_sources),
+    include_directories: ctl_includes, link_with: unit_main,
+    dependencies: [core, dependency('check')]),
+  suite: 'unit', timeout: 300)
