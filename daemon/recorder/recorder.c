@@ -401,6 +401,8 @@ struct recorder_stats recorder_stats(const struct recorder *recorder)
 	memcpy(stats.events, output->events, sizeof(stats.events));
 	memcpy(stats.gaps, output->gaps, sizeof(stats.gaps));
 	memcpy(stats.lost, output->lost, sizeof(stats.lost));
+	stats.gaps[GAP_DISK] = stats.log.gaps;
+	stats.lost[GAP_DISK] = stats.log.events_dropped;
 	return stats;
 }
 

@@ -274,6 +274,29 @@ static bool is_time_to_stop(struct service *service, uint64_t now)
 	return false;
 }
 
+static const char *write_remedy(int error)
+{
+	if (error == EFBIG)
+		return "; raise --max-size, or the limit on file size";
+	if (error == ESTALE)
+		return "; its newest segment was removed or changed";
+	return error == ENOSPC || error == EDQUOT ? "; free some space, or lower --max-size" : "";
+}
+
+static void watch_log(struct service *service)
+{
+	struct log_writer_stats log = recorder_stats(service->recorder).log;
+
+	if (log.write_error && log.write_error != service->write_error)
+		say_warning("dropping events until %s can be written: %s%s",
+			    service->options.log_dir, strerror(log.write_error),
+			    write_remedy(log.write_error));
+	else if (!log.write_error && service->write_error)
+		say_info("writing to %s again; %s dropped so far", service->options.log_dir,
+			 count_of(log.events_dropped, "event was", "events were").text);
+	service->write_error = log.write_error;
+}
+
 static int run_once(struct service *service, struct mmapd_error *err)
 {
 	struct pollfd sources[] = {
@@ -296,6 +319,7 @@ static int run_once(struct service *service, struct mmapd_error *err)
 
 	uint64_t now = clock_now();
 	feed_watchdog(service, now);
+	watch_log(service);
 	if (!service->ready) {
 		if (recorder_is_ready(service->recorder))
 			become_ready(service, now);
@@ -345,6 +369,11 @@ int service_run(struct service *service, struct mmapd_error *err)
 	int stopped = recorder_stop(service->recorder, r < 0 ? NULL : err);
 	if (r < 0 || stopped < 0)
 		return r < 0 ? r : stopped;
+	r = recorder_stats(service->recorder).log.write_error;
+	if (r)
+		return error_set(err, r,
+				 "the end of the recording is lost: cannot write to %s: %m%s",
+				 service->options.log_dir, write_remedy(r));
 	/* A brief recording is no failure to start, and its first snapshot is in the log now. */
 	if (!service->ready)
 		sd_notify(0, "READY=1");

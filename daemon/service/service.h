@@ -19,6 +19,7 @@ struct service {
 	struct budget budget;
 	enum unmaps_source announced;
 	bool ready, metrics_failing;
+	int write_error; /* The one that was last told. */
 	int stop_signal;
 	uint64_t stop_at, report_at;
 	uint64_t

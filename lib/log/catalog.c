@@ -117,8 +117,7 @@ void catalog_find(const struct catalog *catalog, struct log_position position,
 
 		for (size_t j = 0; j < index->epochs.n; j++) {
 			*ret = &index->epochs.items[j];
-			if (!position_precedes((*ret)->position, position) &&
-			    !position_precedes(position, (*ret)->position))
+			if (position_compare((*ret)->position, position) == 0)
 				return;
 			*ret_before = *ret;
 		}

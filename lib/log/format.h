@@ -77,11 +77,6 @@ uint32_t log_checksum(const void *data, size_t size, uint64_t seed);
 /* It covers the position, so a block that is out of its place is not believed. */
 uint32_t block_header_checksum(const uint8_t *header, size_t size, struct log_position position);
 
-static inline bool position_precedes(struct log_position a, struct log_position b)
-{
-	return a.segment != b.segment ? a.segment < b.segment : a.offset < b.offset;
-}
-
 static inline uint64_t block_end(const struct block *block)
 {
 	return block->position.offset + block->header_size + block->size;

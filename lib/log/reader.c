@@ -195,14 +195,14 @@ static bool is_on_detour(const struct log_reader *reader)
 {
 	const struct log_position goal = reader->at.goal.position;
 
-	return goal.segment > 0 && !position_precedes(goal, reader->walk.next);
+	return goal.segment > 0 && position_compare(reader->walk.next, goal) <= 0;
 }
 
 struct log_position log_reader_epoch(const struct log_reader *reader)
 {
 	const struct log_position goal = reader->at.goal.position;
 
-	return position_precedes(reader->epoch, goal) ? goal : reader->epoch;
+	return position_compare(reader->epoch, goal) < 0 ? goal : reader->epoch;
 }
 
 struct log_time log_reader_reached(const struct log_reader *reader)

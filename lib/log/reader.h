@@ -19,6 +19,13 @@ struct log_position {
 	uint64_t segment, offset;
 };
 
+static inline int position_compare(struct log_position a, struct log_position b)
+{
+	if (a.segment != b.segment)
+		return a.segment < b.segment ? -1 : 1;
+	return (a.offset > b.offset) - (a.offset < b.offset);
+}
+
 struct log_epoch {
 	struct log_position position;
 	struct log_time since, until; /* It has one boot, and no step of the wall clock. */

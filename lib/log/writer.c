@@ -42,7 +42,7 @@ struct log_writer {
 	int error;
 	uint64_t retry_at;
 	uint64_t unwritten; /* Events since the last block on the disk. */
-	uint64_t lost, lost_in_all;
+	uint64_t lost, lost_in_all, gaps;
 	bool owes_gap;
 };
 
@@ -148,6 +148,7 @@ static int settle(struct log_writer *writer, int result, uint64_t now)
 	close_segment(writer, false);
 	count_as_lost(writer, writer->unwritten);
 	writer->unwritten = 0;
+	writer->gaps += !writer->error;
 	writer->error = -result;
 	writer->continues = false;
 	writer->owes_gap = writer->written > 0;
@@ -415,6 +416,7 @@ struct log_writer_stats log_writer_stats(const struct log_writer *writer)
 	return (struct log_writer_stats){
 		.bytes = shelf->closed_bytes + shelf->end.offset + shelf->store_bytes,
 		.events_dropped = writer->lost_in_all,
+		.gaps = writer->gaps,
 		.write_error = writer->error,
 	};
 }

@@ -17,8 +17,8 @@ struct log_limits {
 };
 
 struct log_writer_stats {
-	uint64_t bytes; /* Segments and store. */
-	uint64_t events_dropped;
+	uint64_t bytes;		       /* Segments and store. */
+	uint64_t events_dropped, gaps; /* For want of a disk. */
 	int write_error; /* A positive errno while the log cannot be written, else 0. */
 };
 

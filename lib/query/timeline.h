@@ -36,13 +36,6 @@ static inline bool same_boot(const uint8_t *a, const uint8_t *b)
 	return memcmp(a, b, BOOT_ID_SIZE) == 0;
 }
 
-static inline int position_compare(struct log_position a, struct log_position b)
-{
-	if (a.segment != b.segment)
-		return a.segment < b.segment ? -1 : 1;
-	return (a.offset > b.offset) - (a.offset < b.offset);
-}
-
 /* What to add to a monotonic time, to get the wall time. It may wrap around. */
 static inline uint64_t clock_offset(const struct log_time *time)
 {
