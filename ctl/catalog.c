@@ -179,7 +179,8 @@ void print_command_help(const struct command *command)
 	for (const struct command_option *each = command->options; each && each->name; each++)
 		print_option(each);
 	for (const struct common_option *each = common_options; each->option.name; each++)
-		if (command_takes(command, each))
+		if (command_takes(command, each) &&
+		    !(each->option.letter == 'p' && (command->takes & TAKES_PID_ARGUMENT)))
 			print_option(&each->option);
 	if (command->takes & TAKES_WINDOW)
 		printf("\n%s", time_help);

@@ -134,7 +134,7 @@ static int run(const struct invocation *invocation)
 
 const struct command command_events = {
 	.name = "events",
-	.summary = "What happened, in order",
+	.summary = "Show what happened, in order",
 	.details =
 		"A line has the time, pid, tid, thread name, type and details. A type followed by ?\n"
 		"is uncertain, because of a gap or of polling.\n\n"

@@ -80,7 +80,7 @@ static int run(const struct invocation *invocation)
 const struct command command_maps = {
 	.name = "maps",
 	.arguments = "PID",
-	.summary = "A process's mappings at any time, as /proc shows them",
+	.summary = "Show a process's mappings at any time, as /proc does",
 	.details =
 		"PID is a pid, a tid or a process id from the JSON. A number that was reused means\n"
 		"its holder at --at, or else the latest.\n",

@@ -190,7 +190,7 @@ static int run(const struct invocation *invocation)
 
 const struct command command_ps = {
 	.name = "ps",
-	.summary = "Which processes were seen, dead ones too",
+	.summary = "List the processes that were seen, dead ones too",
 	.details =
 		"STATE is as at the end of the log or window: alive, exited, missed (found to be gone\n"
 		"at EXITED, after a gap) or detached (no longer watched).\n",

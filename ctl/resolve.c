@@ -265,7 +265,7 @@ static int run(const struct invocation *invocation)
 const struct command command_resolve = {
 	.name = "resolve",
 	.arguments = "PID ADDR...",
-	.summary = "What was at an address; if nothing, what was there last",
+	.summary = "Show what was at an address, or was there last",
 	.details =
 		"ADDR is hexadecimal, with or without 0x. For a crash, take the tid and the address\n"
 		"from the kernel's line: app[4250]: segfault at 7f3a1c2b4e10 ip ...\n",

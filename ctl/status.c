@@ -107,7 +107,7 @@ static int run(const struct invocation *invocation)
 
 const struct command command_status = {
 	.name = "status",
-	.summary = "The log's span and size, what is recorded, and losses",
+	.summary = "Show the log's span, size and losses, and what it records",
 	.details =
 		"It reads little more than headers. To check every byte, use 'mmapctl verify'.\n",
 	.examples = "  mmapctl status\n"

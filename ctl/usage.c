@@ -158,7 +158,7 @@ static int run(const struct invocation *invocation)
 const struct command command_usage = {
 	.name = "usage",
 	.arguments = "PID",
-	.summary = "A process's memory by kind, and its trend",
+	.summary = "Show a process's memory by kind, and its trend",
 	.details =
 		"Each row is the state at its time. The trend is that of the second half of the rows,\n"
 		"and says when the number of mappings will meet vm.max_map_count.\n",

@@ -101,8 +101,9 @@ escape them before they reach a terminal, a page or a query.
 *EPROTONOSUPPORT*, *EOPNOTSUPP*
 	The log, or a flag or field of the query, is newer than the library.
 
-*EINVAL*, *E2BIG*
-	The query is malformed; its interval makes more than 100,000 points.
+*EINVAL*, *EDOM*, *E2BIG*
+	The query is malformed; its _at_ is outside its window; its interval makes
+	more than 100,000 points.
 
 *ESRCH*, *ERANGE*, *ENOMSG*
 	The log has no such process, the time is outside it, or that was not

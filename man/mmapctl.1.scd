@@ -88,7 +88,8 @@ A stamp is taken as CLOCK_MONOTONIC, in the latest boot of the log that has it.
 The kernel's log has a clock of its own, which is not corrected by NTP, and can
 be off by milliseconds or, after weeks, by seconds. So for a crash it is best to
 leave out *--at*: the default is the process's last moment. A stamp up to a second
-after the process's end means that moment too.
+after the process's end means that moment too, and one up to a second before it
+gets a reminder.
 
 Times are shown as the wall clock stood then. If it was set back and showed
 _TIME_ twice, the first counts, and *mmapctl* says so; a stamp reaches the other.
@@ -525,6 +526,8 @@ incomplete, and in JSON *certain* is then false. For mappings that is:
   not run, until the process's next exact snapshot or exec;
 - under *mmapd --unmaps=poll*, where a mapping shows until the next poll after its
   removal. The message says how long that can be.
+
+If a gap leaves none of a process's mappings known, *maps* and *resolve* exit with 3.
 
 A log made with *mmapd --no-data* has executable mappings only. *maps* and *events*
 show those and say so. *usage*, and *resolve* of an address that never held code,

@@ -1,9 +1,7 @@
 #include "query/moment.h"
 
 #include "base/format.h"
-
-/* The kernel log's clock drifts from CLOCK_MONOTONIC, and a crash is a process's last moment. */
-#define STAMP_DRIFT_MAX SECOND
+#include "query/stamp.h"
 
 void moment_done(struct moment *moment)
 {
@@ -60,7 +58,7 @@ static int visit_last(struct moment *moment, const char *dir, const struct found
 	return r;
 }
 
-/* Nothing was alive at @at: says what is nearest, or takes it if the stamp just overshoots. */
+/* Nothing was alive at @at: says what is nearest, or takes it if that is what was meant. */
 static int visit_nearest(struct moment *moment, const char *dir, struct selection filters,
 			 const struct log_time *at, struct mmapd_error *err)
 {
@@ -100,8 +98,23 @@ static int visit_nearest(struct moment *moment, const char *dir, struct selectio
 			 format_span(saturating_sub(found.since, at->wall)).text, doubt);
 }
 
-int moment_open(struct moment *moment, const char *dir, const struct selection *selection,
-		const struct log_time *at, struct mmapd_error *err)
+/* The stamp of a crash can lie behind the end of a log that ended with it. Keeps @err if not. */
+static int visit_end_of_log(struct moment *moment, const char *dir, const struct selection *filters,
+			    const struct log_time *at, struct mmapd_error *err)
+{
+	struct found_process found;
+
+	int r = process_find(dir, filters, &found, NULL);
+	if (r == -ENOMEM)
+		return error_no_memory(err);
+	if (r < 0 || !found.ended || at->wall - found.until > STAMP_DRIFT_MAX)
+		return -ERANGE;
+	moment->overshoot = at->wall - found.until;
+	return visit_last(moment, dir, &found, err);
+}
+
+static int find_moment(struct moment *moment, const char *dir, const struct selection *selection,
+		       const struct log_time *at, struct mmapd_error *err)
 {
 	struct found_process found;
 
@@ -110,6 +123,31 @@ int moment_open(struct moment *moment, const char *dir, const struct selection *
 
 		return r < 0 ? r : visit_last(moment, dir, &found, err);
 	}
+	if (at->wall < selection->since || (selection->until && at->wall > selection->until))
+		return error_set(err, EDOM, "the time asked about lies outside the window");
 	int r = visit(moment, dir, *selection, at, err);
+	if (r == -ERANGE && at->monotonic)
+		return visit_end_of_log(moment, dir, selection, at, err);
 	return r < 0 || moment->process ? r : visit_nearest(moment, dir, *selection, at, err);
+}
+
+int moment_open(struct moment *moment, const char *dir, const struct selection *selection,
+		const struct log_time *at, struct mmapd_error *err)
+{
+	int r = find_moment(moment, dir, selection, at, err);
+	if (r < 0)
+		return r;
+
+	/* No mappings at all would read as an answer. */
+	const struct memory *memory = moment->process->memory;
+	if (memory->space.n_mappings == 0 &&
+	    (memory->uncertain || moment->coverage.mapping_gaps.count))
+		return error_set(
+			err, ENOMSG,
+			"the mappings of process %u at %s are not known: a gap hides them, "
+			"or its first snapshot came later; "
+			"see 'mmapctl events --pid %u --type gap,snapshot'",
+			moment->process->pid, format_local_time(moment->time.wall, 6).text,
+			moment->process->pid);
+	return 0;
 }

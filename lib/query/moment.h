@@ -18,7 +18,8 @@ struct moment {
 
 /*
  * @selection's pid names the process. Unless @at has a wall time, the instant is the last in the
- * window at which it was alive. -ESRCH if it was not alive then.
+ * window at which it was alive. -ESRCH if it was not alive then; -EDOM if @at is outside the
+ * window.
  */
 int moment_open(struct moment *moment, const char *dir, const struct selection *selection,
 		const struct log_time *at, struct mmapd_error *err);

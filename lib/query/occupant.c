@@ -11,7 +11,10 @@ void occupant_done(struct occupant *occupant)
 
 void occupant_capture(struct occupant *occupant, const struct memory *memory, uint64_t address)
 {
-	const struct mapping *mapping = space_find(&memory->space, address);
+	const struct mapping *mapping = memory ? space_find(&memory->space, address) : NULL;
+	if (!mapping)
+		return;
+
 	const struct mapping *function = space_find(&memory->jit, address);
 	struct occupant old = *occupant;
 	struct image image = image_of(&memory->space, mapping);

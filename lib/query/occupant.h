@@ -33,7 +33,7 @@ struct occupant {
 
 void occupant_done(struct occupant *occupant);
 
-/* Brings @occupant up to date with what @memory shows at @address, which is mapped. */
+/* Brings @occupant up to date with what @memory shows at @address, if it shows anything. */
 void occupant_capture(struct occupant *occupant, const struct memory *memory, uint64_t address);
 
 /* As symbolizer_lookup(). */

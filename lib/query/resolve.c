@@ -120,6 +120,8 @@ static int compare(const struct watch *watch, struct resolution *resolution,
 	struct occupant *occupant = current_occupant(resolution);
 
 	if (occupant && is_same_stay(&occupant->mapping, mapping, resolution->address)) {
+		if (mapping->born != occupant->mapping.born)
+			occupant->mapped_at = replay_wall_time(watch->replay, mapping->born);
 		occupant_capture(occupant, memory, resolution->address);
 		return 0;
 	}
@@ -187,7 +189,7 @@ static int take_step(struct watch *watch, const struct event *event)
 		is_touched = true;
 		memory = watched_memory(watch);
 		struct occupant *occupant = current_occupant(resolution);
-		if (event && occupant && memory && space_find(&memory->space, resolution->address))
+		if (event && occupant)
 			occupant_capture(occupant, memory, resolution->address);
 	}
 	if (!is_touched)

@@ -29,6 +29,10 @@ int stamp_locate(const char *dir, uint64_t stamp, struct log_time *ret, struct m
 	int boots = timeline_find_stamp(timeline, stamp, ret);
 	if (boots > 0)
 		return boots;
+	if (stamp > timeline->end.monotonic && stamp - timeline->end.monotonic <= STAMP_DRIFT_MAX) {
+		*ret = instant_by(&timeline->end, stamp);
+		return 1;
+	}
 	const struct log_epoch *first = timeline->epochs.items;
 	const struct log_epoch *last = first + timeline->epochs.n - 1;
 	while (!same_boot(first->since.boot, last->since.boot))

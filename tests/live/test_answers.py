@@ -62,7 +62,7 @@ def test_what_the_log_cannot_answer(story):
         (("maps", 100, "--at", wall(11)), "not seen until"),
         (("maps", 100, "--at", wall(14.5)), "500 ms earlier; leave out --at"),
         (("maps", 100, "--at", wall(9)), "1 s before the log"),
-        (("maps", 100, "--at", "[21]"), "runs from [10.000000] to [20.000000]"),
+        (("maps", 100, "--at", "[22]"), "runs from [10.000000] to [20.000000]"),
         (("ps", "--since", wall(21)), "1 s after the log"),
         (("usage", 101), "no process 101"),
         (("events", "--pid", 101), "no process 101"),
@@ -76,6 +76,31 @@ def test_what_the_log_cannot_answer(story):
 
     late = log.run("maps", 100, "--at", "[14.5]")
     assert late.stdout.startswith("00010000-") and "taking its last moment" in late.stderr
+    assert "ended 500 ms after that stamp" in log.run("maps", 100, "--at", "[13.5]").stderr
+    assert not log.run("maps", 100, "--at", "[12.5]").stderr
+
+
+def test_the_stamp_of_a_crash_may_lie_behind_the_log(story):
+    story.begin(10)
+    for pid in 100, 200:
+        story.start(10, pid)
+        story.map(11, pid, A)
+    story.exit(14, 100)
+    log = story.end(14.001)
+
+    assert starts(log, 100, "--at", "[14.2]") == [A]
+    assert "after the log" in log.run("maps", 200, "--at", "[14.2]", status=3).stderr
+
+
+def test_mappings_that_are_unknown_are_not_none(story):
+    story.begin(10)
+    story.start(10, 100)
+    story.tell("exec", 11, 100, text="setuid")
+    story.gap(11, 11, 11, pid=100)
+    log = story.end(20)
+
+    for command in ("maps", 100), ("resolve", 100, "1000"):
+        assert "are not known" in log.run(*command, status=3).stderr
 
 
 def test_a_number_means_its_holder(story):

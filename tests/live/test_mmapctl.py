@@ -1,10 +1,12 @@
 """mmapctl as a program: its command line, its output, and logs that are not as they should be."""
 
 import contextlib
+import ctypes
 import os
 import pty
 import random
 import re
+import struct
 import subprocess
 
 import pytest
@@ -68,6 +70,7 @@ def test_wrong_calls(log):
         (("maps", 100, 101), "too many"),
         (("maps", 100, "--at"), "--at needs a value"),
         (("maps", 100, "--at", "01/03/2026"), "the day or the month"),
+        (("maps", 100, "--at", "[12]", "--since", "[13]"), "outside --since"),
         (("resolve", 100), "an argument is missing"),
         (("resolve", 100, "main"), "not an address"),
         (("resolve", 100, "1" * 17), "not an address"),
@@ -140,6 +143,18 @@ def test_what_is_no_log(log, tmp_path):
         for command in COMMANDS:
             result = Log(tmp_path / name).run(*command, status=1)
             assert name in result.stderr or command == ("verify",), result.stderr
+
+
+def test_a_newer_log(log):
+    xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    xxh3.restype = ctypes.c_uint64
+    for segment in log.segments():
+        content = segment.read_bytes()
+        header = content[:8] + struct.pack("<I", 99) + content[12:36]
+        checksum = xxh3(header, ctypes.c_size_t(len(header))) % 2**32
+        segment.write_bytes(header + struct.pack("<I", checksum) + content[40:])
+    for command in COMMANDS:
+        assert "upgrade" in log.run(*command, status=1).stderr
 
 
 def test_a_log_that_is_closed_to_the_user(log, nobody):
