@@ -7,6 +7,8 @@ fuzz_targets = {
   'jit-map': [],
   'log-block': [],
   'log-segments': [],
+  'proc-files': [],
+  'ring-records': [],
   'store-entry': [],
   'unwind-table': [],
 }
