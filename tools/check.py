@@ -152,7 +152,8 @@ def mypy() -> Outcome:
 def javascript() -> Outcome:
     eslint = ["env", "NODE_PATH=/usr/share/nodejs", "eslint"]  # For a Node.js not from Debian.
     return as_one([*(["tsc", "-p", path] for path in files("jsconfig.json")),
-                   *([*eslint, os.path.dirname(path)] for path in files(".eslintrc.json"))])
+                   *([*eslint, "--format=unix", os.path.dirname(path)]
+                     for path in files(".eslintrc.json"))])
 
 
 def manuals() -> Outcome:
