@@ -6,6 +6,7 @@ neighbours are split, which anonymous range is labelled [heap] or [stack], or [v
 
 import contextlib
 import difflib
+import json
 import os
 import random
 import select
@@ -19,6 +20,8 @@ from typing import NamedTuple
 from .log import Log
 from .places import HERE, Place, Process
 from .timing import TIMEOUT, at, now, wait_until
+
+CANNOT_ANSWER = 3
 
 
 class Range(NamedTuple):
@@ -69,8 +72,11 @@ class Look:
 
     def difference(self, log: Log) -> str:
         """Empty if the log's answer is exact."""
-        answer = log.run("maps", self.pid, "--at", self.time, text=False).stdout
-        kernel, logged = parse_maps(self.maps), parse_maps(answer)
+        answer = log.run("maps", self.pid, "--at", self.time, text=False, status=None)
+        if answer.returncode == CANNOT_ANSWER:
+            return f"{self}: {os.fsdecode(answer.stderr)}"
+        assert answer.returncode == 0, f"{self}: {answer.stderr!r}"
+        kernel, logged = parse_maps(self.maps), parse_maps(answer.stdout)
         if kernel == logged:
             return ""
         lines = difflib.unified_diff([*map(str, kernel)], [*map(str, logged)],
@@ -78,16 +84,18 @@ class Look:
         return "\n".join([*lines][:40])
 
     def is_certain(self, log: Log) -> bool:
-        rows = log.json("maps", self.pid, "--at", self.time)
-        if not rows:  # As just after an exec that took the process out of sight.
-            return "uncertain" not in log.run("maps", self.pid, "--at", self.time).stderr
+        answer = log.run("maps", self.pid, "--at", self.time, "--json", status=None)
+        if answer.returncode == CANNOT_ANSWER and "gap" in answer.stderr:
+            return False  # As just after an exec that took the process out of sight.
+        assert answer.returncode == 0, f"{self}: {answer.stderr}"
+        rows = [json.loads(line) for line in answer.stdout.split("\n")[:-1]]
         verdicts = {row["certain"] for row in rows}
         assert len(verdicts) == 1, f"{self} has {len(rows)} rows, with certain in {verdicts}"
         return verdicts.pop() is True
 
     def check_exact(self, log: Log) -> None:
         difference = self.difference(log)
-        assert not difference, f"{difference}\ncertain: {self.is_certain(log)}; gaps: {log.gaps()}"
+        assert not difference, f"{difference}\ngaps: {log.gaps()}"
         assert self.is_certain(log), f"{self} is right, but not certain; gaps: {log.gaps()}"
 
     def check_honest(self, log: Log) -> bool:
