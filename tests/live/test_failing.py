@@ -79,7 +79,7 @@ def sweep(kind, attempt, tmp_path, most):
         faults = faults[::-(-len(faults) // most)]
     with ThreadPoolExecutor(4) as pool:
         outcomes = [*pool.map(outcome, faults)]
-    failures = [outcome[:600] for outcome in outcomes if isinstance(outcome, str)]
+    failures = [outcome[:1500] for outcome in outcomes if isinstance(outcome, str)]
     assert not failures, f"{len(failures)} of {len(faults)}:\n" + "\n".join(failures[:25])
     assert any(outcomes), "no fault had any effect"
 
@@ -93,7 +93,7 @@ kinds = pytest.mark.parametrize("kind", [allocations, system_calls])
 
 def check_clear_error(result):
     assert result.returncode == 1, f"ended with {result.returncode}: {result.stderr}"
-    said = re.sub(r"\(an allocation fails\)\n", "", result.stderr)
+    said = re.sub(r"\(an allocation fails in.*?that stack\)", "", result.stderr, flags=re.S)
     # If it is the message that cannot be written, the status has to do.
     assert said.strip() or "--trace=write" in result.args, "no word of why it failed"
 

@@ -1,14 +1,22 @@
 /*
  * Preloaded, this makes allocation number $FAILING_ALLOCATION fail, and says so on stderr. With 0
- * none fails, and the number of allocations is told at exit.
+ * none fails, and the number of allocations is told at exit. Only the first few from each call
+ * stack count, so that a loop does not crowd out the rest.
  */
 #include <dlfcn.h>
 #include <errno.h>
+#include <execinfo.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
+
+#define DEPTH 8
+#define REPEATS 2
+#define STACKS 65536
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -28,6 +36,7 @@ __attribute__((constructor)) static void start(void)
 {
 	const char *number = getenv("FAILING_ALLOCATION");
 
+	backtrace((void *[1]){ 0 }, 1); /* Its first call allocates. */
 	failing = number ? strtol(number, NULL, 10) : -1;
 }
 
@@ -37,14 +46,35 @@ __attribute__((destructor)) static void finish(void)
 		fprintf(stderr, "(%ld allocations)\n", atomic_load(&count));
 }
 
+/* libtraceevent does not survive a failed allocation. mmapd calls it only before it records. */
+static bool is_spared(void *const *frames, int depth)
+{
+	Dl_info place;
+
+	for (int i = 0; i < depth; i++)
+		if (dladdr(frames[i], &place) && strstr(place.dli_fname, "libtraceevent"))
+			return true;
+	return false;
+}
+
 static bool fails(void)
 {
-	static const char note[] = "(an allocation fails)\n";
+	static const char start_note[] = "(an allocation fails in\n", end_note[] = "that stack)\n";
+	static atomic_uint seen[STACKS];
+	void *frames[DEPTH];
+	uint64_t hash = 0;
 
-	if (failing < 0 || ++count != failing)
+	if (failing < 0)
 		return false;
-	if (write(STDERR_FILENO, note, sizeof(note) - 1) < 0)
-		failing = -1;
+	int depth = backtrace(frames, DEPTH);
+	for (int i = 0; i < depth; i++) /* The low bits alone are the same in each run. */
+		hash = hash * 1000003 + ((uintptr_t)frames[i] & 0xfff);
+	if (seen[hash % STACKS]++ >= REPEATS || is_spared(frames, depth) || ++count != failing)
+		return false;
+
+	(void)!write(STDERR_FILENO, start_note, sizeof(start_note) - 1);
+	backtrace_symbols_fd(frames, depth, STDERR_FILENO);
+	(void)!write(STDERR_FILENO, end_note, sizeof(end_note) - 1);
 	errno = ENOMEM;
 	return true;
 }
