@@ -6,13 +6,13 @@ CI tries a few n, evenly spread. The slow variants try every one.
 import collections
 import os
 import re
-import shutil
 from concurrent.futures import ThreadPoolExecutor
+from subprocess import TimeoutExpired
 
 import pytest
 
-from harness import BUILD, MMAPCTL, MMAPD, SANITIZED, Log, Oracle, ask, parse_time, run, workload
-from harness.oracle import Look
+from harness import BUILD, MMAPCTL, MMAPD, SANITIZED, Log, Oracle, ask, run, workload
+from harness.oracle import parse_maps
 
 SYNTHESIZE = BUILD / "tests/synthetic/synthesize"
 ASAN_OPTIONS = os.environ.get("ASAN_OPTIONS", "")
@@ -36,8 +36,8 @@ def failing_allocation(n):
 
 def traced(output, *options):
     # The leak checker needs ptrace for itself.
-    return ("env", f"ASAN_OPTIONS={ASAN_OPTIONS}:detect_leaks=0", "strace", "-f", "-qq", "-o",
-            output, *options)
+    return ("env", f"ASAN_OPTIONS={ASAN_OPTIONS}:detect_leaks=0", "strace", "-f", "-qq",
+            "--detach-on=execve", "-o", output, *options)
 
 
 def failing_call(name, n):
@@ -72,6 +72,8 @@ def sweep(kind, attempt, tmp_path, most):
             result = attempt(fault)
         except AssertionError as failure:
             return f"{fault.name}: {failure}"
+        except TimeoutExpired as hang:
+            return f"{fault.name}: it hangs, after {os.fsdecode(hang.stderr or '')}"
         return result.returncode
 
     faults = kind(attempt, tmp_path)
@@ -91,8 +93,8 @@ def amounts(few):
 kinds = pytest.mark.parametrize("kind", [allocations, system_calls])
 
 
-def check_clear_error(result):
-    assert result.returncode == 1, f"ended with {result.returncode}: {result.stderr}"
+def check_clear_error(result, status=1):
+    assert result.returncode == status, f"ended with {result.returncode}: {result.stderr}"
     said = re.sub(r"\(an allocation fails in.*?that stack\)", "", result.stderr, flags=re.S)
     # If it is the message that cannot be written, the status has to do.
     assert said.strip() or "--trace=write" in result.args, "no word of why it failed"
@@ -150,12 +152,24 @@ def test_mmapctl_answers_rightly_or_not_at_all(command, kind, most, tmp_path):
     sweep(kind, attempt, tmp_path, most)
 
 
+def check_recording(log, result, maps):
+    """The one process that was recorded had these maps in the end."""
+    rows = check_not_corrupt(log) and log.json("ps")
+    answer = rows and log.run("maps", rows[0]["pid"], text=False, status=None)
+    if answer and answer.stdout:
+        certain = all(row["certain"] for row in log.json("maps", rows[0]["pid"]))
+        assert not certain or result.returncode or parse_maps(answer.stdout) == parse_maps(maps), \
+            f"silently wrong: {result.stderr}"
+    else:
+        assert result.returncode or log.gaps(), f"silently empty: {result.stderr}"
+
+
 @kinds
-@amounts(8)
-def test_the_daemon(kind, most, spawn, tmp_path):
-    process = spawn(workload("mix"), 1, 1, 20)
-    ask(process)
-    look = Oracle().peek(process.pid)
+@amounts(4)
+def test_the_daemon_attaching(kind, most, spawn, tmp_path):
+    process = spawn("cat")
+    ask(process, "ready")
+    maps = Oracle().peek(process.pid).maps
 
     def attempt(fault):
         log = Log(tmp_path / fault.name)
@@ -163,11 +177,23 @@ def test_the_daemon(kind, most, spawn, tmp_path):
                      "--buffer-size=64K", "--pid", process.pid, status=None)
         if result.returncode:
             check_clear_error(result)
-        if check_not_corrupt(log) and log.run("maps", process.pid, status=None).returncode == 0:
-            Look(process.pid, parse_time(log.status()["until"]), look.maps).check_honest(log)
-        else:
-            assert result.returncode or log.gaps() or "cannot" in result.stderr, "silently empty"
-        shutil.rmtree(log.directory, ignore_errors=True)
+        check_recording(log, result, maps)
+        return result
+
+    sweep(kind, attempt, tmp_path, most)
+
+
+@kinds
+@amounts(4)
+def test_the_daemon_running_a_command(kind, most, tmp_path):
+    def attempt(fault):
+        log = Log(tmp_path / fault.name)
+        result = run(*fault.wrapper, MMAPD, "-D", log.directory, "--map-stacks", "--faults=10",
+                     "--", "head", "-c", 100000, "/proc/self/maps", status=None)
+        if result.returncode:
+            # Before it has read its arguments, mmapd cannot know that there is a command.
+            check_clear_error(result, 1 if result.returncode == 1 else 125)
+        check_recording(log, result, os.fsencode(result.stdout))
         return result
 
     sweep(kind, attempt, tmp_path, most)

@@ -38,6 +38,7 @@ __attribute__((constructor)) static void start(void)
 
 	backtrace((void *[1]){ 0 }, 1); /* Its first call allocates. */
 	failing = number ? strtol(number, NULL, 10) : -1;
+	unsetenv("LD_PRELOAD"); /* A COMMAND is not under test. */
 }
 
 __attribute__((destructor)) static void finish(void)
@@ -46,13 +47,14 @@ __attribute__((destructor)) static void finish(void)
 		fprintf(stderr, "(%ld allocations)\n", atomic_load(&count));
 }
 
-/* libtraceevent does not survive a failed allocation. mmapd calls it only before it records. */
+/* These two libraries do not survive a failed allocation. mmapd calls them only as it starts. */
 static bool is_spared(void *const *frames, int depth)
 {
 	Dl_info place;
 
 	for (int i = 0; i < depth; i++)
-		if (dladdr(frames[i], &place) && strstr(place.dli_fname, "libtraceevent"))
+		if (dladdr(frames[i], &place) && (strstr(place.dli_fname, "libtraceevent") ||
+						  strstr(place.dli_fname, "libseccomp")))
 			return true;
 	return false;
 }
