@@ -522,8 +522,9 @@ unless there are more than five million samples.
 Every command says on standard error when its answer may be wrong or
 incomplete, and in JSON *certain* is then false. For mappings that is:
 
-- from the start of a gap, which includes damage and the time in which *mmapd* did
-  not run, until the process's next exact snapshot or exec;
+- from the start of a gap, which includes the time in which *mmapd* did not run,
+  until the process's next exact snapshot or exec;
+- from damage to the log until its next checkpoint;
 - under *mmapd --unmaps=poll*, where a mapping shows until the next poll after its
   removal. The message says how long that can be.
 

@@ -63,6 +63,13 @@ bool coverage_has_gap(const struct coverage *coverage, uint32_t pid, uint64_t si
 	return false;
 }
 
+const char *coverage_doubt(const struct coverage *coverage)
+{
+	if (coverage->mapping_gaps.causes & 1U << GAP_DAMAGE)
+		return ", though damage to the log may hide it";
+	return coverage->mapping_gaps.count ? ", though a gap may hide it" : "";
+}
+
 struct coverage coverage_summary(const struct coverage *coverage)
 {
 	struct coverage summary = *coverage;
@@ -84,8 +91,11 @@ int coverage_require(const struct coverage *coverage, unsigned what, struct mmap
 {
 	if (coverage->recorded_ever & what)
 		return 0;
-	return error_set(err, ENOMSG, "%s were not recorded at that time; run mmapd %s",
-			 recorded_name(what), recorded_option(what));
+	return error_set(
+		err, ENOMSG, "%s were not recorded at that time%s; run mmapd %s",
+		recorded_name(what),
+		coverage->recorded_ever | coverage->missing_ever ? "" : coverage_doubt(coverage),
+		recorded_option(what));
 }
 
 const char *recorded_option(unsigned what)

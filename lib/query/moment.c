@@ -62,9 +62,8 @@ static int visit_last(struct moment *moment, const char *dir, const struct found
 static int visit_nearest(struct moment *moment, const char *dir, struct selection filters,
 			 const struct log_time *at, struct mmapd_error *err)
 {
-	const char *doubt = replay_coverage(moment->replay)->mapping_gaps.count
-				    ? " (that time lies in a gap of the log)"
-				    : "";
+	const char *doubt = coverage_doubt(replay_coverage(moment->replay));
+	bool is_repeated = replay_coverage(moment->replay)->repeated_time;
 	struct found_process found;
 
 	filters.since = 0;
@@ -89,13 +88,16 @@ static int visit_nearest(struct moment *moment, const char *dir, struct selectio
 	if (r < 0)
 		return r;
 	/* The clock showed that time once more, in the life of this process. */
-	if (!at->monotonic && at->wall >= found.since && at->wall <= found.until) {
+	if (is_repeated && at->wall >= found.since && at->wall <= found.until) {
 		found.last = instant_by(&found.first, at->wall - clock_offset(&found.first));
 		return visit_last(moment, dir, &found, err);
 	}
+	if (found.since <= at->wall)
+		return error_set(err, ESRCH, "process %u is not in the log at that time%s",
+				 found.pid, doubt);
 	return error_set(err, ESRCH, "process %u was not seen until %s, %s later%s", found.pid,
 			 format_local_time(found.since, 6).text,
-			 format_span(saturating_sub(found.since, at->wall)).text, doubt);
+			 format_span(found.since - at->wall).text, doubt);
 }
 
 /* The stamp of a crash can lie behind the end of a log that ended with it. Keeps @err if not. */
@@ -144,7 +146,7 @@ int moment_open(struct moment *moment, const char *dir, const struct selection *
 	    (memory->uncertain || moment->coverage.mapping_gaps.count))
 		return error_set(
 			err, ENOMSG,
-			"the mappings of process %u at %s are not known: a gap hides them, "
+			"the mappings of process %u at %s are not known: a gap or damage hides them, "
 			"or its first snapshot came later; "
 			"see 'mmapctl events --pid %u --type gap,snapshot'",
 			moment->process->pid, format_local_time(moment->time.wall, 6).text,

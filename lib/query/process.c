@@ -117,8 +117,7 @@ int process_not_found(const struct replay *replay, const struct selection *selec
 		"mmapd --pid or --all records others",
 		selection->pid, is_filtered ? " that meets the filters" : "",
 		selection->since || selection->until ? " at that time" : "",
-		replay_coverage(replay)->mapping_gaps.count ? ", though a gap may hide it" : "",
-		model->recording.target);
+		coverage_doubt(replay_coverage(replay)), model->recording.target);
 }
 
 int process_find(const char *dir, const struct selection *selection, struct found_process *ret,

@@ -28,6 +28,10 @@ struct replay {
 
 	uint32_t focus;
 
+	/* Since the last checkpoint. Later events go on, but may refer to what was lost. */
+	struct gap damage;
+	bool is_damaged;
+
 	enum phase phase;
 	struct log_time now;
 	const struct event *lent; /* Yet to be applied. */
@@ -124,6 +128,10 @@ static int note_gap(struct replay *replay, const struct event *event)
 
 	since.wall = gap.since;
 	gap.until = replay_wall_time(replay, end);
+	if (gap.cause == GAP_DAMAGE && replay->phase != PHASE_BEYOND) {
+		replay->damage = gap;
+		replay->is_damaged = true;
+	}
 	if (follows_window(replay, &since) || precedes_window(replay, &until) ||
 	    !gap_is_selected(replay, event->pid))
 		return 0;
@@ -198,6 +206,11 @@ int replay_apply(struct replay *replay)
 		return 0;
 	bool is_wanted = !event_changes_mappings(event) || are_mappings_wanted(replay, event->pid);
 	int r = is_wanted ? model_apply(&replay->model, event) : 0;
+
+	/* A snapshot vouches for the recorder's model, which had the events that damage took. */
+	if (replay->is_damaged && event->type == EVENT_SNAPSHOT &&
+	    model_process(&replay->model, event->pid))
+		model_process(&replay->model, event->pid)->memory->uncertain = true;
 	if (r == 0 && replay->phase == PHASE_INSIDE)
 		note_event(replay, event);
 	return r;
@@ -209,7 +222,7 @@ static void reach(struct replay *replay, struct log_time time)
 	replay->coverage.until = time.wall;
 }
 
-static int enter_window(struct replay *replay)
+static int enter_window(struct replay *replay, struct mmapd_error *err)
 {
 	bool is_early = precedes_window(replay, &replay->ahead.previous);
 
@@ -220,6 +233,11 @@ static int enter_window(struct replay *replay)
 	if (replay->coverage.since == 0)
 		replay->coverage.since = replay->now.wall;
 	note_state(replay);
+	if (replay->is_damaged && replay->damage.until < replay->now.wall) {
+		replay->damage.until = replay->now.wall;
+		if (coverage_add_gap(&replay->coverage, &replay->damage) < 0)
+			return error_no_memory(err);
+	}
 	return REPLAY_STATE;
 }
 
@@ -254,6 +272,7 @@ static int take_item(struct replay *replay, const struct event **ret)
 	if (item == ITEM_END)
 		return REPLAY_END;
 	model_done(&replay->model);
+	replay->is_damaged = false;
 	replay->model = replay->ahead.checkpoint;
 	replay->ahead.checkpoint = (struct model){ 0 };
 	if (replay->phase == PHASE_INSIDE)
@@ -284,7 +303,7 @@ int replay_next(struct replay *replay, const struct event **ret, struct mmapd_er
 			return r;
 
 		if (replay->phase == PHASE_BEFORE && opens_window(replay))
-			return enter_window(replay);
+			return enter_window(replay, err);
 		if (replay->phase == PHASE_INSIDE && follows_window(replay, &replay->ahead.time)) {
 			replay->phase = PHASE_BEYOND;
 			reach(replay, edge_instant(&replay->timeline.until, &replay->ahead.previous,
@@ -374,6 +393,7 @@ int replay_seek(struct replay *replay, struct log_position position, struct mmap
 	replay->phase = PHASE_BEFORE;
 	replay->lent = NULL;
 	replay->horizon_base = 0;
+	replay->is_damaged = false;
 	replay->now = replay->timeline.epochs.items[epoch].since;
 	if (clocks_reset(&replay->clocks, &replay->timeline, epoch) < 0)
 		return error_no_memory(err);

@@ -1,5 +1,7 @@
 """What mmapctl makes of histories that are hard to live through: gaps, reboots, clock steps."""
 
+import random
+
 import pytest
 
 from harness import parse_time
@@ -205,6 +207,31 @@ def test_damage_touches_only_its_own_time(story):
     assert starts(log, 100) == [A, B, C]
     for command in ("events",), ("ps",), ("usage", 100), ("resolve", 100, "5000"):
         assert not is_certain(log, *command) and "verify" in log.run(*command).stderr
+
+
+def test_damage_lasts_until_the_next_checkpoint_whatever_snapshots_say(story):
+    story.begin(10)
+    story.start(10, 100)
+    story.map(10, 100, A)
+    story.tell("flush", 11)
+    for seed in range(20):  # So that this block is most of the segment.
+        story.map(12, 100, B, "/" + random.Random(seed).randbytes(100).hex())
+    story.fork(12, 100, 200)
+    story.tell("flush", 13)
+    story.snapshot(14, 100)
+    story.rotate(20)
+    log = story.end(30)
+    content = bytearray(log.segments()[0].read_bytes())
+    content[len(content) // 2] ^= 1
+    log.segments()[0].write_bytes(content)
+
+    log.run("verify", status=1)
+    assert [is_certain(log, "maps", 100, "--at", wall(time)) for time in (10.5, 15, 25)] == \
+        [True, False, True]
+    assert not any(row["certain"] for row in log.json("usage", 100, "-S", wall(12), "-U", wall(19)))
+    assert "damage" in log.run("maps", 200, "--at", wall(15), status=3).stderr
+    assert "damage" in log.run("ps", "--since", wall(15), "--until", wall(16)).stderr
+    assert starts(log, 200) == [A, B]
 
 
 def test_polling_says_how_precise_it_is(story):
