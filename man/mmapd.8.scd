@@ -128,6 +128,83 @@ counts seconds.
 
 *-h*, *--help*, *-V*, *--version*
 
+# WHAT IS RECORDED
+
+## Mappings
+
+The kernel reports each new mapping, each change of permissions, and the growth
+of heaps and stacks. By itself it reports executable mappings only. *mmapd* also
+sets _mmap_data_, which adds all the others: files mapped for reading or writing,
+anonymous memory, heaps and stacks, SysV and POSIX shared memory, and memfds. It
+says nothing of what is in them, or of which pages are resident.
+
+The kernel has no record for a removal. Tracing takes *munmap*, *mremap*, *brk*,
+*shmdt*, *io_destroy* and *MAP_FIXED* from tracepoints. While it does, every
+system call on the host is slower, also in processes that are not recorded; and
+each of those calls costs a recorded process two or three more records. Both
+costs are measured in _docs/performance.md_.
+
+## Exactness
+
+With tracing, a *certain* answer has the same pages, permissions, shared or
+private flag, file and offset as _/proc/PID/maps_ had. It does not promise where
+the kernel splits two like neighbours; which anonymous range it labels _[heap]_,
+_[stack]_ or _[anon:...]_; or the new name of a file that was renamed or
+deleted while it was mapped.
+
+A change that no record describes makes the process uncertain until a reading of
+_/proc_ has settled it, normally within half a second: a failed *MAP_FIXED*, a
+path longer than 4088 bytes, a stack that another process made grow, and any
+removal by a 32-bit process. *MADV_DONTFORK* is followed from the moment that
+*mmapd* attaches. Earlier advice, and a driver's, shows when a child is checked,
+a second after its fork. Any process that has changed is checked every ten
+minutes. What a check finds is logged with a gap that reaches back to the last
+one.
+
+With polling, a process that maps is read again five times a second, and a quiet
+one every three seconds; less often beyond 100 processes. No answer is certain.
+A removal carries the interval in which it happened, and a move shows as a
+removal and a new mapping.
+
+## Synthesized events
+
+What was there before the recording, or changed in a gap, is read from _/proc_
+and marked *synthesized*. Such an event has the right addresses, permissions,
+file and offset. It cannot know when the mapping was made, by which thread or
+call, or from which stack; like neighbours come as one; and whatever came and
+went in between is missing. A path that holds the four characters _\\012_ is
+taken to hold a line break.
+
+A process's resident size and cgroup are read about once a second while it
+runs, more seldom among many, and its cgroup also after an exec. One that lives
+for less than about a tenth of a second keeps its parent's cgroup.
+
+## Gaps
+
+[[ *Cause*
+:[ *What happened*
+|  overflow
+:  A ring was full. A larger *--buffer-size* helps with bursts.
+|  shed
+:  Samples were dropped, to keep up with mappings.
+|  throttled
+:  The kernel held samples back; see _kernel.perf_event_max_sample_rate_.
+|  late
+:  A record came more than 150 ms after its time, as from a stalled virtual CPU.
+|  restart
+:  *mmapd* was not running.
+|  disk
+:  The log could not be written.
+|  hotplug
+:  A CPU came online, and ran for up to a second unwatched.
+|  lost-sight
+:  A process left the cgroup, or lacked its events, as after a setuid exec.
+|  untraced
+:  A change that no record describes.
+
+A CPU that was not even present at the start ends the recording with an error;
+the service then starts again, and covers it.
+
 # BUDGET
 
 *mmapd* measures the CPU time of its two processes once a second. A burst may

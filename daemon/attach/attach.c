@@ -121,6 +121,8 @@ static int cover_process(struct attach *attach, uint32_t probes, uint32_t pid)
 			has_news |= r <= 0;
 		}
 	}
+	attach->racing_probes =
+		probes | (clock_now() < attach->racing_until + SECOND ? attach->racing_probes : 0);
 	attach->racing_until = clock_now() + BIRTH_TIME_MAX;
 	return has_any ? 0 : -ESRCH;
 }
@@ -140,7 +142,7 @@ static void close_orphans(struct attach *attach)
 
 int attach_thread(struct attach *attach, uint32_t tid)
 {
-	return cover_thread(attach, attach->plan.probes, tid);
+	return cover_thread(attach, attach->plan.probes & attach->racing_probes, tid);
 }
 
 int attach_process(struct attach *attach, uint32_t pid)
@@ -273,9 +275,6 @@ int attach_extend(struct attach *attach, const struct settings *settings, const 
 		attach->plan = former;
 		return r;
 	}
-	/* Only tracing depends on every task having its events. */
-	if (!plan_traces(&attach->plan) || plan_traces(&former))
-		attach->racing_until = 0;
 	*ret_former = former;
 	return 0;
 }

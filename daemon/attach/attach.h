@@ -19,6 +19,7 @@ struct attach {
 
 	struct idmap tasks;	    /* The threads that the last attach_*() call has covered. */
 	uint64_t racing_until;	    /* A task that was born before this may lack events. */
+	uint32_t racing_probes;	    /* Which ones. */
 	bool may_have_twins;	    /* A task may have an event both by inheritance and directly. */
 	struct sentinel *sentinels; /* Per CPU: one for each of @rings.cpus. */
 	uint64_t cpus_checked_at;
@@ -39,7 +40,10 @@ int attach_extend(struct attach *attach, const struct settings *settings, const 
 		  struct plan *ret_former, struct mmapd_error *err);
 void attach_retire(struct attach *attach, const struct plan *former);
 
-/* Per task. These return 0, -ESRCH or another negative errno; the first, 1 if it was covered. */
+/*
+ * Per task: for a thread that was born in a race, and for a process that has lost its events. They
+ * return 0, -ESRCH or another negative errno; the first, 1 if it was covered already.
+ */
 int attach_thread(struct attach *attach, uint32_t tid);
 int attach_process(struct attach *attach, uint32_t pid);
 

@@ -131,8 +131,9 @@ static int look_at_process(struct look *look, struct broker_channel *channel)
 		look->inner_pid = status_inner_pid(status.data, status.size);
 	if (look->what & LOOK_FOR_SHARER && !look->stat.kernel_thread) {
 		look->sharer = look->sharer ? look->sharer : look->stat.ppid;
-		look->shares_memory =
-			look->sharer && broker_share_memory(channel, look->pid, look->sharer) == 1;
+		r = look->sharer ? broker_share_memory(channel, look->pid, look->sharer) : -ESRCH;
+		look->shares_memory = r == 1;
+		look->has_own_memory = r == 0;
 	}
 	if (look->what & LOOK_MAPS)
 		look->maps_result = read_maps(look, channel);

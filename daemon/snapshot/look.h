@@ -40,7 +40,7 @@ struct look {
 	uint32_t live_tid;
 	struct buffer maps, cgroup;
 	uint32_t inner_pid;
-	bool shares_memory;
+	bool shares_memory, has_own_memory; /* Neither, if that is unknown. */
 };
 
 void look_take(struct look *look, struct broker_channel *channel);

@@ -84,7 +84,7 @@ static int reconcile_maps(struct tracker *tracker, struct watch *watch, const st
 
 	ledger->reader = 0;
 	if (look->result == 0 && look->maps_result == 0 && look->since > ledger->since_exec) {
-		if (watch->sharer && watch->sharer == look->sharer && !look->shares_memory &&
+		if (watch->sharer && watch->sharer == look->sharer && look->has_own_memory &&
 		    ledger->users > 1 && watch_find(tracker, watch->sharer))
 			return separate(tracker, watch);
 		r = compare_maps(tracker, watch, look);
@@ -110,10 +110,10 @@ int reconcile_process(struct tracker *tracker, const struct inquiry *inquiry)
 	struct watch *watch = watch_find(tracker, look->pid);
 	int r = 0;
 
-	/* Its exit would have had its turn by now. /proc rounds a start down, and a record up. */
+	/* Its exit would have had its turn by now.  */
 	if (watch && (watch->process->since < look->since || watch->process->synthesized) &&
 	    (look->result == -ESRCH ||
-	     (look->result == 0 && look->stat.start > watch->process->start))) {
+	     (look->result == 0 && has_started_after(&look->stat, watch->process)))) {
 		r = tasks_end_process(tracker, watch, EXIT_MISSED);
 		watch = NULL;
 		tracker->list_due = MIN(tracker->list_due, look->result ? NEVER : tracker->now);

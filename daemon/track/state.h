@@ -138,6 +138,12 @@ static inline int emit(const struct tracker *tracker, const struct event *event)
 	return event_send(tracker->setup.sink, event);
 }
 
+/* Then it is another process. /proc rounds a start down, and a record comes after it. */
+static inline bool has_started_after(const struct task_stat *stat, const struct process *process)
+{
+	return stat->start > process->start + MSEC;
+}
+
 /* doubt.c */
 
 static inline bool ledger_is_in_doubt(const struct ledger *ledger)

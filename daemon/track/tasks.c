@@ -166,7 +166,7 @@ int tasks_adopt(struct tracker *tracker, uint32_t pid, uint32_t tid, const struc
 	watch->sharer = event.fork.space_pid;
 	watch->ledger->from_found = true;
 	schedule_facts(tracker, watch, tracker->now + (look ? SECOND : 0),
-		       look ? 0 : LOOK_THREADS | LOOK_INNER_PID);
+		       (LOOK_THREADS | LOOK_INNER_PID) & ~(look ? look->what : 0));
 	if (look)
 		r = adopt_threads(tracker, watch, tid, look);
 	if (r == 0 && !model_thread(tracker->model, tid))
@@ -174,14 +174,14 @@ int tasks_adopt(struct tracker *tracker, uint32_t pid, uint32_t tid, const struc
 	if (r == 0 && look)
 		r = reconcile_facts(tracker, watch, look);
 
-	/* None of its records has been passed over since it was asked about. */
-	uint64_t unseen_until = look ? MIN(look->since, tracker->now) : tracker->now;
-	if (r == 0 && !shared)
-		r = doubt_note(tracker, watch, 0, ADDRESS_END,
-			       MAX(unseen_until, tracker->blind_until));
-	watch->ledger->blind_until = MIN(watch->ledger->blind_until, tracker->now - 1);
 	*ret = watch;
-	return r;
+	if (r < 0 || shared)
+		return r;
+
+	/* None of its records has been passed over since it was asked about, nor will this one be.
+	 */
+	uint64_t unseen_until = MIN(look ? look->since : NEVER, tracker->now - 1);
+	return doubt_note(tracker, watch, 0, ADDRESS_END, MAX(unseen_until, tracker->blind_until));
 }
 
 int tasks_invite(struct tracker *tracker, uint32_t pid)
@@ -251,6 +251,8 @@ static int cover_newborn(struct tracker *tracker, struct watch *watch, const str
 	int r = attach_thread(attach, record->fork.tid);
 	if (r > 0 || r == -ENOMEM)
 		return MIN(r, 0);
+	if (!(attach->racing_probes & (PROBE_BIT(PROBE_SIDE_BAND) | PROBES_UNMAPS)))
+		return 0;
 	if (r < 0 && r != -ESRCH)
 		watch->ledger->untraced = true;
 

@@ -86,7 +86,7 @@ static int dismiss_if_gone(struct tracker *tracker, uint32_t pid)
 
 	if (look_at_thread(broker_channel(tracker->setup.broker, BROKER_EVENTS), pid, pid, &stat) <
 		    0 ||
-	    stat.start > watch->process->start || stat.start + SECOND < watch->process->start)
+	    has_started_after(&stat, watch->process) || stat.start + SECOND < watch->process->start)
 		return tasks_end_process(tracker, watch, EXIT_MISSED);
 	if (!is_target(tracker->setup.options, pid))
 		return tasks_end_process(tracker, watch, EXIT_DETACHED);
