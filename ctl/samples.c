@@ -4,15 +4,37 @@
 #include "query/collector.h"
 #include "symbols.h"
 
-static int collect(struct replay *replay, struct collector *collector, struct mmapd_error *err)
+bool step_meets_selection(const struct replay *replay, int step, const struct event *event)
 {
-	const struct event *event;
+	const struct model *model = replay_model(replay);
+	const struct process *process;
+
+	if (step == REPLAY_EVENT)
+		return replay_selects(replay, model_process(model, event->pid));
+	IDMAP_FOREACH(&model->processes, process)
+		if (replay_selects(replay, process))
+			return true;
+	return false;
+}
+
+static int collect(struct replay *replay, const struct selection *selection,
+		   struct collector *collector, struct mmapd_error *err)
+{
+	const struct event *event = NULL;
+	bool met = !selection->pid;
 	int step;
 
-	while ((step = replay_next(replay, &event, err)) > 0)
+	/* A frame names its file itself. */
+	replay_skip_mappings(replay);
+	do {
+		step = replay_next(replay, &event, err);
+		if (step < 0)
+			return step;
+		met = met || step_meets_selection(replay, step, event);
 		if (step == REPLAY_EVENT && collector_take(collector, replay, event, 0) < 0)
 			return error_no_memory(err);
-	return step < 0 ? step : replay_look_ahead(replay, err);
+	} while (step != REPLAY_END);
+	return met ? replay_look_ahead(replay, err) : process_not_found(replay, selection, err);
 }
 
 int samples_read(const struct samples_request *request, struct profile *profile, bool *certain)
@@ -30,7 +52,7 @@ int samples_read(const struct samples_request *request, struct profile *profile,
 	replay_set_progress(replay, progress_show, "Reading");
 
 	const struct coverage *coverage = replay_coverage(replay);
-	if (collect(replay, collector, &err) < 0 ||
+	if (collect(replay, request->selection, collector, &err) < 0 ||
 	    coverage_require(coverage, RECORDED_SAMPLES, &err) < 0)
 		return fail(&err);
 	if (collector_finish(collector, symbolizer, profile) < 0)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "query/profile.h"
-#include "query/selection.h"
+#include "query/replay.h"
 
 struct samples_request {
 	const char *dir;
@@ -13,3 +13,6 @@ struct samples_request {
 
 /* Says what touches the answer, and then clears *@certain. Returns the exit status. */
 int samples_read(const struct samples_request *request, struct profile *profile, bool *certain);
+
+/* Whether this result of replay_next() shows a selected process, which an unknown pid never is. */
+bool step_meets_selection(const struct replay *replay, int step, const struct event *event);

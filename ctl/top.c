@@ -122,7 +122,7 @@ static int run(const struct invocation *invocation)
 			(struct samples_request){ invocation->dir, &options.baseline, "baseline" };
 		status = samples_read(&request, &baseline, &options.certain);
 		if (status == STATUS_CANNOT_ANSWER)
-			say("that concerns the baseline; the filters apply to both windows");
+			say("that is about the --baseline window, to which the filters apply too");
 	}
 	if (status != 0)
 		return status;

@@ -11,6 +11,7 @@
 #include "export/kernel.h"
 #include "export/perffile.h"
 #include "message.h"
+#include "samples.h"
 
 #define GUESSES_COUNT 4096
 
@@ -79,23 +80,27 @@ static int learn_event(struct exporter *exporter, const struct event *event)
 	return 0;
 }
 
-static int learn(struct exporter *exporter, struct mmapd_error *err)
+static int learn(struct exporter *exporter, const struct selection *selection,
+		 struct mmapd_error *err)
 {
-	const struct event *event;
-	int step;
+	struct replay *replay = exporter->replay;
+	const struct event *event = NULL;
+	bool met = !selection->pid;
 
-	for (bool first = true; (step = replay_next(exporter->replay, &event, err)) > 0;
-	     first = false) {
-		if (first)
-			exporter->start = log_reader_epoch(replay_reader(exporter->replay));
-		if ((step == REPLAY_STATE ? learn_state(exporter) : learn_event(exporter, event)) <
-		    0)
+	int step = replay_next(replay, &event, err);
+	exporter->start = log_reader_epoch(replay_reader(replay));
+	for (; step > 0; step = replay_next(replay, &event, err)) {
+		int r = step == REPLAY_STATE ? learn_state(exporter) : learn_event(exporter, event);
+		if (r < 0)
 			return error_no_memory(err);
+		met = met || step_meets_selection(replay, step, event);
 	}
 	if (step < 0)
 		return step;
-	exporter->until = replay_now(exporter->replay);
-	return replay_look_ahead(exporter->replay, err);
+	if (!met && !step_meets_selection(replay, step, event))
+		return process_not_found(replay, selection, err);
+	exporter->until = replay_now(replay);
+	return replay_look_ahead(replay, err);
 }
 
 /*
@@ -334,8 +339,8 @@ static int write_window(struct exporter *exporter, struct mmapd_error *err)
 	       replay_now(exporter->replay) <= exporter->until) {
 		/* The wall clock can step back, but perf sorts by time. */
 		exporter->time = MAX(exporter->time, replay_now(exporter->replay));
-		if ((step == REPLAY_STATE ? write_state(exporter) : write_event(exporter, event)) <
-		    0)
+		int r = step == REPLAY_STATE ? write_state(exporter) : write_event(exporter, event);
+		if (r < 0)
 			return error_no_memory(err);
 	}
 	return MIN(step, 0);
@@ -349,7 +354,7 @@ int perf_export(const char *dir, const struct selection *selection, const char *
 	if (replay_open(dir, selection, &exporter.replay, &err) < 0)
 		return fail(&err);
 	replay_set_progress(exporter.replay, progress_show, "Reading");
-	if (learn(&exporter, &err) < 0)
+	if (learn(&exporter, selection, &err) < 0)
 		return fail(&err);
 
 	const struct coverage *coverage = replay_coverage(exporter.replay);

@@ -181,7 +181,7 @@ static void put_feature(const struct perf_file *out, const struct recording *rec
 	const char *const texts[FEATURE_END] = {
 		[FEATURE_HOSTNAME] = recording->host,
 		[FEATURE_OSRELEASE] = recording->kernel,
-		[FEATURE_VERSION] = "mmapctl " MMAPD_VERSION,
+		[FEATURE_VERSION] = ("mmapctl " MMAPD_VERSION),
 		[FEATURE_ARCH] = recording->machine,
 	};
 

@@ -65,6 +65,12 @@ def test_filters_choose_samples(log, samples):
     assert sum(row["self"] for row in log.json("top", *window)) == 20
 
 
+def test_an_unknown_process_is_not_an_idle_one(log):
+    for question in ["top"], ["export", "-f", "folded"], ["export", "-f", "perf"]:
+        assert "no process 1" in log.run(*question, "--pid", 1, status=3).stderr
+    assert "no samples" in log.run("top", "--comm", "nothing").stderr
+
+
 def test_a_baseline_shows_what_changed(record):
     recording = record("-F", 1999, "--", workload("calltree"), "serve")
     recording.process.stdout.readline()
@@ -149,7 +155,7 @@ def test_perf_counts_and_names_the_same(log, samples, tmp_path):
 def test_perf_reads_a_window_of_one_process_from_a_pipe(log, samples):
     middle = [sample for sample in samples if sample["pid"] == samples[200]["pid"]][100:150]
     script = run("sh", "-c", '"$@" | perf script -i - -F ip,sym', "sh",
-                 MMAPCTL, "-D", log.directory, "export", "--format", "perf", "--pid", middle[0]["pid"],
+                 MMAPCTL, "-D", log.directory, "export", "-f", "perf", "--pid", middle[0]["pid"],
                  "--since", middle[0]["time"], "--until", middle[-1]["time"]).stdout
     assert chains(script).having("main;split;heavy").total() == 50
 
