@@ -156,7 +156,7 @@ static struct site *site_at(struct collector *collector, const struct process *p
 		return named_site(collector, NULL);
 
 	const struct mapping *function = space_find(&process->memory->jit, address);
-	if (function && function->file && function->file->path->size > 0)
+	if (function)
 		return named_site(collector, function->file);
 	return waiting_site(collector, process->pid, address);
 }

@@ -21,8 +21,7 @@ struct peek {
 
 static inline bool event_changes_mappings(const struct event *event)
 {
-	return event->type == EVENT_MAP || event->type == EVENT_UNMAP ||
-	       event->type == EVENT_MOVE || event->type == EVENT_JIT;
+	return event->type == EVENT_MAP || event->type == EVENT_UNMAP || event->type == EVENT_MOVE;
 }
 
 /* Frees the reader too. */

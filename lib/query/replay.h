@@ -39,7 +39,7 @@ bool replay_is_over(const struct replay *replay);
 /* Applies the lent event now, not in the next call. It stays valid. Returns 0 or -ENOMEM. */
 int replay_apply(struct replay *replay);
 
-/* For speed, where only processes matter: from now on, address spaces are left empty. */
+/* For speed: from now on, address spaces are left empty. Generated code keeps its names. */
 void replay_skip_mappings(struct replay *replay);
 
 /* Likewise, if the selection is one process id, with that @pid: only its mappings stay right. */

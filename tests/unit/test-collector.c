@@ -54,6 +54,7 @@ static void check_profile(struct test_log *log, const char *expected)
 	test_log_flush(log);
 	ck_assert_int_eq(replay_open(log->dir, &(struct selection){ 0 }, &replay, NULL), 0);
 	ck_assert_int_eq(symbolizer_open(log->dir, &symbolizer, NULL), 0);
+	replay_skip_mappings(replay);
 	while ((step = replay_next(replay, &event, NULL)) > 0)
 		if (step == REPLAY_EVENT)
 			ck_assert_int_eq(collector_take(collector, replay, event, 0), 0);
