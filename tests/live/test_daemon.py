@@ -145,7 +145,6 @@ def test_the_broker_goes_with_a_killed_recorder(record, spawn):
         wait_until(lambda: select.select([broker], [], [], 0)[0], "the broker to end")
 
 
-@pytest.mark.threaded
 def test_every_thread_is_in_its_sandbox(record):
     recording = record("--", CROWD)
     ask(recording.process, "spin 50")

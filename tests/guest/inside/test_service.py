@@ -98,7 +98,7 @@ def test_reload(target):
     start, pids = now(), unit.pids()
     unit.configure("frequenzy = 7\n")
     run("systemctl", "reload", "mmapd", status=1)
-    assert 'the nearest is "frequency"' in unit.journal("-p", "err")
+    wait_until(lambda: 'the nearest is "frequency"' in unit.journal("-p", "err"), "the reason")
 
     unit.configure("frequency = 7\n")
     run("systemctl", "reload", "mmapd")
@@ -126,7 +126,9 @@ def test_clock_steps(target, step):
     ask(target, "mmaps 1")
     later = now()
     LOG.wait_past()
+    clocks = len(LOG.events("clock"))
     time.clock_settime_ns(time.CLOCK_REALTIME, now() + step * 10**9)
+    wait_until(lambda: len(LOG.events("clock")) > clocks, "the step to be noticed")
     start = now()
     ask(target, "mmaps 1")
     end = now()
