@@ -287,6 +287,7 @@ struct namer {
 	struct symbolizer *symbolizer;
 	struct profile *profile;
 	struct hashset known;
+	ARRAY(struct named_frame *) frames;
 	struct buffer name;
 };
 
@@ -298,6 +299,7 @@ struct named_frame {
 static void namer_done(struct namer *namer)
 {
 	idmap_free_values(&namer->known.by_hash);
+	free(namer->frames.items);
 	buffer_done(&namer->name);
 }
 
@@ -308,29 +310,69 @@ static bool frame_matches(const void *item, const void *key)
 	return a->address == b->address && a->file == b->file && a->kind == b->kind;
 }
 
-static int name_frame(struct namer *namer, const struct frame *frame, uint32_t *ret)
+static struct frame frame_at(const struct bucket *bucket, size_t depth, size_t *n_sites)
 {
-	uint64_t hash = hash_bytes(&frame->address, sizeof(frame->address), (uintptr_t)frame->file);
-	const struct named_frame *found = hashset_find(&namer->known, hash, frame_matches, frame);
-	if (found) {
-		*ret = found->function;
-		return 0;
+	struct frame frame = bucket->key.stack->frames[depth];
+
+	if (frame.kind == FRAME_ANONYMOUS)
+		frame.file = bucket->sites[(*n_sites)++]->name;
+	return frame;
+}
+
+static struct named_frame *know_frame(struct namer *namer, struct frame frame)
+{
+	uint64_t hash = hash_bytes(&frame.address, sizeof(frame.address), (uintptr_t)frame.file);
+	struct named_frame *named = hashset_find(&namer->known, hash, frame_matches, &frame);
+	if (named)
+		return named;
+
+	named = malloc(sizeof(*named));
+	if (!named || hashset_add(&namer->known, hash, named) < 0) {
+		free(named);
+		return NULL;
 	}
+	named->frame = frame;
+	return array_push(&namer->frames, named) < 0 ? NULL : named;
+}
 
-	_cleanup_free_ struct named_frame *named = malloc(sizeof(*named));
-	struct symbol symbol;
+static int compare_frames(const void *first, const void *second)
+{
+	const struct frame *a = *(struct frame *const *)first, *b = *(struct frame *const *)second;
+	int order = a->file == b->file ? 0
+				       : strcmp(a->file ? a->file->path->bytes : "",
+						b->file ? b->file->path->bytes : "");
 
-	namer->name.size = 0;
-	if (!named || symbolizer_display_name(namer->symbolizer, frame, &namer->name) < 0 ||
-	    symbolizer_lookup(namer->symbolizer, frame, &symbol) < 0)
-		return -ENOMEM;
-	const char *name = buffer_string(&namer->name);
-	if (!name || profile_add_function(namer->profile, name, symbol.object, ret) < 0)
-		return -ENOMEM;
-	*named = (struct named_frame){ *frame, *ret };
-	if (hashset_add(&namer->known, hash, named) < 0)
-		return -ENOMEM;
-	named = NULL;
+	return order ? order : (a->address > b->address) - (a->address < b->address);
+}
+
+/* In order, so that even a small cache reads each table of symbols only once. */
+static int name_frames(struct namer *namer, const struct collector *collector)
+{
+	for (size_t i = 0; i < collector->buckets.n; i++) {
+		const struct bucket *bucket = collector->buckets.items[i];
+		const struct stack *stack = bucket->key.stack;
+
+		for (size_t depth = 0, n_sites = 0; stack && depth < stack->depth; depth++)
+			if (!know_frame(namer, frame_at(bucket, depth, &n_sites)))
+				return -ENOMEM;
+	}
+	if (namer->frames.n > 1)
+		qsort(namer->frames.items, namer->frames.n, sizeof(struct named_frame *),
+		      compare_frames);
+
+	for (size_t i = 0; i < namer->frames.n; i++) {
+		struct named_frame *named = namer->frames.items[i];
+		struct symbol symbol;
+
+		namer->name.size = 0;
+		if (symbolizer_display_name(namer->symbolizer, &named->frame, &namer->name) < 0 ||
+		    symbolizer_lookup(namer->symbolizer, &named->frame, &symbol) < 0)
+			return -ENOMEM;
+		const char *name = buffer_string(&namer->name);
+		if (!name ||
+		    profile_add_function(namer->profile, name, symbol.object, &named->function) < 0)
+			return -ENOMEM;
+	}
 	return 0;
 }
 
@@ -341,12 +383,11 @@ static int name_bucket(struct namer *namer, const struct bucket *bucket)
 	size_t depth = 0, n_sites = 0;
 
 	for (; stack && depth < MIN(stack->depth, STACK_DEPTH_MAX); depth++) {
-		struct frame frame = stack->frames[depth];
-
-		if (frame.kind == FRAME_ANONYMOUS)
-			frame.file = bucket->sites[n_sites++]->name;
-		if (name_frame(namer, &frame, &functions[depth]) < 0)
+		const struct named_frame *named =
+			know_frame(namer, frame_at(bucket, depth, &n_sites));
+		if (!named)
 			return -ENOMEM;
+		functions[depth] = named->function;
 	}
 	if ((depth == 0 || stack->truncated) &&
 	    profile_add_function(namer->profile, PROFILE_TRUNCATED, "", &functions[depth++]) < 0)
@@ -365,7 +406,7 @@ int collector_finish(struct collector *collector, struct symbolizer *symbolizer,
 		     struct profile *profile)
 {
 	_cleanup_(namer_done) struct namer namer = { symbolizer, profile };
-	int r = 0;
+	int r = name_frames(&namer, collector);
 
 	for (size_t i = 0; i < collector->buckets.n && r == 0; i++)
 		r = name_bucket(&namer, collector->buckets.items[i]);

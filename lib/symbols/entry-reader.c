@@ -253,6 +253,25 @@ size_t entry_memory(const struct entry *entry)
 	return entry->memory;
 }
 
+void entry_repack(struct entry *entry)
+{
+	for (struct chunk *chunk = entry->chunks; chunk < entry->chunks + entry->n_chunks;
+	     chunk++) {
+		if (!chunk->unpacked.ranges)
+			continue;
+		entry->memory -=
+			chunk->size + chunk->unpacked.n_ranges * sizeof(struct named_range);
+		unpacked_done(&chunk->unpacked);
+		chunk->unpacked = (struct unpacked){ 0 };
+		chunk->tried = false;
+	}
+}
+
+size_t entry_packed_size(const struct entry *entry)
+{
+	return entry->bytes.size;
+}
+
 /* The list ends in a zeroed chunk, so every chunk has a next one. */
 static int compare_to_chunk(const void *key, const void *item)
 {

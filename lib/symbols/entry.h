@@ -70,6 +70,10 @@ bool entry_is_full(const struct entry *entry);
 
 /* The memory that it holds now. It grows with use. */
 size_t entry_memory(const struct entry *entry);
+size_t entry_packed_size(const struct entry *entry);
+
+/* Frees what lookups have unpacked, and with it the ranges that they lent. */
+void entry_repack(struct entry *entry);
 
 /* Lends the range that holds @address, or NULL, as for a damaged chunk. Returns 0 or -ENOMEM. */
 int entry_find(struct entry *entry, uint64_t address, const struct named_range **ret);

@@ -203,6 +203,8 @@ static int name_in_entry(struct symbolizer *symbolizer, struct entry *entry, enu
 		return 0;
 
 	size_t memory = entry_memory(entry);
+	if (saturating_sub(memory, entry_packed_size(entry)) > symbolizer->cache_size / 2)
+		entry_repack(entry);
 	int r = entry_find(entry, address, &range);
 	symbolizer->memory += entry_memory(entry) - memory;
 	if (!range)
