@@ -70,13 +70,12 @@ static int create_table(struct clickhouse *db, const struct table *table, struct
 	if (!buffer_string(&columns))
 		return error_no_memory(err);
 
-	/* A row of profiles is thousands of times as large as a usual one. */
 	int r = clickhouse_execute(
 		db, err,
 		"CREATE TABLE IF NOT EXISTS `%s`.%s%s %s ENGINE = ReplacingMergeTree(%s)"
-		" PARTITION BY day ORDER BY (%s) SETTINGS index_granularity = %d",
+		" PARTITION BY day ORDER BY (%s) SETTINGS index_granularity = %u",
 		db->database, table->name, local_suffix(db), buffer_string(&columns), table->rank,
-		table->key, table == &tables[TABLE_PROFILES] ? 256 : 8192);
+		table->key, table->granule ?: 8192);
 	if (r < 0 || !db->cluster)
 		return r;
 	return clickhouse_execute(

@@ -11,6 +11,7 @@ ctl_sources += files(
   'profiles.c',
   'question.c',
   'report.c',
+  'rollup.c',
   'schema.c',
   'ship.c',
   'to-clickhouse.c',

@@ -10,7 +10,7 @@
 /* Longer than objects and JIT names take to be logged, and than lifetimes are held back. */
 #define SETTLING_TIME (20 * SECOND)
 #define WAITING_MAX 3
-#define SYMBOL_CACHE_SIZE (8 * MIB)
+#define SYMBOL_CACHE_SIZE (3 * MIB)
 #define FIRST_SEGMENT 1
 
 struct pass {
@@ -84,7 +84,12 @@ static int find_epoch(struct pass *pass, struct log_position position, const str
 	return 0;
 }
 
-/* Sends the batch, and then moves the position to @next, unless that is NULL. */
+static const struct place *held_since(const struct pass *pass)
+{
+	return pass->to->ops->held_since ? pass->to->ops->held_since(pass->to) : NULL;
+}
+
+/* Sends the batch, and then moves on to @next, unless that is NULL. */
 static int commit(struct pass *pass, const struct place *next, uint64_t shipped_until)
 {
 	struct position *position = &pass->shipment->position;
@@ -93,6 +98,10 @@ static int commit(struct pass *pass, const struct place *next, uint64_t shipped_
 	if (r < 0)
 		return r;
 
+	if (next) {
+		pass->shipment->next = *next;
+		next = held_since(pass) ?: next;
+	}
 	if (next && !same_epoch(next->epoch, position->next.epoch)) {
 		const struct log_epoch *epoch;
 
@@ -340,11 +349,13 @@ static int seek(struct pass *pass)
 		return r;
 
 	if (epoch && epoch->since.wall == position->epoch_since) {
-		pass->resume = position->next;
+		pass->resume = held_since(pass) ? pass->shipment->next : position->next;
 		pass->skipping = pass->resume.index > 0;
-		return replay_seek(pass->replay, epoch->position, pass->err);
+		return replay_seek(pass->replay, pass->resume.epoch, pass->err);
 	}
 
+	if (held_since(pass))
+		pass->to->ops->let_go(pass->to);
 	if (position->next.epoch.segment >= oldest.position.segment && position->epoch_since) {
 		say("the log is no longer the one that was being shipped; shipping all of it");
 		position->shipped_until = 0;
@@ -382,6 +393,27 @@ static int read_log(struct pass *pass)
 	return r;
 }
 
+/* Sets *@next to where the next pass has to start. */
+static int ship_unsettled(struct pass *pass, struct place *next)
+{
+	/* Where fuller rows can replace these, the next pass builds them again, whole. */
+	if (!pass->to->ops->held_since)
+		*next = pass->at;
+	else if (held_since(pass))
+		*next = *held_since(pass);
+
+	for (size_t i = 0; i < pass->n_waiting; i++) {
+		int r = ship_window(pass, pass->waiting[i], false);
+		if (r >= 0 && pass->to->ops->is_full(pass->to))
+			r = pass->to->ops->flush(pass->to, pass->err);
+		if (r < 0)
+			return r;
+	}
+	if (held_since(pass))
+		pass->to->ops->let_go(pass->to);
+	return 0;
+}
+
 static int finish(struct pass *pass, bool eager)
 {
 	struct log_time reached = log_reader_reached(replay_reader(pass->replay));
@@ -398,19 +430,17 @@ static int finish(struct pass *pass, bool eager)
 		r = check_memory(pass, lifetimes_flush(pass->lifetimes));
 	if (r >= 0 && pass->lifetimes)
 		r = check_memory(pass, lifetimes_visit_open(pass->lifetimes, take_lifetime, pass));
-	for (size_t i = 0; r >= 0 && eager && i < pass->n_waiting; i++)
-		r = ship_window(pass, pass->waiting[i], false);
+	if (r < 0)
+		return r;
+
+	struct place next = pass->n_waiting ? pass->waiting[0]->start : pass->at;
+	if (eager && pass->n_waiting > 0)
+		r = ship_unsettled(pass, &next);
 	if (r < 0)
 		return r;
 	if (pass->inventory && pass->recording.id)
 		pass->inventory->add_report(pass->to, &pass->recording, until);
-
-	if (pass->n_waiting == 0)
-		return commit(pass, NULL, until);
-	/* Where a fuller window can replace this one, the next pass builds it again, whole. */
-	if (pass->to->ops->replaces || !eager)
-		return commit(pass, &pass->waiting[0]->start, until);
-	return commit(pass, &pass->at, until);
+	return commit(pass, pass->n_waiting ? &next : NULL, until);
 }
 
 int shipment_pass(struct shipment *shipment, bool eager, struct mmapd_error *err)

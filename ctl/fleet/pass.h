@@ -1,6 +1,6 @@
 /*
- * One pass reads the log from the saved position to its end, and ships it. Nothing but that
- * position leads from one pass to the next, so the path after a crash is the everyday one.
+ * One pass reads the log from a checkpoint to its end, and ships what the last pass did not. Each
+ * starts afresh, so the path after a crash is the everyday one.
  */
 #pragma once
 
@@ -11,6 +11,7 @@ struct shipment {
 	struct receiver *to;
 	int position_fd;
 	struct position position;
+	struct place next; /* Beyond the position, while the receiver holds what lies between. */
 };
 
 /*

@@ -53,7 +53,13 @@ struct receiver_ops {
 	void (*free)(struct receiver *to);
 
 	const struct inventory_ops *inventory; /* May be NULL. */
-	bool replaces;			       /* A window that is sent again counts once. */
+
+	/*
+	 * For one that sums across windows, and counts a repeat once; else NULL. The first window
+	 * whose sums it still holds, or NULL; and how to add those to the batch as they are.
+	 */
+	const struct place *(*held_since)(const struct receiver *to);
+	void (*let_go)(struct receiver *to);
 };
 
 struct receiver {

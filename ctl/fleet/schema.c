@@ -7,9 +7,15 @@
 
 #define HOST_COLUMNS { "host", "String" }, { "labels", "Array(String)" }
 
-#define PROCESS_COLUMNS HOST_COLUMNS, \
-	{ "process", "String" }, { "pid", "UInt32" }, { "inner_pid", "UInt32" }, \
+#define PROGRAM_COLUMNS HOST_COLUMNS, \
 	{ "comm", "String" }, { "cgroup", "String" }, { "unit", "String" }, { "container", "String" }
+
+#define PROCESS_COLUMNS PROGRAM_COLUMNS, \
+	{ "process", "String" }, { "pid", "UInt32" }, { "inner_pid", "UInt32" }
+
+#define SUM_COLUMNS \
+	{ "minute", "DateTime" }, { "part", "UInt64" }, { "fullness", "UInt64" }, \
+	{ "since", "UInt64" }, { "until", "UInt64" }, { "samples", "UInt64" }, { "cpu", "UInt64" }
 
 #define BY_HOST "cityHash64(host)"
 
@@ -25,12 +31,16 @@ const struct table tables[TABLE_COUNT] = {
 	[TABLE_PROFILES] = {
 		.name = "profiles", .key = "minute, host, part", .rank = "fullness",
 		.shard_key = BY_HOST,
-		.columns = COLUMNS(PROCESS_COLUMNS,
-			{ "minute", "DateTime" }, { "part", "UInt64" }, { "fullness", "UInt64" },
-			{ "since", "UInt64" }, { "until", "UInt64" },
-			{ "samples", "UInt64" }, { "cpu", "UInt64" },
+		.granule = 512,
+		.columns = COLUMNS(PROCESS_COLUMNS, SUM_COLUMNS,
 			{ "stack.id", "Array(UInt64)" }, { "stack.thread", "Array(String)" },
-			{ "stack.samples", "Array(UInt32)" }, { "stack.cpu", "Array(UInt64)" },
+			{ "stack.samples", "Array(UInt32)" }, { "stack.cpu", "Array(UInt64)" }),
+	},
+	[TABLE_ROLLUPS] = {
+		.name = "rollups", .key = "minute, host, part", .rank = "fullness",
+		.shard_key = BY_HOST,
+		.granule = 32,
+		.columns = COLUMNS(PROGRAM_COLUMNS, SUM_COLUMNS,
 			{ "func.id", "Array(UInt64)" },
 			{ "func.self", "Array(UInt32)" }, { "func.total", "Array(UInt32)" },
 			{ "func.self_cpu", "Array(UInt64)" }, { "func.total_cpu", "Array(UInt64)" }),

@@ -14,6 +14,7 @@ enum table_id {
 	TABLE_FUNCTIONS,
 	TABLE_STACKS,
 	TABLE_PROFILES,
+	TABLE_ROLLUPS,
 	TABLE_OBJECTS,
 	TABLE_USAGE,
 	TABLE_GAPS,
@@ -32,6 +33,7 @@ struct table {
 	const char *key;	      /* Of the rows that have one key, one counts: */
 	const char *rank;	      /* the one with the most of this, or any if it is "". */
 	const char *shard_key;	      /* A function of @key, so that those rows meet. */
+	unsigned granule;	      /* Rows that are read at a time, if they are large; else 0. */
 };
 
 extern const struct table tables[TABLE_COUNT];

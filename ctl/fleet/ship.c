@@ -174,6 +174,9 @@ static int run(const struct invocation *invocation)
 		signal(SIGINT, stop);
 	}
 
+	/* Left to itself, the allocator raises this, and then keeps what each batch has freed. */
+	mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+
 	struct shipment shipment = { .dir = invocation->dir, .to = to };
 	if (await_log(shipment.dir, sender.once, &err) < 0 ||
 	    open_position(&shipment, invocation, &err) < 0)

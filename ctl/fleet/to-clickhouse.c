@@ -3,13 +3,15 @@
 #include "base/escape.h"
 #include "message.h"
 #include "receiver.h"
+#include "rollup.h"
 #include "schema.h"
 #include "symbols/symbolizer.h"
 
-#define BATCH_SIZE (2 * MIB)
+#define BATCH_SIZE MIB
 /* A server takes at most 100 partitions in one insert. */
 #define BATCH_DAYS 32
 #define SCHEMA_CHECK_PERIOD (10 * MINUTE)
+#define ROLLUP_TALLIES_MAX 50000
 #define SENT_SETS 65536
 #define SENT_WAYS 4
 
@@ -21,6 +23,14 @@ struct batcher {
 	struct buffer rows[TABLE_COUNT];
 	size_t n_days;
 	uint64_t days[BATCH_DAYS];
+
+	/* The windows of one recording, epoch and ROLLUP_SPAN. A large one is sent in pieces. */
+	struct {
+		uint64_t id, minute, piece;
+		struct place start;
+		struct recording recording;
+		struct rollup sums;
+	} block;
 
 	/* The rows that were sent lately. To forget one only costs sending it again. */
 	uint64_t (*sent)[SENT_WAYS];
@@ -71,44 +81,55 @@ static struct buffer *start_host_row(struct receiver *to, enum table_id table, u
 	return row;
 }
 
+static void put_program(struct buffer *row, const struct text *comm, const struct text *cgroup)
+{
+	row_put_slice(row, slice_of_text(comm));
+	row_put_slice(row, slice_of_text(cgroup));
+	row_put_slice(row, cgroup_unit(cgroup));
+	row_put_slice(row, cgroup_container(cgroup));
+}
+
 static void put_owner(struct buffer *row, const struct owner *owner)
 {
+	put_program(row, owner->comm, owner->cgroup);
 	row_put_string(row, owner->process.text);
 	row_put_u32(row, owner->pid);
 	row_put_u32(row, owner->inner_pid ?: owner->pid);
-	row_put_slice(row, slice_of_text(owner->comm));
-	row_put_slice(row, slice_of_text(owner->cgroup));
-	row_put_slice(row, cgroup_unit(owner->cgroup));
-	row_put_slice(row, cgroup_container(owner->cgroup));
 }
 
-/* A function's sums within one share. */
-struct tally {
-	uint64_t id;
-	struct profile_sums sums;
-	const struct profile_stack *last_seen_in;
+struct sum {
+	uint64_t minute, part, since, until, samples, cpu;
+	bool settled; /* No sample or name is yet to come. */
 };
 
-/* What it takes to write the rows of one window. */
-struct rollup {
-	const struct window *window;
-	struct tally *tallies; /* By the function's index. */
-	ARRAY(struct tally *) used;
-	bool settled;
-};
-
-static void rollup_done(struct rollup *rollup)
+static bool sum_is_new(struct batcher *batcher, const struct sum *sum)
 {
-	free(rollup->tallies);
-	free(rollup->used.items);
+	return !sum->settled || is_new(batcher, STABLE_HASH_NUMBERS(sum->part, sum->samples));
+}
+
+/*
+ * Of two rows with one key, the one with more samples counts, and then the one that had settled. Of
+ * two that had, the first: a repeat may have other labels, or lack symbols by now.
+ */
+static void put_sum(struct buffer *row, const struct sum *sum)
+{
+	uint32_t now = (uint32_t)(clock_read(CLOCK_REALTIME) / SECOND);
+
+	row_put_u32(row, sum->minute / SECOND);
+	row_put_u64(row, sum->part);
+	row_put_u64(row, sum->samples << 33 | (uint64_t)sum->settled << 32 |
+				 (sum->settled ? ~now : now));
+	row_put_u64(row, sum->since);
+	row_put_u64(row, sum->until);
+	row_put_u64(row, sum->samples);
+	row_put_u64(row, sum->cpu);
 }
 
 /* Names are sent anew each day, so that they expire along with what refers to them. */
 static uint64_t add_function(struct batcher *batcher, const struct profile_function *function,
 			     uint64_t time)
 {
-	uint64_t id = stable_hash(function->name, strlen(function->name),
-				  stable_hash(function->object, strlen(function->object), 0));
+	uint64_t id = function_id(function);
 
 	if (is_new(batcher, STABLE_HASH_NUMBERS(TABLE_FUNCTIONS, id, time / DAY))) {
 		struct buffer *row = start_row(batcher, TABLE_FUNCTIONS, time);
@@ -120,55 +141,6 @@ static uint64_t add_function(struct batcher *batcher, const struct profile_funct
 	return id;
 }
 
-static uint64_t add_stack(struct batcher *batcher, const struct rollup *rollup,
-			  const struct profile_stack *stack)
-{
-	uint64_t id = 0, time = rollup->window->minute;
-
-	for (size_t i = 0; i < stack->depth; i++)
-		id = STABLE_HASH_NUMBERS(id, rollup->tallies[stack->functions[i]].id);
-
-	if (is_new(batcher, STABLE_HASH_NUMBERS(TABLE_STACKS, id, time / DAY))) {
-		struct buffer *row = start_row(batcher, TABLE_STACKS, time);
-
-		row_put_u64(row, id);
-		buffer_put_varint(row, stack->depth);
-		for (size_t i = 0; i < stack->depth; i++)
-			row_put_u64(row, rollup->tallies[stack->functions[i]].id);
-	}
-	return id;
-}
-
-static void tally_stack(struct rollup *rollup, const struct profile_stack *stack)
-{
-	for (size_t i = 0; i < stack->depth; i++) {
-		struct tally *tally = &rollup->tallies[stack->functions[i]];
-
-		if (!tally->last_seen_in)
-			rollup->used.items[rollup->used.n++] = tally;
-		if (i == 0) {
-			tally->sums.self += stack->count;
-			tally->sums.self_weight += stack->weight;
-		}
-		if (tally->last_seen_in != stack) {
-			tally->sums.total += stack->count;
-			tally->sums.total_weight += stack->weight;
-		}
-		tally->last_seen_in = stack;
-	}
-}
-
-/*
- * Of two rows for one share, the one with more samples counts, and then the one that had all its
- * names. Of two that had, the first: a repeat may have other labels, or lack symbols by now.
- */
-static uint64_t fullness(uint64_t samples, bool settled)
-{
-	uint32_t now = (uint32_t)(clock_read(CLOCK_REALTIME) / SECOND);
-
-	return samples << 33 | (uint64_t)settled << 32 | (settled ? ~now : now);
-}
-
 #define PUT_ARRAY(row, n, put, item)             \
 	do {                                     \
 		buffer_put_varint(row, n);       \
@@ -176,86 +148,134 @@ static uint64_t fullness(uint64_t samples, bool settled)
 			put(row, item);          \
 	} while (0)
 
-static void put_stacks(struct batcher *batcher, struct buffer *row, const struct rollup *rollup,
-		       struct profile_stack *const *stacks, size_t n)
+static uint64_t add_stack(struct batcher *batcher, const struct profile_stack *stack,
+			  const uint64_t *ids, uint64_t time)
 {
-	PUT_ARRAY(row, n, row_put_u64, add_stack(batcher, rollup, stacks[i]));
+	uint64_t id = 0;
+
+	for (size_t i = 0; i < stack->depth; i++)
+		id = STABLE_HASH_NUMBERS(id, ids[stack->functions[i]]);
+
+	if (is_new(batcher, STABLE_HASH_NUMBERS(TABLE_STACKS, id, time / DAY))) {
+		struct buffer *row = start_row(batcher, TABLE_STACKS, time);
+
+		row_put_u64(row, id);
+		PUT_ARRAY(row, stack->depth, row_put_u64, ids[stack->functions[i]]);
+	}
+	return id;
+}
+
+static void add_share(struct receiver *to, const struct window *window, bool settled,
+		      struct profile_stack *const *stacks, size_t n, const uint64_t *ids)
+{
+	const struct share *share = window->shares.items[stacks[0]->owner.tag];
+	struct sum sum = { window->minute, share->id, share->since, share->until,
+			   .settled = settled };
+
+	for (size_t i = 0; i < n; i++) {
+		sum.samples += stacks[i]->count;
+		sum.cpu += stacks[i]->weight;
+	}
+	if (!sum_is_new(batcher_of(to), &sum))
+		return;
+
+	struct buffer *row = start_host_row(to, TABLE_PROFILES, sum.minute, &window->recording);
+	put_owner(row, &share->owner);
+	put_sum(row, &sum);
+	PUT_ARRAY(row, n, row_put_u64, add_stack(batcher_of(to), stacks[i], ids, sum.minute));
 	PUT_ARRAY(row, n, row_put_string, stacks[i]->owner.comm);
 	PUT_ARRAY(row, n, row_put_u32, stacks[i]->count);
 	PUT_ARRAY(row, n, row_put_u64, stacks[i]->weight);
+	to->samples += sum.samples;
 }
 
-static void put_tallies(struct buffer *row, struct tally *const *used, size_t n)
+static void add_rollup_piece(struct receiver *to, bool settled)
 {
-	PUT_ARRAY(row, n, row_put_u64, used[i]->id);
-	PUT_ARRAY(row, n, row_put_u32, used[i]->sums.self);
-	PUT_ARRAY(row, n, row_put_u32, used[i]->sums.total);
-	PUT_ARRAY(row, n, row_put_u64, used[i]->sums.self_weight);
-	PUT_ARRAY(row, n, row_put_u64, used[i]->sums.total_weight);
-}
+	struct batcher *batcher = batcher_of(to);
+	const struct program *program;
 
-static int compare_tallies(const void *a, const void *b)
-{
-	uint64_t x = (*(struct tally *const *)a)->id, y = (*(struct tally *const *)b)->id;
+	IDMAP_FOREACH(&batcher->block.sums.programs, program) {
+		const struct tally *tallies = program->tallies.items;
+		struct sum sum = {
+			.minute = batcher->block.minute,
+			.part = STABLE_HASH_NUMBERS(batcher->block.id, batcher->block.piece,
+						    program->id),
+			.since = program->since,
+			.until = program->until,
+			.samples = program->samples,
+			.cpu = program->cpu,
+			.settled = settled,
+		};
+		if (!sum_is_new(batcher, &sum))
+			continue;
 
-	return (x > y) - (x < y);
-}
-
-static void add_share(struct receiver *to, struct rollup *rollup,
-		      struct profile_stack *const *stacks, size_t n)
-{
-	const struct window *window = rollup->window;
-	const struct share *share = window->shares.items[stacks[0]->owner.tag];
-	uint64_t samples = 0, cpu = 0;
-
-	for (size_t i = 0; i < n; i++) {
-		tally_stack(rollup, stacks[i]);
-		samples += stacks[i]->count;
-		cpu += stacks[i]->weight;
+		struct buffer *row =
+			start_host_row(to, TABLE_ROLLUPS, sum.minute, &batcher->block.recording);
+		put_program(row, program->comm, program->cgroup);
+		put_sum(row, &sum);
+		PUT_ARRAY(row, program->tallies.n, row_put_u64, tallies[i].id);
+		PUT_ARRAY(row, program->tallies.n, row_put_u32, tallies[i].self);
+		PUT_ARRAY(row, program->tallies.n, row_put_u32, tallies[i].total);
+		PUT_ARRAY(row, program->tallies.n, row_put_u64, tallies[i].self_cpu);
+		PUT_ARRAY(row, program->tallies.n, row_put_u64, tallies[i].total_cpu);
 	}
-	/* In one order, the ids of like processes compress well. */
-	qsort(rollup->used.items, rollup->used.n, sizeof(struct tally *), compare_tallies);
+	rollup_done(&batcher->block.sums);
+	batcher->block.piece++;
+}
 
-	struct buffer *row = start_host_row(to, TABLE_PROFILES, window->minute, &window->recording);
-	put_owner(row, &share->owner);
-	row_put_u32(row, window->minute / SECOND);
-	row_put_u64(row, share->id);
-	row_put_u64(row, fullness(samples, rollup->settled));
-	row_put_u64(row, share->since);
-	row_put_u64(row, share->until);
-	row_put_u64(row, samples);
-	row_put_u64(row, cpu);
-	put_stacks(batcher_of(to), row, rollup, stacks, n);
-	put_tallies(row, rollup->used.items, rollup->used.n);
+static const struct place *held_since(const struct receiver *to)
+{
+	return batcher_of(to)->block.id ? &batcher_of(to)->block.start : NULL;
+}
 
-	while (rollup->used.n > 0) {
-		struct tally *tally = rollup->used.items[--rollup->used.n];
+static void let_go(struct receiver *to)
+{
+	add_rollup_piece(to, false);
+	batcher_of(to)->block.id = 0;
+}
 
-		*tally = (struct tally){ .id = tally->id };
-	}
-	to->samples += samples;
+static void enter_block(struct receiver *to, const struct window *window, bool settled)
+{
+	struct batcher *batcher = batcher_of(to);
+	uint64_t minute = window->minute / ROLLUP_SPAN * ROLLUP_SPAN;
+	uint64_t id = STABLE_HASH_NUMBERS(stable_hash(window->recording.boot, BOOT_ID_SIZE, 0),
+					  window->recording.id, window->start.epoch.segment,
+					  window->start.epoch.offset, minute);
+
+	if (id == batcher->block.id)
+		return;
+	add_rollup_piece(to, settled);
+	batcher->block.id = id;
+	batcher->block.minute = minute;
+	batcher->block.piece = 0;
+	batcher->block.start = window->start;
+	batcher->block.recording = window->recording;
 }
 
 static int add_window(struct receiver *to, const struct window *window, struct profile *profile,
 		      bool settled, struct mmapd_error *err)
 {
+	struct batcher *batcher = batcher_of(to);
 	size_t n_functions = profile->functions.n;
-	_cleanup_(rollup_done) struct rollup rollup = {
-		.window = window,
-		.tallies = calloc(n_functions + 1, sizeof(struct tally)),
-		.settled = settled,
-	};
+	_cleanup_free_ uint64_t *ids = calloc(n_functions + 1, sizeof(*ids));
 
-	if (!rollup.tallies || array_reserve(&rollup.used, n_functions + 1) < 0)
+	if (!ids)
 		return error_no_memory(err);
 	for (size_t i = 0; i < n_functions; i++)
-		rollup.tallies[i].id =
-			add_function(batcher_of(to), profile->functions.items[i], window->minute);
+		ids[i] = add_function(batcher, profile->functions.items[i], window->minute);
 
+	enter_block(to, window, settled);
 	for (size_t first = 0, end; first < profile->stacks.n; first = end) {
+		struct profile_stack **stacks = profile->stacks.items + first;
+
 		end = same_tag_until(profile, first);
-		add_share(to, &rollup, profile->stacks.items + first, end - first);
+		add_share(to, window, settled, stacks, end - first, ids);
+		if (rollup_add(&batcher->block.sums, window->shares.items[stacks[0]->owner.tag],
+			       stacks, end - first, ids, n_functions) < 0)
+			return error_no_memory(err);
 	}
+	if (batcher->block.sums.n_tallies >= ROLLUP_TALLIES_MAX)
+		add_rollup_piece(to, settled);
 	return 0;
 }
 
@@ -431,6 +451,7 @@ static void batcher_free(struct receiver *to)
 
 	for (size_t table = 0; table < TABLE_COUNT; table++)
 		buffer_done(&batcher->rows[table]);
+	rollup_done(&batcher->block.sums);
 	clickhouse_done(&batcher->db);
 	free(batcher->sent);
 	free(batcher);
@@ -448,7 +469,8 @@ static const struct receiver_ops ops = {
 						    .add_usage = add_usage,
 						    .add_gap = add_gap,
 						    .add_report = add_report },
-	.replaces = true,
+	.held_since = held_since,
+	.let_go = let_go,
 };
 
 int receiver_clickhouse(const struct invocation *invocation, const struct sender *sender,

@@ -1,10 +1,16 @@
-/* mmapctl fleet top. It reads the roll-up by function, and never a stack. */
+/* mmapctl fleet top. It reads the roll-up by function, and stacks only where that does not fit. */
 #include "../top.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "message.h"
 #include "profiles.h"
+#include "rollup.h"
+
+/* Beyond these, the stacks of all hosts are read rather than those of a list. */
+#define MISFIT_HOSTS_MAX 500
+#define MISFITS_SIZE_MAX (40 * KIB)
 
 struct candidate {
 	struct named named;
@@ -43,42 +49,146 @@ static struct candidate *candidate_for(struct contest *contest, uint64_t id)
 	return array_push(&contest->order, candidate) < 0 ? NULL : candidate;
 }
 
-static int add_sums(struct question *question, const struct scope *scope, struct contest *contest,
-		    bool *certain, struct mmapd_error *err)
+static int add_to(struct contest *contest, bool is_baseline, uint64_t id, struct profile_sums more)
 {
-	bool is_baseline = scope != &question->scope;
 	struct ranking *ranking = &contest->ranking;
-	struct extent extent;
+	struct candidate *candidate = candidate_for(contest, id);
+	if (!candidate)
+		return -ENOMEM;
+
+	struct profile_sums *sums = is_baseline ? &candidate->row.baseline : &candidate->row.now;
+	sums->self += more.self;
+	sums->total += more.total;
+	sums->self_weight += more.self_weight;
+	sums->total_weight += more.total_weight;
+	*(is_baseline ? &ranking->baseline_count : &ranking->count) += more.self;
+	*(is_baseline ? &ranking->baseline_weight : &ranking->weight) += more.self_weight;
+	return 0;
+}
+
+static void put_misfit(struct buffer *sql, struct cursor *row)
+{
+	uint32_t start = cursor_u32(row);
+	bool is_last = sql->size > MISFITS_SIZE_MAX;
+
+	buffer_printf(sql, "%s(minute >= toDateTime(%" PRIu32 ")", sql->size ? " OR " : "", start);
+	if (!is_last)
+		buffer_printf(sql, " AND minute < toDateTime(%" PRIu64 ")",
+			      start + ROLLUP_SPAN / SECOND);
+
+	size_t n = row_length(row), without_hosts = sql->size;
+	for (size_t i = 0; i < n; i++) {
+		buffer_puts(sql, i == 0 ? " AND host IN (" : ",");
+		sql_put_string(sql, row_slice(row));
+	}
+	buffer_put_byte(sql, ')');
+	if (n == 0 || n > MISFIT_HOSTS_MAX || sql->size > MISFITS_SIZE_MAX)
+		sql->size = without_hosts;
+	buffer_put_byte(sql, ')');
+	if (is_last)
+		cursor_take(row, cursor_left(row));
+}
+
+/*
+ * Writes a condition for the spans and hosts whose roll-ups have other samples than the rows that
+ * were asked for: at the ends of the window, while a span lasts, or where labels changed within it.
+ * One condition then divides both tables, so that rows which arrive meanwhile count once at most.
+ */
+static int find_misfits(struct question *question, const char *where, struct buffer *sql,
+			struct mmapd_error *err)
+{
+	const uint64_t span = ROLLUP_SPAN / SECOND;
 	struct cursor rows;
 
-	int r = profiles_measure(question, scope, &extent, err);
-	if (r >= 0)
-		r = clickhouse_select(
-			&question->db, &rows, err,
-			"SELECT func.id AS which, sum(func.self), sum(func.total),"
-			" sum(func.self_cpu), sum(func.total_cpu)"
-			" FROM profiles FINAL ARRAY JOIN func WHERE %s GROUP BY which",
-			extent.where);
+	int r = clickhouse_select(
+		&question->db, &rows, err,
+		"SELECT toUInt32(span * %" PRIu64 "), groupArray(%d)(host) FROM (SELECT span, host"
+		" FROM (SELECT intDiv(toUInt32(minute), %" PRIu64 ") AS span, host,"
+		" toInt64(sum(samples)) AS n FROM profiles FINAL WHERE %s GROUP BY span, host"
+		" UNION ALL SELECT intDiv(toUInt32(minute), %" PRIu64 ") AS span, host,"
+		" -toInt64(sum(samples)) AS n FROM rollups FINAL WHERE %s GROUP BY span, host)"
+		" GROUP BY span, host HAVING sum(n) != 0) GROUP BY span ORDER BY span",
+		span, MISFIT_HOSTS_MAX + 1, span, where, span, where);
+	if (r < 0)
+		return r;
+	while (cursor_left(&rows))
+		put_misfit(sql, &rows);
+	return buffer_string(sql) ? clickhouse_check_rows(&question->db, &rows, err)
+				  : error_no_memory(err);
+}
+
+static int add_rollups(struct question *question, const char *where, const char *misfits,
+		       struct contest *contest, bool is_baseline, struct mmapd_error *err)
+{
+	struct cursor rows;
+
+	int r = clickhouse_select(&question->db, &rows, err,
+				  "SELECT func.id AS which, sum(func.self), sum(func.total),"
+				  " sum(func.self_cpu), sum(func.total_cpu) FROM rollups FINAL"
+				  " ARRAY JOIN func WHERE %s AND NOT (%s) GROUP BY which",
+				  where, misfits[0] ? misfits : "0");
+	if (r < 0)
+		return r;
+	while (cursor_left(&rows)) {
+		uint64_t id = cursor_u64(&rows);
+		struct profile_sums sums;
+
+		sums.self = cursor_u64(&rows);
+		sums.total = cursor_u64(&rows);
+		sums.self_weight = cursor_u64(&rows);
+		sums.total_weight = cursor_u64(&rows);
+		if (add_to(contest, is_baseline, id, sums) < 0)
+			return error_no_memory(err);
+	}
+	return clickhouse_check_rows(&question->db, &rows, err);
+}
+
+static int add_stacks(struct question *question, const struct extent *extent,
+		      struct contest *contest, bool is_baseline, struct mmapd_error *err)
+{
+	_cleanup_(profile_done) struct profile profile = { 0 };
+	_cleanup_(ranking_done) struct ranking ranking = { 0 };
+
+	int r = profiles_fetch(question, extent, &(struct grouping){ 0 }, &profile, err);
 	if (r < 0)
 		return r;
 
+	r = profile_rank(&profile, NULL, &ranking);
+	for (size_t i = 0; r >= 0 && i < ranking.rows.n; i++) {
+		const struct ranking_row *row = &ranking.rows.items[i];
+		struct profile_function function = { .name = row->function, .object = row->object };
+
+		r = add_to(contest, is_baseline, function_id(&function), row->now);
+	}
+	return r < 0 ? error_no_memory(err) : 0;
+}
+
+static int add_sums(struct question *question, const struct scope *scope, struct contest *contest,
+		    bool *certain, struct mmapd_error *err)
+{
+	_cleanup_(buffer_done) struct buffer misfits = { 0 }, rest = { 0 };
+	bool is_baseline = scope != &question->scope;
+	struct extent extent;
+
+	int r = profiles_measure(question, scope, &extent, err);
+	if (r < 0)
+		return r;
 	*certain = *certain && extent.turnout.gaps == 0;
 	contest->since = MIN(contest->since, extent.since);
-	while (cursor_left(&rows)) {
-		struct candidate *candidate = candidate_for(contest, cursor_u64(&rows));
-		if (!candidate)
-			return error_no_memory(err);
+	if (scope->selection.pid)
+		return add_stacks(question, &extent, contest, is_baseline, err);
 
-		struct profile_sums *sums =
-			is_baseline ? &candidate->row.baseline : &candidate->row.now;
-		sums->self = cursor_u64(&rows);
-		sums->total = cursor_u64(&rows);
-		sums->self_weight = cursor_u64(&rows);
-		sums->total_weight = cursor_u64(&rows);
-		*(is_baseline ? &ranking->baseline_count : &ranking->count) += sums->self;
-		*(is_baseline ? &ranking->baseline_weight : &ranking->weight) += sums->self_weight;
-	}
-	return clickhouse_check_rows(&question->db, &rows, err);
+	r = find_misfits(question, extent.where, &misfits, err);
+	if (r >= 0)
+		r = add_rollups(question, extent.where, buffer_string(&misfits), contest,
+				is_baseline, err);
+	if (r < 0 || misfits.size == 0)
+		return r;
+
+	buffer_printf(&rest, "%s AND (%s)", extent.where, buffer_string(&misfits));
+	extent.where = buffer_string(&rest);
+	return extent.where ? add_stacks(question, &extent, contest, is_baseline, err)
+			    : error_no_memory(err);
 }
 
 static int compare_scores(const void *a, const void *b)

@@ -9,8 +9,8 @@
 #include "query/filter.h"
 #include "question.h"
 
-/* Two such lists fit in a query of the usual max_query_size. */
-#define LIST_MAX 5000
+/* Two such lists, each twice, fit in a query of the usual max_query_size. */
+#define LIST_MAX 2500
 
 struct sieve {
 	const char *option, *column;

@@ -7,7 +7,7 @@
 
 /* A distinct stack loads its window with its frames and this much more. */
 #define STACK_LOAD 12
-#define WINDOW_LOAD_MAX 150000
+#define WINDOW_LOAD_MAX 100000
 #define WINDOW_SAMPLES_MAX (1 << 24)
 
 uint64_t stable_hash(const void *data, size_t size, uint64_t seed)
@@ -120,7 +120,7 @@ void window_free(struct window *window)
 	free(window);
 }
 
-static uint64_t hash_text(const struct text *text)
+uint64_t stable_hash_text(const struct text *text)
 {
 	return text && text->size ? stable_hash(text->bytes, text->size, 0) : 0;
 }
@@ -129,7 +129,8 @@ static struct share *share_for(struct window *window, const struct model *model,
 			       const struct process *process)
 {
 	uint64_t id = STABLE_HASH_NUMBERS(window->id, process->pid, process->start,
-					  hash_text(process->comm), hash_text(process->cgroup));
+					  stable_hash_text(process->comm),
+					  stable_hash_text(process->cgroup));
 	struct share *share = idmap_get(&window->shares_by_id, id);
 	if (share)
 		return share;

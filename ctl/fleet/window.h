@@ -70,6 +70,7 @@ int window_add_sample(struct window *window, const struct replay *replay,
 
 /* A hash that is the same in every process and on every host. */
 uint64_t stable_hash(const void *data, size_t size, uint64_t seed);
+uint64_t stable_hash_text(const struct text *text); /* NULL is as the empty one. */
 
 #define STABLE_HASH_NUMBERS(...)                             \
 	({                                                   \

@@ -102,6 +102,19 @@ def test_filters_mean_what_they_do_on_a_host(db, specimen, tmp_path):
         assert "no host" in db.fleet("top", *filters, status=3).stderr
 
 
+def test_a_rollup_is_used_only_where_it_fits(db, specimen, tmp_path):
+    logs = ship_hosts(db, specimen, tmp_path, 2, seconds=700)
+    db.sql("INSERT INTO rollups (day, host, minute, part, samples, `func.id`, `func.self`,"
+           " `func.total`, `func.self_cpu`, `func.total_cpu`) SELECT day, host, minute, 1, 7,"
+           " [1], [7], [7], [7], [7] FROM rollups WHERE host = 'host-1' LIMIT 1")
+    assert sums(db.json("top")) == local_sums(*logs)
+
+    db.sql("TRUNCATE TABLE stacks")
+    assert sums(db.json("top", "--host", "host-0")) == local_sums(logs[0])
+    db.sql("TRUNCATE TABLE rollups")
+    assert [row["function"] for row in db.json("top")] == ["[missing from the database]"]
+
+
 def test_it_finds_what_a_release_changed(db, real_log, tmp_path):
     ship(real_log, *db.options, "--host", "old", "--label", "release=1", "--label", "role=web")
     ship(record_service(tmp_path / "new", release=2), *db.options,

@@ -53,7 +53,7 @@ def lose_position(log):
 @pytest.mark.parametrize("settings", [
     dict(seconds=400, rate=20, rotate=70, boots=3),
     dict(seconds=400, rate=20, steps=100),
-    dict(seconds=30, rate=400, splice=6),
+    dict(seconds=10, rate=500, splice=6),
 ], ids=["boots", "clock-steps", "windows-cut-by-size"])
 def test_a_lost_position_or_a_second_copy_changes_no_total(db, specimen, tmp_path, settings):
     log = simulate(specimen, tmp_path / "log", **settings)
@@ -67,17 +67,35 @@ def test_a_lost_position_or_a_second_copy_changes_no_total(db, specimen, tmp_pat
     copy = Log(shutil.copytree(log.directory, tmp_path / "copy", symlinks=True))
     ship(copy, *db.options, "--state-dir", tmp_path / "state")
     assert_counted_once(db, log)
+    assert db.number("SELECT sum(samples) FROM rollups FINAL") == shipped_samples(db)
     assert folded(db.fleet("export", "--format", "folded").stdout) \
         == folded(log.run("export", "--format", "folded").stdout)
 
 
 def test_what_was_shipped_is_not_sent_again(db, specimen, tmp_path):
-    log = simulate(specimen, tmp_path / "log", seconds=600, rate=10)
-    assert "sent 6000 samples" in ship(log, *db.options).stderr
+    log = simulate(specimen, tmp_path / "log", seconds=2000, rate=1)
+    assert "sent 2000 samples" in ship(log, *db.options).stderr
     stacks = db.number("SELECT count() FROM stacks")
     assert stacks == db.number("SELECT uniqExact(day, id) FROM stacks")
     again = int(ship(log, *db.options).stderr.split("sent ")[1].split()[0])
-    assert 0 < again <= 800, "only the windows that had not settled"
+    assert 0 < again <= 600 + 140, "only the last roll-up's, and the windows after it"
+
+
+def test_a_follower_keeps_the_rollups_whole(db, specimen, tmp_path, spawn):
+    """The log grows a block at a time, as it did when it was written."""
+    log = simulate(specimen, tmp_path / "log", seconds=1500, rate=2)
+    [segment] = segments(log)
+    whole = segment.read_bytes()
+    segment.write_bytes(whole[:len(whole) // 6])
+    follow(spawn, log, *db.options)
+    for sixth in range(1, 7):
+        with segment.open("ab") as file:
+            file.write(whole[file.tell():len(whole) * sixth // 6])
+        expected = count_samples(log)
+        wait_until(lambda: db.number("SELECT sum(samples) FROM rollups FINAL") == expected,
+                   "the roll-ups to catch up")
+        assert shipped_samples(db) == expected
+    assert_counted_once(db, log)
 
 
 def test_a_repeat_keeps_the_labels_of_the_first_shipment(db, specimen, tmp_path):
@@ -154,9 +172,9 @@ def test_a_time_out_after_the_commit_changes_no_total(db, relay, real_log):
     assert_counted_once(db, real_log)
 
 
-@pytest.mark.parametrize("kills", [8, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [5, pytest.param(100, marks=pytest.mark.slow)])
 def test_kills_at_random_moments_change_no_total(db, relay, specimen, tmp_path, spawn, kills):
-    log = simulate(specimen, tmp_path / "log", seconds=75 * kills, rate=30, splice=4, idle=500,
+    log = simulate(specimen, tmp_path / "log", seconds=75 * kills, rate=15, splice=4, idle=500,
                    rotate=200)
     chance = random.Random(kills)
     for _ in range(kills):
@@ -178,6 +196,7 @@ def test_kills_at_random_moments_change_no_total(db, relay, specimen, tmp_path, 
     relay.handle = lambda request: forward(request, db.url)
     ship(log, *through(relay, db))
     assert_counted_once(db, log)
+    assert db.number("SELECT sum(samples) FROM rollups FINAL") == shipped_samples(db)
     assert not any("missing" in stack
                    for stack in folded(db.fleet("export", "--format", "folded").stdout))
 

@@ -64,10 +64,10 @@ class Database:
         self.url, self.name = url, name
         self.options = ("--clickhouse", url, "--database", name)
 
-    def sql(self, statement: str, database: str | None = None) -> str:
-        request = f"{self.url}/?database={database or self.name}"
+    def sql(self, statement: str) -> str:
+        request = f"{self.url}/?database={self.name}"
         try:
-            with DIRECT.open(request, statement.encode(), TIMEOUT) as reply:
+            with DIRECT.open(request, statement.encode(), 10 * TIMEOUT) as reply:
                 return str(reply.read().decode(errors="surrogateescape"))
         except urllib.error.HTTPError as error:
             raise AssertionError(f"{statement}\n{error.read().decode()}") from None

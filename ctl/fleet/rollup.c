@@ -1,0 +1,134 @@
+#include "rollup.h"
+
+#include <string.h>
+
+uint64_t function_id(const struct profile_function *function)
+{
+	return stable_hash(function->name, strlen(function->name),
+			   stable_hash(function->object, strlen(function->object), 0));
+}
+
+void rollup_done(struct rollup *rollup)
+{
+	struct program *program;
+
+	IDMAP_FOREACH(&rollup->programs, program) {
+		text_unref(program->comm);
+		text_unref(program->cgroup);
+		free(program->tallies.items);
+	}
+	idmap_free_values(&rollup->programs);
+	free(rollup->scratch.items);
+	*rollup = (struct rollup){ 0 };
+}
+
+static struct program *program_for(struct rollup *rollup, const struct owner *owner)
+{
+	uint64_t id =
+		STABLE_HASH_NUMBERS(stable_hash_text(owner->comm), stable_hash_text(owner->cgroup));
+	struct program *program = idmap_get(&rollup->programs, id);
+	if (program)
+		return program;
+
+	program = malloc(sizeof(*program));
+	if (!program || idmap_put(&rollup->programs, id, program) < 0) {
+		free(program);
+		return NULL;
+	}
+	*program = (struct program){ .id = id,
+				     .comm = text_ref(owner->comm),
+				     .cgroup = text_ref(owner->cgroup),
+				     .since = UINT64_MAX };
+	return program;
+}
+
+static int compare_tallies(const void *a, const void *b)
+{
+	uint64_t x = ((const struct tally *)a)->id, y = ((const struct tally *)b)->id;
+
+	return (x > y) - (x < y);
+}
+
+/* Where a function's tally is, and the last stack that it has counted. */
+struct slot {
+	uint32_t tally, stack; /* Each from 1 on. */
+};
+
+static int find_tally(struct program *program, size_t n_sorted, uint64_t id, struct slot *slot)
+{
+	struct tally fresh = { .id = id };
+	struct tally *found = n_sorted ? bsearch(&fresh, program->tallies.items, n_sorted,
+						 sizeof(fresh), compare_tallies)
+				       : NULL;
+
+	if (!found && array_push(&program->tallies, fresh) < 0)
+		return -ENOMEM;
+	slot->tally = (uint32_t)(found ? (size_t)(found - program->tallies.items) + 1
+				       : program->tallies.n);
+	return 0;
+}
+
+static int add_stack(struct program *program, size_t n_sorted, const struct profile_stack *stack,
+		     uint32_t number, const uint64_t *ids, struct slot *slots)
+{
+	program->samples += stack->count;
+	program->cpu += stack->weight;
+	for (size_t i = 0; i < stack->depth; i++) {
+		struct slot *slot = &slots[stack->functions[i]];
+
+		if (slot->stack == number)
+			continue;
+		if (!slot->tally &&
+		    find_tally(program, n_sorted, ids[stack->functions[i]], slot) < 0)
+			return -ENOMEM;
+
+		struct tally *tally = &program->tallies.items[slot->tally - 1];
+		slot->stack = number;
+		tally->total += (uint32_t)stack->count;
+		tally->total_cpu += stack->weight;
+		tally->self += i == 0 ? (uint32_t)stack->count : 0;
+		tally->self_cpu += i == 0 ? stack->weight : 0;
+	}
+	return 0;
+}
+
+/* Sorts the tallies from @n_sorted on, and merges them into those before. */
+static int restore_order(struct rollup *rollup, struct program *program, size_t n_sorted)
+{
+	struct tally *items = program->tallies.items;
+	size_t n_fresh = program->tallies.n - n_sorted;
+
+	if (n_fresh == 0)
+		return 0;
+	if (array_reserve(&rollup->scratch, n_fresh) < 0)
+		return -ENOMEM;
+	rollup->n_tallies += n_fresh;
+
+	struct tally *fresh =
+		memcpy(rollup->scratch.items, items + n_sorted, n_fresh * sizeof(*fresh));
+	qsort(fresh, n_fresh, sizeof(*fresh), compare_tallies);
+	for (size_t at = program->tallies.n; n_fresh > 0;)
+		items[--at] = n_sorted > 0 && items[n_sorted - 1].id > fresh[n_fresh - 1].id
+				      ? items[--n_sorted]
+				      : fresh[--n_fresh];
+	return 0;
+}
+
+int rollup_add(struct rollup *rollup, const struct share *share,
+	       struct profile_stack *const *stacks, size_t n, const uint64_t *ids,
+	       size_t n_functions)
+{
+	_cleanup_free_ struct slot *slots = calloc(n_functions + 1, sizeof(*slots));
+	struct program *program = program_for(rollup, &share->owner);
+
+	if (!slots || !program)
+		return -ENOMEM;
+	program->since = MIN(program->since, share->since);
+	program->until = MAX(program->until, share->until);
+
+	size_t n_sorted = program->tallies.n;
+	for (size_t i = 0; i < n; i++)
+		if (add_stack(program, n_sorted, stacks[i], (uint32_t)i + 1, ids, slots) < 0)
+			return -ENOMEM;
+	return restore_order(rollup, program, n_sorted);
+}

@@ -1,0 +1,43 @@
+/*
+ * The roll-up by function: what the stacks of ten minutes add up to, for each pair of comm and
+ * cgroup. It only saves time. A reader uses it where it has as many samples as the rows that it
+ * stands for, so one that is missing, partial or cut differently cannot make an answer wrong.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "window.h"
+
+#define ROLLUP_SPAN (10 * MINUTE)
+
+/* Equal on every host, and across builds. */
+uint64_t function_id(const struct profile_function *function);
+
+struct tally {
+	uint64_t id;
+	uint32_t self, total;
+	uint64_t self_cpu, total_cpu;
+};
+
+/* Texts belong to the pool of the pass that read them, which they keep alive. */
+struct program {
+	uint64_t id;
+	struct text *comm, *cgroup;
+	uint64_t since, until, samples, cpu;
+	ARRAY(struct tally) tallies; /* By id. */
+};
+
+/* It starts zeroed. */
+struct rollup {
+	struct idmap programs;
+	size_t n_tallies;
+	ARRAY(struct tally) scratch;
+};
+
+/* Leaves it zeroed. */
+void rollup_done(struct rollup *rollup);
+
+/* Adds the @n stacks of @share. @ids has the id of each of their functions. 0 or -ENOMEM. */
+int rollup_add(struct rollup *rollup, const struct share *share,
+	       struct profile_stack *const *stacks, size_t n, const uint64_t *ids,
+	       size_t n_functions);
