@@ -5,8 +5,6 @@
 /* Long enough for the samples of a short-lived process to have their turn. */
 #define HOLD_TIME SECOND
 
-#define RESIDENTS_MAX 4096
-
 static void known_free(struct known *known)
 {
 	handle_unref(known->handle);
@@ -22,7 +20,6 @@ void object_catalog_done(struct catalog *catalog)
 	IDMAP_FOREACH(&catalog->by_file, known)
 		known_free(known);
 	idmap_done(&catalog->by_file);
-	idmap_done(&catalog->residents);
 	free(catalog->holding.items);
 	free(catalog->due.items);
 }
@@ -103,20 +100,10 @@ static int note_mapping(struct catalog *catalog, const struct model *model,
 			.tid = process_living_thread(process),
 		};
 
-	/* A container's first process outlives its short-lived ones, and shares their root. */
-	if (!model_thread(model, catalog_resident(catalog, line->file))) {
-		if (catalog->residents.n == RESIDENTS_MAX)
-			idmap_done(&catalog->residents);
-		if (idmap_put_number(&catalog->residents, file_device(line->file),
-				     process_living_thread(process)) < 0)
-			return -ENOMEM;
-	}
+	struct residents *residents = catalog_residents(catalog, line->file);
+	if (!model_thread(model, residents->oldest))
+		residents->oldest = process_living_thread(process);
 	return catalog_want(catalog, known);
-}
-
-uint32_t catalog_resident(const struct catalog *catalog, const struct file *file)
-{
-	return (uint32_t)idmap_get_number(&catalog->residents, file_device(file));
 }
 
 int catalog_observe_map(struct catalog *catalog, const struct model *model,
@@ -171,13 +158,13 @@ bool catalog_witness_is_gone(const struct model *model, const struct known *know
 	return known->witness.pid && !witness_holds(model, known);
 }
 
-struct whereabouts catalog_whereabouts(const struct catalog *catalog, const struct known *known)
+struct whereabouts catalog_whereabouts(struct catalog *catalog, const struct known *known)
 {
 	return (struct whereabouts){
 		.file = file_ref(known->file),
 		.handle = handle_ref(known->handle),
 		.witness = known->witness,
-		.resident = catalog_resident(catalog, known->file),
+		.residents = catalog_residents(catalog, known->file),
 	};
 }
 

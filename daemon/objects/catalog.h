@@ -58,7 +58,7 @@ struct catalog {
 	struct pool *pool;
 
 	struct idmap by_file;
-	struct idmap residents; /* By device: a pid. */
+	struct residents residents[256]; /* By device. Two may share a slot, at little cost. */
 	ARRAY(struct known *) holding, due;
 	uint64_t refreshed_at, surveyed_at, survey_cost;
 	size_t crowded_at; /* If above CATALOG_FILES_MAX, the number that counts instead. */
@@ -70,6 +70,12 @@ void object_catalog_done(struct catalog *catalog);
 static inline struct known *catalog_find(const struct catalog *catalog, const struct file *file)
 {
 	return idmap_get(&catalog->by_file, (uintptr_t)file);
+}
+
+static inline struct residents *catalog_residents(struct catalog *catalog, const struct file *file)
+{
+	return &catalog->residents[(file->id.major * 31 + file->id.minor) %
+				   ARRAY_SIZE(catalog->residents)];
 }
 
 /* Finds or adds the versioned @file. NULL: out of memory. */
@@ -99,8 +105,7 @@ int catalog_survey_if_rested(struct catalog *catalog, const struct model *model,
 bool catalog_witness_is_gone(const struct model *model, const struct known *known);
 
 /* The caller owns the result. */
-struct whereabouts catalog_whereabouts(const struct catalog *catalog, const struct known *known);
-uint32_t catalog_resident(const struct catalog *catalog, const struct file *file);
+struct whereabouts catalog_whereabouts(struct catalog *catalog, const struct known *known);
 
 /* Sends the object events, and lets go of descriptors. */
 int catalog_step(struct catalog *catalog, const struct model *model, uint64_t time,

@@ -179,12 +179,14 @@ int content_open(const struct worker *worker, const struct whereabouts *where, s
 	    try_descriptor(
 		    broker_open_mapped(worker->channel, witness->tid, witness->start, witness->end),
 		    where, ret)) {
+		where->residents->latest = witness->tid;
 		ret->is_live = true;
 		return 0;
 	}
 
 	/* Any root may be tried, since what it yields is checked. 0 is the broker's. */
-	const uint32_t roots[] = { witness->tid, 0, where->resident };
+	const uint32_t roots[] = { witness->tid, 0, where->residents->oldest,
+				   where->residents->latest };
 	for (size_t i = 0; i < ARRAY_SIZE(roots) && !worker_is_stopping(worker); i++)
 		if ((roots[i] || i == 1) &&
 		    try_descriptor(broker_open_elf(worker->channel, roots[i], file->path->bytes),

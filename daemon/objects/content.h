@@ -11,8 +11,17 @@
 /* A mapping through which a file may be reached. */
 struct witness {
 	uint64_t start, end, time;
-	uint64_t generation; /* The inode's, or 0. */
-	uint32_t pid, tid;   /* 0 if there is none. */
+	uint64_t generation, exited_at; /* As in struct mapped_file. */
+	uint32_t pid, tid;		/* 0 if there is none. */
+};
+
+/*
+ * Tasks that have a file of some device mapped, or 0: a container's lasting processes lend their
+ * root to the short-lived. Any thread may use them.
+ */
+struct residents {
+	_Atomic uint32_t oldest; /* By the model, which lags behind. */
+	_Atomic uint32_t latest; /* The last that a worker found alive. */
 };
 
 /* The ways to a file. A worker reads only the path and id of @file, which never change. */
@@ -20,7 +29,7 @@ struct whereabouts {
 	struct file *file;
 	struct handle *handle; /* May be NULL. */
 	struct witness witness;
-	uint32_t resident; /* A lasting task that has files of the same device mapped, or 0. */
+	struct residents *residents;
 };
 
 /* The leader, unless it has ended: /proc then shows nothing of the process under its id. */

@@ -32,7 +32,7 @@ struct inode {
 	uint64_t incomplete_until;	  /* Requests or answers up to then have been dropped. */
 	uint64_t requested_at, looked_at;
 	struct file *settled; /* Its version, if it has had that for long, and can be shared. */
-	bool is_looking, is_deferred, shares_id, is_fruitless;
+	bool is_looking, is_deferred, shares_id, is_no_elf;
 };
 
 struct finding {
@@ -99,6 +99,9 @@ static struct sighting sight(const struct content *content, const struct witness
 	if (content->is_live &&
 	    saturating_sub(now, saturating_sub(wall, written_at)) <= witness->time)
 		sighting.from = MIN(sighting.from, witness->time);
+	/* Nobody can write to a program while it runs. */
+	if (content->elf.is_program && sighting.from <= witness->exited_at)
+		sighting.from = MIN(sighting.from, witness->time);
 	return sighting;
 }
 
@@ -115,6 +118,8 @@ static struct finding look(struct look_job *job, const struct worker *worker,
 
 	struct sighting sighting = sight(&content, &where->witness, MAX(began, time));
 	job->is_settled = !content.shares_id && sighting.from + SETTLED_AGE < began;
+	if (!content.version) /* Generated code changes all the time, and stays unknown. */
+		sighting.from = time;
 	if (!covers(&sighting, time))
 		return finding;
 	if (content.shares_id)
@@ -201,8 +206,7 @@ static int take_finding(struct look_job *job, const struct finding *finding)
 	struct file_id id = inode->file->id;
 
 	id.version = finding->sighting.identity.version;
-	inode->is_fruitless =
-		!id.version && (finding->sighting.changed_at || !job->is_first) && !job->shares_id;
+	inode->is_no_elf = !id.version && finding->sighting.changed_at;
 	file_unref(take_ptr(&inode->settled));
 	int r = add_sighting(inode, &finding->sighting);
 	if (r < 0 || !id.version)
@@ -278,7 +282,7 @@ static int start_look(struct identities *identities, struct inode *inode)
 		.inode = inode,
 		.where.file = file_ref(inode->file),
 		.where.handle = handle_ref(settled_handle(identities, inode)),
-		.where.resident = catalog_resident(catalog, inode->file),
+		.where.residents = catalog_residents(catalog, inode->file),
 		.witnesses = inode->waiting,
 		.keeper = handle_new(catalog->workers, device),
 		.is_first = !inode->looked_at,
@@ -294,7 +298,7 @@ static int consider_look(struct identities *identities, struct inode *inode)
 {
 	if (inode->is_looking || inode->is_deferred || inode->waiting.list.n == 0)
 		return 0;
-	if ((!inode->is_fruitless && !settled_handle(identities, inode)) ||
+	if ((!inode->is_no_elf && !settled_handle(identities, inode)) ||
 	    clock_now() >= inode->looked_at + LOOK_INTERVAL)
 		return start_look(identities, inode);
 
@@ -334,6 +338,7 @@ int identities_request(struct identities *identities, const struct mapped_file *
 		.end = mapped->end,
 		.time = mapped->time,
 		.generation = mapped->generation,
+		.exited_at = mapped->exited_at,
 		.pid = mapped->pid,
 		.tid = mapped->tid,
 	};
@@ -344,7 +349,8 @@ int identities_request(struct identities *identities, const struct mapped_file *
 	inode->requested_at = MAX(inode->requested_at, mapped->time);
 
 	const struct sighting *sighting = find_sighting(inode, mapped->time);
-	if (sighting && sighting->changed_at)
+	if (sighting && (sighting->changed_at || sighting->from == mapped->time ||
+			 sighting->to == mapped->time))
 		return 0;
 	if (inode->waiting.list.n == WITNESSES_MAX)
 		inode->incomplete_until = MAX(inode->incomplete_until, mapped->time);

@@ -412,7 +412,9 @@ static int step_follower(struct jits *jits, const struct model *model, struct fo
 {
 	const uint64_t burst = JIT_TEXT_SIZE_MAX / BYTES_PER_SECOND * SECOND;
 
-	if (has_text(follower) && (time >= follower->text_since || follower->is_ending)) {
+	/* Before the round that passes its time: a name that comes late leaves a wrong one. */
+	if (has_text(follower) &&
+	    (time + jits->round >= follower->text_since || follower->is_ending)) {
 		int r = send_text(jits, model, follower, time, sink);
 		if (r == 0)
 			r = limit_host(jits, model, time, sink);
@@ -437,10 +439,12 @@ static int step_follower(struct jits *jits, const struct model *model, struct fo
 int jits_step(struct jits *jits, const struct model *model, uint64_t time, struct event_sink sink)
 {
 	struct watch_news news = { 0 };
+	uint64_t now = clock_now();
 
+	jits->round = now - jits->stepped_at;
+	jits->stepped_at = now;
 	if (!jits->followers)
 		return 0;
-	jits->stepped_at = clock_now();
 	bool has_news = watcher_read(jits->watcher, &news);
 
 	for (struct follower **link = &jits->followers, *follower; (follower = *link);) {

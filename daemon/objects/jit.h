@@ -22,7 +22,7 @@ struct jits {
 	struct idmap by_pid;	    /* Those of living processes. */
 	struct follower *followers; /* All, as a list. */
 	atomic_size_t buffered;	    /* Bytes read and not yet sent. */
-	uint64_t stepped_at;
+	uint64_t stepped_at, round; /* The clock at the last step, and since the one before. */
 	bool is_finishing;
 };
 

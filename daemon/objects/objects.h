@@ -17,6 +17,8 @@ struct mapped_file {
 	struct file *file; /* Its version is 0. */
 	uint64_t start, end, time;
 	uint64_t generation; /* The inode's, or 0 if unknown. */
+	uint64_t exited_at;  /* If the process is known to have exited since, without an exec; or 0.
+			      */
 	uint32_t pid, tid;
 };
 

@@ -50,7 +50,7 @@ static int open_debug_file(void *context, const char *path)
 static void find_debug_file(struct extraction *extraction)
 {
 	const struct whereabouts *where = &extraction->job->where;
-	const uint32_t roots[] = { 0, where->witness.tid, where->resident };
+	const uint32_t roots[] = { 0, where->witness.tid, where->residents->oldest };
 
 	for (size_t i = 0; i < ARRAY_SIZE(roots) && !extraction->debug.is_open; i++) {
 		extraction->root = roots[i];

@@ -89,7 +89,7 @@ static int request_files(struct tracker *tracker, struct inquiry *inquiry)
 		after_copy = region.perms & PERM_EXEC &&
 			     (region.name_size == 0 || region_is_named(&region, HUGE_PAGES_NAME));
 		r = maps_request_file(tracker, &region, 0, look->pid, look->live_tid, look->since,
-				      &file);
+				      0, &file);
 		if (r == 0 && file)
 			r = array_push(&inquiry->files, file);
 		if (r < 0)

@@ -20,7 +20,8 @@ static struct file *region_file(struct tracker *tracker, const struct region *re
 }
 
 int maps_request_file(struct tracker *tracker, const struct region *region, uint64_t generation,
-		      uint32_t pid, uint32_t tid, uint64_t time, struct file **ret)
+		      uint32_t pid, uint32_t tid, uint64_t time, uint64_t exited_at,
+		      struct file **ret)
 {
 	*ret = NULL;
 	if (!(region->perms & PERM_EXEC) || !region_is_file(region))
@@ -32,6 +33,7 @@ int maps_request_file(struct tracker *tracker, const struct region *region, uint
 		.end = region->end,
 		.time = time,
 		.generation = generation,
+		.exited_at = exited_at,
 		.pid = pid,
 		.tid = tid,
 	};
@@ -273,7 +275,7 @@ static int request_late(struct tracker *tracker, struct record *record)
 		return 0;
 	record->map.requested = true;
 	return maps_request_file(tracker, &record->map.region, record->map.generation, record->pid,
-				 record->tid, record->time, &file);
+				 record->tid, record->time, 0, &file);
 }
 
 int maps_take(struct tracker *tracker, struct watch *watch, struct record *record)

@@ -8,7 +8,7 @@
 
 struct scouting {
 	ARRAY(struct record) forks, others;
-	struct idmap exits;
+	struct idmap exits, execs; /* By tid: the time of the first exit, and of the last exec. */
 };
 
 static void scouting_done(struct scouting *scouting)
@@ -16,6 +16,7 @@ static void scouting_done(struct scouting *scouting)
 	free(scouting->forks.items);
 	free(scouting->others.items);
 	idmap_done(&scouting->exits);
+	idmap_done(&scouting->execs);
 }
 
 static bool is_of_interest(const struct cursor *records)
@@ -32,6 +33,34 @@ static bool is_of_interest(const struct cursor *records)
 	}
 }
 
+static int note_exit(struct scouting *scouting, const struct record *record)
+{
+	uint64_t first = idmap_get_number(&scouting->exits, record->tid);
+
+	return idmap_put_number(&scouting->exits, record->tid,
+				first ? MIN(first, record->time) : record->time);
+}
+
+static int note_other(struct scouting *scouting, const struct record *record)
+{
+	if (record->type == RECORD_EXEC &&
+	    record->time > idmap_get_number(&scouting->execs, record->pid) &&
+	    idmap_put_number(&scouting->execs, record->pid, record->time) < 0)
+		return -ENOMEM;
+	return array_push(&scouting->others, *record);
+}
+
+/* When the program that made @record ended, if that was by an exit in these chunks; else 0. */
+static uint64_t exit_time(const struct scouting *scouting, const struct record *record)
+{
+	uint64_t exited_at = idmap_get_number(&scouting->exits, record->pid);
+
+	return exited_at > record->time &&
+			       idmap_get_number(&scouting->execs, record->pid) <= record->time
+		       ? exited_at
+		       : 0;
+}
+
 static int gather(const struct tracker *tracker, const struct chunk *chunk,
 		  struct scouting *scouting)
 {
@@ -46,11 +75,11 @@ static int gather(const struct tracker *tracker, const struct chunk *chunk,
 			 !record.pid)
 			continue;
 		else if (record.type == RECORD_EXIT)
-			r = idmap_put_number(&scouting->exits, record.tid, 1);
+			r = note_exit(scouting, &record);
 		else if (record.type == RECORD_FORK && record.fork.pid != record.pid)
 			r = array_push(&scouting->forks, record);
 		else if (record.type == RECORD_EXEC || record.type == RECORD_MAP)
-			r = array_push(&scouting->others, record);
+			r = note_other(scouting, &record);
 	}
 	return r;
 }
@@ -102,7 +131,8 @@ static int ask_early(struct tracker *tracker, const struct scouting *scouting,
 		return 0;
 	if (record->type == RECORD_MAP)
 		return maps_request_file(tracker, &record->map.region, record->map.generation,
-					 record->pid, record->tid, record->time, &file);
+					 record->pid, record->tid, record->time,
+					 exit_time(scouting, record), &file);
 	if (idmap_get(&scouting->exits, record->pid) || !inquiry_has_room(tracker) ||
 	    tracker->finishing)
 		return 0;

@@ -205,7 +205,8 @@ struct cause {
 
 /* Asks for the content of an executable @region. Gives the caller its file; NULL for any other. */
 int maps_request_file(struct tracker *tracker, const struct region *region, uint64_t generation,
-		      uint32_t pid, uint32_t tid, uint64_t time, struct file **ret);
+		      uint32_t pid, uint32_t tid, uint64_t time, uint64_t exited_at,
+		      struct file **ret);
 /* @region as a mapping, whose file the caller owns. */
 int maps_resolve(struct tracker *tracker, const struct region *region, uint64_t time, bool may_wait,
 		 struct mapping *ret, struct file_identity *ret_identity);

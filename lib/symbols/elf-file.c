@@ -132,6 +132,7 @@ int elf_file_open(int fd, struct elf_file *ret)
 		.size = (uint64_t)status.st_size,
 		.machine = header.e_machine,
 		.is_64 = header.e_ident[EI_CLASS] == ELFCLASS64,
+		.is_program = header.e_type == ET_EXEC,
 	};
 	r = read_sections(&file, elf, header.e_shstrndx);
 	if (r < 0) {
@@ -146,6 +147,7 @@ int elf_file_open(int fd, struct elf_file *ret)
 
 	GElf_Phdr segment;
 	for (int i = 0; i < header.e_phnum && gelf_getphdr(elf, i, &segment); i++) {
+		file.is_program |= segment.p_type == PT_INTERP;
 		if (segment.p_type == PT_LOAD)
 			add_segment(&file, &segment);
 		if (segment.p_type == PT_NOTE)

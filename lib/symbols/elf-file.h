@@ -25,6 +25,7 @@ struct elf_file {
 	uint64_t size;
 	uint16_t machine;
 	bool is_64;
+	bool is_program; /* As opposed to a library. A static PIE cannot be told from one. */
 	struct layout layout;
 	/* In whole pages: the first segment's part of the file; all segments in memory. */
 	uint64_t first_segment_size, image_size;

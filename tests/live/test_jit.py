@@ -57,6 +57,8 @@ def test_a_name_holds_until_its_address_is_used_again(record, spawn):
     for name, write in [("first", jit.append), ("appended", jit.append),
                         ("rewritten", jit.map.write_text)]:
         write(jit.line(name))
+        wait_until(lambda: len(recording.log.events("jit")) > len(runs), "the name")
+        recording.log.wait_past()
         runs[name] = jit.run()
         recording.log.wait_past()
     log = recording.stop()
@@ -84,7 +86,7 @@ def test_a_bad_map_costs_only_its_own_process(record, spawn):
     os.mkfifo(pipe.map)
     left_over.append(left_over.line("left_over"))
     os.utime(left_over.map, (1, 1))
-    vast.append(vast.line("overruled_or_not"))
+    vast.append(vast.line("far_from_the_end"))
     os.truncate(vast.map, 1 << 40)
 
     recording = follow(record, *jits)
@@ -96,13 +98,17 @@ def test_a_bad_map_costs_only_its_own_process(record, spawn):
 
 def test_a_huge_map_keeps_its_latest_names_in_bounded_memory(record, spawn):
     jit = Generator(spawn)
-    jit.append("".join(f"{n << 8:x} 80 JS:*function_{n} /srv/app/module.js:1:1\n"
-                       for n in range(1, 400_000)) + jit.line("latest"))
+    jit.append(jit.line("overruled"))
     recording = follow(record, jit)
-    run = jit.run()
+    wait_until(lambda: recording.log.events("jit"), "the first name")
+    jit.append(jit.line("passed over") + "".join(
+        f"{n << 8:x} 80 JS:*function_{n} /srv/app/module.js:1:1\n" for n in range(1, 400_000)))
+    wait_until(lambda: "function_399999 " in recording.log.run("events", "--type", "jit").stdout,
+               "the last line")
     recording.log.wait_past()
-    wait_until(lambda: names(recording.log, *run) == {"latest"}, "the last line")
+    run = jit.run()
     assert SANITIZED or recording.count("status", "VmHWM") < 64 << 10
+    assert "overruled" not in names(recording.stop(), *run)
 
 
 @pytest.fixture

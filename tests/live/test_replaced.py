@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import shutil
+import signal
 
 import pytest
 from harness import ask, now, run, wait_until
@@ -16,7 +17,11 @@ void NAME(void) {}
 int main(void) {
     printf("%d %p\n", getpid(), (void *)NAME);
     fflush(stdout);
+#ifdef BRIEF
+    usleep(30000);
+#else
     while (getchar() != EOF);
+#endif
 }
 """
 
@@ -134,6 +139,29 @@ def test_a_file_rewritten_between_quick_runs_never_lends_its_names(record, build
     names = [name(log, *each) for each in started]
     assert {*names[:30:2]} <= {"first", None} and {*names[1::2]} <= {"other", None}
     assert names[30] == "other"
+
+
+def test_a_program_that_ran_as_soon_as_it_was_written_has_names(record, build, tmp_path):
+    recording = record("-F", 0, "--", "sh", "-c",
+                       'echo; read _; cp "$1" "$0"; "$0"; echo; cat', tmp_path / "app",
+                       build("fresh", "-DBRIEF"))
+    recording.process.stdout.readline()
+    with recording.frozen():
+        started = ask(recording.process).split()
+        recording.process.stdout.readline()
+    assert name(recording.finish(), *started) == "fresh"
+
+
+def test_names_outlast_the_segment_in_which_the_file_was_read(record, build, spawn):
+    pid, address = greeting(spawn(path := build("lasting")))
+    recording = record("-F", 0, "--pid", pid)
+    await_object(recording, path)
+    path.unlink()
+    recording.signal(signal.SIGUSR1)
+    wait_until(lambda: len(recording.log.segments()) > 1, "the next segment")
+    log = recording.stop()
+    log.segments()[0].unlink()
+    assert name(log, pid, address) == "lasting"
 
 
 MOUNTS = {

@@ -334,8 +334,7 @@ START_TEST(a_jit_map_reads_the_same_however_it_is_spelled)
 	static const char *const spellings[] = {
 		"7f00a0 1c void A.b(int, long)\n",
 		"0x00000000007f00a0 0x000000000000001c void A.b(int, long)\n",
-		"\xef\xbb\xbf"
-		"7F00A0 0X1C void A.b(int, long)\r\n",
+		"\357\273\2777F00A0 0X1C void A.b(int, long)\r\n",
 		"\n  \n  7f00a0\t1c \t void A.b(int, long)  \n\n",
 		"# a title\n7f00a0 1c void A.b(int, long)\n7f0100 10 half writ",
 	};
