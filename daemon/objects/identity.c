@@ -20,13 +20,11 @@ struct sighting {
 	struct file_identity identity;
 };
 
-struct witnesses {
-	ARRAY(struct witness) list;
-};
+typedef ARRAY(struct witness) witness_list;
 
 struct inode {
 	struct file *file;
-	struct witnesses waiting;
+	witness_list waiting;
 	ARRAY(struct sighting) sightings; /* The later of two overrules the earlier. */
 	uint64_t pending_since;		  /* The earliest request without an answer, or 0. */
 	uint64_t incomplete_until;	  /* Requests or answers up to then have been dropped. */
@@ -47,7 +45,7 @@ struct look_job {
 	struct identities *identities;
 	struct inode *inode;
 	struct whereabouts where;
-	struct witnesses witnesses;
+	witness_list witnesses;
 	struct handle *keeper; /* For the file that is found; may be NULL. */
 	bool is_first;
 
@@ -59,7 +57,7 @@ static void inode_free(struct inode *inode)
 {
 	file_unref(inode->file);
 	file_unref(inode->settled);
-	free(inode->waiting.list.items);
+	free(inode->waiting.items);
 	free(inode->sightings.items);
 	free(inode);
 }
@@ -77,6 +75,22 @@ void identities_done(struct identities *identities)
 static bool covers(const struct sighting *sighting, uint64_t time)
 {
 	return sighting->from <= time && time <= sighting->to;
+}
+
+static const struct sighting *find_sighting(const struct inode *inode, uint64_t time)
+{
+	for (size_t i = inode->sightings.n; i-- > 0;)
+		if (covers(&inode->sightings.items[i], time))
+			return &inode->sightings.items[i];
+	return NULL;
+}
+
+/* Whether a look has spoken for a mapping at @time, so that another could add nothing. */
+static bool is_answered(const struct inode *inode, uint64_t time)
+{
+	const struct sighting *sighting = find_sighting(inode, time);
+
+	return sighting && (sighting->changed_at || sighting->from == time || sighting->to == time);
 }
 
 /* For which times @content speaks, having been opened at @began or later. */
@@ -146,8 +160,8 @@ static void run_look(struct job *base, const struct worker *worker)
 	struct whereabouts where = job->where;
 	struct finding *last = NULL;
 
-	for (size_t i = 0; i < job->witnesses.list.n && !worker_is_stopping(worker); i++) {
-		where.witness = job->witnesses.list.items[i];
+	for (size_t i = 0; i < job->witnesses.n && !worker_is_stopping(worker); i++) {
+		where.witness = job->witnesses.items[i];
 		if (last && !job->shares_id && covers(&last->sighting, where.witness.time)) {
 			last->witness = where.witness;
 			continue;
@@ -225,6 +239,23 @@ static int take_finding(struct look_job *job, const struct finding *finding)
 				finding->has_handle ? job->keeper : NULL);
 }
 
+static void drop_answered(struct inode *inode)
+{
+	size_t kept = 0;
+
+	inode->pending_since = 0;
+	for (size_t i = 0; i < inode->waiting.n; i++) {
+		struct witness witness = inode->waiting.items[i];
+
+		if (is_answered(inode, witness.time))
+			continue;
+		inode->waiting.items[kept++] = witness;
+		if (!inode->pending_since || witness.time < inode->pending_since)
+			inode->pending_since = witness.time;
+	}
+	inode->waiting.n = kept;
+}
+
 static int consider_look(struct identities *identities, struct inode *inode);
 
 static int finish_look(struct job *base)
@@ -238,11 +269,7 @@ static int finish_look(struct job *base)
 	for (size_t i = 0; i < job->findings.n && r == 0; i++)
 		r = take_finding(job, &job->findings.items[i]);
 
-	inode->pending_since = 0;
-	for (size_t i = 0; i < inode->waiting.list.n; i++)
-		if (!inode->pending_since ||
-		    inode->waiting.list.items[i].time < inode->pending_since)
-			inode->pending_since = inode->waiting.list.items[i].time;
+	drop_answered(inode);
 	return r < 0 ? r : consider_look(job->identities, inode);
 }
 
@@ -252,7 +279,7 @@ static void free_look(struct job *base)
 
 	whereabouts_done(&job->where);
 	handle_unref(job->keeper);
-	free(job->witnesses.list.items);
+	free(job->witnesses.items);
 	free(job->findings.items);
 	free(job);
 }
@@ -271,7 +298,7 @@ static int start_look(struct identities *identities, struct inode *inode)
 	struct catalog *catalog = identities->catalog;
 	uint64_t device = file_device(inode->file);
 
-	if (inode->is_looking || inode->waiting.list.n == 0)
+	if (inode->is_looking || inode->waiting.n == 0)
 		return 0;
 	struct look_job *job = malloc(sizeof(*job));
 	if (!job)
@@ -287,7 +314,7 @@ static int start_look(struct identities *identities, struct inode *inode)
 		.keeper = handle_new(catalog->workers, device),
 		.is_first = !inode->looked_at,
 	};
-	inode->waiting = (struct witnesses){ 0 };
+	inode->waiting = (witness_list){ 0 };
 	inode->looked_at = clock_now();
 	int r = workers_submit(catalog->workers, &job->job, device);
 	inode->is_looking = r == 0;
@@ -296,7 +323,7 @@ static int start_look(struct identities *identities, struct inode *inode)
 
 static int consider_look(struct identities *identities, struct inode *inode)
 {
-	if (inode->is_looking || inode->is_deferred || inode->waiting.list.n == 0)
+	if (inode->is_looking || inode->is_deferred || inode->waiting.n == 0)
 		return 0;
 	if ((!inode->is_no_elf && !settled_handle(identities, inode)) ||
 	    clock_now() >= inode->looked_at + LOOK_INTERVAL)
@@ -306,14 +333,6 @@ static int consider_look(struct identities *identities, struct inode *inode)
 		return -ENOMEM;
 	inode->is_deferred = true;
 	return 0;
-}
-
-static const struct sighting *find_sighting(const struct inode *inode, uint64_t time)
-{
-	for (size_t i = inode->sightings.n; i-- > 0;)
-		if (covers(&inode->sightings.items[i], time))
-			return &inode->sightings.items[i];
-	return NULL;
 }
 
 static struct inode *get_inode(struct identities *identities, struct file *file)
@@ -348,13 +367,11 @@ int identities_request(struct identities *identities, const struct mapped_file *
 		return -ENOMEM;
 	inode->requested_at = MAX(inode->requested_at, mapped->time);
 
-	const struct sighting *sighting = find_sighting(inode, mapped->time);
-	if (sighting && (sighting->changed_at || sighting->from == mapped->time ||
-			 sighting->to == mapped->time))
+	if (is_answered(inode, mapped->time))
 		return 0;
-	if (inode->waiting.list.n == WITNESSES_MAX)
+	if (inode->waiting.n == WITNESSES_MAX)
 		inode->incomplete_until = MAX(inode->incomplete_until, mapped->time);
-	else if (array_push(&inode->waiting.list, witness) < 0)
+	else if (array_push(&inode->waiting, witness) < 0)
 		return -ENOMEM;
 	if (!inode->pending_since || mapped->time < inode->pending_since)
 		inode->pending_since = mapped->time;
@@ -417,7 +434,8 @@ static int sweep(struct identities *identities, uint64_t time)
 	if (!idle)
 		return -ENOMEM;
 	IDMAP_FOREACH(&identities->by_file, inode)
-		if (!inode->pending_since && inode->requested_at + MEMORY_SPAN < time)
+		if (!inode->pending_since && !inode->is_deferred &&
+		    inode->requested_at + MEMORY_SPAN < time)
 			idle[n++] = inode;
 	for (size_t i = 0; i < n; i++) {
 		idmap_remove(&identities->by_file, (uintptr_t)idle[i]->file);

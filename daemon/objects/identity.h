@@ -1,7 +1,7 @@
 /*
  * Which content did an inode have when it was mapped? A look comes after the fact, and speaks for
  * the time back to the inode's last change. A mapping from before that stays unknown, unless it
- * still exists and so vouches for itself.
+ * vouches for itself: it still exists, or it is of a program that ran until after that change.
  */
 #pragma once
 

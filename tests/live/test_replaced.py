@@ -164,6 +164,19 @@ def test_names_outlast_the_segment_in_which_the_file_was_read(record, build, spa
     assert name(log, pid, address) == "lasting"
 
 
+@pytest.mark.slow
+def test_more_files_than_are_remembered_all_get_their_build_id(record, compile_c, tmp_path):
+    image = compile_c("int main(void) { return 0; }").read_bytes()
+    (tmp_path / "many").mkdir()
+    for n in range(4500):
+        (tmp_path / f"many/{n}").write_bytes(image)
+        (tmp_path / f"many/{n}").chmod(0o755)
+    log = record("-F", 0, "--", "sh", "-c", "sleep 0.1; for p in many/*; do $p; done",
+                 cwd=tmp_path).wait()
+    rows = [row for row in log.json("objects") if "/many/" in row["path"] and row["build_id"]]
+    assert len({row["path"] for row in rows}) == 4500
+
+
 MOUNTS = {
     "tmpfs": "mount -t tmpfs none root && cp inside root/app",
     "overlay": "mount -t tmpfs none lower && cp inside lower/app && "
