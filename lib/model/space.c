@@ -1,6 +1,6 @@
 /*
- * A treap with counted nodes. A change first takes ownership of every node that it will touch,
- * by copying those that are shared. Only that step can fail, and it leaves the contents alone.
+ * A treap with counted nodes. A change goes down once, and takes ownership of each node on the way
+ * by copying those that are shared. Copying leaves the contents alone, so it can fail at any point.
  */
 #include "model/space.h"
 
@@ -95,12 +95,9 @@ static void node_unref(struct space_node *node)
 	}
 }
 
-static bool own(struct space_node **link)
+static bool unshare_node(struct space_node **link)
 {
 	struct space_node *shared = *link;
-
-	if (shared->references == 1)
-		return true;
 	struct space_node *copy = node_new(&shared->mapping);
 	if (!copy)
 		return false;
@@ -113,17 +110,9 @@ static bool own(struct space_node **link)
 	return true;
 }
 
-/* Owns the path to the mapping that starts at @start. Returns where it is, or would be, linked. */
-static struct space_node **own_path(struct space_node **link, uint64_t start)
+static inline bool own(struct space_node **link)
 {
-	while (*link) {
-		if (!own(link))
-			return NULL;
-		if ((*link)->mapping.start == start)
-			break;
-		link = start < (*link)->mapping.start ? &(*link)->left : &(*link)->right;
-	}
-	return link;
+	return (*link)->references == 1 || unshare_node(link);
 }
 
 static void count(struct space *space, const struct mapping *mapping, int sign)
@@ -133,7 +122,7 @@ static void count(struct space *space, const struct mapping *mapping, int sign)
 	space->bytes[mapping_kind(mapping)] += (mapping->end - mapping->start) * (uint64_t)sign;
 }
 
-static struct space_node *summarize(struct space_node *node)
+static inline struct space_node *summarize(struct space_node *node)
 {
 	node->has_line_start = !node->mapping.joined ||
 			       (node->left && node->left->has_line_start) ||
@@ -141,33 +130,7 @@ static struct space_node *summarize(struct space_node *node)
 	return node;
 }
 
-/* After a change at @start, brings the nodes above it up to date, as far as that is needed. */
-static bool summarize_path(struct space_node *node, const struct space_node *changed,
-			   uint64_t start)
-{
-	if (!node || node == changed)
-		return true;
-	if (!summarize_path(start < node->mapping.start ? node->left : node->right, changed, start))
-		return false;
-
-	bool before = node->has_line_start;
-	return summarize(node)->has_line_start != before;
-}
-
-static void split(struct space_node *tree, uint64_t start, struct space_node **below,
-		  struct space_node **above)
-{
-	if (!tree) {
-		*below = *above = NULL;
-	} else if (tree->mapping.start < start) {
-		split(tree->right, start, &tree->right, above);
-		*below = summarize(tree);
-	} else {
-		split(tree->left, start, below, &tree->left);
-		*above = summarize(tree);
-	}
-}
-
+/* The edges at which they meet must be owned. */
 static struct space_node *merge(struct space_node *below, struct space_node *above)
 {
 	if (!below || !above)
@@ -178,56 +141,6 @@ static struct space_node *merge(struct space_node *below, struct space_node *abo
 	}
 	above->left = merge(below, above->left);
 	return summarize(above);
-}
-
-/* The range must be free. */
-static int insert(struct space *space, const struct mapping *mapping)
-{
-	struct space_node *node = own_path(&space->root, mapping->start) ? node_new(mapping) : NULL;
-	if (!node)
-		return -ENOMEM;
-
-	struct space_node **link = &space->root;
-	while (*link && (*link)->priority > node->priority) {
-		(*link)->has_line_start |= !mapping->joined;
-		link = mapping->start < (*link)->mapping.start ? &(*link)->left : &(*link)->right;
-	}
-	split(*link, mapping->start, &node->left, &node->right);
-	*link = summarize(node);
-	count(space, mapping, 1);
-	return 0;
-}
-
-static int erase(struct space *space, uint64_t start)
-{
-	struct space_node **link = own_path(&space->root, start);
-	if (!link || !*link || !own_path(&(*link)->left, start) ||
-	    !own_path(&(*link)->right, start))
-		return -ENOMEM;
-
-	struct space_node *node = *link;
-	*link = merge(take_ptr(&node->left), take_ptr(&node->right));
-	if (!node->mapping.joined)
-		summarize_path(space->root, *link, start);
-	count(space, &node->mapping, -1);
-	node_unref(node);
-	return 0;
-}
-
-/* Changes the mapping at @start in a way that keeps its file, stack and place in the order. */
-static int rewrite(struct space *space, uint64_t start, struct mapping changed)
-{
-	struct space_node **link = own_path(&space->root, start);
-	if (!link || !*link)
-		return -ENOMEM;
-
-	bool was_joined = (*link)->mapping.joined;
-	count(space, &(*link)->mapping, -1);
-	(*link)->mapping = changed;
-	count(space, &changed, 1);
-	if (was_joined != changed.joined)
-		summarize_path(space->root, summarize(*link), changed.start);
-	return 0;
 }
 
 void space_done(struct space *space)
@@ -343,89 +256,168 @@ uint64_t space_measure(const struct space *space, uint64_t *start, uint64_t *end
 	return bytes;
 }
 
-int space_unmap(struct space *space, uint64_t start, uint64_t end)
+static void set_joined(struct space *space, struct mapping *mapping, bool joined)
 {
-	const struct mapping *mapping;
-	int r = 0;
+	space->n_lines += (size_t)mapping->joined - (size_t)joined;
+	mapping->joined = joined;
+}
 
-	while (r == 0 && start < end && (mapping = space_next(space, start)) &&
-	       mapping->start <= end) {
-		struct mapping old = *mapping;
+/* Gives a mapping other bounds, which keep its place in the order. */
+static void resize(struct space *space, struct mapping *mapping, uint64_t start, uint64_t end)
+{
+	space->bytes[mapping_kind(mapping)] += (end - start) - (mapping->end - mapping->start);
+	mapping->offset = mapping_offset_at(mapping, start);
+	mapping->start = start;
+	mapping->end = end;
+}
 
-		if (old.start >= start && old.end > end) {
-			struct mapping rest = mapping_clip(&old, end, old.end);
+struct cutting {
+	struct space *space;
+	uint64_t start, end;
+	struct mapping *straddler; /* It reaches beyond both ends, and is left to the caller. */
+};
 
-			rest.joined = false;
-			return old.start < end || old.joined ? rewrite(space, old.start, rest) : 0;
-		}
-		if (old.start >= start) {
-			r = erase(space, old.start);
-			continue;
-		}
-		r = rewrite(space, old.start, mapping_clip(&old, old.start, start));
-		if (r == 0 && old.end > end) {
-			struct mapping rest = mapping_clip(&old, end, old.end);
+static int cut(struct cutting *cutting, struct space_node **link)
+{
+	if (!*link)
+		return 0;
+	if (!own(link))
+		return -ENOMEM;
 
-			return insert(space, &rest);
-		}
+	struct space_node *node = *link;
+	struct mapping *mapping = &node->mapping;
+	bool keeps_below = mapping->start<cutting->start, keeps_above = mapping->end> cutting->end;
+	int r = keeps_below ? 0 : cut(cutting, &node->left);
+	if (r == 0 && !keeps_above)
+		r = cut(cutting, &node->right);
+
+	if (r < 0 || mapping->end <= cutting->start || mapping->start > cutting->end) {
+		/* It is out of reach. */
+	} else if (keeps_below && keeps_above) {
+		cutting->straddler = mapping;
+	} else if (keeps_below) {
+		resize(cutting->space, mapping, mapping->start, cutting->start);
+	} else if (keeps_above) {
+		resize(cutting->space, mapping, cutting->end, mapping->end);
+		set_joined(cutting->space, mapping, false);
+	} else {
+		*link = merge(take_ptr(&node->left), take_ptr(&node->right));
+		count(cutting->space, mapping, -1);
+		node_unref(node);
+		return 0;
 	}
+	summarize(node);
 	return r;
 }
 
-/* The neighbour that holds @address, if one line could show it together with @mapping. */
-static const struct mapping *find_like(const struct space *space, const struct mapping *mapping,
-				       uint64_t address)
+int space_unmap(struct space *space, uint64_t start, uint64_t end)
 {
-	const struct mapping *neighbour = space_find(space, address);
+	struct cutting cutting = { space, start, end };
 
-	if (neighbour && neighbour->perms == mapping->perms &&
-	    mapping_same_pages(neighbour, mapping, address))
-		return neighbour;
-	return NULL;
+	int r = start < end ? cut(&cutting, &space->root) : 0;
+	if (r < 0 || !cutting.straddler)
+		return r;
+
+	struct mapping rest = mapping_clip(cutting.straddler, end, UINT64_MAX);
+	resize(space, cutting.straddler, cutting.straddler->start, start);
+	return space_map(space, &rest, false);
+}
+
+struct placing {
+	struct space *space;
+	const struct mapping *mapping;
+	bool joins_above;
+	struct mapping *below, *above; /* Its neighbours, which both lie on the way down. */
+};
+
+/* Whether one line could show both, which meet at @address. */
+static bool is_like(const struct mapping *neighbour, const struct mapping *mapping,
+		    uint64_t address)
+{
+	return neighbour && (neighbour->start == address || neighbour->end == address) &&
+	       neighbour->perms == mapping->perms &&
+	       mapping_same_pages(neighbour, mapping, address);
 }
 
 /* A stack grows a page at a time, in steps that are not worth keeping apart. */
 static bool should_absorb(const struct space *space, const struct mapping *neighbour,
 			  const struct mapping *mapping)
 {
-	if (!neighbour || neighbour->file != mapping->file || neighbour->stack != mapping->stack)
+	if (neighbour->file != mapping->file || neighbour->stack != mapping->stack)
 		return false;
 	return space->n_mappings >= SPACE_MAPPINGS_MAX ||
 	       (mapping->call == CALL_STACK && neighbour->call == CALL_STACK);
+}
+
+static int place_between_neighbours(struct placing *placing, struct space_node **link)
+{
+	struct space *space = placing->space;
+	const struct mapping *mapping = placing->mapping;
+	struct mapping *below = placing->below, *above = placing->above;
+
+	if ((below && below->end > mapping->start) || (above && above->start < mapping->end))
+		return -EEXIST;
+
+	bool joins_below = mapping->joined && is_like(below, mapping, mapping->start);
+	bool joins_above = placing->joins_above && is_like(above, mapping, mapping->end);
+	if (joins_above && should_absorb(space, above, mapping)) {
+		resize(space, above, mapping->start, above->end);
+		set_joined(space, above, joins_below);
+		return 0;
+	}
+	if (joins_below && should_absorb(space, below, mapping)) {
+		resize(space, below, below->start, mapping->end);
+	} else {
+		*link = node_new(mapping);
+		if (!*link)
+			return -ENOMEM;
+		(*link)->mapping.joined = joins_below;
+		count(space, &summarize(*link)->mapping, 1);
+	}
+	if (joins_above)
+		set_joined(space, above, true);
+	return 0;
+}
+
+/* Returns -EEXIST, and changes nothing, if the range is not free. */
+static int place(struct placing *placing, struct space_node **link)
+{
+	if (!*link)
+		return place_between_neighbours(placing, link);
+	if (!own(link))
+		return -ENOMEM;
+
+	struct space_node *node = *link;
+	bool goes_left = placing->mapping->start < node->mapping.start;
+	struct space_node **down = goes_left ? &node->left : &node->right;
+
+	*(goes_left ? &placing->above : &placing->below) = &node->mapping;
+	int r = place(placing, down);
+	if (r < 0)
+		return r;
+
+	struct space_node *child = *down;
+	if (child && child->priority > node->priority) {
+		struct space_node **inner = goes_left ? &child->right : &child->left;
+
+		*down = *inner;
+		*inner = summarize(node);
+		*link = node = child;
+	}
+	summarize(node);
+	return 0;
 }
 
 int space_map(struct space *space, const struct mapping *mapping, bool joins_above)
 {
 	if (mapping->start >= mapping->end)
 		return 0;
-	int r = space_unmap(space, mapping->start, mapping->end);
-	if (r < 0)
+
+	int r = place(&(struct placing){ space, mapping, joins_above }, &space->root);
+	if (r != -EEXIST)
 		return r;
-
-	struct mapping fresh = *mapping;
-	const struct mapping *below =
-		fresh.joined ? find_like(space, &fresh, fresh.start - 1) : NULL;
-	const struct mapping *above = joins_above ? find_like(space, &fresh, fresh.end) : NULL;
-	bool has_above = above;
-	struct mapping upper = above ? *above : fresh;
-
-	fresh.joined = below;
-	if (should_absorb(space, above, &fresh)) {
-		upper.start = fresh.start;
-		upper.offset = fresh.offset;
-		upper.joined = fresh.joined;
-		return rewrite(space, fresh.end, upper);
-	}
-	if (should_absorb(space, below, &fresh)) {
-		struct mapping lower = *below;
-
-		lower.end = fresh.end;
-		r = rewrite(space, lower.start, lower);
-	} else {
-		r = insert(space, &fresh);
-	}
-	upper.joined = true;
-	return r == 0 && has_above ? rewrite(space, upper.start, upper) : r;
+	r = space_unmap(space, mapping->start, mapping->end);
+	return r < 0 ? r : place(&(struct placing){ space, mapping, joins_above }, &space->root);
 }
 
 int space_protect(struct space *space, const struct mapping *mapping, bool joins_above)

@@ -19,9 +19,9 @@ struct mapping {
 	uint64_t born; /* CLOCK_MONOTONIC; if synthesized, when it was first seen. */
 	uint32_t tid;
 	uint8_t perms, call;
-	bool joined : 1; /* On one line with the mapping that ends where it starts. */
-	bool synthesized : 1;
-	bool uncertain : 1; /* See MAP_UNCERTAIN. */
+	bool joined; /* On one line with the mapping that ends where it starts. */
+	bool synthesized;
+	bool uncertain; /* See MAP_UNCERTAIN. */
 };
 
 enum mapping_kind {
