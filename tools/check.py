@@ -238,6 +238,7 @@ def tests(everything: bool) -> dict[str, Check]:
         "build": partial(after_build, "build", lambda: Outcome(passed=1)),
         "unit": on("build", meson_tests),
         "live": on("build", pytest, markers),
+        "build-asan": partial(after_build, "build-asan", lambda: Outcome(passed=1)),
         "unit-asan": on("build-asan", meson_tests),
         "live-asan": on("build-asan", pytest, markers),
         "tsan": under_tsan,

@@ -6,16 +6,32 @@
 """
 
 import os
+import signal
+import threading
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Cgroup, Nobody, PidNamespace, Place, Recording, run  # noqa: E402
+from harness import TIMEOUT, Cgroup, Nobody, PidNamespace, Place, Recording, run  # noqa: E402
 from harness.build import check_no_sanitizer_report  # noqa: E402
 
 pytest_plugins = ["fleet_fixtures"]
+
+
+@pytest.fixture(autouse=True)
+def watchdog(request):
+    """A test that hangs fails, and one that is terminated still ends what it started."""
+    def give_up(*_):
+        pytest.fail("the test hangs")
+
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGALRM, give_up)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.alarm(int(TIMEOUT * (60 if request.node.get_closest_marker("slow") else 5)))
+    yield
+    signal.alarm(0)
 
 
 def closing(place):
