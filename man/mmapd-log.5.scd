@@ -160,9 +160,14 @@ damage, unless it is the newest or reaches as far as the next one's header says.
 :  A checkpoint's first block only: the boot id.
 |  varint
 :  The same: the _until_ of the block before, if the log up to there leads to this very state; else 0.
+|  varint
+:  How long before _until_ its earliest late gap began. It is 0, or left out, if there is none.
 
 The payload follows. A block without events has none: it only moves _until_ on. After damage, a
 reader looks for the next marker whose header has the right checksum.
+
+A gap is _late_ if it began more than a second before its event. An answer about a moment must look
+at the late gaps that reach back to it, which the headers find without decoding.
 
 A reader that has followed the log to the time that a checkpoint continues can skip it. If the first
 block of a checkpoint counts a gap, that is a *disk* gap from the block before it to this one. A
@@ -170,7 +175,9 @@ checkpoint's events carry the times at which things were born, and so are not in
 
 A *seal* is a segment's last block, and is not compressed. Its counts are the segment's, without
 checkpoints but with disk gaps. Its payload is a varint number of epochs; for each, five u64 (offset,
-start, wall time then, end, wall time then) and the boot id; and last a u64, the seal's own offset.
+start, wall time then, end, wall time then) and the boot id. Then, unless it is left out, comes a varint number
+of spans with late gaps, and for each three varints: an epoch, counted from 0; the earliest start of those
+gaps; and the _until_ of the last block with one. Last is a u64, the seal's own offset.
 
 # COLUMNS
 

@@ -62,6 +62,7 @@ struct encoder {
 	struct idmap tasks;	  /* By pid and tid. */
 	uint64_t task_key;	  /* Of the last event. */
 	struct log_counts counts; /* Of the block so far. */
+	uint64_t late_since;	  /* Of the block's earliest late gap, or UINT64_MAX. */
 	struct places *places;
 };
 
@@ -78,7 +79,7 @@ void encoder_new_scope(struct encoder *encoder);
 /* @since is the block's. Returns 0 or -ENOMEM, which may also show only at the block's end. */
 int encoder_put(struct encoder *encoder, uint64_t since, const struct event *event);
 
-/* Appends the payload to @out, and fills in @block's sizes, checksum and counts. */
+/* Appends the payload to @out, and fills in @block's sizes, checksum, counts and reach. */
 int encoder_end_block(struct encoder *encoder, struct block *block, struct buffer *out);
 
 struct decoder;

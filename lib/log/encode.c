@@ -37,6 +37,7 @@ static int start_block(struct encoder *encoder, uint64_t since)
 	name_encoder_start_block(&encoder->names, encoder->packer.columns);
 	idmap_done(&encoder->tasks);
 	encoder->task_key = 0;
+	encoder->late_since = UINT64_MAX;
 	encoder->forecast = (struct forecast){ .time = since };
 	return 0;
 }
@@ -198,6 +199,8 @@ static void put_gap(struct encoder *encoder, const struct event *event)
 	buffer_put_varint(out, gap->lost);
 	buffer_put_byte(out, gap->cause);
 	buffer_put_byte(out, gap->samples_only);
+	if (saturating_sub(event->time, gap->since) > LATE_GAP_DELAY)
+		encoder->late_since = MIN(encoder->late_since, gap->since);
 	encoder->counts.gaps++;
 	encoder->counts.lost += gap->lost;
 }
@@ -296,6 +299,8 @@ int encoder_end_block(struct encoder *encoder, struct block *block, struct buffe
 {
 	block->counts = encoder->counts;
 	encoder->counts = (struct log_counts){ 0 };
+	if (block->counts.gaps > 0)
+		block->reach = saturating_sub(block->until, encoder->late_since);
 	if (block->counts.events > 0)
 		return packer_finish(&encoder->packer, block, out);
 	block->size = block->raw_size = 0;

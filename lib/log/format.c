@@ -82,6 +82,8 @@ void block_header_put(struct buffer *out, const struct block *block)
 		buffer_append(out, block->boot, BOOT_ID_SIZE);
 		buffer_put_varint(out, block->continues);
 	}
+	if (block->reach)
+		buffer_put_varint(out, block->reach);
 	if (out->failed)
 		return;
 
@@ -112,6 +114,8 @@ static bool parse_fields(struct cursor in, struct block *block)
 		cursor_copy(&in, block->boot, BOOT_ID_SIZE);
 		block->continues = cursor_varint(&in);
 	}
+	if (cursor_left(&in) > 0)
+		block->reach = cursor_varint(&in);
 	return !in.failed && block->size <= block->raw_size && block->raw_size <= BLOCK_SIZE_MAX;
 }
 

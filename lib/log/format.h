@@ -49,6 +49,7 @@ struct block {
 	uint64_t wall;		 /* At @until. */
 	struct log_counts counts;
 	uint32_t checksum; /* Of the payload. */
+	uint64_t reach;	   /* How long before @until its earliest late gap began; 0 without one. */
 
 	/* With CHECKPOINT_FIRST: */
 	uint8_t boot[BOOT_ID_SIZE];

@@ -2,10 +2,44 @@
 
 #define SEAL_ENTRY_SIZE (5 * sizeof(uint64_t) + BOOT_ID_SIZE)
 
+/* From this many on, the last entry of an epoch grows to cover what follows. */
+#define LATE_ENTRIES_MAX 4096
+
 void segment_index_done(struct segment_index *index)
 {
 	free(index->epochs.items);
+	free(index->late.items);
 	*index = (struct segment_index){ 0 };
+}
+
+static int add_late_gaps(struct segment_index *index, const struct block *block)
+{
+	struct late_gaps late = { index->epochs.n - 1, block->until - block->reach, block->until };
+
+	for (; index->late.n > 0; index->late.n--) {
+		const struct late_gaps *last = &index->late.items[index->late.n - 1];
+
+		if (last->epoch != late.epoch ||
+		    (last->since < late.since && index->late.n < LATE_ENTRIES_MAX))
+			break;
+		late.since = MIN(late.since, last->since);
+	}
+	return array_push(&index->late, late);
+}
+
+uint64_t segment_index_late_gaps_until(const struct segment_index *index, const struct log_time *at)
+{
+	uint64_t until = 0;
+
+	for (size_t i = 0; i < index->late.n; i++) {
+		const struct late_gaps *late = &index->late.items[i];
+
+		if (late->since <= at->monotonic && late->until >= at->monotonic &&
+		    memcmp(index->epochs.items[late->epoch].since.boot, at->boot, BOOT_ID_SIZE) ==
+			    0)
+			until = MAX(until, late->until);
+	}
+	return until;
 }
 
 int segment_index_add(struct segment_index *index, const struct block *block)
@@ -32,6 +66,8 @@ int segment_index_add(struct segment_index *index, const struct block *block)
 	if (block->kind == BLOCK_EVENTS || (began && block_ends_checkpoint(block)))
 		index->epochs.items[index->epochs.n - 1].until =
 			block_time(block, boot, block->until);
+	if (block->kind == BLOCK_EVENTS && block->reach && add_late_gaps(index, block) < 0)
+		return -ENOMEM;
 	log_counts_add_block(&index->counts, block);
 	index->sealed = block->kind == BLOCK_SEAL;
 	index->end = block_end(block);
@@ -54,6 +90,12 @@ void segment_index_put_seal(const struct segment_index *index, struct log_positi
 		buffer_put_le(&payload, epoch->until.wall, 8);
 		buffer_append(&payload, epoch->since.boot, BOOT_ID_SIZE);
 	}
+	buffer_put_varint(&payload, index->late.n);
+	for (size_t i = 0; i < index->late.n; i++) {
+		buffer_put_varint(&payload, index->late.items[i].epoch);
+		buffer_put_varint(&payload, index->late.items[i].since);
+		buffer_put_varint(&payload, index->late.items[i].until);
+	}
 	buffer_put_le(&payload, position.offset, 8);
 	out->failed |= payload.failed;
 
@@ -74,6 +116,22 @@ void segment_index_put_seal(const struct segment_index *index, struct log_positi
 	buffer_append(out, payload.data, payload.size);
 }
 
+/* A seal may end before this list. */
+static int read_late_gaps(struct segment_index *index, struct cursor in)
+{
+	index->late.n = 0;
+	for (uint64_t n = cursor_varint(&in); n > 0 && !in.failed; n--) {
+		struct late_gaps late;
+
+		late.epoch = cursor_varint(&in);
+		late.since = cursor_varint(&in);
+		late.until = cursor_varint(&in);
+		if (late.epoch < index->epochs.n && array_push(&index->late, late) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 /* Returns 1, or 0 if there is no seal to go by. */
 static int read_seal(struct segment_index *index, struct segment *segment, struct mmapd_error *err)
 {
@@ -83,7 +141,8 @@ static int read_seal(struct segment_index *index, struct segment *segment, struc
 	int r = segment_seal(segment, &seal, &payload, err);
 	if (r <= 0)
 		return r;
-	struct cursor in = cursor_over(payload.data, payload.size);
+	struct cursor in =
+		cursor_over(payload.data, saturating_sub(payload.size, sizeof(uint64_t)));
 	uint64_t n = cursor_varint(&in);
 	if (n == 0 || n > cursor_left(&in) / SEAL_ENTRY_SIZE)
 		return 0;
@@ -101,6 +160,8 @@ static int read_seal(struct segment_index *index, struct segment *segment, struc
 		cursor_copy(&in, epoch->since.boot, BOOT_ID_SIZE);
 		memcpy(epoch->until.boot, epoch->since.boot, BOOT_ID_SIZE);
 	}
+	if (read_late_gaps(index, in) < 0)
+		return error_no_memory(err);
 	index->counts = seal.counts;
 	index->end = block_end(&seal);
 	index->sealed = true;

@@ -132,6 +132,18 @@ bool log_reader_is_sealed(const struct log_reader *reader)
 	return catalog_is_sealed(&reader->catalog);
 }
 
+uint64_t log_reader_late_gaps_until(const struct log_reader *reader, const struct log_time *at)
+{
+	uint64_t until = 0;
+
+	for (size_t i = 0; i < reader->catalog.segments.n; i++) {
+		const struct segment_index *index = &reader->catalog.segments.items[i].index;
+
+		until = MAX(until, segment_index_late_gaps_until(index, at));
+	}
+	return until;
+}
+
 int log_reader_summary(struct log_reader *reader, struct log_summary *ret, struct mmapd_error *err)
 {
 	int r = catalog_update(&reader->catalog, &reader->directory, err);

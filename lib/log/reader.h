@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "event/event.h"
 
@@ -61,6 +62,15 @@ int log_reader_span(struct log_reader *reader, struct log_time *ret_since,
 
 /* Whether the newest segment had its seal, when epochs or span were last asked for. */
 bool log_reader_is_sealed(const struct log_reader *reader);
+
+/* A gap is late if it began more than this before its event. */
+#define LATE_GAP_DELAY SECOND
+
+/*
+ * The monotonic time up to which one must read to have met every late gap that began at or before
+ * @at, or 0 if there is none. As of when epochs or span were last asked for. Decodes no events.
+ */
+uint64_t log_reader_late_gaps_until(const struct log_reader *reader, const struct log_time *at);
 
 /* Goes to the epoch at @position; if that has been vacuumed, to the oldest, through a gap. */
 int log_reader_seek(struct log_reader *reader, struct log_position position,

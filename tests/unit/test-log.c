@@ -358,6 +358,44 @@ START_TEST(a_boot_or_a_clock_step_begins_an_epoch)
 }
 END_TEST
 
+static void write_gap(struct test_log *log, uint64_t since, uint64_t minutes)
+{
+	uint64_t time = SYNTHETIC_MONOTONIC + minutes * MINUTE;
+	struct event gap = { time, .type = EVENT_GAP,
+			     .gap = { SYNTHETIC_MONOTONIC + since * MINUTE, time } };
+
+	ck_assert_int_eq(scribe_write(&log->scribe, &gap), 0);
+	test_log_flush(log);
+}
+
+START_TEST(late_gaps_are_found_without_decoding)
+{
+	/* For each minute, that of the last block with a gap that reaches back to it. */
+	static const uint64_t expected[] = { 0, 0, 6, 6, 6, 6, 6, 0, 10, 10, 10, 0 };
+	_cleanup_(test_log_done) struct test_log log;
+	_cleanup_(test_reader_done) struct test_reader reader;
+
+	test_log_start(&log, NO_LIMITS);
+	write_gap(&log, 3, 4);
+	write_gap(&log, 2, 6);
+	write_gap(&log, 7, 7);
+	if (_i)
+		test_log_rotate(&log);
+	write_gap(&log, 8, 10);
+
+	test_reader_open(&reader, log.dir);
+	for (size_t minute = 0; minute < ARRAY_SIZE(expected); minute++) {
+		struct log_time at = { .monotonic = SYNTHETIC_MONOTONIC + minute * MINUTE };
+
+		ck_assert_uint_eq(log_reader_late_gaps_until(reader.reader, &at), 0);
+		memset(at.boot, 1, BOOT_ID_SIZE);
+		uint64_t until = log_reader_late_gaps_until(reader.reader, &at);
+		ck_assert_uint_eq(saturating_sub(until, SYNTHETIC_MONOTONIC) / MINUTE,
+				  expected[minute]);
+	}
+}
+END_TEST
+
 START_TEST(rotates_by_time)
 {
 	_cleanup_(test_log_done) struct test_log log;
@@ -454,6 +492,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_reader_follows_the_writer);
 	tcase_add_loop_test(tests, a_restart_continues_the_model, 0, 2);
 	tcase_add_test(tests, a_boot_or_a_clock_step_begins_an_epoch);
+	tcase_add_loop_test(tests, late_gaps_are_found_without_decoding, 0, 2);
 	tcase_add_test(tests, rotates_by_time);
 	tcase_add_test(tests, never_exceeds_its_size_and_spares_other_files);
 	tcase_add_test(tests, old_segments_expire);
