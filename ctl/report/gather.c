@@ -122,7 +122,10 @@ static struct watched *watch(struct gathering *gathering, const struct process *
 /* After anything that can change who a process is, and so whether and where it counts. */
 static int meet(struct gathering *gathering, const struct process *process)
 {
-	struct watched *watched = process ? idmap_get(&gathering->watched, process->pid) : NULL;
+	if (!process)
+		return 0;
+
+	struct watched *watched = idmap_get(&gathering->watched, process->pid);
 
 	if (!replay_selects(gathering->replay, process))
 		return watched ? drop(gathering, watched, process, LIVES_GONE) : 0;

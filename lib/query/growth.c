@@ -53,7 +53,7 @@ static int follow(struct replay *replay, uint32_t pid, struct start *start, stru
 		}
 		const struct process *process =
 			starts ? model_process(replay_model(replay), pid) : NULL;
-		if (replay_selects(replay, process))
+		if (process && replay_selects(replay, process))
 			start_from(start, process);
 	}
 	return step;
@@ -142,11 +142,11 @@ static int compare_origins(const void *a, const void *b)
 
 	if (x->split != y->split)
 		return x->split - y->split;
-	if (!x->stack != !y->stack)
-		return x->stack ? -1 : 1;
-	if (!x->stack)
+	if (!x->stack && !y->stack)
 		return strcmp(x->file ? x->file->path->bytes : "",
 			      y->file ? y->file->path->bytes : "");
+	if (!x->stack || !y->stack)
+		return x->stack ? -1 : 1;
 	if (x->stack->depth != y->stack->depth)
 		return x->stack->depth < y->stack->depth ? -1 : 1;
 	return memcmp(x->stack->functions, y->stack->functions, x->stack->depth * sizeof(uint32_t));
