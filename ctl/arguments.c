@@ -38,23 +38,25 @@ static void table_add(struct option_table *table, const struct command_option *o
 		letters[1] = ':';
 }
 
-static const struct command_option *table_find(const struct option_table *table, int code)
+/* The option's index, or the table's size if there is none. */
+static size_t table_find(const struct option_table *table, int code)
 {
-	for (size_t i = 0; i < table->n && code != 0; i++)
-		if (table->longs[i].val == code || table->options[i]->letter == code)
-			return table->options[i];
-	return NULL;
+	size_t i = 0;
+
+	while (i < table->n && table->longs[i].val != code &&
+	       (code == 0 || table->options[i]->letter != code))
+		i++;
+	return i;
 }
 
 static int reject_unknown(const struct invocation *invocation, const struct option_table *table,
 			  const char *word)
 {
-	const struct command_option *option = table_find(table, optopt);
-	size_t size = strcspn(word, "=");
+	size_t known = table_find(table, optopt), size = strcspn(word, "=");
 	const char *first = NULL;
 
-	if (option)
-		return wrong_call(invocation, "--%s takes no value", option->name);
+	if (known < table->n)
+		return wrong_call(invocation, "--%s takes no value", table->options[known]->name);
 	if (optopt)
 		return wrong_call(invocation, "there is no option -%c", optopt);
 	for (size_t i = 0; i < table->n; i++) {
@@ -87,11 +89,11 @@ static int read_options(struct invocation *invocation, int argc, char **argv)
 
 	optind = 0;
 	while ((code = getopt_long(argc, argv, table.letters, table.longs, NULL)) != -1) {
-		const struct command_option *option =
-			table_find(&table, code == ':' ? optopt : code);
-
-		if (!option)
+		size_t index = table_find(&table, code == ':' ? optopt : code);
+		if (index == table.n)
 			return reject_unknown(invocation, &table, argv[optind - 1]);
+
+		const struct command_option *option = table.options[index];
 		if (code == ':')
 			return wrong_call(invocation, "--%s needs a value: %s", option->name,
 					  option->value);

@@ -58,8 +58,10 @@ static struct row *add_row(struct listing *listing, const struct process *proces
 /* A process is listed if it was ever selected, under the name that it had last. */
 static int note_process(struct listing *listing, const struct process *process)
 {
-	struct row *row = process ? idmap_get(&listing->alive, process->pid) : NULL;
+	if (!process)
+		return 0;
 
+	struct row *row = idmap_get(&listing->alive, process->pid);
 	if (!row && !replay_selects(listing->replay, process))
 		return 0;
 	if (!row)

@@ -105,10 +105,10 @@ static void move_out(const struct watch *watch, struct occupant *occupant,
 }
 
 /* The loader maps a library whole, and then each segment again: the same page stays. */
-static bool is_same_stay(const struct mapping *old, const struct mapping *new, uint64_t address)
+static bool is_same_stay(const struct mapping *old, const struct mapping *fresh, uint64_t address)
 {
-	return new &&mapping_same_pages(old, new, address) &&
-	       (file_is_backed(old->file) || old->born == new->born);
+	return mapping_same_pages(old, fresh, address) &&
+	       (file_is_backed(old->file) || old->born == fresh->born);
 }
 
 /* After a change of @memory, which @event made unless it is NULL. */
@@ -119,7 +119,7 @@ static int compare(const struct watch *watch, struct resolution *resolution,
 		memory ? space_find(&memory->space, resolution->address) : NULL;
 	struct occupant *occupant = current_occupant(resolution);
 
-	if (occupant && is_same_stay(&occupant->mapping, mapping, resolution->address)) {
+	if (occupant && mapping && is_same_stay(&occupant->mapping, mapping, resolution->address)) {
 		if (mapping->born != occupant->mapping.born)
 			occupant->mapped_at = replay_wall_time(watch->replay, mapping->born);
 		occupant_capture(occupant, memory, resolution->address);

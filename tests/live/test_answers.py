@@ -175,6 +175,8 @@ def test_doubt_lasts_from_a_gap_to_the_next_exact_snapshot(story):
     assert [seconds(row["time"]) for row in log.json("usage", 100, "--interval", "1s")
             if not row["certain"]] == [12, 13, 14, 15]
     assert [row["certain"] for row in log.json("ps")] == [False, True]
+    said = log.run("events", "--follow", "--until", wall(19)).stderr
+    assert "1 gap (overflow" in said and "1 gap in samples (shed" in said
     assert (log.status()["gaps"], log.status()["lost"], log.status()["certain"]) == (2, 34, False)
 
 

@@ -138,6 +138,36 @@ START_TEST(events_go_on_as_the_log_grows_and_resolve_agrees_with_them)
 }
 END_TEST
 
+START_TEST(a_follower_can_start_after_the_end_and_keeps_its_own_strings)
+{
+	_cleanup_(test_log_done) struct test_log written;
+	const struct mmapd_event *event;
+	struct mmapd_events *events;
+	char comm[] = "server-*";
+	size_t n = 0;
+
+	test_log_start(&written, (struct log_limits){ 0 });
+	test_log_record(&written, 1000);
+	struct mmapd_log *log = open_log(&written);
+	struct mmapd_query query = { sizeof(query), "1000", comm,
+				     .since.wall = model_wall_time(&written.scribe.model,
+								   written.scribe.time) +
+						   100 * MSEC };
+
+	ck_assert_int_eq(mmapd_events_open(log, &query, &events, NULL), -ERANGE);
+	query.flags = MMAPD_QUERY_FOLLOW;
+	ck_assert_int_eq(mmapd_events_open(log, &query, &events, NULL), 0);
+	comm[0] = 'x';
+	ck_assert_int_eq(mmapd_events_next(events, &event, NULL), 0);
+	test_log_record(&written, 5000);
+	for (; mmapd_events_next(events, &event, NULL) == 1; n++)
+		ck_assert(event->pid == SYNTHETIC_PID && event->time.wall >= query.since.wall);
+	ck_assert_uint_gt(n, 0);
+	mmapd_events_close(events);
+	mmapd_log_close(log);
+}
+END_TEST
+
 static int try_maps(struct mmapd_log *log, const struct mmapd_query *query)
 {
 	struct mmapd_error err = { 0 };
@@ -182,5 +212,6 @@ void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, maps_and_usage_are_the_writers_at_every_step);
 	tcase_add_test(tests, events_go_on_as_the_log_grows_and_resolve_agrees_with_them);
+	tcase_add_test(tests, a_follower_can_start_after_the_end_and_keeps_its_own_strings);
 	tcase_add_test(tests, a_query_is_checked_and_may_be_newer);
 }
