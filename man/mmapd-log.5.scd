@@ -169,8 +169,9 @@ reader looks for the next marker whose header has the right checksum.
 A gap is _late_ if it began more than a second before its event. An answer about a moment must look
 at the late gaps that reach back to it, which the headers find without decoding.
 
-A reader that has followed the log to the time that a checkpoint continues can skip it. If the first
-block of a checkpoint counts a gap, that is a *disk* gap from the block before it to this one. A
+A reader that has followed the log to the time that a checkpoint continues can skip it. One that
+continues nothing has a gap before it, from the block before: a *disk* gap if its first block counts one, else
+a *restart* gap. A
 checkpoint's events carry the times at which things were born, and so are not in order.
 
 A *seal* is a segment's last block, and is not compressed. Its counts are the segment's, without

@@ -369,8 +369,9 @@ static int take_block(struct log_reader *reader, struct mmapd_error *err)
 		note_loss(at, GAP_DAMAGE, 0);
 	if (at->loss.happened)
 		tell_loss(at, since, block_starts_epoch(block));
-	if (block_starts_epoch(block) && block->counts.gaps > 0 && at->begun)
-		make_gap(at, GAP_DISK, block->counts.lost, since);
+	if (block_starts_epoch(block) && at->begun && block->continues == 0)
+		make_gap(at, block->counts.gaps ? GAP_DISK : GAP_RESTART, block->counts.lost,
+			 since);
 	at->describing = block->kind == BLOCK_CHECKPOINT;
 	at->held = true;
 	return 0;

@@ -257,7 +257,13 @@ static int write_pending(struct log_writer *writer)
 		}
 	}
 	writer->pending.n = writer->payloads.size = 0;
-	return shelf_write(shelf, out);
+
+	int r = shelf_write(shelf, out);
+	if (out->size > MIB) { /* A large checkpoint is rare, and its room not worth keeping. */
+		buffer_done(out);
+		buffer_done(&writer->payloads);
+	}
+	return r;
 }
 
 static void seal(struct log_writer *writer)

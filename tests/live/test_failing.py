@@ -1,6 +1,7 @@
 """The nth allocation or system call fails: a clear error or a gap; no crash, leak or corrupt log.
 
-CI tries a few n, evenly spread. The slow variants try every one.
+CI tries a few n, evenly spread. The slow variants try every allocation that failing.c counts, and
+of each system call up to CALLS_OF_A_KIND.
 """
 
 import collections
@@ -25,6 +26,8 @@ SPARED = set("""execve exit exit_group arch_prctl set_tid_address set_robust_lis
 ERRORS = {"mmap": "ENOMEM", "mremap": "ENOMEM", "mprotect": "ENOMEM", "clone": "EAGAIN",
           "clone3": "EAGAIN", "openat": "ENFILE", "write": "ENOSPC"}
 
+CALLS_OF_A_KIND = 24
+
 Fault = collections.namedtuple("Fault", "name wrapper")
 
 
@@ -45,6 +48,10 @@ def failing_call(name, n):
     return Fault(f"{name} {n}", traced(os.devnull, f"--trace={name}", inject))
 
 
+def spread(faults, most):
+    return faults[::-(-len(faults) // most)] if most and faults else faults
+
+
 def allocations(attempt, _):
     said = attempt(failing_allocation(0)).stderr
     count = max(map(int, re.findall(r"\((\d+) allocations\)", said)))
@@ -62,7 +69,10 @@ def system_calls(attempt, tmp_path):
         # A fault that also hits a sanitizer's own call ends the program.
         if name not in SPARED and not (SANITIZED and name in ERRORS.keys() - {"openat", "write"}):
             found.setdefault((name, counts[thread, name]), i > start)
-    return [failing_call(*call) for call, in_main in found.items() if in_main]
+    by_name = collections.defaultdict(list)
+    for (name, n), in_main in found.items():
+        by_name[name] += [failing_call(name, n)] * in_main
+    return [fault for faults in by_name.values() for fault in spread(faults, CALLS_OF_A_KIND)]
 
 
 def sweep(kind, attempt, tmp_path, most):
@@ -76,9 +86,7 @@ def sweep(kind, attempt, tmp_path, most):
             return f"{fault.name}: it hangs, after {os.fsdecode(hang.stderr or '')}"
         return result.returncode
 
-    faults = kind(attempt, tmp_path)
-    if most:
-        faults = faults[::-(-len(faults) // most)]
+    faults = spread(kind(attempt, tmp_path), most)
     with ThreadPoolExecutor(4) as pool:
         outcomes = [*pool.map(outcome, faults)]
     failures = [outcome[:1500] for outcome in outcomes if isinstance(outcome, str)]

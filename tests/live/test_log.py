@@ -68,6 +68,7 @@ def survive_failing_disk(recording, process, failing, words):
     log.run("verify")
 
 
+@pytest.mark.threaded
 def test_a_full_disk_costs_a_gap(record, mix, small_disk):
     @contextlib.contextmanager
     def full():

@@ -8,6 +8,8 @@
 #include "synthetic.h"
 #include "unit.h"
 
+#define NO_LIMITS ((struct log_limits){ 0 })
+
 struct line {
 	char *text; /* Every field of the event. */
 	enum log_item item;

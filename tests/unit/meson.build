@@ -7,7 +7,7 @@ unit_tests = [
   'library',
   'log',
   'log-damage',
-  'log-golden',
+  'log-format',
   'memory-answers',
   'model',
   'objects',

@@ -1,14 +1,13 @@
-/* Cuts, flipped bits, missing segments, foreign and newer formats, and a disk that fails. */
+/* Cuts, flipped bits, missing segments, and a disk that fails. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
 
 #include "base/io.h"
 #include "log-fixture.h"
-#include "log/codec.h"
 #include "log/directory.h"
+#include "log/format.h"
 
-#define NO_LIMITS ((struct log_limits){ 0 })
 #define BLOCKS_MAX 16
 
 /* Where the blocks of a segment end, and how many events had been written by then. */
@@ -388,6 +387,25 @@ START_TEST(the_log_goes_on_after_lost_or_garbled_writes)
 }
 END_TEST
 
+START_TEST(a_restart_that_can_continue_nothing_is_still_a_gap)
+{
+	_cleanup_(test_log_done) struct test_log log;
+
+	test_log_start(&log, NO_LIMITS);
+	struct layout layout = write_segment(&log, 1, 2);
+	flip_bit(test_log_segment(&log, 1), 8 * layout.ends[0] - 1);
+	test_log_reopen(&log, NO_LIMITS);
+	ck_assert_uint_eq(log.scribe.time, 0);
+	ck_assert_int_eq(
+		scribe_begin(&log.scribe, 1, SYNTHETIC_MONOTONIC + HOUR, SYNTHETIC_WALL + HOUR), 0);
+	write_small(&log, 3);
+
+	_cleanup_(test_reader_done) struct test_reader reader = read_log(log.dir);
+	ck_assert_uint_eq(transcript_count_gaps(&reader.lines, GAP_RESTART), 1);
+	assert_same_model(&reader.model, &log.scribe.model);
+}
+END_TEST
+
 static void write_within(struct test_log *log, rlim_t file_size_limit)
 {
 	struct rlimit before;
@@ -447,100 +465,6 @@ START_TEST(the_writer_notices_that_its_segment_is_gone)
 }
 END_TEST
 
-static void rewrite_header(const char *path, struct segment_header header)
-{
-	_cleanup_(buffer_done) struct buffer bytes = { 0 };
-	_cleanup_close_ int fd = open(path, O_WRONLY | O_CLOEXEC);
-
-	segment_header_put(&bytes, &header);
-	ck_assert_int_eq(write_all(fd, bytes.data, bytes.size), 0);
-}
-
-START_TEST(foreign_and_newer_formats_are_refused)
-{
-	const struct segment_header newer[] = { { .version = LOG_VERSION + 1 },
-						{ .version = LOG_VERSION, .incompatible = 4 } };
-	_cleanup_(test_log_done) struct test_log log;
-	struct log_reader *reader;
-	struct mmapd_error err;
-
-	test_log_start(&log, NO_LIMITS);
-	ck_assert_int_eq(log_reader_open(test_log_path(&log, "none"), NULL, &reader, &err),
-			 -ENOENT);
-	ck_assert_int_eq(log_reader_open(log.dir, NULL, &reader, &err), -ENODATA);
-	write_small(&log, 3);
-	scribe_done(&log.scribe);
-
-	const char *path = test_log_segment(&log, 1);
-	rewrite_header(path,
-		       (struct segment_header){ LOG_VERSION, .compatible = 4, .sequence = 1 });
-	ck_assert_uint_eq(verify_log(log.dir).events, log.written.n);
-	for (size_t i = 0; i < ARRAY_SIZE(newer); i++) {
-		rewrite_header(path, newer[i]);
-		ck_assert_int_eq(log_reader_open(log.dir, NULL, &reader, &err), -EPROTONOSUPPORT);
-		ck_assert_ptr_nonnull(strstr(err.message, "upgrade"));
-		ck_assert_int_eq(scribe_open(&log.scribe, log.dir, &NO_LIMITS, &err),
-				 -EPROTONOSUPPORT);
-		scribe_done(&log.scribe);
-	}
-	static const char text[] = "This is longer than a header, and nothing like one.";
-	write_file(path, text, sizeof(text));
-	ck_assert_int_eq(log_reader_open(log.dir, NULL, &reader, &err), -ENODATA);
-}
-END_TEST
-
-static void append_block(struct buffer *file, uint64_t kind, const void *payload, size_t size,
-			 uint64_t events, uint64_t time)
-{
-	struct block block = { .kind = kind,
-			       .size = size,
-			       .raw_size = size,
-			       .scope = file->size,
-			       .since = time,
-			       .until = time,
-			       .counts.events = events,
-			       .checksum = log_checksum(payload, size, 0),
-			       .position = { 1, file->size } };
-
-	block_header_put(file, &block);
-	buffer_append(file, payload, size);
-}
-
-START_TEST(unknown_blocks_events_and_fields_are_skipped)
-{
-	/* Each column's distance from the one before and its size; then their contents. */
-	static const char payload[] = "\1\4"
-				      "\1\2"
-				      "\3\2"
-				      "\4\2"
-				      "\x16\1"
-				      "\x63\3"
-				      "\0"
-				      "\0\0\0\0"
-				      "\x3f\x05"
-				      "\1\2"
-				      "\0\0"
-				      "\1"
-				      "new";
-	_cleanup_(buffer_done) struct buffer file = { 0 };
-	_cleanup_(test_log_done) struct test_log log;
-
-	test_log_start(&log, NO_LIMITS);
-	write_small(&log, 0);
-	uint64_t time = log.scribe.time;
-	ck_assert_int_eq(read_file_at(AT_FDCWD, test_log_segment(&log, 1), MIB, &file), 0);
-	append_block(&file, 99, "new", 3, 0, time);
-	append_block(&file, BLOCK_EVENTS, payload, sizeof(payload) - 1, 2, time);
-	write_file(log.path, file.data, file.size);
-
-	struct event known = { .time = time + 3, .type = EVENT_EXIT, .exit_kind = EXIT_MISSED };
-	event_send(log.scribe.witness, &known);
-	_cleanup_(test_reader_done) struct test_reader reader = read_log(log.dir);
-	assert_events_are(&reader.lines, &log.written, log.written.n);
-	ck_assert_uint_eq(verify_log(log.dir).damaged, 0);
-}
-END_TEST
-
 void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, a_cut_at_the_end_keeps_every_whole_block);
@@ -553,8 +477,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_missing_segment_is_damage_unless_it_is_the_oldest);
 	tcase_add_test(tests, a_slow_reader_is_told_what_was_vacuumed);
 	tcase_add_loop_test(tests, the_log_goes_on_after_lost_or_garbled_writes, 0, MISHAP_COUNT);
+	tcase_add_test(tests, a_restart_that_can_continue_nothing_is_still_a_gap);
 	tcase_add_loop_test(tests, a_failing_disk_costs_a_gap_and_nothing_after_it, 0, 3);
 	tcase_add_loop_test(tests, the_writer_notices_that_its_segment_is_gone, 0, 2);
-	tcase_add_test(tests, foreign_and_newer_formats_are_refused);
-	tcase_add_test(tests, unknown_blocks_events_and_fields_are_skipped);
 }

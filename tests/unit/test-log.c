@@ -5,8 +5,6 @@
 #include "log-fixture.h"
 #include "log/directory.h"
 
-#define NO_LIMITS ((struct log_limits){ 0 })
-
 /* Mostly near a few values, so that the codec's predictions both hit and narrowly miss. */
 static uint64_t wild_number(uint64_t *random)
 {
