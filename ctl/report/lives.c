@@ -75,10 +75,12 @@ static int end_range(struct lives *lives, struct lives_owner *owner, const struc
 		     uint64_t start, uint64_t end, bool stay)
 {
 	uint64_t now = replay_now(lives->replay);
+	bool was_mapped = false;
 
 	SPACE_FOREACH_IN(&process->memory->space, start, end, mapping) {
 		struct mapping part = mapping_clip(mapping, start, end);
 
+		was_mapped = true;
 		if (enter_boxes(lives, owner, process, &part, now) < 0 ||
 		    (!stay && enter_bytes(lives, owner, process, &part,
 					  report_slice(lives->report, now)) < 0))
@@ -86,7 +88,7 @@ static int end_range(struct lives *lives, struct lives_owner *owner, const struc
 		if (part.end == end)
 			break;
 	}
-	return space_unmap(&owner->redrawn, start, end);
+	return was_mapped ? space_unmap(&owner->redrawn, start, end) : 0;
 }
 
 static int redraw(struct lives_owner *owner, uint64_t start, uint64_t end, uint64_t time)

@@ -79,8 +79,14 @@ function sumFor(sums, key) {
 
 function growthCard() {
   const sums = new Map();
+  /** @type {Map<number, Set<string>>} */
+  const names = new Map();
   for (const row of mappedRows(true)) {
-    const sum = sumFor(sums, row.node * report.subjects.length + row.subject);
+    // As in mmapctl growth: by stack, else by name.
+    const { parent, func } = mapped.nodes[row.node];
+    const key = (parent || row.node) * report.subjects.length + row.subject;
+    const sum = sumFor(sums, key);
+    names.set(key, (names.get(key) || new Set()).add(func.name));
     sum.now += row.weight;
     sum.count += row.count;
   }
@@ -88,13 +94,15 @@ function growthCard() {
   const ranked = [...sums].sort((a, b) => b[1].now - a[1].now).slice(0, TOP_ROWS);
   const rows = ranked.map(([key, sum]) => {
     const subject = key % report.subjects.length;
-    const [file, ...stack] = stackOf(mapped, Math.floor(key / report.subjects.length));
+    const stack = stackOf(mapped, Math.floor(key / report.subjects.length));
+    const [file, ...others] = names.get(key) || [];
     const culprit = stack.findIndex(({ object }) => !C_LIBRARY.test(object));
     const callers = stack.slice(Math.max(culprit, 0)).map(({ name }) => name);
-    const name = callers.length > 0 ? callers[0] : file.name;
+    const [name] = callers;
     const detail = [
       state.subject === EVERYTHING && report.subjects.length > 2 && subjectLabel(subject),
-      callers.length > 0 && baseName(file.name),
+      name !== file &&
+        baseName(file) + (others.length > 0 ? ` and ${plural(others.length, "other")}` : ""),
       callers
         .slice(1, 1 + CALLERS_SHOWN)
         .map((caller) => `← ${caller}`)
