@@ -94,14 +94,17 @@ static int reconcile_maps(struct tracker *tracker, struct watch *watch, const st
 	return MIN(r, 0);
 }
 
+/* One that cannot be read is taken in all the same, and stays uncertain until it can. */
 static int discover(struct tracker *tracker, const struct look *look, struct watch **ret)
 {
-	bool is_there = look->result == 0 && !tasks_has_exited(tracker, look->pid);
-
 	if (look->result == -EAGAIN)
 		return tasks_invite(tracker, look->pid);
 	idmap_remove(&tracker->invited, look->pid);
-	return is_there ? tasks_adopt(tracker, look->pid, look->live_tid, look, ret) : 0;
+	if (look->result == -ESRCH || tasks_has_exited(tracker, look->pid))
+		return 0;
+	if (look->result < 0)
+		return tasks_adopt(tracker, look->pid, look->pid, NULL, ret);
+	return tasks_adopt(tracker, look->pid, look->live_tid, look, ret);
 }
 
 int reconcile_process(struct tracker *tracker, const struct inquiry *inquiry)

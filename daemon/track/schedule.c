@@ -61,9 +61,7 @@ void schedule_after_maps(struct tracker *tracker, struct watch *watch, const str
 {
 	struct ledger *ledger = watch->ledger;
 	uint64_t least = poll_pause(tracker), most = POLL_BACKOFF_MAX * least;
-	bool may_succeed =
-		look->result == -EAGAIN ||
-		(look->result == 0 && (!look->maps_result || look->maps_result == -EAGAIN));
+	bool may_succeed = look->maps_result != -EACCES && look->maps_result != -EPERM;
 
 	ledger->looked_at = look->until;
 	ledger->rests_until = look->until + MIN(COST_FACTOR * (look->until - look->since), SECOND);
