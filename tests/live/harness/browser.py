@@ -88,8 +88,9 @@ class Browser:
             {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}])
         self._url = f"{path.as_uri()}?{self._last_id}"  # Never the same document as before.
         self.call("Page.navigate", url=self._url)
-        wait_until(lambda: self.evaluate(f"location.href.startsWith({json.dumps(self._url)}) && "
-                                         "document.readyState == 'complete'"), "the page to load")
+        loaded = (f"location.href.startsWith({json.dumps(self._url)}) && "
+                  "document.readyState == 'complete'")
+        wait_until(lambda: bool(self.evaluate(loaded)), "the page to load")
 
     def each(self, selector: str, expression: str = "e.innerText") -> list[Any]:
         """The expression's value for each element e."""
@@ -104,7 +105,7 @@ class Browser:
         boxes = self.each(selector, f"e.textContent.includes({json.dumps(text)}) && "
                                     "e.getBoundingClientRect().toJSON()")
         assert any(boxes), f"the page has no {selector} with {text!r}"
-        box = next(filter(None, boxes))
+        box = next(each for each in boxes if each)
         return box["x"] + x * box["width"], box["y"] + y * box["height"]
 
     def _mouse(self, kind: str, point: Point, button: str = "left") -> None:
