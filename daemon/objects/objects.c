@@ -82,8 +82,15 @@ int objects_new(struct broker *broker, struct pool *pool, int log_dir_fd, uint64
 
 void objects_free(struct objects *objects)
 {
-	if (!objects || !workers_stop(objects->workers))
+	/* A stuck thread may yet wake and use it. Kept within reach, it is no leak. */
+	static struct objects *volatile abandoned _unused_;
+
+	if (!objects)
 		return;
+	if (!workers_stop(objects->workers)) {
+		abandoned = objects;
+		return;
+	}
 	jits_done(&objects->jits);
 	kernel_done(&objects->kernel);
 	replacements_done(&objects->replacements);
