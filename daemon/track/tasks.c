@@ -160,7 +160,7 @@ int tasks_adopt(struct tracker *tracker, uint32_t pid, uint32_t tid, const struc
 		r = emit(tracker, &event);
 	if (r == 0)
 		r = watch_create(tracker, pid, shared, &watch);
-	if (r < 0)
+	if (r != 0)
 		return r;
 
 	watch->sharer = event.fork.space_pid;

@@ -334,7 +334,7 @@ struct placing {
 static bool is_like(const struct mapping *neighbour, const struct mapping *mapping,
 		    uint64_t address)
 {
-	return neighbour && (neighbour->start == address || neighbour->end == address) &&
+	return (neighbour->start == address || neighbour->end == address) &&
 	       neighbour->perms == mapping->perms &&
 	       mapping_same_pages(neighbour, mapping, address);
 }
@@ -358,8 +358,8 @@ static int place_between_neighbours(struct placing *placing, struct space_node *
 	if ((below && below->end > mapping->start) || (above && above->start < mapping->end))
 		return -EEXIST;
 
-	bool joins_below = mapping->joined && is_like(below, mapping, mapping->start);
-	bool joins_above = placing->joins_above && is_like(above, mapping, mapping->end);
+	bool joins_below = below && mapping->joined && is_like(below, mapping, mapping->start);
+	bool joins_above = above && placing->joins_above && is_like(above, mapping, mapping->end);
 	if (joins_above && should_absorb(space, above, mapping)) {
 		resize(space, above, mapping->start, above->end);
 		set_joined(space, above, joins_below);
