@@ -29,7 +29,7 @@ it as it is when asked, through a cursor of its own:
 
 [[ *Cursor*
 :[ *Lends*
-:[ *For*
+:< *For*
 |  *mmapd_events*
 :  *mmapd_event*
 :  each selected event, in order

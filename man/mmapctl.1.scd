@@ -64,7 +64,7 @@ _ADDR_ is hexadecimal, with or without *0x*.
 _TIME_ is one of these, in any letter case:
 
 [[ *2026-03-01 14:05:07.25*
-:[ Local time. The fraction, the seconds or the time of day may be left out.
+:< Local time. The fraction, the seconds or the time of day may be left out.
 |  *14:05*, *2:05 pm*
 :  Today.
 |  *Mar 01 14:05:07*
@@ -107,7 +107,7 @@ When *mmapd* stops, the processes that it was watching stay *alive*.
 JSON: *ppid*, *inner_pid*, *comm*, *cgroup*, *unit*, *container*, *state*, *started*,
 *exited* (null unless it is known to be gone), *first_seen*, *last_seen*.
 
-## events [--type _TYPE_[,_TYPE_...]] [--follow]
+## events [--type TYPE[,TYPE...]] [--follow]
 
 Prints what happened, in order: time, pid, tid, thread name, type and details.
 A *?* after the type marks an uncertain event. With a process filter, the only
@@ -126,7 +126,7 @@ JSON: *time*, *monotonic* (nanoseconds), *boot*, *type*, *tid*, *comm*, and
 For an event of the host, *pid*, *process* and *tid* are null. Further, by type:
 
 [[ *map*
-:[ *start*, *end*, *perms*, *offset*, *path*, *device*, *inode*, *kind*, *call*
+:< *start*, *end*, *perms*, *offset*, *path*, *device*, *inode*, *kind*, *call*
 |  *unmap*
 :  *start*, *end*, *bytes* really removed, *call*; *since*, if it was found by
    comparing with _/proc_ and happened between then and *time*
@@ -165,7 +165,7 @@ For an event of the host, *pid*, *process* and *tid* are null. Further, by type:
 An event with a stack also has *depth*, *truncated* and *leaf*, an object of the
 *path* and *offset* of its first frame. *top*, *growth* and *faults* name frames.
 
-## maps _PID_ [--at _TIME_]
+## maps PID [--at TIME]
 
 Prints the process's mappings in the format of _/proc/PID/maps_, byte for byte.
 Only on a terminal are control characters and invalid UTF-8 shown as \\xNN.
@@ -179,7 +179,7 @@ JSON: the keys of a map event, where *time* is the moment asked about, and
 *tid* and *call* of its oldest part. *mapped_at_exact* is false where that is only
 when the mapping was first seen.
 
-## resolve _PID_ _ADDR_... [--at _TIME_] [--history]
+## resolve PID ADDR... [--at TIME] [--history]
 
 Says what was at each address: file, offset, build id and symbol, of code and
 data alike, and who mapped it. If there was nothing, it says what was there last
@@ -213,7 +213,7 @@ JSON: *time*, *address*, *mapped*, and of the occupant, or of the last one if
 null, and it happened between *unmapped_since* and *unmapped_at*. *start* and *end*
 bound what was left of one call's mapping, which may be part of a line of *maps*.
 
-## usage _PID_ [--interval _SPAN_]
+## usage PID [--interval SPAN]
 
 Shows the number of mappings, the mapped bytes by kind and the resident size,
 at even steps over the process's life and at its last moment; then their peaks,
@@ -233,7 +233,7 @@ JSON: *time*, *mappings*, *mapped_bytes*, *by_kind*, *resident_bytes* (null unti
 sampled), *peak_mappings* and *peak_bytes* since the row before, *max_map_count*; and,
 null but in the last row, *mappings_per_second*, *bytes_per_second* and *limit_at*.
 
-## growth _PID_ [--sort bytes|count|lines]
+## growth PID [--sort bytes|count|lines]
 
 Shows what the process mapped in the window and still has at its end, or had at
 its exit, to the byte through splits, moves and partial unmaps. What it inherited,
@@ -253,7 +253,7 @@ JSON: *bytes*, *count*, *lines*, *stack* (function names, leaf first; empty if t
 none), *path* (of the largest mapping), *mixed* (others have another path), *split* (the
 row is about older mappings).
 
-## objects [_PATH_|_BUILD_ID_] [--stale]
+## objects [PATH|BUILD_ID] [--stale]
 
 Shows who had a file mapped in the window, with which permissions, and from when
 to when: first what has ended, then what lasts. A row stands for one process, file
@@ -312,7 +312,7 @@ JSON: *count*, *kind*, *scaled* (true for an estimate). By mapping: *path* and *
 where unknown or summed), *pid* and *process* (null for several). By function: *function*,
 *object*. By stack: *stack*. By process: *comm*.
 
-## top [--baseline _SINCE_.._UNTIL_]
+## top [--baseline SINCE..UNTIL]
 
 Shows the hottest functions. SELF counts the samples in a function itself, and
 TOTAL those anywhere below it too, once for each sample. Shares go by CPU time,
@@ -334,7 +334,7 @@ JSON: *function*, *object*, *self*, *total*, *self_share* and *total_share* (0 t
 baseline also *baseline_self*, *baseline_total*, and for the share that *--sort* names,
 *baseline_share* and *change*.
 
-## export --format folded|pprof|perf [-o _FILE_]
+## export --format folded|pprof|perf [-o FILE]
 
 Writes the CPU samples for another tool, to _FILE_ or stdout. A new file is closed
 to other users. If no samples were recorded, *folded* and *pprof* exit with 3, and
@@ -356,7 +356,7 @@ to other users. If no samples were recorded, *folded* and *pprof* exit with 3, a
 	successor's names. Kernel frames can be named only if it is exported in the
 	boot that was recorded. The format knows neither unmaps nor truncated stacks.
 
-## report -o _FILE_ [--baseline _SINCE_.._UNTIL_]
+## report -o FILE [--baseline SINCE..UNTIL]
 
 Writes one HTML page that works offline. It opens with the top growth, the hottest
 functions, stale objects and gaps. Its other views are memory over time, each
@@ -437,7 +437,7 @@ with 3 if none did. Samples are kept by process and minute: a window takes every
 such sum that it touches, and says so if that widens it. *--pid* takes no tids.
 *certain* is false if any of the chosen hosts has a gap in the window.
 
-## ship --clickhouse _URL_ | --pyroscope _URL_
+## ship --clickhouse URL | --pyroscope URL
 
 Follows the log and sends its profiles, with names. ClickHouse also gets which
 programs and libraries ran, memory usage and gaps, and counts once what it is
@@ -475,14 +475,14 @@ left out.
 *mmapd-ship.service* runs it as a user who can only read the log, with the options
 in *SHIP_OPTIONS*, which _/etc/mmapd-ship.env_ sets.
 
-## fleet init [--retention _SPAN_]
+## fleet init [--retention SPAN]
 
 Creates the database and its tables, or brings them up to date, and drops the
 days that are older than the retention (30d, or as set before). It is safe to
 repeat; on a server older than version 20, which cannot expire rows itself, repeat
 it daily. With *--cluster*, give *--clickhouse* once for each node.
 
-## fleet hosts [--silent] [--silent-after _SPAN_]
+## fleet hosts [--silent] [--silent-after SPAN]
 
 Shows each host's last report. A host is silent if its shipped log ends more than
 10 minutes ago. *--since* and *--until* choose which gaps are counted; cause *vacuumed*
@@ -497,7 +497,7 @@ As *top*, with its options and keys. *--baseline-label* _KEY_=_VALUE_ compares w
 what was shipped under that label, which takes the place of a *--label* with the
 same key. It can be combined with *--baseline*.
 
-## fleet objects [_PATH_|_BUILD_ID_] [--stale] [-n _ROWS_]
+## fleet objects [PATH|BUILD_ID] [--stale] [-n ROWS]
 
 Shows which hosts and units run, or ran, a program or library, in a row for each
 host, unit, container, path and build. The argument is as for *objects*; data files
@@ -507,11 +507,11 @@ processes that their host has stopped confirming, though it shipped no end.
 JSON: *host*, *unit*, *container*, *path*, *build_id*, *processes*, *running*, *lapsed*,
 *mapped_at*, *unmapped_at*, *stale*, *replaced_at*.
 
-## fleet export --format folded|pprof [-o _FILE_]
+## fleet export --format folded|pprof [-o FILE]
 
 As *export*. Processes are not told apart.
 
-## fleet report -o _FILE_.html
+## fleet report -o FILE.html
 
 As *report*, with hosts in the place of processes, and without mappings. It takes
 *--baseline* and *--baseline-label*. The 200 busiest hosts can be chosen on the page,

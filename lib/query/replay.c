@@ -5,8 +5,9 @@
 #include "query/filter.h"
 #include "query/peek.h"
 
-/* The recorder notices a loss, and reads an ordinary file, within this time. */
+/* The recorder reads an ordinary file within this time. Gaps that come later are in an index. */
 #define LOOK_AHEAD (2 * SECOND)
+_Static_assert(LOOK_AHEAD > LATE_GAP_DELAY, "no gap may fall between the two");
 #define OBJECT_DELAY_MAX MINUTE
 #define PROGRESS_STEP 32768
 
@@ -362,20 +363,29 @@ static int read_beyond(struct replay *replay, uint64_t span, const struct file *
 	return 0;
 }
 
+static int look_beyond(struct replay *replay, bool wants_objects, struct mmapd_error *err)
+{
+const struct log_reader *reader = replay->ahead.reader;
+
+note_poll_age(replay);
+int r = read_beyond(replay, 0, NULL, err);
+if (r < 0)
+return r;
+
+uint64_t span = saturating_sub(log_reader_late_gaps_until(reader, &replay->now), replay->horizon_base);
+if (wants_objects || log_reader_may_have_gap(reader, replay->horizon_base + LOOK_AHEAD))
+span = MAX(span, LOOK_AHEAD);
+return read_beyond(replay, span, NULL, err);
+}
+
 int replay_look_ahead(struct replay *replay, struct mmapd_error *err)
 {
-	note_poll_age(replay);
-	return read_beyond(replay, LOOK_AHEAD, NULL, err);
+return look_beyond(replay, true, err);
 }
 
 int replay_look_for_gaps(struct replay *replay, struct mmapd_error *err)
 {
-	note_poll_age(replay);
-	int r = read_beyond(replay, 0, NULL, err);
-	if (r < 0 ||
-	    !log_reader_may_have_gap(replay->ahead.reader, replay->horizon_base + LOOK_AHEAD))
-		return r;
-	return read_beyond(replay, LOOK_AHEAD, NULL, err);
+return look_beyond(replay, false, err);
 }
 
 int replay_await_object(struct replay *replay, const struct file *file, struct mmapd_error *err)

@@ -180,6 +180,25 @@ def test_doubt_lasts_from_a_gap_to_the_next_exact_snapshot(story):
     assert (log.status()["gaps"], log.status()["lost"], log.status()["certain"]) == (2, 34, False)
 
 
+def test_a_gap_that_is_told_much_later_reaches_back(story):
+    story.begin(10)
+    for pid in 100, 200:
+        story.start(10, pid)
+        story.map(10, pid, A)
+    for time in range(20, 900, 100):
+        story.map(time, 200, B)
+        story.rotate(time + 50)
+    story.gap(900, 100, 900, pid=100)
+    story.snapshot(900, 100)
+    log = story.end(1000)
+
+    assert [is_certain(log, "maps", 100, "--at", wall(time)) for time in (99, 101, 500, 901)] == \
+        [True, False, False, True]
+    for command in ("usage", 100), ("events", "--pid", 100), ("ps",):
+        assert "uncertain" in log.run(*command, "--until", wall(200)).stderr
+    assert is_certain(log, "maps", 200, "--at", wall(500))
+
+
 def test_a_restart_is_a_gap_however_long(story):
     story.begin(10)
     story.start(10, 100)
