@@ -365,27 +365,28 @@ static int read_beyond(struct replay *replay, uint64_t span, const struct file *
 
 static int look_beyond(struct replay *replay, bool wants_objects, struct mmapd_error *err)
 {
-const struct log_reader *reader = replay->ahead.reader;
+	const struct log_reader *reader = replay->ahead.reader;
 
-note_poll_age(replay);
-int r = read_beyond(replay, 0, NULL, err);
-if (r < 0)
-return r;
+	note_poll_age(replay);
+	int r = read_beyond(replay, 0, NULL, err);
+	if (r < 0)
+		return r;
 
-uint64_t span = saturating_sub(log_reader_late_gaps_until(reader, &replay->now), replay->horizon_base);
-if (wants_objects || log_reader_may_have_gap(reader, replay->horizon_base + LOOK_AHEAD))
-span = MAX(span, LOOK_AHEAD);
-return read_beyond(replay, span, NULL, err);
+	uint64_t span = saturating_sub(log_reader_late_gaps_until(reader, &replay->now),
+				       replay->horizon_base);
+	if (wants_objects || log_reader_may_have_gap(reader, replay->horizon_base + LOOK_AHEAD))
+		span = MAX(span, LOOK_AHEAD);
+	return read_beyond(replay, span, NULL, err);
 }
 
 int replay_look_ahead(struct replay *replay, struct mmapd_error *err)
 {
-return look_beyond(replay, true, err);
+	return look_beyond(replay, true, err);
 }
 
 int replay_look_for_gaps(struct replay *replay, struct mmapd_error *err)
 {
-return look_beyond(replay, false, err);
+	return look_beyond(replay, false, err);
 }
 
 int replay_await_object(struct replay *replay, const struct file *file, struct mmapd_error *err)
