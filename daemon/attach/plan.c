@@ -34,6 +34,8 @@ struct perf_event_attr blank_attributes(void)
 static void add_stack(struct perf_event_attr *attr, const struct plan *plan, enum probe probe)
 {
 	attr->sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	/* Only a fault has an address, but the drain relies on one layout for all. */
+	attr->sample_type |= PERF_SAMPLE_ADDR;
 	attr->sample_regs_user = unwind_register_mask();
 	attr->sample_stack_user = (uint32_t)plan->stack_size;
 	/* Newer kernels refuse a user who leaves this open, even with exclude_kernel. */
@@ -73,7 +75,6 @@ struct perf_event_attr plan_attributes(const struct plan *plan, const struct abi
 		break;
 	case PROBE_FAULT:
 		attr.config = PERF_COUNT_SW_PAGE_FAULTS;
-		attr.sample_type |= PERF_SAMPLE_ADDR;
 		attr.sample_type |= abilities->page_sizes ? PERF_SAMPLE_DATA_PAGE_SIZE : 0;
 		attr.sample_period = plan->fault_period;
 		break;

@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/macro.h"
+#include "drain/trim.h"
 
 /* A ring wakes the thread only once it is a quarter full. These are the pauses otherwise. */
 #define HURRIED_PAUSE_MS 3
@@ -58,7 +59,9 @@ static int drain_ring(struct drain *drain, size_t index)
 	struct backlog *backlog = ring->holds_samples ? &drain->samples : &drain->mappings;
 	bool shed = ring->holds_samples &&
 		    (backlog_load(backlog) >= 100 || backlog_load(&drain->mappings) >= 75);
-	size_t size = shed ? 0 : unread;
+	/* In a full ring, a record's position tells whether others were lost before it. */
+	bool trim = ring->holds_samples && !shed && unread < ring_safe_fill(ring);
+	size_t size = trim ? ring_copy_trimmed(ring, NULL, unread) : shed ? 0 : unread;
 	struct chunk *chunk = malloc(sizeof(*chunk) + size);
 	if (!chunk)
 		return -ENOMEM;
@@ -71,7 +74,10 @@ static int drain_ring(struct drain *drain, size_t index)
 		.shed = shed ? ring_count_samples(ring, unread) : 0,
 		.size = size,
 	};
-	ring_copy(ring, chunk->words, size);
+	if (trim)
+		ring_copy_trimmed(ring, chunk->words, unread);
+	else
+		ring_copy(ring, 0, chunk->words, size);
 	chunk->was_full = ring_consume(ring, unread) >= ring_safe_fill(ring);
 	chunk->until = clock_now();
 	atomic_fetch_add_explicit(&backlog->bytes, sizeof(*chunk) + size, memory_order_relaxed);

@@ -1,4 +1,5 @@
 daemon_sources += files(
   'drain.c',
   'ring.c',
+  'trim.c',
 )

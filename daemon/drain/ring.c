@@ -35,9 +35,9 @@ size_t ring_unread(const struct ring *ring)
 	       ring->control->data_tail;
 }
 
-void ring_copy(const struct ring *ring, void *to, size_t size)
+void ring_copy(const struct ring *ring, size_t skipped, void *to, size_t size)
 {
-	size_t from = ring->control->data_tail & (ring->size - 1);
+	size_t from = (ring->control->data_tail + skipped) & (ring->size - 1);
 	size_t first = MIN(size, ring->size - from);
 
 	memcpy(to, ring->data + from, first);

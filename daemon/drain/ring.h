@@ -22,8 +22,8 @@ void ring_unmap(struct ring *ring);
 /* The size of the whole records that wait. */
 size_t ring_unread(const struct ring *ring);
 
-/* Copies the first @size unread bytes, joining a record that wraps. */
-void ring_copy(const struct ring *ring, void *to, size_t size);
+/* Copies @size unread bytes behind the first @skipped, joining a record that wraps. */
+void ring_copy(const struct ring *ring, size_t skipped, void *to, size_t size);
 
 /* How many samples the first @size unread bytes hold. */
 uint64_t ring_count_samples(const struct ring *ring, size_t size);

@@ -21,6 +21,7 @@ unit_tests = [
   'symbols',
   'selection',
   'text',
+  'trim',
   'unwind',
   'unwind-table',
   'when',

@@ -67,7 +67,7 @@ START_TEST(a_record_that_wraps_is_joined)
 			     .size = 16 };
 	char copy[17] = "";
 
-	ring_copy(&ring, copy, ring_unread(&ring));
+	ring_copy(&ring, 0, copy, ring_unread(&ring));
 	ck_assert_str_eq(copy, "wrapped recorded");
 	ck_assert(ring_consume(&ring, 16) == 16 && ring_unread(&ring) == 0);
 }
