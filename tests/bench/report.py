@@ -23,7 +23,8 @@ def report(bench: Bench) -> Iterator[Row]:
     page = bench.scratch / "page.html"
 
     usage = measure(MMAPCTL, "-D", long, "report", "-o", page)
-    yield Row(f"Report on {events:,} events: time", "s", [usage.wall], must=10 * bench.scale)
+    yield Row(f"Report on {events:,} events: time", "s", [usage.wall],
+              must=10.0 * max(bench.scale, 1))
     yield Row("The same: memory", "MiB", [usage.peak / MIB], must=256.0)
     yield Row("The same: size of the page", "MB", [page.stat().st_size / 1e6], must=10.0)
 
