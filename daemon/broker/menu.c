@@ -14,6 +14,7 @@
 
 #include "base/cleanup.h"
 #include "broker/files.h"
+#include "decode/probe.h"
 
 DEFINE_CLEANUP(DIR *, closedir)
 
@@ -160,20 +161,12 @@ static int open_event(struct menu *menu, const struct request *request)
 	return take_fd(&fd);
 }
 
-static bool is_tracepoint_name(const char *name)
+/* No other, or the recorder could read the arguments of any system call. */
+static bool is_probed(const char *name)
 {
-	static const char *const prefixes[] = {
-		"syscalls/sys_", "raw_syscalls/sys_", "mmap_lock/",	      "task/",
-		"exceptions/",	 "kmem/rss_stat",     "sched/sched_process_", "cgroup/",
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
-		size_t length = strlen(prefixes[i]);
-
-		if (strncmp(name, prefixes[i], length) == 0)
-			return !name[length + strspn(name + length,
-						     "abcdefghijklmnopqrstuvwxyz0123456789_")];
-	}
+	for (size_t i = 0; i < PROBE_COUNT; i++)
+		if (probe_kinds[i].tracepoint && strcmp(name, probe_kinds[i].tracepoint) == 0)
+			return true;
 	return false;
 }
 
@@ -182,7 +175,7 @@ static int read_tracepoint(struct menu *menu, const char *name, struct answer *a
 	static const char label[] = "\nID: ";
 	char path[128];
 
-	if (!is_tracepoint_name(name) ||
+	if (!is_probed(name) ||
 	    snprintf(path, sizeof(path), "events/%s/format", name) >= (int)sizeof(path))
 		return -EOPNOTSUPP;
 	if (menu->tracefs_fd < 0)

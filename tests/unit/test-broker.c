@@ -104,7 +104,8 @@ START_TEST(what_is_not_on_the_menu_is_refused)
 
 	ck_assert_int_eq(broker_read_tracepoint(channel, "task/../task/task_rename", &text),
 			 -EOPNOTSUPP);
-	ck_assert_int_eq(broker_read_tracepoint(channel, "ftrace/function", &text), -EOPNOTSUPP);
+	ck_assert_int_eq(broker_read_tracepoint(channel, "syscalls/sys_enter_read", &text),
+			 -EOPNOTSUPP);
 	ck_assert_int_eq(broker_read_proc(channel, self, 0, PROC_FILE_COUNT, &text), -EINVAL);
 	ck_assert_uint_eq(text.size, 0);
 	ck_assert_int_eq(broker_ping(channel), 0);
