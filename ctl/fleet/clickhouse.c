@@ -9,6 +9,12 @@
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
 
+enum {
+	CODE_UNKNOWN_TABLE = 60,
+	CODE_UNKNOWN_DATABASE = 81,
+	CODE_READONLY = 164,
+};
+
 static bool is_plain(char byte)
 {
 	return byte && strchr(NAME_CHARACTERS, byte);
@@ -176,24 +182,39 @@ int clickhouse_execute(struct clickhouse *db, struct mmapd_error *err, const cha
 	return request(db, "a statement", &path, NULL, &sql, err);
 }
 
-int clickhouse_select(struct clickhouse *db, struct cursor *ret, struct mmapd_error *err,
-		      const char *format, ...)
+static int select_rows(struct clickhouse *db, unsigned block_rows, struct buffer *sql,
+		       struct cursor *ret, struct mmapd_error *err)
 {
-	_cleanup_(buffer_done) struct buffer sql = { 0 }, path = { 0 };
+	_cleanup_(buffer_done) struct buffer path = { 0 };
+
+	buffer_puts(sql, " FORMAT RowBinary");
+	/* Otherwise a late exception would follow the first rows, under status 200. */
+	buffer_printf(&path, "/?database=%s&wait_end_of_query=1", db->database);
+	size_t without_settings = path.size;
+	if (block_rows)
+		buffer_printf(&path, "&max_block_size=%u", block_rows);
+
+	int r = request(db, "a query", &path, NULL, sql, err);
+	if (r < 0 && block_rows && db->code == CODE_READONLY) {
+		path.size = without_settings;
+		r = request(db, "a query", &path, NULL, sql, err);
+	}
+	if (r < 0)
+		return r;
+	*ret = cursor_over(db->http.reply.data, db->http.reply.size);
+	return 0;
+}
+
+int clickhouse_select_in_blocks(struct clickhouse *db, unsigned block_rows, struct cursor *ret,
+				struct mmapd_error *err, const char *format, ...)
+{
+	_cleanup_(buffer_done) struct buffer sql = { 0 };
 	va_list values;
 
 	va_start(values, format);
 	put_formatted(&sql, format, values);
 	va_end(values);
-	buffer_puts(&sql, " FORMAT RowBinary");
-
-	/* Otherwise a late exception would follow the first rows, under status 200. */
-	buffer_printf(&path, "/?database=%s&wait_end_of_query=1", db->database);
-	int r = request(db, "a query", &path, NULL, &sql, err);
-	if (r < 0)
-		return r;
-	*ret = cursor_over(db->http.reply.data, db->http.reply.size);
-	return 0;
+	return select_rows(db, block_rows, &sql, ret, err);
 }
 
 int clickhouse_check_rows(const struct clickhouse *db, const struct cursor *rows,

@@ -21,11 +21,6 @@ struct clickhouse {
 	unsigned code;	     /* Of the server's last exception, or 0. */
 };
 
-enum {
-	CODE_UNKNOWN_TABLE = 60,
-	CODE_UNKNOWN_DATABASE = 81,
-};
-
 /*
  * Says what is wrong, and returns the exit status. @db starts zeroed. A NULL @url stands for the
  * value of --clickhouse.
@@ -37,9 +32,15 @@ void clickhouse_done(struct clickhouse *db);
 int clickhouse_execute(struct clickhouse *db, struct mmapd_error *err, const char *format, ...)
 	_printf_(3, 4);
 
-/* Runs a query in the database, and lends its rows in RowBinary until the next request. */
-int clickhouse_select(struct clickhouse *db, struct cursor *ret, struct mmapd_error *err,
-		      const char *format, ...) _printf_(4, 5);
+/*
+ * Runs a query in the database, and lends its rows in RowBinary until the next request. Unless
+ * @block_rows is 0 or the account may change no setting, the server works on so many rows at a
+ * time: its usual 65,536 would be gigabytes where rows hold long arrays.
+ */
+int clickhouse_select_in_blocks(struct clickhouse *db, unsigned block_rows, struct cursor *ret,
+				struct mmapd_error *err, const char *format, ...) _printf_(5, 6);
+
+#define clickhouse_select(db, ...) clickhouse_select_in_blocks(db, 0, __VA_ARGS__)
 
 /* Returns 0, or -EPROTO if @rows were not what their reader took them for. */
 int clickhouse_check_rows(const struct clickhouse *db, const struct cursor *rows,

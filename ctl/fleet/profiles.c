@@ -225,8 +225,8 @@ int profiles_fetch(struct question *question, const struct extent *extent,
 	_cleanup_(fetch_done) struct fetch fetch = { 0 };
 	struct cursor groups;
 
-	int r = clickhouse_select(
-		&question->db, &groups, err,
+	int r = clickhouse_select_in_blocks(
+		&question->db, tables[TABLE_PROFILES].granule, &groups, err,
 		"SELECT stack.id AS which, toUInt64(%s) AS tag, %s AS thread,"
 		" sum(stack.samples) AS n, sum(stack.cpu) FROM profiles FINAL ARRAY JOIN stack"
 		" WHERE %s GROUP BY which%s%s ORDER BY n DESC LIMIT %" PRIu64,

@@ -122,11 +122,12 @@ static int add_rollups(struct question *question, const char *where, const char 
 {
 	struct cursor rows;
 
-	int r = clickhouse_select(&question->db, &rows, err,
-				  "SELECT func.id AS which, sum(func.self), sum(func.total),"
-				  " sum(func.self_cpu), sum(func.total_cpu) FROM rollups FINAL"
-				  " ARRAY JOIN func WHERE %s AND NOT (%s) GROUP BY which",
-				  where, misfits[0] ? misfits : "0");
+	int r = clickhouse_select_in_blocks(
+		&question->db, tables[TABLE_ROLLUPS].granule, &rows, err,
+		"SELECT func.id AS which, sum(func.self), sum(func.total),"
+		" sum(func.self_cpu), sum(func.total_cpu) FROM rollups FINAL"
+		" ARRAY JOIN func WHERE %s AND NOT (%s) GROUP BY which",
+		where, misfits[0] ? misfits : "0");
 	if (r < 0)
 		return r;
 	while (cursor_left(&rows)) {

@@ -1,6 +1,8 @@
 """The fleet's answers, against those that each host gives for itself."""
 
+import functools
 import os
+import random
 import shutil
 import time
 from collections import Counter
@@ -10,7 +12,8 @@ import pytest
 from harness import at, now, parse_time, run, wait_until, workload
 from harness.chdb import CurrentEngine
 from harness.clickhouse import Database
-from harness.fleet import folded, local_sums, record_service, ship, simulate, sums
+from harness.fleet import folded, local_sums, record_service, segments, ship, simulate, sums
+from harness.standins import forward
 
 MINUTE = 60 * 10**9
 HOSTILE = b"a'b\\\"c\xff\xfe`%s;--"
@@ -183,7 +186,7 @@ def test_it_knows_who_runs_a_build_and_whose_is_stale(db, record, compile_c, tmp
 
 def test_a_reboot_ends_what_was_running(db, specimen, tmp_path):
     log = simulate(specimen, tmp_path / "log", seconds=200, rate=1, boots=2)
-    last = max(log.directory.glob("[0-9]*"))
+    last = segments(log)[-1]
     last.rename(tmp_path / "aside")
     ship(log, *db.options)
     (tmp_path / "aside").rename(last)
@@ -194,7 +197,7 @@ def test_a_reboot_ends_what_was_running(db, specimen, tmp_path):
 
 def test_what_ended_in_a_vacuumed_stretch_is_not_called_running(db, specimen, tmp_path):
     log = simulate(specimen, tmp_path / "log", seconds=300, rate=1, boots=3)
-    first, second, third = sorted(log.directory.glob("[0-9]*"))
+    first, second, third = segments(log)
     second.unlink()
     third.rename(tmp_path / "aside")
     ship(log, *db.options)
@@ -243,6 +246,28 @@ def test_init_can_be_repeated_and_applies_the_retention(db):
     if db.number("SELECT toUInt32(splitByChar('.', version())[1])") > 18:
         assert "TTL day + toIntervalDay(8)" in db.sql("SHOW CREATE TABLE stacks")
     assert "one node" in db.fleet("init", "--cluster", "fleet", status=1).stderr
+
+
+@pytest.mark.parametrize("rounds", [3, pytest.param(60, marks=pytest.mark.slow)])
+def test_a_garbled_answer_never_crashes_it(empty_db, relay, specimen, tmp_path, rounds):
+    empty_db.fleet("init")
+    ship_hosts(empty_db, specimen, tmp_path, 1, seconds=100, boots=2)
+    chance = random.Random(rounds)
+    relay.handle = functools.partial(garble, empty_db.url, chance, {})
+    for arguments in rounds * [("hosts",), ("top", "--comm", "s*"), ("objects",),
+                               ("report", "-o", "-")]:
+        result = Database(relay.url, empty_db.name).fleet(*arguments, status=None, text=False)
+        assert result.returncode in (0, 1, 3), result.stderr
+
+
+def garble(url, chance, known, request):
+    if request.body not in known:
+        known[request.body] = forward(request, url)
+    status, body = known[request.body]
+    if body and chance.random() < 0.25:
+        place = chance.randrange(len(body))
+        body = body[:place] + chance.choice([b"", chance.randbytes(1) + body[place + 1:]])
+    return status, body
 
 
 def test_tenants_are_kept_apart(clickhouse, real_log):

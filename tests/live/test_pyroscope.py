@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from harness import run, wait_until, workload
-from harness.fleet import ship, simulate
+from harness.fleet import count_samples, ship, simulate
 from harness.standins import Pyroscope
 
 
@@ -16,10 +16,6 @@ def pyroscope():
     server = Pyroscope()
     yield server
     server.close()
-
-
-def count_samples(log):
-    return sum(row["self"] for row in log.json("top"))
 
 
 def received(pyroscope):

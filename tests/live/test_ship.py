@@ -6,13 +6,14 @@ import signal
 import ssl
 import subprocess
 import threading
+import time
 
 import pytest
 
 from harness import MMAPCTL, SANITIZED, Log, run, wait_until, workload
 from harness.clickhouse import PASSWORD, USER, Database
-from harness.fleet import folded, local_sums, ship, simulate, sums
-from harness.standins import StandIn, forward
+from harness.fleet import count_samples, folded, local_sums, segments, ship, simulate, sums
+from harness.standins import Pyroscope, StandIn, forward
 
 
 def assert_counted_once(db, *logs):
@@ -34,15 +35,6 @@ def follow(spawn, log, *arguments):
 
 def shipped_samples(db):
     return db.number("SELECT sum(samples) FROM profiles FINAL")
-
-
-def count_samples(log):
-    return sum(row["self"] for row in log.json("top"))
-
-
-def segments(log):
-    return sorted(path for path in log.directory.iterdir()
-                  if path.name[0].isdigit() and path.is_file())
 
 
 def lose_position(log):
@@ -138,6 +130,28 @@ def test_it_follows_a_log_that_rotates_under_it(db, record, spawn):
     wait_until(lambda: sums(db.json("top")) == expected, "the totals to agree")
     shipper.terminate()
     assert (shipper.wait(), shipper.stderr.read()) == (0, "")
+
+
+@pytest.mark.slow
+def test_at_its_usual_pace_it_ships_settled_minutes_and_the_rest_at_the_end(db, record, spawn):
+    recording = record("-F", 499, "--", "sh", "-c",
+                       f"while :; do {workload('service')} 1 20; sleep 1; done")
+    pyroscope = Pyroscope()
+    for server in db.options, ("--pyroscope", pyroscope.url):
+        spawn(MMAPCTL, "-D", recording.log.directory, "ship", *server)
+
+    def count_settled_minutes():
+        time.sleep(1)
+        return db.number("SELECT uniq(minute) FROM profiles WHERE bitTest(fullness, 32)")
+
+    wait_until(lambda: count_settled_minutes() >= 2, "two minutes to settle", 300)
+    assert db.number("SELECT count() FROM rollups WHERE NOT bitTest(fullness, 32)") <= 6
+    samples = count_samples(recording.stop(status=None))
+    wait_until(lambda: db.number("SELECT sum(samples) FROM rollups FINAL") == samples
+               == sum(profile.samples for profile in pyroscope.profiles), "the rest", 30)
+    pyroscope.close()
+    assert shipped_samples(db) == samples
+    assert_counted_once(db, recording.log)
 
 
 def test_it_waits_for_a_server_that_is_down(start_clickhouse, real_log, spawn):

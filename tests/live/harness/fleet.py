@@ -31,6 +31,14 @@ def ship(log: Log, *arguments: object, **options: Any) -> Result:
     return log.run("ship", "--once", *arguments, **options)
 
 
+def count_samples(log: Log) -> int:
+    return sum(row["self"] for row in log.json("top"))
+
+
+def segments(log: Log) -> list[Path]:
+    return sorted(log.directory.glob("*.mmapd"))
+
+
 def sums(rows: Iterable[Row]) -> Counter[tuple[str, str, str]]:
     """Of rows from top --json."""
     total: Counter[tuple[str, str, str]] = Counter()
