@@ -514,8 +514,8 @@ As *export*. Processes are not told apart.
 ## fleet report -o FILE.html
 
 As *report*, with hosts in the place of processes, and without mappings. It takes
-*--baseline* and *--baseline-label*. The 200 busiest hosts can be chosen on the page,
-unless there are more than five million samples.
+*--baseline* and *--baseline-label*. Up to 200 hosts can be chosen on the page. With
+many stacks it has fewer slices of time, and then only the sum of all hosts.
 
 # CERTAINTY
 

@@ -7,15 +7,16 @@
 #include "message.h"
 #include "objects.h"
 #include "profiles.h"
+#include "receiver.h"
 
 #define SLICES_MAX 120
 #define HOSTS_MAX 200
 #define LISTED_MAX 1000
 #define GROUPS_MAX 300000
 
-/* Beyond this many samples, summing stacks by host and time takes the server gigabytes. */
-#define DETAILED_SAMPLES_MAX 5000000
-#define COARSE_SLICES_MAX 6
+/* Each pair of host and slice repeats the stacks, and the page has room for about so many. */
+#define CELLS_MAX 100000
+#define SLICES_MIN 6
 
 _Static_assert((HOSTS_MAX + 1) * SLICES_MAX <= REPORT_POINTS_MAX, "too many points");
 
@@ -23,6 +24,8 @@ struct page {
 	struct question question;
 	struct report report;
 	struct extent extent;
+	bool by_host;
+	uint64_t slices_max;
 	const char *subject, *slice; /* Expressions of a row's host and minute. */
 };
 
@@ -48,15 +51,38 @@ static uint32_t subject_of(const struct page *page, const char *host)
 	return REPORT_EVERYTHING;
 }
 
+/* Gives up detail in time, and then by host, before it gives up stacks. */
+static int choose_detail(struct page *page, struct mmapd_error *err)
+{
+	struct clickhouse *db = &page->question.db;
+	struct cursor rows;
+
+	page->by_host = true;
+	page->slices_max = SLICES_MAX;
+	if (page->extent.samples <= CELLS_MAX)
+		return 0;
+
+	int r = clickhouse_select_in_blocks(
+		db, tables[TABLE_PROFILES].granule, &rows, err,
+		"SELECT uniqArray(stack.id), uniq(host) FROM profiles WHERE %s",
+		page->extent.where);
+	if (r < 0)
+		return r;
+
+	uint64_t stacks = cursor_u64(&rows), hosts = cursor_u64(&rows);
+	uint64_t pairs = MAX(CELLS_MAX / (stacks ?: 1), SLICES_MIN);
+	page->by_host = hosts <= MIN(pairs, HOSTS_MAX);
+	page->slices_max = CLAMP(page->by_host ? pairs / (hosts ?: 1) : pairs, 1, SLICES_MAX);
+	return clickhouse_check_rows(db, &rows, err);
+}
+
 /* Slices are whole minutes, as the rows are. */
 static void set_window(struct page *page)
 {
 	struct report *report = &page->report;
 	uint64_t first = page->extent.since / MINUTE,
 		 minutes = page->extent.until / MINUTE - first + 1;
-	uint64_t most =
-		page->extent.samples > DETAILED_SAMPLES_MAX ? COARSE_SLICES_MAX : SLICES_MAX;
-	uint64_t step = (minutes + most - 1) / most;
+	uint64_t step = (minutes + page->slices_max - 1) / page->slices_max;
 
 	report->n_slices = (uint32_t)((minutes + step - 1) / step);
 	report->since = first * MINUTE;
@@ -76,7 +102,7 @@ static int add_hosts(struct page *page, struct mmapd_error *err)
 	int r = 0;
 
 	ADD(page, subjects, (struct report_subject){ .name = "All hosts" });
-	if (page->extent.samples <= DETAILED_SAMPLES_MAX)
+	if (page->by_host)
 		r = clickhouse_select(db, &rows, err,
 				      "SELECT host, arrayStringConcat(argMax(labels, until), ', ')"
 				      " FROM profiles FINAL WHERE %s GROUP BY host"
@@ -84,7 +110,7 @@ static int add_hosts(struct page *page, struct mmapd_error *err)
 				      page->extent.where, HOSTS_MAX);
 	else
 		ADD(page, notes,
-		    "There are too many samples to tell hosts apart. --host, --unit or a shorter window gives more detail.");
+		    "There are too many stacks to tell hosts apart. --host, --unit or a shorter window gives more detail.");
 	if (r < 0)
 		return r;
 
@@ -110,7 +136,48 @@ static int add_hosts(struct page *page, struct mmapd_error *err)
 	return clickhouse_check_rows(db, &rows, err);
 }
 
-/* Keeps the total right where the smallest groups were left out. */
+/* Sums what the server left out as one more stack of each host and slice. */
+static int add_remainders(struct page *page, const struct extent *extent, const char *tag,
+			  struct profile *profile, struct mmapd_error *err)
+{
+	size_t first = 0, n = profile->stacks.n;
+	struct cursor rows;
+	uint32_t other;
+
+	int r = clickhouse_select(&page->question.db, &rows, err,
+				  "SELECT toUInt64(%s) AS tag, sum(samples), sum(cpu)"
+				  " FROM profiles FINAL WHERE %s GROUP BY tag ORDER BY tag",
+				  tag, extent->where);
+	if (r < 0)
+		return r;
+	if (profile_add_function(profile, "[other]", "", &other) < 0)
+		return error_no_memory(err);
+
+	profile_sort_by_tag(profile);
+	while (cursor_left(&rows)) {
+		struct profile_owner owner = { .tag = cursor_u64(&rows) };
+		uint64_t samples = cursor_u64(&rows), cpu = cursor_u64(&rows);
+
+		for (; first < n && profile->stacks.items[first]->owner.tag <= owner.tag; first++) {
+			samples = saturating_sub(samples, profile->stacks.items[first]->count);
+			cpu = saturating_sub(cpu, profile->stacks.items[first]->weight);
+		}
+		if (samples && profile_add_stack(profile, owner, &other, 1, samples, cpu) < 0)
+			return error_no_memory(err);
+	}
+	ADD(page, notes, "The rarest stacks were not fetched, and are summed as [other].");
+	return clickhouse_check_rows(&page->question.db, &rows, err);
+}
+
+static bool has_tag(const struct report *report, uint64_t tag)
+{
+	uint32_t subject = (uint32_t)(tag / report_tag(1, 0, 0));
+	uint32_t slice = (uint32_t)(tag % report_tag(1, 0, 0) / report_tag(0, 1, 0));
+
+	return subject < report->subjects.n && slice < report->n_slices &&
+	       tag == report_tag(subject, slice, 0);
+}
+
 static int add_stacks(struct page *page, const struct extent *extent, const char *slice,
 		      struct profile *profile, struct mmapd_error *err)
 {
@@ -119,20 +186,29 @@ static int add_stacks(struct page *page, const struct extent *extent, const char
 				   report_tag(1, 0, 0), slice, report_tag(0, 1, 0)),
 		.limit = GROUPS_MAX,
 	};
-	uint32_t other;
 
 	int r = profiles_fetch(&page->question, extent, &grouping, profile, err);
-	if (r < 0 || profile->count >= extent->samples)
-		return r;
+	if (r >= 0 && profile->count < extent->samples)
+		r = add_remainders(page, extent, grouping.tag, profile, err);
+	for (size_t i = 0; r >= 0 && i < profile->stacks.n; i++)
+		if (!has_tag(&page->report, profile->stacks.items[i]->owner.tag))
+			r = clickhouse_check_rows(&page->question.db,
+						  &(struct cursor){ .failed = true }, err);
+	return r;
+}
 
-	ADD(page, notes,
-	    "The rarest stacks are summed as [other stacks], in the first slice of time and under no host.");
-	if (profile_add_function(profile, "[other stacks]", "", &other) < 0 ||
-	    profile_add_stack(profile, (struct profile_owner){ 0 }, &other, 1,
-			      extent->samples - profile->count,
-			      saturating_sub(extent->cpu, profile->weight)) < 0)
-		return error_no_memory(err);
-	return 0;
+/* A point holds until the next, so a subject that stops reporting needs one of zeros. */
+static void end_points(struct page *page, const struct report_point *next)
+{
+	const struct report *report = &page->report;
+
+	if (report->points.n == 0)
+		return;
+	struct report_point last = report->points.items[report->points.n - 1];
+	if (last.slice + 1 <
+	    (next && next->subject == last.subject ? next->slice : report->n_slices))
+		ADD(page, points,
+		    (struct report_point){ .subject = last.subject, .slice = last.slice + 1 });
 }
 
 /* A point is the mean, over the minutes of its slice, of the sums over all processes. */
@@ -146,7 +222,9 @@ static int add_memory(struct page *page, struct mmapd_error *err)
 	if (r >= 0)
 		r = clickhouse_select(
 			db, &rows, err,
-			"SELECT subject, %s AS slice, arrayMap(x -> toUInt64(x), avgForEach(sums))"
+			"SELECT subject, %s AS slice,"
+			" (arrayMap(x -> toUInt64(x), avgForEach(sums)) AS means)[1],"
+			" means[2], means[3], means[4], means[5], means[6], means[7], means[8]"
 			" FROM (SELECT arrayJoin(if(%s > 0, [0, %s], [toUInt64(0)])) AS subject, minute,"
 			" [sum(toUInt64(mappings)), sum(resident_bytes), sum(heap_bytes),"
 			" sum(stack_bytes), sum(anonymous_bytes), sum(file_bytes), sum(shared_bytes),"
@@ -160,20 +238,20 @@ static int add_memory(struct page *page, struct mmapd_error *err)
 		return r;
 
 	while (cursor_left(&rows)) {
-		struct report_point point = { 0 };
+		uint64_t subject = cursor_u64(&rows), slice = cursor_u64(&rows);
+		struct report_point point = { (uint32_t)subject, (uint32_t)slice };
+		bool is_sound = subject < page->report.subjects.n && slice < page->report.n_slices;
 
-		point.subject = (uint32_t)cursor_u64(&rows);
-		point.slice = (uint32_t)cursor_u64(&rows);
-		if (row_length(&rows) != 2 + ARRAY_SIZE(usage_kinds) ||
-		    point.subject >= page->report.subjects.n ||
-		    point.slice >= page->report.n_slices)
-			cursor_fail(&rows);
 		point.mappings = cursor_u64(&rows);
 		point.resident_bytes = cursor_u64(&rows);
 		for (size_t i = 0; i < ARRAY_SIZE(usage_kinds); i++)
 			point.bytes[usage_kinds[i]] = cursor_u64(&rows);
+		if (!is_sound)
+			cursor_fail(&rows);
+		end_points(page, &point);
 		ADD(page, points, point);
 	}
+	end_points(page, NULL);
 	return clickhouse_check_rows(db, &rows, err);
 }
 
@@ -248,6 +326,9 @@ static int fill(struct page *page, const struct scope *baseline, struct mmapd_er
 		page->extent.since = page->extent.until =
 			page->question.scope.selection.since ?: clock_read(CLOCK_REALTIME);
 	}
+	r = choose_detail(page, err);
+	if (r < 0)
+		return r;
 	set_window(page);
 
 	r = add_hosts(page, err)

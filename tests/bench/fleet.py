@@ -103,7 +103,8 @@ def measure_fleet(bench: Bench, server: Server, source: Log) -> Iterator[Row]:
 def measure_backlog(bench: Bench, server: Server, source: Log) -> Iterator[Row]:
     seconds = min(86400, bench.size(1800))
     log = simulate(source, bench.directory(), seconds=seconds, **HOST)
-    db, relay = Database(server.url, "backlog"), StandIn(lambda request: forward(request, server.url))
+    db = Database(server.url, "backlog")
+    relay = StandIn(lambda request: forward(request, server.url))
     db.fleet("init")
     try:
         usage = measure(MMAPCTL, "-D", log.directory, "ship", "--once",

@@ -54,6 +54,11 @@ def test_live_tests(boot, kernel):
 
 
 @pytest.mark.slow
+def test_shipping_service(boot):
+    boot("6.1", f"{INSIDE}/test_ship_service.py")
+
+
+@pytest.mark.slow
 def test_one_log_spans_a_power_cut_and_a_new_kernel(boot):
     boot("6.1", f"{INSIDE}/test_reboot.py::test_first_boot")
     boot("6.12", f"{INSIDE}/test_reboot.py::test_second_boot")

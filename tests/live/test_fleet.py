@@ -1,5 +1,6 @@
 """The fleet's answers, against those that each host gives for itself."""
 
+import contextlib
 import functools
 import os
 import random
@@ -10,6 +11,7 @@ from collections import Counter
 import pytest
 
 from harness import at, now, parse_time, run, wait_until, workload
+from harness.browser import Browser
 from harness.chdb import CurrentEngine
 from harness.clickhouse import Database
 from harness.fleet import folded, local_sums, record_service, segments, ship, simulate, sums
@@ -81,6 +83,17 @@ def test_two_shards_answer_as_one_node(start_clickhouse, specimen, tmp_path):
     check_every_answer(second, logs, tmp_path)
 
 
+@pytest.mark.slow
+def test_the_page_shows_the_fleet(db, specimen, tmp_path):
+    ship_hosts(db, specimen, tmp_path, 2, seconds=190, boots=2)
+    db.fleet("report", "-o", tmp_path / "fleet.html")
+    hottest = db.json("top")[0]["function"]
+    with contextlib.closing(Browser()) as browser:
+        browser.open(tmp_path / "fleet.html")
+        shown = wait_until(lambda: hottest in (text := browser.text("body")) and text, "the page")
+    assert "2 of 2 answered" in shown and "restart" in shown and "Resident" in shown
+
+
 def test_filters_mean_what_they_do_on_a_host(db, specimen, tmp_path):
     [log] = ship_hosts(db, specimen, tmp_path, 1, seconds=400)
     edge = (now() - 4 * MINUTE) // MINUTE * MINUTE
@@ -118,10 +131,10 @@ def test_a_rollup_is_used_only_where_it_fits(db, specimen, tmp_path):
     assert [row["function"] for row in db.json("top")] == ["[missing from the database]"]
 
 
-def test_it_finds_what_a_release_changed(db, real_log, tmp_path):
-    ship(real_log, *db.options, "--host", "old", "--label", "release=1", "--label", "role=web")
-    ship(record_service(tmp_path / "new", release=2), *db.options,
-         "--host", "new", "--label", "release=2", "--label", "role=web")
+def test_it_finds_what_a_release_changed(db, tmp_path):
+    for release in 1, 2:
+        ship(record_service(tmp_path / f"log-{release}", release, 300), *db.options,
+             "--host", f"web-{release}", "--label", f"release={release}", "--label", "role=web")
     change = db.json("top", "--label", "role=web", "--label", "release=2",
                      "--baseline-label", "release=1")[0]
     assert change["function"] == "parse_request" and change["change"] > 0
