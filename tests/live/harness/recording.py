@@ -51,9 +51,12 @@ class Recording:
     @property
     def pids(self) -> list[int]:
         """Of mmapd's own processes, without a COMMAND."""
-        name = Path(f"/proc/{self.pid}/exe").readlink()
-        return [pid for pid in Oracle().family(self.pid)
-                if Path(f"/proc/{pid}/exe").resolve() == name]
+        def is_broker(pid: int) -> bool:
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                return Path(f"/proc/{pid}/comm").read_bytes() == b"mmapd-broker\n"
+            return False
+
+        return [self.pid, *filter(is_broker, Oracle().family(self.pid))]
 
     def count(self, file: str, key: str) -> int:
         """A number from /proc/PID/status or the like, summed over mmapd's own processes."""
