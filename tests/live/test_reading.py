@@ -185,3 +185,20 @@ def test_follow_goes_through_rotation_and_restart(record, spawn):
 
     bounded = recording.log.json("events", "--follow", "--type", "exec", "--until", "now")
     assert [row["comm"] for row in bounded] == ["true", "false", "true", "false"]
+
+
+def test_a_container_is_found_by_its_cgroup_and_inner_pid(record, cgroup):
+    container = "c0ffee00" * 8
+    scope = cgroup.directory / f"docker-{container}.scope"
+    scope.mkdir()
+    process = cgroup.spawn("sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec unshare -pf cat', scope)
+    ask(process, "ready")
+    log = record("-F", 0, "--no-data", "--cgroup", cgroup.directory).stop()
+
+    [row] = log.json("ps", "--container", container[:12], "--pid", 1)
+    assert (row["comm"], row["ppid"], row["unit"]) == ("cat", process.pid, scope.name)
+    assert len(log.json("ps", "--unit", "docker-*", "--cgroup", cgroup.directory)) == 2
+    code = [line for line in Path(f"/proc/{row['pid']}/maps").read_text().splitlines()
+            if "x" in line.split()[1]]
+    answer = log.run("maps", 1, "--container", container)
+    assert answer.stdout.splitlines() == code and "--no-data" in answer.stderr
