@@ -18,11 +18,14 @@ from harness.oracle import parse_maps
 SYNTHESIZE = BUILD / "tests/synthetic/synthesize"
 ASAN_OPTIONS = os.environ.get("ASAN_OPTIONS", "")
 
-# They cannot fail, or only the dynamic loader, libc's start and a sanitizer make them.
+# They cannot fail, or only the dynamic loader and libc's start make them.
 SPARED = set("""execve exit exit_group arch_prctl set_tid_address set_robust_list rseq brk futex
     getpid getppid gettid getuid geteuid getgid getegid umask uname clock_gettime sched_yield
     rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall madvise munmap
     close""".split())
+# A fault in one of a sanitizer's own calls ends the program.
+NOT_A_SANITIZERS = set("""pread64 write newfstatat renameat unlinkat mkdirat flock fdatasync fcntl
+    perf_event_open sendmsg recvmsg sendto recvfrom eventfd2 epoll_ctl""".split())
 ERRORS = {"mmap": "ENOMEM", "mremap": "ENOMEM", "mprotect": "ENOMEM", "clone": "EAGAIN",
           "clone3": "EAGAIN", "openat": "ENFILE", "write": "ENOSPC"}
 
@@ -66,8 +69,7 @@ def system_calls(attempt, tmp_path):
     counts, found = collections.Counter(), {}
     for i, (thread, name, _) in enumerate(calls):
         counts[thread, name] += 1
-        # A fault that also hits a sanitizer's own call ends the program.
-        if name not in SPARED and not (SANITIZED and name in ERRORS.keys() - {"openat", "write"}):
+        if name in NOT_A_SANITIZERS if SANITIZED else name not in SPARED:
             found.setdefault((name, counts[thread, name]), i > start)
     by_name = collections.defaultdict(list)
     for (name, n), in_main in found.items():

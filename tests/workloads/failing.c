@@ -14,7 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define DEPTH 8
+#define DEPTH 10
 #define REPEATS 2
 #define STACKS 65536
 
@@ -47,14 +47,19 @@ __attribute__((destructor)) static void finish(void)
 		fprintf(stderr, "(%ld allocations)\n", atomic_load(&count));
 }
 
-/* These two libraries do not survive a failed allocation. mmapd calls them only as it starts. */
+/*
+ * After a failed allocation these two libraries crash or spin, and setlocale() leaks. The programs
+ * call them only as they start.
+ */
 static bool is_spared(void *const *frames, int depth)
 {
 	Dl_info place;
 
 	for (int i = 0; i < depth; i++)
-		if (dladdr(frames[i], &place) && (strstr(place.dli_fname, "libtraceevent") ||
-						  strstr(place.dli_fname, "libseccomp")))
+		if (dladdr(frames[i], &place) &&
+		    (strstr(place.dli_fname, "libtraceevent") ||
+		     strstr(place.dli_fname, "libseccomp") ||
+		     (place.dli_sname && strcmp(place.dli_sname, "setlocale") == 0)))
 			return true;
 	return false;
 }

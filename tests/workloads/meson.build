@@ -17,6 +17,7 @@ foreach name, flags : workloads
     c_args: flags, link_args: flags, dependencies: threads,
     override_options: ['b_sanitize=none', 'optimization=2', 'debug=true'])
 endforeach
+# Optimized, so that it tail-calls: the leak checker knows the dynamic loader by the caller.
 workload_programs += shared_module('failing', 'failing.c', name_prefix: '',
-  override_options: ['b_sanitize=none'])
+  override_options: ['b_sanitize=none', 'optimization=2'])
 alias_target('workloads', workload_programs)
