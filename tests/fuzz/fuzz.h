@@ -8,12 +8,12 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* For what must hold whatever the input. */
-#define FUZZ_ASSERT(condition)                                                             \
-	do {                                                                               \
-		if (!(condition)) {                                                        \
+#define FUZZ_ASSERT(condition)                                                                  \
+	do {                                                                                    \
+		if (!(condition)) {                                                             \
 			fprintf(stderr, "%s:%d: not so: %s\n", __FILE__, __LINE__, #condition); \
-			abort();                                                           \
-		}                                                                          \
+			abort();                                                                \
+		}                                                                               \
 	} while (0)
 
 /* A file in memory with this content, to be read from its start. The caller closes it. */

@@ -5,7 +5,6 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -14,18 +13,6 @@ static sem_t may_mark, has_marked;
 static atomic_long threads_to_start;
 static long n_threads;
 static int marker;
-
-static pid_t start_sleeper(void)
-{
-	pid_t child = fork();
-
-	REQUIRE(child >= 0);
-	while (child == 0) {
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		pause();
-	}
-	return child;
-}
 
 static void processes(long count)
 {

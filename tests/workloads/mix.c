@@ -6,9 +6,7 @@
 #include "workload.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 
@@ -208,19 +206,6 @@ static void attach_or_detach(struct worker *worker)
 	worker->attachment = NULL;
 }
 
-/* The child keeps the copy that it got while the other threads were busy. */
-static void fork_a_witness(void)
-{
-	if (children++ >= MAX_CHILDREN)
-		return;
-	pid_t child = fork();
-	REQUIRE(child >= 0);
-	while (child == 0) {
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		pause();
-	}
-}
-
 static void operate(struct worker *worker)
 {
 	static void (*const changes[])(struct worker *, struct slot *) = {
@@ -230,8 +215,9 @@ static void operate(struct worker *worker)
 	struct slot *slot = any_slot(worker);
 	unsigned choice = below(worker, 500);
 
-	if (choice == 0) {
-		fork_a_witness();
+	if (choice == 0 && children++ < MAX_CHILDREN) {
+		/* It keeps the copy that it got while the other threads were busy. */
+		start_sleeper();
 	} else if (choice < 25) {
 		move_break(worker);
 	} else if (choice < 50) {

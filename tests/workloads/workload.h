@@ -3,12 +3,14 @@
 
 #include <err.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define PAGE ((size_t)getpagesize())
@@ -46,6 +48,19 @@ static inline pthread_t start_thread(void *(*function)(void *), void *argument)
 
 	REQUIRE(pthread_create(&thread, NULL, function, argument) == 0);
 	return thread;
+}
+
+/* A child process that does nothing, and ends with the thread that started it. */
+static inline pid_t start_sleeper(void)
+{
+	pid_t child = fork();
+
+	REQUIRE(child >= 0);
+	if (child > 0)
+		return child;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	for (;;)
+		pause();
 }
 
 /* Returns false at the end of input. Like say(), it maps and allocates nothing. */
