@@ -30,7 +30,9 @@ def record_all(bench: Bench, namespace: PidNamespace) -> Mmapd:
 def overhead(bench: Bench) -> Iterator[Row]:
     """How much slower real programs run, sharing all cores with the recorder."""
     sources = sorted(SOURCE.glob("lib/base/*.c")) + sorted(SOURCE.glob("lib/model/*.c"))
-    compiler = ["gcc", "-D_GNU_SOURCE", f"-I{SOURCE}/lib", "-O2", "-pipe", "-c", "-o", os.devnull]
+    # By its path, so that no compiler cache stands in for it.
+    compiler = ["/usr/bin/gcc", "-D_GNU_SOURCE", f"-I{SOURCE}/lib", f"-I{SOURCE}/include", "-O2",
+                "-pipe", "-c", "-o", os.devnull]
     programs: dict[str, tuple[Sequence[object], str]] = {
         "A parallel C build": (["xargs", "-d\n", "-n1", f"-P{os.cpu_count()}", *compiler],
                                "".join(f"{path}\n" for path in sources) * bench.size(2)),
