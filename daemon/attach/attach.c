@@ -312,6 +312,9 @@ bool attach_count_losses(struct attach *attach, const struct ring *ring, uint64_
 	return is_known;
 }
 
+/* Without a stable TSC, the clock of events can stand still until the next tick. */
+#define SENTINEL_WAIT_MAX (30 * MSEC)
+
 static bool sentinel_runs(struct sentinel *sentinel, uint64_t elapsed)
 {
 	uint64_t first[2], second[2]; /* Its count, and the time. */
@@ -321,9 +324,16 @@ static bool sentinel_runs(struct sentinel *sentinel, uint64_t elapsed)
 		return false;
 	sentinel->enabled = first[1];
 	/* Its clock is not ours, and can be coarse: either sign of life will do. */
-	return first[1] - before + MSEC >= elapsed ||
-	       (read(sentinel->fd, second, sizeof(second)) == sizeof(second) &&
-		second[1] > first[1]);
+	if (first[1] - before + MSEC >= elapsed)
+		return true;
+	for (uint64_t waited = 0; waited <= SENTINEL_WAIT_MAX; waited += MSEC) {
+		if (read(sentinel->fd, second, sizeof(second)) != sizeof(second))
+			return false;
+		if (second[1] > first[1])
+			return true;
+		nanosleep(&(struct timespec){ .tv_nsec = MSEC }, NULL);
+	}
+	return false;
 }
 
 /* Returns 1 if the CPU is back. */

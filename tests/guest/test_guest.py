@@ -38,7 +38,8 @@ def boot(tmp_path):
 
 
 def test_service_and_exactness(boot):
-    boot("6.1", f"-m 'not slow' {INSIDE}/test_service.py tests/live/test_exact.py::test_random_mix")
+    boot("6.1", f"-m 'not slow' {INSIDE}/test_service.py "
+                "'tests/live/test_exact.py::test_random_mix[command-task]'")
 
 
 @pytest.mark.slow

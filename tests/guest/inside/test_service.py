@@ -71,6 +71,7 @@ def test_privilege_stays_in_the_broker():
     assert "mmapd_unmaps_traced 1\n" in metrics
 
 
+@pytest.mark.slow
 def test_only_the_group_reads_the_log():
     status = (MMAPCTL, "status")
     assert "denied" in run(*AS_NOBODY, "--clear-groups", *status, status=1).stderr
@@ -145,6 +146,7 @@ def test_clock_steps(target, step):
     time.clock_settime_ns(time.CLOCK_REALTIME, now() + 2 * abs(step) * 10**9)
 
 
+@pytest.mark.slow
 def test_mapped_file_on_a_stalled_file_system(spawn, target, tmp_path):
     for name in "real", "slow":
         (tmp_path / name).mkdir()
@@ -174,6 +176,7 @@ def test_mapped_file_on_a_stalled_file_system(spawn, target, tmp_path):
         run("systemctl", "start", "mmapd")
 
 
+@pytest.mark.slow
 def test_cpu_offline_at_the_start_and_no_admin_at_level_2(target):
     PARANOIA.write_text("2")
     SECOND_CPU.write_text("0")
@@ -190,7 +193,7 @@ def test_cpu_offline_at_the_start_and_no_admin_at_level_2(target):
 
 
 @pytest.mark.parametrize("victim, how", [
-    ("broker", signal.SIGKILL),
+    pytest.param("broker", signal.SIGKILL, marks=pytest.mark.slow),
     pytest.param("recorder", signal.SIGKILL, marks=pytest.mark.slow),
     ("broker", signal.SIGSTOP),
     pytest.param("recorder", signal.SIGSTOP, marks=pytest.mark.slow),
