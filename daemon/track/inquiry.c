@@ -133,7 +133,7 @@ static bool waits_for_files(const struct tracker *tracker, const struct inquiry 
 	for (size_t i = 0; i < inquiry->files.n; i++)
 		if (objects_identify(tracker->setup.objects, inquiry->files.items[i],
 				     inquiry->look.since, &identity) == IDENTITY_PENDING)
-			return clock_now() < inquiry->arrived_at + WAIT_MAX;
+			return clock_now() < inquiry->arrived_at + VERSION_WAIT_MAX;
 	return false;
 }
 

@@ -302,7 +302,7 @@ int maps_take(struct tracker *tracker, struct watch *watch, struct record *recor
 
 	struct file_identity identity = { 0 };
 	struct mapping line = { 0 };
-	bool may_wait = region_is_file(region) && record_may_wait(record);
+	bool may_wait = region_is_file(region) && record_may_wait(record, VERSION_WAIT_MAX);
 	int r = request_late(tracker, record);
 	if (r == 0)
 		r = maps_resolve(tracker, region, record->time, may_wait, &line, &identity);

@@ -53,7 +53,7 @@ int samples_take(struct tracker *tracker, struct watch *watch, const struct reco
 	_cleanup_(stack_unrefp) struct stack *stack = NULL;
 
 	int r = unwind(tracker->setup.objects, tracker->setup.pool, watch->process, &sample->stack,
-		       record_may_wait(record), &stack);
+		       record_may_wait(record, WAIT_MAX), &stack);
 	if (r < 0)
 		return r;
 	schedule_activity(tracker, watch, false);

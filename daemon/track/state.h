@@ -8,8 +8,11 @@
 #define NEVER UINT64_MAX
 #define ADDRESS_END (UINT64_MAX - 4095)
 
-/* How long after it was drained a record may wait for a file or for /proc. */
+/* How long after it was drained a record may wait for an unwind table or for /proc. */
 #define WAIT_MAX (500 * MSEC)
+
+/* And for a file's version, without which the mapping has no names for the rest of its life. */
+#define VERSION_WAIT_MAX (3 * SECOND)
 
 /* From a change to its record, or from a record to the change's showing in /proc. */
 #define SETTLING_TIME (5 * MSEC)
@@ -232,9 +235,9 @@ int samples_take(struct tracker *tracker, struct watch *watch, const struct reco
 struct stack *samples_claim_call_stack(struct tracker *tracker, uint32_t tid);
 void samples_drop_call_stacks(struct tracker *tracker);
 
-static inline bool record_may_wait(const struct record *record)
+static inline bool record_may_wait(const struct record *record, uint64_t patience)
 {
-	return record->chunk && clock_now() < record->chunk->arrived_at + WAIT_MAX;
+	return record->chunk && clock_now() < record->chunk->arrived_at + patience;
 }
 
 /* schedule.c */

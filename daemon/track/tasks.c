@@ -215,7 +215,7 @@ static int adopt_stranger(struct tracker *tracker, const struct record *record, 
 		return r;
 
 	const struct inquiry *inquiry = idmap_get(&tracker->inquiries, record->pid);
-	if (!inquiry->arrived_at && record_may_wait(record))
+	if (!inquiry->arrived_at && record_may_wait(record, WAIT_MAX))
 		return -EAGAIN;
 
 	const struct look *look = &inquiry->look;

@@ -7,7 +7,7 @@ import shutil
 import signal
 
 import pytest
-from harness import ask, now, run, wait_until
+from harness import TIMEOUT, ask, now, run, wait_until
 
 # Says its pid and the address of a function of its own, and ends with its input.
 PROGRAM = r"""
@@ -172,7 +172,7 @@ def test_more_files_than_are_remembered_all_get_their_build_id(record, compile_c
         (tmp_path / f"many/{n}").write_bytes(image)
         (tmp_path / f"many/{n}").chmod(0o755)
     log = record("-F", 0, "--", "sh", "-c", "sleep 0.1; for p in many/*; do $p; done",
-                 cwd=tmp_path).wait()
+                 cwd=tmp_path).wait(timeout=5 * TIMEOUT)
     rows = [row for row in log.json("objects") if "/many/" in row["path"] and row["build_id"]]
     assert len({row["path"] for row in rows}) == 4500
 
