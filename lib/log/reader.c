@@ -299,6 +299,24 @@ static void tell_loss(struct progress *at, struct log_time next, bool starts_epo
 	at->loss = (struct loss){ 0 };
 }
 
+/* Tells why the checkpoint at hand, of @since, continues nothing. */
+static void tell_pause(struct log_reader *reader, struct log_time since)
+{
+	const struct block *block = &reader->block;
+	const struct log_epoch *first, *last;
+	struct progress *at = &reader->at;
+
+	if (!at->begun) {
+		/* It lies before what was sought, unless the whole log begins with a loss. */
+		catalog_ends(&reader->catalog, &first, &last);
+		if (!block->counts.gaps || !first ||
+		    position_compare(first->position, block->position) != 0)
+			return;
+		at->reached = since;
+	}
+	make_gap(at, block->counts.gaps ? GAP_DISK : GAP_RESTART, block->counts.lost, since);
+}
+
 static int start_decoding(struct log_reader *reader, struct mmapd_error *err)
 {
 	const struct block *block = &reader->block;
@@ -369,9 +387,8 @@ static int take_block(struct log_reader *reader, struct mmapd_error *err)
 		note_loss(at, GAP_DAMAGE, 0);
 	if (at->loss.happened)
 		tell_loss(at, since, block_starts_epoch(block));
-	if (block_starts_epoch(block) && at->begun && block->continues == 0)
-		make_gap(at, block->counts.gaps ? GAP_DISK : GAP_RESTART, block->counts.lost,
-			 since);
+	if (block_starts_epoch(block) && block->continues == 0)
+		tell_pause(reader, since);
 	at->describing = block->kind == BLOCK_CHECKPOINT;
 	at->held = true;
 	return 0;

@@ -43,7 +43,6 @@ struct log_writer {
 	uint64_t retry_at;
 	uint64_t unwritten; /* Events since the last block on the disk. */
 	uint64_t lost, lost_in_all, gaps;
-	bool owes_gap;
 };
 
 int log_writer_open(int dir_fd, const char *dir_name, const struct log_limits *limits,
@@ -151,7 +150,6 @@ static int settle(struct log_writer *writer, int result, uint64_t now)
 	writer->gaps += !writer->error;
 	writer->error = -result;
 	writer->continues = false;
-	writer->owes_gap = writer->written > 0;
 	writer->retry_at =
 		now + MAX(RETRY_INTERVAL, writer->checkpoint_events * RETRY_PAUSE_PER_EVENT);
 	return result == -ENOMEM ? result : 0;
@@ -215,8 +213,8 @@ static int begin_epoch(struct log_writer *writer, uint64_t since, const struct e
 	struct block *first = &writer->pending.items[0].block;
 	memcpy(first->boot, (recording ? recording : &model->recording)->boot, BOOT_ID_SIZE);
 	first->continues = writer->continues ? writer->written : 0;
-	first->counts.gaps = writer->owes_gap;
-	first->counts.lost = writer->owes_gap ? writer->lost : 0;
+	first->counts.gaps = writer->error != 0;
+	first->counts.lost = writer->lost;
 	return 0;
 }
 
@@ -310,7 +308,6 @@ static int write_block(struct log_writer *writer, uint64_t until)
 	writer->unwritten = writer->lost = 0;
 	writer->error = 0;
 	writer->continues = true;
-	writer->owes_gap = false;
 	if (is_rotation_due(writer))
 		seal(writer);
 	return 0;

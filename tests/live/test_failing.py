@@ -22,7 +22,7 @@ ASAN_OPTIONS = os.environ.get("ASAN_OPTIONS", "")
 SPARED = set("""execve exit exit_group arch_prctl set_tid_address set_robust_list rseq brk futex
     getpid getppid gettid getuid geteuid getgid getegid umask uname clock_gettime sched_yield
     rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall madvise munmap
-    close""".split())
+    close wait4""".split())
 # A fault in one of a sanitizer's own calls ends the program.
 NOT_A_SANITIZERS = set("""pread64 write newfstatat renameat unlinkat mkdirat flock fdatasync fcntl
     perf_event_open sendmsg recvmsg sendto recvfrom eventfd2 epoll_ctl""".split())

@@ -448,6 +448,21 @@ START_TEST(a_failing_disk_costs_a_gap_and_nothing_after_it)
 }
 END_TEST
 
+START_TEST(a_disk_that_fails_from_the_start_is_a_gap_too)
+{
+	_cleanup_(test_log_done) struct test_log log;
+
+	test_log_start(&log, NO_LIMITS);
+	write_within(&log, 0);
+	test_log_rotate(&log);
+
+	_cleanup_(test_reader_done) struct test_reader reader = read_log(log.dir);
+	ck_assert_uint_eq(transcript_count_gaps(&reader.lines, GAP_DISK), 1);
+	ck_assert_uint_eq(reader.lines.items[0].event.gap.lost, log.written.n);
+	assert_same_model(&reader.model, &log.scribe.model);
+}
+END_TEST
+
 START_TEST(the_writer_notices_that_its_segment_is_gone)
 {
 	_cleanup_(test_log_done) struct test_log log;
@@ -479,5 +494,6 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, the_log_goes_on_after_lost_or_garbled_writes, 0, MISHAP_COUNT);
 	tcase_add_test(tests, a_restart_that_can_continue_nothing_is_still_a_gap);
 	tcase_add_loop_test(tests, a_failing_disk_costs_a_gap_and_nothing_after_it, 0, 3);
+	tcase_add_test(tests, a_disk_that_fails_from_the_start_is_a_gap_too);
 	tcase_add_loop_test(tests, the_writer_notices_that_its_segment_is_gone, 0, 2);
 }
