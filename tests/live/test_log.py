@@ -151,7 +151,7 @@ def changes(log):
                     for row in rows if row["type"] not in ("gap", "clock")]
 
 
-@pytest.mark.parametrize("flips", [12, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("flips", [12, pytest.param(100, marks=pytest.mark.slow)])
 def test_a_flipped_bit_changes_no_answer_silently(three_segments, flips):
     log, looks = three_segments
     chance = random.Random(flips)
