@@ -1,6 +1,5 @@
 #include "broker/menu.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/kcmp.h>
@@ -13,10 +12,9 @@
 #include <sys/vfs.h>
 
 #include "base/cleanup.h"
+#include "base/io.h"
 #include "broker/files.h"
 #include "decode/probe.h"
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 /* A mount that is attached nowhere: no other process sees it, and it goes with its descriptor. */
 static int mount_privately(const char *type)
@@ -222,17 +220,12 @@ static int list_tasks(struct menu *menu, uint32_t pid, struct answer *answer)
 
 	if (pid)
 		snprintf(path, sizeof(path), "%" PRIu32 "/task", pid);
-	_cleanup_close_ int fd = openat(menu->proc_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd < 0)
-		return errno == ENOENT ? -ESRCH : -errno;
-	_cleanup_(closedirp) DIR *dir = fdopendir(fd);
+	_cleanup_(closedirp) DIR *dir = open_listing(menu->proc_fd, path);
 	if (!dir)
-		return -errno;
-	take_fd(&fd);
+		return errno == ENOENT ? -ESRCH : -errno;
 
 	for (;;) {
-		errno = 0;
-		const struct dirent *entry = readdir(dir);
+		const struct dirent *entry = next_entry(dir);
 		if (!entry)
 			return -errno;
 

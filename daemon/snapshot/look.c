@@ -1,8 +1,5 @@
 #include "snapshot/look.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
@@ -140,14 +137,13 @@ static int look_at_process(struct look *look, struct broker_channel *channel)
 	return 0;
 }
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* Cgroups come and go meanwhile, and a threaded one has no list of processes. */
 static int add_members(struct look *look, int parent_fd, const char *name, int depth)
 {
 	_cleanup_(buffer_done) struct buffer text = { 0 };
-	_cleanup_close_ int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	int r = fd < 0 ? -errno : read_file_at(fd, "cgroup.procs", 64 * MIB, &text);
+	_cleanup_(closedirp) DIR *dir = open_listing(parent_fd, name);
+	int r = dir ? read_file_at(dirfd(dir), "cgroup.procs", 64 * MIB, &text)
+		    : error_negate(errno);
 	if (r < 0)
 		return r == -ENOENT || r == -ENODEV || r == -EOPNOTSUPP ? 0 : r;
 
@@ -157,11 +153,7 @@ static int add_members(struct look *look, int parent_fd, const char *name, int d
 		if (pid) /* Else it is outside the PID namespace. */
 			r = array_push(&look->tasks, (struct seen_task){ .id = pid });
 	}
-	_cleanup_(closedirp) DIR *dir = fdopendir(fd);
-	if (!dir)
-		return -errno;
-	take_fd(&fd);
-	for (const struct dirent *entry; r == 0 && (entry = readdir(dir));)
+	for (const struct dirent *entry; r == 0 && (entry = next_entry(dir));)
 		if (entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
 		    strcmp(entry->d_name, "..") != 0 && depth < CGROUP_DEPTH_MAX)
 			r = add_members(look, dirfd(dir), entry->d_name, depth + 1);

@@ -82,3 +82,19 @@ int read_number(const char *path, int64_t *ret)
 	*ret = value;
 	return 0;
 }
+
+DIR *open_listing(int at_fd, const char *path)
+{
+	_cleanup_close_ int fd = openat(at_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+
+	if (listing)
+		take_fd(&fd);
+	return listing;
+}
+
+const struct dirent *next_entry(DIR *listing)
+{
+	errno = 0;
+	return readdir(listing);
+}

@@ -1,6 +1,5 @@
 #include "log/directory.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,8 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
-
-DEFINE_CLEANUP(DIR *, closedir)
+#include "base/io.h"
 
 int log_directory_open(struct log_directory *directory, int at_fd, const char *path,
 		       const char *name, struct mmapd_error *err)
@@ -53,23 +51,6 @@ static uint64_t sequence_of(const char *name)
 
 	return sequence < INT64_MAX && strcmp(name, segment_name(sequence).text) == 0 ? sequence
 										      : 0;
-}
-
-static DIR *open_listing(int at_fd, const char *path)
-{
-	_cleanup_close_ int fd = openat(at_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-
-	if (listing)
-		take_fd(&fd);
-	return listing;
-}
-
-/* At the end, errno is 0. */
-static const struct dirent *next_entry(DIR *listing)
-{
-	errno = 0;
-	return readdir(listing);
 }
 
 static int compare_sequences(const void *a, const void *b)

@@ -1,6 +1,5 @@
 #include "symbols/store.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -18,8 +17,6 @@
 
 /* Larger entries are not read back before they are used again, to spare the daemon's memory. */
 #define CHECKED_SIZE_MAX (4 * MIB)
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 struct store {
 	int log_dir_fd;
@@ -87,20 +84,14 @@ static bool is_named_like(const char *name, const char *suffix)
 
 static int list_files(int log_dir_fd, const char *suffix, store_visitor visit, void *context)
 {
-	_cleanup_close_ int fd =
-		openat(log_dir_fd, STORE_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd < 0)
-		return errno == ENOENT ? 0 : -errno;
-	_cleanup_(closedirp) DIR *directory = fdopendir(fd);
+	_cleanup_(closedirp) DIR *directory = open_listing(log_dir_fd, STORE_DIRECTORY);
 	if (!directory)
-		return -errno;
-	take_fd(&fd);
+		return errno == ENOENT ? 0 : -errno;
 
 	for (;;) {
 		struct store_path path;
 
-		errno = 0;
-		const struct dirent *file = readdir(directory);
+		const struct dirent *file = next_entry(directory);
 		if (!file)
 			return -errno;
 		if (!is_named_like(file->d_name, suffix))
