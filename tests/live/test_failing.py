@@ -71,7 +71,7 @@ def system_calls(attempt, tmp_path):
         counts[thread, name] += 1
         if name in NOT_A_SANITIZERS if SANITIZED else name not in SPARED:
             found.setdefault((name, counts[thread, name]), i > start)
-    by_name = collections.defaultdict(list)
+    by_name = collections.defaultdict(list, flock=[], pread64=[])  # A fatal one comes first.
     for (name, n), in_main in found.items():
         by_name[name] += [failing_call(name, n)] * in_main
     return [fault for faults in by_name.values() for fault in spread(faults, CALLS_OF_A_KIND)]
@@ -86,14 +86,14 @@ def sweep(kind, attempt, tmp_path, most):
             return f"{fault.name}: {failure}"
         except TimeoutExpired as hang:
             return f"{fault.name}: it hangs, after {os.fsdecode(hang.stderr or '')}"
-        return result.returncode
+        return bool(result.returncode) or "(an allocation fails" in result.stderr
 
     faults = spread(kind(attempt, tmp_path), most)
     with ThreadPoolExecutor(4) as pool:
         outcomes = [*pool.map(outcome, faults)]
     failures = [outcome[:1500] for outcome in outcomes if isinstance(outcome, str)]
     assert not failures, f"{len(failures)} of {len(faults)}:\n" + "\n".join(failures[:25])
-    assert any(outcomes), "no fault had any effect"
+    assert outcomes[0], f"{faults[0].name} did not fail"
 
 
 def amounts(few):
