@@ -33,7 +33,7 @@ def test_install_upgrade_remove_purge():
     states = run("systemctl", "is-enabled", "mmapd", "mmapd-ship").stdout
     assert states.split() == ["enabled", "disabled"]
 
-    CONFIG.write_text(CONFIG.read_text() + "frequency = 3\n")
+    CONFIG.write_text(CONFIG.read_text() + "frequency = 3\nbudget = off\n")
     dpkg("--install", DEBS / "upgrade.deb")
     assert main_pid() not in (0, first)
     assert "at 3 Hz" in run("systemctl", "show", "-p", "StatusText", "mmapd").stdout
