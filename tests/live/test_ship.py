@@ -135,7 +135,8 @@ def test_it_follows_a_log_that_rotates_under_it(db, record, spawn):
 @pytest.mark.slow
 def test_at_its_usual_pace_it_ships_settled_minutes_and_the_rest_at_the_end(db, record, spawn):
     recording = record("-F", 499, "--", "sh", "-c",
-                       f"while :; do {workload('service')} 1 20; sleep 1; done")
+                       f"while :; do {workload('service')} 1 20; sleep 1; done",
+                       ready=False, env={"NOTIFY_SOCKET": ""})  # Nothing would read it meanwhile.
     pyroscope = Pyroscope()
     for server in db.options, ("--pyroscope", pyroscope.url):
         spawn(MMAPCTL, "-D", recording.log.directory, "ship", *server)
