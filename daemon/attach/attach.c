@@ -121,8 +121,7 @@ static int cover_process(struct attach *attach, uint32_t probes, uint32_t pid)
 			has_news |= r <= 0;
 		}
 	}
-	attach->racing_probes =
-		probes | (clock_now() < attach->racing_until + SECOND ? attach->racing_probes : 0);
+	attach->racing_probes |= probes;
 	attach->racing_until = clock_now() + BIRTH_TIME_MAX;
 	return has_any ? 0 : -ESRCH;
 }

@@ -258,6 +258,9 @@ static int cover_newborn(struct tracker *tracker, struct watch *watch, const str
 
 	struct event_gap gap = { tracker->now, clock_now(), .cause = GAP_LOST_SIGHT };
 	watch->wanted |= LOOK_THREADS;
+	/* Tracing has yet to take over, so polling misses no more than ever. */
+	if (tracker_polls(tracker) && !(attach->racing_probes & PROBE_BIT(PROBE_SIDE_BAND)))
+		return doubt_note(tracker, watch, 0, ADDRESS_END, gap.until);
 	return doubt_raise(tracker, watch, 0, ADDRESS_END, gap);
 }
 
