@@ -175,7 +175,8 @@ def test_seccomp_refuses_nothing_that_is_used(record, tmp_path):
 
 
 def test_root_becomes_the_owner_of_the_directory(record, nobody):
-    recording = record(*POLL, "--", "cat", directory=nobody.home)
+    recording = record(*POLL, "--", "cat", directory=nobody.home,
+                       env={"ASAN_OPTIONS": "detect_leaks=0"})  # It cannot trace mixed user ids.
     assert status_of(recording.pid)["Uid"].split()[1] == str(Nobody.ID)
     log = recording.stop(128 + signal.SIGTERM)
     assert {path.stat().st_uid for path in log.directory.rglob("*")} == {Nobody.ID}
@@ -231,6 +232,8 @@ def test_reload_leaves_no_gap_and_a_bad_one_changes_nothing(record, spawn, tmp_p
     process = spawn(workload("mix"), 3, 2, 100)
     recording = record("--config", config, "--metrics-file", metrics, "--pid", process.pid)
     oracle = Oracle()
+    # A child that is born in a reload this soon after the attach may have raced that, too.
+    recording.log.wait_past(now() + 15 * 10**8)
 
     def reload(text, count):
         config.write_text(text)
