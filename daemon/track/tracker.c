@@ -283,7 +283,7 @@ bool tracker_is_ready(const struct tracker *tracker)
 
 	if (tracker->now > tracker->progressed_at + DISCOVERY_STALL_MAX)
 		return true;
-	if (!tracker->discovered_at)
+	if (!tracker->discovered_at || tracker->now < tracker->setup.attach->racing_until)
 		return false;
 	IDMAP_FOREACH(&tracker->watches, watch)
 		if (ledger_is_in_doubt(watch->ledger) && watch->process->synthesized &&

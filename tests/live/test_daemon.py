@@ -232,8 +232,6 @@ def test_reload_leaves_no_gap_and_a_bad_one_changes_nothing(record, spawn, tmp_p
     process = spawn(workload("mix"), 3, 2, 100)
     recording = record("--config", config, "--metrics-file", metrics, "--pid", process.pid)
     oracle = Oracle()
-    # A child that is born in a reload this soon after the attach may have raced that, too.
-    recording.log.wait_past(now() + 15 * 10**8)
 
     def reload(text, count):
         config.write_text(text)

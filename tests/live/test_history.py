@@ -79,10 +79,10 @@ def test_exec_of_an_unusual_program(play, compile_c, linking):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs gcc -m32")
-def test_32_bit_calls_escape_tracing_and_are_polled(play, compile_c):
+def test_32_bit_calls_escape_tracing_but_not_notice(play, compile_c):
     program = compile_c(SOURCE / "tests/workloads/scenes.c", "-m32",
                         "-idirafter", "/usr/include/x86_64-linux-gnu")
-    play("exec", program, "plain", settles=Oracle.wait_right)
+    play("exec", program, "plain", settles=Oracle.wait_certain)
 
 
 @pytest.mark.guest

@@ -6,6 +6,7 @@ import select
 import signal
 import socket
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -42,6 +43,8 @@ class Recording:
                 *wrapper, MMAPD, "-D", directory, *arguments, stderr=stderr,
                 env={"NOTIFY_SOCKET": str(private / "notify"), **env}, **options)
         self.pid = self.process.pid
+        self._receiving, self._closed = threading.Lock(), threading.Event()
+        threading.Thread(target=self._keep_receiving, daemon=True).start()
 
     @property
     def stderr(self) -> str:
@@ -77,18 +80,24 @@ class Recording:
             for pid in pids:
                 os.kill(pid, signal.SIGCONT)
 
-    def _receive(self, timeout: float) -> bool:
-        if not select.select([self._socket], [], [], timeout)[0]:
-            return False
-        self.notifications += self._socket.recv(65536).decode().splitlines()
-        return True
+    def _receive(self, timeout: float) -> None:
+        with self._receiving:
+            while not self._closed.is_set() and select.select([self._socket], [], [], timeout)[0]:
+                self.notifications += self._socket.recv(65536).decode().splitlines()
+                timeout = 0
+
+    def _keep_receiving(self) -> None:
+        """As systemd does. A few unread messages fill the socket, and the next blocks mmapd."""
+        while not self._closed.wait(2):
+            self._receive(0)
 
     def wait_notified(self, line: str, count: int = 1) -> None:
         """Waits until mmapd has sent this line to $NOTIFY_SOCKET so many times in all."""
         deadline = time.monotonic() + TIMEOUT
         while self.notifications.count(line) < count:
             ended = self.process.poll() is not None
-            assert self._receive(0.05) or not ended, \
+            self._receive(0.05)
+            assert self.notifications.count(line) >= count or not ended, \
                 f"mmapd ended with {self.process.returncode} before {line}:\n{self.stderr}"
             assert time.monotonic() < deadline, f"mmapd did not send {line}:\n{self.stderr}"
 
@@ -131,5 +140,7 @@ class Recording:
         return self.wait(-signal.SIGKILL)
 
     def close(self) -> None:
-        self._socket.close()
+        self._closed.set()
+        with self._receiving:
+            self._socket.close()
         self._private.cleanup()
