@@ -178,7 +178,7 @@ def test_a_redeployed_binary_keeps_the_names_of_each_build(record, compile_c, tm
     log = record("-F", 1999, "--", "sh", "-c",
                  '"$0" split; mv "$1" "$0"; "$0" split', program, update).wait()
     stacks = Stacks.of(log)
-    stacks.check(";spin", ";main;split;(heavy|rewritten|light);spin")
+    stacks.check(r";spin\b", ";main;split;(heavy|rewritten|light);spin")
     assert stacks.share(";heavy;") == pytest.approx(stacks.share(";rewritten;"), abs=0.15)
 
     # perf has only the new build, and must not lend its names to the old one.

@@ -26,13 +26,14 @@ def profile(record):
 
 def test_time_is_split_as_it_was_spent(profile):
     stacks = profile(workload("calltree"), "split", 300)
-    stacks.check(";spin", ROOT + "split;(heavy|light);spin")
+    stacks.check(r";spin\b", ROOT + "split;(heavy|light);spin")
     assert stacks.share(";heavy;") == pytest.approx(0.75, abs=0.1)
     assert stacks.share(";light;") == pytest.approx(0.25, abs=0.1)
 
 
 def test_a_handler_leads_back_to_what_it_interrupted(profile):
-    profile(workload("calltree"), "signalled").check(";spin", ROOT + "signalled;.+;handler;spin")
+    profile(workload("calltree"), "signalled").check(
+        r";spin\b", ROOT + "signalled;.+;handler;spin")
 
 
 def test_the_vdso_is_unwound(record):
@@ -47,7 +48,7 @@ def test_kernel_frames_lie_above_their_system_call(profile):
 
 def test_a_thread_has_a_root_and_a_name_of_its_own(profile):
     profile(workload("calltree"), "thread").check(
-        ";spin", "^" + re.escape(r"a:b \x0a\x1b[1m\xff;") + r"[^;[]+;[^;]+;worker;spin")
+        r";spin\b", "^" + re.escape(r"a:b \x0a\x1b[1m\xff;") + r"[^;[]+;[^;]+;worker;spin")
 
 
 @pytest.mark.parametrize("flags", [
@@ -64,9 +65,9 @@ def test_a_plt_has_its_caller(profile, compile_c, flags):
 
 def test_a_stack_beyond_the_copy_is_marked_and_a_larger_copy_has_it(profile, tmp_path):
     command = workload("calltree"), "deep"
-    profile(*command).check(";spin", r"^calltree;\[truncated\](;descend){10,16};spin")
+    profile(*command).check(r";spin\b", r"^calltree;\[truncated\](;descend){10,16};spin")
     whole = profile(*command, options=["--stack-size", "63K"], directory=tmp_path / "2")
-    whole.check(";spin", ROOT + "deep(;descend){50};spin")
+    whole.check(r";spin\b", ROOT + "deep(;descend){50};spin")
 
 
 def test_frame_pointers_go_on_where_the_copy_ends(profile, compile_c):
@@ -85,7 +86,7 @@ def test_frame_pointers_serve_where_there_are_no_tables(profile, compile_c):
 def test_code_copied_to_anonymous_memory_keeps_its_names(profile, compile_c, flags):
     program = compile_c(SOURCE_FILE, *CALLTREE_FLAGS, *flags) if flags else workload("calltree")
     profile(program, "copied").check(
-        ";spin", r"^\w+;_start \[inferred\];.*;main \[inferred\];copied \[inferred\];spin \[inf")
+        r";spin\b", r"^\w+;_start \[inferred\];.*;main \[inferred\];copied \[inferred\];spin \[inf")
 
 
 def test_code_that_was_copied_before_the_recording_keeps_its_names(record, spawn):
@@ -130,7 +131,7 @@ def test_a_looping_stack_is_cut_short(profile):
 def test_a_32_bit_process_gets_no_invented_callers(profile, compile_c):
     program = compile_c(SOURCE_FILE, *CALLTREE_FLAGS, "-m32",
                         "-idirafter", "/usr/include/x86_64-linux-gnu")
-    profile(program, "split").check(";spin", r"^program;\[truncated\];spin")
+    profile(program, "split").check(r";spin\b", r"^program;\[truncated\];spin")
 
 
 def test_damaged_tables_cost_only_that_programs_callers(profile, tmp_path):
@@ -140,8 +141,8 @@ def test_damaged_tables_cost_only_that_programs_callers(profile, tmp_path):
         file.seek(int(header[1], 16) + 24)
         file.write(random.Random(1).randbytes(int(header[2], 16) - 24))
     stacks = profile("sh", "-c", '"$0" split; "$1" split', damaged, workload("calltree"))
-    stacks.check("^damaged;.*spin", r"^damaged;\[truncated\];")
-    stacks.check("^calltree;.*spin", ROOT + "split;")
+    stacks.check(r"^damaged;.*\bspin\b", r"^damaged;\[truncated\];")
+    stacks.check(r"^calltree;.*\bspin\b", ROOT + "split;")
 
 
 def test_cpython_stacks_reach_their_root(profile):
@@ -183,7 +184,7 @@ def test_no_secret_on_the_stack_reaches_the_log(record):
                        workload("calltree"), "secret")
     print(secret, file=recording.process.stdin, flush=True)
     log = recording.wait()
-    Stacks.of(log).check(";spin", ROOT + "secret;spin")
+    Stacks.of(log).check(r";spin\b", ROOT + "secret;spin")
 
     contents = [path.read_bytes() for path in log.directory.rglob("*") if path.is_file()]
     unpacked = b"".join(
