@@ -179,8 +179,7 @@ A process's resident size and cgroup are read about once a second while it
 runs, more seldom among many, and its cgroup also after an exec. One that lives
 for less than about a tenth of a second keeps its parent's cgroup.
 
-A step of the wall clock is noticed within a quarter of a second; events until
-then keep the old clock's time.
+A step of the wall clock is noticed within a second; events until then keep the old clock's time.
 
 ## Gaps
 

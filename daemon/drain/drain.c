@@ -12,6 +12,9 @@
 #define HURRIED_PAUSE_MS 3
 #define BUSY_PAUSE_MS 100
 #define IDLE_PAUSE_MS 250
+/* Waking is all that an idle host costs. This still has an event on disk within a second. */
+#define DORMANT_PAUSE_MS 750
+#define DORMANT_AFTER (3 * SECOND)
 
 /* For mappings, and again for samples; more if the rings themselves are larger. */
 #define BACKLOG_MAX (16 * MIB)
@@ -27,6 +30,7 @@ struct drain {
 	int epoll_fd, kick_fd, wake_fd;
 	pthread_t thread;
 	bool running;
+	uint64_t mapped_at; /* When a pass last found mappings. */
 	struct backlog mappings, samples;
 	_Atomic(struct chunk *) newest;
 	_Atomic uint64_t until;
@@ -94,7 +98,7 @@ static int drain_ring(struct drain *drain, size_t index)
 static int drain_pass(struct drain *drain)
 {
 	uint64_t started = clock_now();
-	int pause = IDLE_PAUSE_MS;
+	int pause = started > drain->mapped_at + DORMANT_AFTER ? DORMANT_PAUSE_MS : IDLE_PAUSE_MS;
 
 	if (backlog_load(&drain->mappings) >= 100)
 		return HURRIED_PAUSE_MS;
@@ -104,6 +108,8 @@ static int drain_pass(struct drain *drain)
 			return HURRIED_PAUSE_MS;
 		if (r > 0)
 			pause = BUSY_PAUSE_MS;
+		if (r > 0 && !drain->rings[i].holds_samples)
+			drain->mapped_at = started;
 	}
 	atomic_store(&drain->until, started);
 	return atomic_load(&drain->hurry) ? HURRIED_PAUSE_MS : pause;
@@ -141,7 +147,7 @@ int drain_start(struct ring *rings, size_t n_rings, int wake_fd, struct drain **
 	drain->rings = rings;
 	drain->n_rings = n_rings;
 	drain->wake_fd = wake_fd;
-	drain->until = clock_now();
+	drain->until = drain->mapped_at = clock_now();
 	drain->hurry = true;
 	drain->kick_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	drain->epoll_fd = drain->kick_fd < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC);

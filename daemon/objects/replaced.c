@@ -11,7 +11,7 @@
 #define SETTLE_TIME (200 * MSEC)
 
 /* Paths are checked in turn, one in this time; five times as fast where no watch helps. */
-#define CHECK_PACE SECOND
+#define CHECK_PACE (5 * SECOND)
 #define CHECK_INTERVAL_MIN (2 * SECOND)
 #define SURVEY_PARTS 2000
 

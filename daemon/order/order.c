@@ -3,6 +3,9 @@
 /* The clock's interrupt can get its sample in ahead of an earlier one. */
 #define SAMPLE_DISORDER_MAX (10 * MSEC)
 
+/* A chunk has left the cache by its turn. */
+#define PREFETCH_DISTANCE 512
+
 struct lane {
 	struct chunk *first, *last;
 	struct cursor unread; /* Of @first. */
@@ -63,6 +66,7 @@ static bool lane_advance(const struct order *order, struct lane *lane)
 					 lane->holds_samples },
 			};
 		lane->head.chunk = lane->first;
+		__builtin_prefetch(lane->unread.at + PREFETCH_DISTANCE);
 		if (lane->head.type != RECORD_NONE)
 			return true;
 	}

@@ -75,14 +75,22 @@ static struct record *push(struct pairing *pairing, const struct record *record)
 	return &slot->record;
 }
 
-/* Pushes @record as a @type, which is what it means unless the thread's next one says otherwise. */
+/*
+ * Keeps the place of @record for a @type, which is what it means unless the thread's next one says
+ * otherwise. The caller fills in what belongs to that type.
+ */
 static struct record *hold(struct pairing *pairing, struct caller *caller,
 			   const struct record *record, enum record_type type, uint64_t patience)
 {
-	struct record *held = push(pairing, record);
+	struct slot *slot = slot_at(pairing, pairing->next++);
+	struct record *held = &slot->record;
 
+	held->time = record->time;
+	held->pid = record->pid;
+	held->tid = record->tid;
 	held->type = type;
-	slot_at(pairing, pairing->next - 1)->patience = patience;
+	held->chunk = NULL;
+	slot->patience = patience;
 	caller->slot = pairing->next;
 	return held;
 }
@@ -253,7 +261,7 @@ static void take_fork(struct pairing *pairing, struct caller *caller, const stru
 	if (is_thread) {
 		push(pairing, record);
 	} else if (!caller->strayed_at) {
-		hold(pairing, caller, record, RECORD_FORK, SHORT_PATIENCE);
+		hold(pairing, caller, record, RECORD_FORK, SHORT_PATIENCE)->fork = record->fork;
 	} else if (held) {
 		held->type = RECORD_FORK;
 		held->fork = record->fork;

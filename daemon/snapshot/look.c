@@ -142,9 +142,8 @@ static int add_members(struct look *look, int parent_fd, const char *name, int d
 {
 	_cleanup_(buffer_done) struct buffer text = { 0 };
 	_cleanup_(closedirp) DIR *dir = open_listing(parent_fd, name);
-	int r = dir ? read_file_at(dirfd(dir), "cgroup.procs", 64 * MIB, &text)
-		    : error_negate(errno);
-	if (r < 0)
+	int r = dir ? read_file_at(dirfd(dir), "cgroup.procs", 64 * MIB, &text) : -errno;
+	if (r < 0 || !dir)
 		return r == -ENOENT || r == -ENODEV || r == -EOPNOTSUPP ? 0 : r;
 
 	for (struct cursor pids = cursor_over(text.data, text.size); r == 0 && !pids.failed;) {

@@ -9,6 +9,7 @@ enum change {
 	CHANGE_NONE,
 	CHANGE_PERMISSIONS,
 	CHANGE_PAGES,
+	CHANGE_HOLE, /* New pages, where there were none. */
 };
 
 static struct file *region_file(struct tracker *tracker, const struct region *region,
@@ -119,7 +120,7 @@ static enum change compare_at(const struct space *space, const struct mapping *l
 
 	if (!old || old->start > at) {
 		*ret_end = old ? MIN(old->start, line->end) : line->end;
-		return CHANGE_PAGES;
+		return CHANGE_HOLE;
 	}
 	*ret_end = old->end < line->end ? space_line_end(space, old) : old->end;
 	if (!mapping_same_pages(old, line, at))
@@ -139,7 +140,7 @@ static int put_change(struct tracker *tracker, struct watch *watch, const struct
 		      uint64_t start, uint64_t end, enum change change, struct cause cause)
 {
 	const struct mapping *old =
-		change == CHANGE_PAGES ? NULL : space_find(watch_space(watch), start);
+		change == CHANGE_PERMISSIONS ? space_find(watch_space(watch), start) : NULL;
 	_cleanup_(file_unrefp) struct file *file =
 		file_ref(old ? file_after_protecting(old, line) : line->file);
 
@@ -154,11 +155,21 @@ int maps_overlay(struct tracker *tracker, struct watch *watch, const struct mapp
 	enum change run = CHANGE_NONE;
 	uint64_t run_start = start, next = start;
 	int n_events = 0;
+	/* A call fills one hole at most, so where the model is right, the rest needs no look. */
+	bool is_one_run =
+		cause.tid && !watch->ledger->doubt.root && !watch_is_polled(tracker, watch);
 
 	for (uint64_t at = start;; at = MIN(next, end)) {
 		enum change change =
 			at < end ? compare_at(watch_space(watch), line, at, &next) : CHANGE_NONE;
 
+		if (change == CHANGE_HOLE && run == CHANGE_NONE && is_one_run) {
+			int r = put_change(tracker, watch, line, at, MIN(next, end), change, cause);
+
+			return r < 0 ? r : n_events + 1;
+		}
+		if (change == CHANGE_HOLE)
+			change = CHANGE_PAGES;
 		if (change != run && run != CHANGE_NONE) {
 			int r = only_count ? 0
 					   : put_change(tracker, watch, line, run_start, at, run,

@@ -10,6 +10,8 @@
 #define POLL_BACKOFF_MAX 16
 #define AUDIT_PAUSE (10 * MINUTE)
 #define FACTS_PAUSE_MIN SECOND
+/* The idle processes of a host together get one look in this time. */
+#define IDLE_FACTS_PACE (5 * SECOND)
 #define CGROUP_LIST_PAUSE_MIN (500 * MSEC)
 
 /* With many processes, each has its turn more seldom. */
@@ -80,8 +82,10 @@ void schedule_after_maps(struct tracker *tracker, struct watch *watch, const str
 
 void schedule_after_facts(struct tracker *tracker, struct watch *watch, const struct look *look)
 {
-	/* So the idle processes of a host together get one look a second. */
-	uint64_t pause = pause_for_crowd(tracker, FACTS_PAUSE_MIN, watch->unwatched ? 0 : SECOND);
+	uint64_t pause = FACTS_PAUSE_MIN;
+
+	if (!watch->unwatched && tracker->watches.n > 0)
+		pause += (tracker->watches.n - 1) * IDLE_FACTS_PACE;
 
 	watch->facts_read_at = look->until;
 	schedule_facts(tracker, watch,

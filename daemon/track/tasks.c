@@ -165,8 +165,9 @@ int tasks_adopt(struct tracker *tracker, uint32_t pid, uint32_t tid, const struc
 
 	watch->sharer = event.fork.space_pid;
 	watch->ledger->from_found = true;
-	schedule_facts(tracker, watch, tracker->now + (look ? SECOND : 0),
-		       (LOOK_THREADS | LOOK_INNER_PID) & ~(look ? look->what : 0));
+	if (!look || look->what != LOOK_EVERYTHING)
+		schedule_facts(tracker, watch, tracker->now + (look ? SECOND : 0),
+			       LOOK_THREADS | LOOK_INNER_PID);
 	if (look)
 		r = adopt_threads(tracker, watch, tid, look);
 	if (r == 0 && !model_thread(tracker->model, tid))

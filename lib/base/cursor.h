@@ -87,7 +87,7 @@ static inline uint64_t cursor_varint(struct cursor *cursor)
 {
 	uint64_t value = 0;
 
-	for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
+	for (unsigned shift = 0; shift < 64 && cursor->at != cursor->end; shift += 7) {
 		uint8_t byte = *cursor->at++;
 
 		value |= (uint64_t)(byte & 0x7f) << shift;

@@ -7,10 +7,15 @@
 #include "base/macro.h"
 
 struct space_node {
-	struct space_node *left, *right;
+	union {
+		struct {
+			struct space_node *left, *right;
+		};
+		struct space_node *child[2]; /* For choosing without a branch. */
+	};
 	uint32_t references;
-	uint32_t priority : 31;
-	bool has_line_start : 1; /* Some mapping in this subtree is not joined. */
+	uint32_t priority;
+	bool has_line_start; /* Some mapping in this subtree is not joined. */
 	struct mapping mapping;
 };
 
@@ -68,7 +73,7 @@ static struct space_node *node_new(const struct mapping *mapping)
 	static _Thread_local uint64_t state;
 	state = state * UINT64_C(6364136223846793005) + ((uintptr_t)&state | 1);
 	*node = (struct space_node){ .references = 1,
-				     .priority = state >> 33,
+				     .priority = state >> 32,
 				     .mapping = *mapping };
 	file_ref(mapping->file);
 	stack_ref(mapping->stack);
@@ -122,11 +127,17 @@ static void count(struct space *space, const struct mapping *mapping, int sign)
 	space->bytes[mapping_kind(mapping)] += (mapping->end - mapping->start) * (uint64_t)sign;
 }
 
+static inline bool has_line_start(const struct space_node *node)
+{
+	static const struct space_node none;
+
+	return (node ? node : &none)->has_line_start;
+}
+
 static inline struct space_node *summarize(struct space_node *node)
 {
-	node->has_line_start = !node->mapping.joined ||
-			       (node->left && node->left->has_line_start) ||
-			       (node->right && node->right->has_line_start);
+	node->has_line_start =
+		!node->mapping.joined | has_line_start(node->left) | has_line_start(node->right);
 	return node;
 }
 
@@ -157,19 +168,17 @@ struct space space_copy(const struct space *space)
 
 const struct mapping *space_next(const struct space *space, uint64_t address)
 {
-	const struct mapping *best = NULL;
+	const struct space_node *best = NULL;
 
 	for (const struct space_node *node = space->root; node;) {
-		if (node->mapping.end <= address) {
-			node = node->right;
-			continue;
-		}
-		best = &node->mapping;
-		if (best->start <= address)
-			break;
-		node = node->left;
+		bool is_below = node->mapping.end <= address;
+
+		if (address - node->mapping.start < node->mapping.end - node->mapping.start)
+			return &node->mapping;
+		best = is_below ? best : node;
+		node = node->child[is_below];
 	}
-	return best;
+	return best ? &best->mapping : NULL;
 }
 
 const struct mapping *space_find(const struct space *space, uint64_t address)
@@ -271,6 +280,35 @@ static void resize(struct space *space, struct mapping *mapping, uint64_t start,
 	mapping->end = end;
 }
 
+/* The links that lead down to a change. The odds that a treap grows this deep are below 2^-100. */
+#define DEPTH_MAX 160
+
+struct path {
+	struct space_node **links[DEPTH_MAX];
+	size_t depth;
+};
+
+static bool path_enter(struct path *path, struct space_node **link)
+{
+	if (path->depth == DEPTH_MAX || !own(link))
+		return false;
+	path->links[path->depth++] = link;
+	return true;
+}
+
+/* Brings the nodes on the path up to date: all from @depth down, and the others as far as needed.
+ */
+static void path_summarize(struct path *path, size_t depth)
+{
+	while (path->depth > 0) {
+		struct space_node *node = *path->links[--path->depth];
+		bool before = node->has_line_start;
+
+		if (summarize(node)->has_line_start == before && path->depth <= depth)
+			break;
+	}
+}
+
 struct cutting {
 	struct space *space;
 	uint64_t start, end;
@@ -313,8 +351,19 @@ static int cut(struct cutting *cutting, struct space_node **link)
 int space_unmap(struct space *space, uint64_t start, uint64_t end)
 {
 	struct cutting cutting = { space, start, end };
+	struct space_node **link = &space->root;
+	struct path path;
 
-	int r = start < end ? cut(&cutting, &space->root) : 0;
+	if (start >= end)
+		return 0;
+	for (path.depth = 0;
+	     *link && (((*link)->mapping.end <= start) | ((*link)->mapping.start > end));
+	     link = &(*link)->child[(*link)->mapping.start < start])
+		if (!path_enter(&path, link))
+			return -ENOMEM;
+
+	int r = cut(&cutting, link);
+	path_summarize(&path, path.depth);
 	if (r < 0 || !cutting.straddler)
 		return r;
 
@@ -322,13 +371,6 @@ int space_unmap(struct space *space, uint64_t start, uint64_t end)
 	resize(space, cutting.straddler, cutting.straddler->start, start);
 	return space_map(space, &rest, false);
 }
-
-struct placing {
-	struct space *space;
-	const struct mapping *mapping;
-	bool joins_above;
-	struct mapping *below, *above; /* Its neighbours, which both lie on the way down. */
-};
 
 /* Whether one line could show both, which meet at @address. */
 static bool is_like(const struct mapping *neighbour, const struct mapping *mapping,
@@ -349,17 +391,15 @@ static bool should_absorb(const struct space *space, const struct mapping *neigh
 	       (mapping->call == CALL_STACK && neighbour->call == CALL_STACK);
 }
 
-static int place_between_neighbours(struct placing *placing, struct space_node **link)
+/* Returns -EEXIST, and changes nothing, if the range is not free. */
+static int place_between(struct space *space, const struct mapping *mapping, bool joins_above,
+			 struct mapping *below, struct mapping *above, struct space_node **link)
 {
-	struct space *space = placing->space;
-	const struct mapping *mapping = placing->mapping;
-	struct mapping *below = placing->below, *above = placing->above;
-
 	if ((below && below->end > mapping->start) || (above && above->start < mapping->end))
 		return -EEXIST;
 
 	bool joins_below = below && mapping->joined && is_like(below, mapping, mapping->start);
-	bool joins_above = above && placing->joins_above && is_like(above, mapping, mapping->end);
+	joins_above = above && joins_above && is_like(above, mapping, mapping->end);
 	if (joins_above && should_absorb(space, above, mapping)) {
 		resize(space, above, mapping->start, above->end);
 		set_joined(space, above, joins_below);
@@ -379,32 +419,42 @@ static int place_between_neighbours(struct placing *placing, struct space_node *
 	return 0;
 }
 
-/* Returns -EEXIST, and changes nothing, if the range is not free. */
-static int place(struct placing *placing, struct space_node **link)
+/* Rotates a new leaf up to where its priority belongs. */
+static void raise_leaf(struct path *path, struct space_node *leaf)
 {
-	if (!*link)
-		return place_between_neighbours(placing, link);
-	if (!own(link))
-		return -ENOMEM;
+	while (path->depth > 0 && leaf->priority > (*path->links[path->depth - 1])->priority) {
+		struct space_node **link = path->links[--path->depth], *parent = *link;
+		bool side = parent->right == leaf;
 
-	struct space_node *node = *link;
-	bool goes_left = placing->mapping->start < node->mapping.start;
-	struct space_node **down = goes_left ? &node->left : &node->right;
+		parent->child[side] = leaf->child[!side];
+		leaf->child[!side] = summarize(parent);
+		*link = summarize(leaf);
+	}
+}
 
-	*(goes_left ? &placing->above : &placing->below) = &node->mapping;
-	int r = place(placing, down);
+static int place(struct space *space, const struct mapping *mapping, bool joins_above)
+{
+	/* Both neighbours lie on the way down: by the side taken, the last depth, plus 1. */
+	size_t turns[2] = { 0 };
+	struct space_node **link = &space->root;
+	struct path path;
+
+	for (path.depth = 0; *link;) {
+		if (!path_enter(&path, link))
+			return -ENOMEM;
+		bool side = (*link)->mapping.start <= mapping->start;
+		turns[side] = path.depth;
+		link = &(*link)->child[side];
+	}
+	struct mapping *above = turns[0] ? &(*path.links[turns[0] - 1])->mapping : NULL;
+	struct mapping *below = turns[1] ? &(*path.links[turns[1] - 1])->mapping : NULL;
+
+	int r = place_between(space, mapping, joins_above, below, above, link);
 	if (r < 0)
 		return r;
-
-	struct space_node *child = *down;
-	if (child && child->priority > node->priority) {
-		struct space_node **inner = goes_left ? &child->right : &child->left;
-
-		*down = *inner;
-		*inner = summarize(node);
-		*link = node = child;
-	}
-	summarize(node);
+	if (*link)
+		raise_leaf(&path, *link);
+	path_summarize(&path, joins_above && above ? turns[0] - 1 : path.depth);
 	return 0;
 }
 
@@ -413,11 +463,11 @@ int space_map(struct space *space, const struct mapping *mapping, bool joins_abo
 	if (mapping->start >= mapping->end)
 		return 0;
 
-	int r = place(&(struct placing){ space, mapping, joins_above }, &space->root);
+	int r = place(space, mapping, joins_above);
 	if (r != -EEXIST)
 		return r;
 	r = space_unmap(space, mapping->start, mapping->end);
-	return r < 0 ? r : place(&(struct placing){ space, mapping, joins_above }, &space->root);
+	return r < 0 ? r : place(space, mapping, joins_above);
 }
 
 int space_protect(struct space *space, const struct mapping *mapping, bool joins_above)

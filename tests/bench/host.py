@@ -87,7 +87,7 @@ def idle(bench: Bench) -> Iterator[Row]:
     with host(f"processes {PROCESSES}") as namespace:
         recorder = record_all(bench, namespace)
         recorder.recording.log.wait_past()
-        time.sleep(2)  # For the symbols that it fetches after the start.
+        time.sleep(5)  # For the symbols that it fetches after the start, and for it to doze off.
         before, start = recorder.cpu(), time.monotonic()
         time.sleep(bench.soak / 3)
         share = (recorder.cpu() - before) / (time.monotonic() - start)
