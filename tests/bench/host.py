@@ -26,6 +26,12 @@ def record_all(bench: Bench, namespace: PidNamespace) -> Mmapd:
     return Mmapd(bench, "--all", place=namespace, pinned=False)
 
 
+def is_at_rest(recorder: Mmapd) -> bool:
+    before = recorder.cpu()
+    time.sleep(0.3)
+    return recorder.cpu() - before < 0.01
+
+
 @benchmark("overhead")
 def overhead(bench: Bench) -> Iterator[Row]:
     """How much slower real programs run, sharing all cores with the recorder."""
@@ -43,6 +49,12 @@ def overhead(bench: Bench) -> Iterator[Row]:
     def run_each(namespace: PidNamespace, recorded: bool) -> list[float]:
         recorder = record_all(bench, namespace) if recorded else None
         times = []
+        # A service has met these programs before, and has stored their symbols and the kernel's.
+        for argv, lines in programs.values():
+            namespace.run(*argv, input="".join(lines.splitlines(keepends=True)[:10]),
+                          stdout=DEVNULL, timeout=PATIENCE)
+        if recorder:
+            wait_until(partial(is_at_rest, recorder), "the symbols to be stored")
         for argv, lines in programs.values():
             start = time.monotonic()
             namespace.run(*argv, input=lines, stdout=DEVNULL, timeout=PATIENCE)
