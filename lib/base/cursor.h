@@ -59,11 +59,14 @@ static inline void cursor_copy(struct cursor *cursor, void *to, size_t size)
 static inline uint64_t cursor_le(struct cursor *cursor, size_t size)
 {
 	_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "needs a little-endian machine");
-	const uint8_t *bytes = cursor_take(cursor, size);
 	uint64_t value = 0;
 
-	if (bytes)
-		memcpy(&value, bytes, size);
+	if (size > cursor_left(cursor)) {
+		cursor_fail(cursor);
+		return 0;
+	}
+	memcpy(&value, cursor->at, size);
+	cursor->at += size;
 	return value;
 }
 
@@ -87,7 +90,7 @@ static inline uint64_t cursor_varint(struct cursor *cursor)
 {
 	uint64_t value = 0;
 
-	for (unsigned shift = 0; shift < 64 && cursor->at != cursor->end; shift += 7) {
+	for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
 		uint8_t byte = *cursor->at++;
 
 		value |= (uint64_t)(byte & 0x7f) << shift;

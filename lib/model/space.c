@@ -127,7 +127,8 @@ static void count(struct space *space, const struct mapping *mapping, int sign)
 	space->bytes[mapping_kind(mapping)] += (mapping->end - mapping->start) * (uint64_t)sign;
 }
 
-static inline bool has_line_start(const struct space_node *node)
+/* 0 or 1, for combining without a branch. */
+static inline int has_line_start(const struct space_node *node)
 {
 	static const struct space_node none;
 
