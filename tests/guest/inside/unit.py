@@ -4,7 +4,7 @@ import os
 import socket
 from pathlib import Path
 
-from harness import Log, Row, at, run, wait_until
+from harness import Log, Row, at, parse_time, run, wait_until
 
 # These tests change sysctls, CPUs and the clock.
 assert socket.gethostname() == "guest" and Path("/etc/guest-command").exists(), \
@@ -58,5 +58,6 @@ def wait_restarted(old_recorder: int) -> None:
 
 def gaps_since(moment: int) -> list[Row]:
     """Those in mappings. An emulated CPU stalls so often that samples are throttled."""
-    return [gap for gap in LOG.events("gap", "--since", at(moment))
-            if gap["cause"] not in ("throttled", "shed")]
+    # A gap's event stands at its beginning, which can be a check or two before its cause.
+    return [gap for gap in LOG.events("gap", "--since", at(moment - 5 * 10**9))
+            if gap["cause"] not in ("throttled", "shed") and parse_time(gap["until"]) >= moment]
