@@ -138,7 +138,7 @@ static inline int has_line_start(const struct space_node *node)
 static inline struct space_node *summarize(struct space_node *node)
 {
 	node->has_line_start =
-		!node->mapping.joined | has_line_start(node->left) | has_line_start(node->right);
+		(!node->mapping.joined) | has_line_start(node->left) | has_line_start(node->right);
 	return node;
 }
 
