@@ -51,7 +51,7 @@ static inline void cursor_copy(struct cursor *cursor, void *to, size_t size)
 {
 	const uint8_t *bytes = cursor_take(cursor, size);
 
-	if (bytes)
+	if (size > 0 && !cursor->failed)
 		memcpy(to, bytes, size);
 }
 
