@@ -11,7 +11,7 @@
 #include "unwind/unwind.h"
 
 /* A process that starts threads all the time never gives the same list twice. */
-#define LISTINGS_MAX 4
+#define LISTINGS_MAX 32
 /* From inheriting events to the FORK record. */
 #define BIRTH_TIME_MAX (20 * MSEC)
 /* For the log, the store, the files being read and the rings themselves. */
