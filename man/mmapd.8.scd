@@ -161,6 +161,10 @@ a second after its fork. Any process that has changed is checked every ten
 minutes. What a check finds is logged with a gap that reaches back to the last
 one.
 
+With events for each task, threads are listed up to 32 times while *mmapd*
+attaches. New threads that start further ones, faster than that can follow, may
+be missed until a check; *--attach=cpu* has no such race.
+
 With polling, a process that maps is read again five times a second, and a quiet
 one every three seconds; less often beyond 100 processes. No answer is certain.
 A removal carries the interval in which it happened, and a move shows as a
