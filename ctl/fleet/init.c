@@ -42,6 +42,9 @@ static int check_cluster(struct clickhouse *db, struct mmapd_error *err)
 		return r;
 
 	uint64_t nodes = cursor_u64(&rows), shards = cursor_u64(&rows);
+	r = clickhouse_check_rows(db, &rows, err);
+	if (r < 0)
+		return r;
 	if (nodes == 0)
 		return error_set(
 			err, ENOENT,
@@ -104,9 +107,13 @@ static int drop_expired(struct clickhouse *db, const struct table *table, uint32
 		_cleanup_(buffer_done) struct buffer day = { 0 };
 
 		sql_put_string(&day, row_slice(&rows));
+		if (rows.failed)
+			return clickhouse_check_rows(db, &rows, err);
+		if (!buffer_string(&day))
+			return error_no_memory(err);
 		r = clickhouse_execute(db, err, "ALTER TABLE `%s`.%s%s DROP PARTITION %s",
 				       db->database, table->name, local_suffix(db),
-				       buffer_string(&day) ?: "");
+				       buffer_string(&day));
 	}
 	return r;
 }

@@ -8,6 +8,9 @@
 /* As many as fit in a query of the usual max_query_size. */
 #define IDS_A_QUERY 10000
 
+/* The frames of a log's stack, and the mark of a truncated one. */
+#define SHIPPED_DEPTH_MAX (STACK_DEPTH_MAX + 1)
+
 #define UNNAMED UINT32_MAX
 #define MISSING "[missing from the database]"
 
@@ -32,6 +35,8 @@ int profiles_measure(struct question *question, const struct scope *scope, struc
 	ret->until = cursor_u64(&rows);
 	ret->samples = cursor_u64(&rows);
 	ret->cpu = cursor_u64(&rows);
+	if (ret->since > ret->until)
+		cursor_fail(&rows);
 	r = clickhouse_check_rows(&question->db, &rows, err);
 	if (r >= 0 && ret->samples == 0)
 		say("no samples in the %s meet the filters", scope->name);
@@ -174,6 +179,10 @@ static int read_stack(void *context, void *item, struct cursor *row)
 
 	stack->first = fetch->frames.n;
 	stack->depth = row_length(row);
+	if (stack->depth > SHIPPED_DEPTH_MAX) {
+		cursor_fail(row);
+		return 0;
+	}
 	for (size_t i = 0; i < stack->depth; i++) {
 		struct named *function =
 			registry_get(&fetch->functions, cursor_u64(row), sizeof(*function));
