@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <systemd/sd-id128.h>
 
-#include "base/cursor.h"
 #include "base/io.h"
 
 static uint64_t read_text_address(void)
@@ -26,13 +25,9 @@ static uint64_t read_text_address(void)
 	return address;
 }
 
-static void read_build_id(struct object *object)
+void kernel_notes_parse(struct cursor notes, struct object *object)
 {
-	_cleanup_(buffer_done) struct buffer bytes = { 0 };
-
-	if (read_file_at(AT_FDCWD, "/sys/kernel/notes", MIB, &bytes) < 0)
-		return;
-	for (struct cursor notes = cursor_over(bytes.data, bytes.size); cursor_left(&notes);) {
+	while (cursor_left(&notes)) {
 		uint32_t name_size = cursor_u32(&notes), size = cursor_u32(&notes);
 		uint32_t type = cursor_u32(&notes);
 		const uint8_t *name = cursor_take(&notes, align_up(name_size, 4));
@@ -49,11 +44,13 @@ static void read_build_id(struct object *object)
 
 bool running_kernel_describe(const uint8_t boot[BOOT_ID_SIZE], struct running_kernel *ret)
 {
+	_cleanup_(buffer_done) struct buffer notes = { 0 };
 	sd_id128_t running;
 
 	if (sd_id128_get_boot(&running) < 0 || memcmp(running.bytes, boot, BOOT_ID_SIZE) != 0)
 		return false;
 	*ret = (struct running_kernel){ .text = read_text_address() };
-	read_build_id(&ret->object);
+	if (read_file_at(AT_FDCWD, "/sys/kernel/notes", MIB, &notes) >= 0)
+		kernel_notes_parse(cursor_over(notes.data, notes.size), &ret->object);
 	return ret->text != 0;
 }

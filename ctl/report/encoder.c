@@ -8,7 +8,7 @@
 #define TEXT_SIZE_LARGEST 4096U
 #define TEXT_SIZE_SMALLEST 24U
 
-void encoder_done(struct encoder *encoder)
+void page_encoder_done(struct encoder *encoder)
 {
 	buffer_done(&encoder->out);
 	buffer_done(&encoder->scratch);

@@ -12,7 +12,7 @@ struct encoder {
 	struct buffer scratch;
 };
 
-void encoder_done(struct encoder *encoder);
+void page_encoder_done(struct encoder *encoder);
 
 /* Each of these brings the comma before it, where one is needed. */
 void encode_open(struct encoder *encoder, char bracket);

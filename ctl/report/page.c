@@ -238,7 +238,7 @@ static int write_page(const char *path, const struct buffer *data)
 int report_write(const struct report *report, const char *path)
 {
 	for (unsigned thrift = 0;; thrift++) {
-		_cleanup_(encoder_done) struct encoder encoder = { .thrift = thrift };
+		_cleanup_(page_encoder_done) struct encoder encoder = { .thrift = thrift };
 
 		encode_report(&encoder, report);
 		if (encoder.out.failed || report->out_of_memory)

@@ -1,10 +1,16 @@
-/* What people type: times, sizes, spans, pids and filters; and the escaping of any text. */
+/*
+ * What people type: mmapctl's command line, with a word on each line; times, sizes, spans, pids and
+ * filters. And the escaping of any text.
+ */
+#include "arguments.h"
+
 #include "base/clock.h"
 #include "base/escape.h"
 #include "base/format.h"
 #include "base/parse.h"
-#include "fuzz.h"
+#include "mmapctl.h"
 #include "query/cgroup.h"
+#include "query/filename.h"
 #include "query/selection.h"
 #include "query/when.h"
 
@@ -54,6 +60,28 @@ static void try_filters(const char *text)
 			     parts[i].bytes + parts[i].size <= path->bytes + path->size));
 	FUZZ_ASSERT(selection_takes_cgroup("/", path));
 	FUZZ_ASSERT(!selection_takes_container(text, path) || parts[1].size);
+	name_means_path(text, path->bytes, path->size, "0123456789abcdef");
+}
+
+/* No command is run: that could write any file, and reach any server. */
+static void try_command_line(const char *text)
+{
+	_cleanup_free_ char *copy = strdup(text);
+	_cleanup_(invocation_done) struct invocation invocation = { 0 };
+	char *words[FUZZ_WORDS_MAX + 1];
+
+	/* A kernel log stamp would be looked up in whatever directory -D names. */
+	if (strchr(text, '['))
+		return;
+	fuzz_capture_start();
+	int status = invocation_parse(&invocation, fuzz_words(copy, "\n", words), words);
+	bool gave_message = fuzz_capture_end();
+
+	FUZZ_ASSERT(status == 0 || (status == STATUS_WRONG_CALL && gave_message));
+	if (status == 0 && invocation.command)
+		FUZZ_ASSERT(invocation.n_arguments >= invocation.command->min_arguments &&
+			    invocation.n_arguments <= invocation.command->max_arguments &&
+			    !selection_is_backwards(&invocation.selection));
 }
 
 static void try_escaping(const char *text, size_t size)
@@ -62,9 +90,8 @@ static void try_escaping(const char *text, size_t size)
 
 	buffer_put_escaped(&safe, text, size);
 	buffer_put_json(&safe, text, size);
-	FUZZ_ASSERT(utf8_is_valid((const char *)safe.data, safe.size));
-	for (size_t i = 0; i < safe.size; i++)
-		FUZZ_ASSERT(safe.data[i] >= ' ' && safe.data[i] != 0x7f);
+	fuzz_check_printable(safe.data, safe.size);
+	FUZZ_ASSERT(!memchr(safe.data, '\n', safe.size));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -76,6 +103,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	try_time(text);
 	try_amounts(text);
 	try_filters(text);
+	try_command_line(text);
 	try_escaping((const char *)data, size);
 	return 0;
 }

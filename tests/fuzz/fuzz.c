@@ -1,10 +1,11 @@
 #include "fuzz.h"
 
+#include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
+#include "base/cleanup.h"
 #include "base/io.h"
 
 static char directory[PATH_MAX];
@@ -45,4 +46,24 @@ const char *fuzz_directory(void)
 	}
 	empty_directory();
 	return directory;
+}
+
+void fuzz_put_file(const char *dir, const char *name, const void *data, size_t size)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s", dir, name);
+	_cleanup_close_ int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	FUZZ_ASSERT(fd >= 0 && write_all(fd, data, size) == 0);
+}
+
+int fuzz_words(char *text, const char *separator, char *ret_words[FUZZ_WORDS_MAX + 1])
+{
+	int n = 0;
+
+	ret_words[n++] = "program";
+	while (text && n < FUZZ_WORDS_MAX)
+		ret_words[n++] = strsep(&text, separator);
+	ret_words[n] = NULL;
+	return n;
 }

@@ -2,9 +2,6 @@
  * The reader, the index and verification, on a whole directory. The input is its segments one after
  * another. Their checksums are made right, but for those that the input gives as 0.
  */
-#include <fcntl.h>
-
-#include "base/io.h"
 #include "fuzz.h"
 #include "log/directory.h"
 #include "log/format.h"
@@ -35,13 +32,11 @@ static void mend_block(uint8_t *header, size_t left, struct log_position positio
 	mend(fields - 4, block_header_checksum(header, size, position));
 }
 
-static void put_segment(int dir_fd, uint64_t sequence, const uint8_t *data, size_t size)
+static void put_segment(const char *dir, uint64_t sequence, const uint8_t *data, size_t size)
 {
 	_cleanup_free_ uint8_t *bytes = malloc(size);
-	_cleanup_close_ int fd =
-		openat(dir_fd, segment_name(sequence).text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
-	FUZZ_ASSERT(bytes && fd >= 0);
+	FUZZ_ASSERT(bytes);
 	memcpy(bytes, data, size);
 	if (size >= SEGMENT_HEADER_SIZE)
 		mend(bytes + SEGMENT_HEADER_SIZE - 4,
@@ -50,7 +45,7 @@ static void put_segment(int dir_fd, uint64_t sequence, const uint8_t *data, size
 	     (at = memmem(at, size - (size_t)(at - bytes), BLOCK_MARKER, BLOCK_MARKER_SIZE)); at++)
 		mend_block(at, size - (size_t)(at - bytes),
 			   (struct log_position){ sequence, (uint64_t)(at - bytes) });
-	FUZZ_ASSERT(write_all(fd, bytes, size) == 0);
+	fuzz_put_file(dir, segment_name(sequence).text, bytes, size);
 }
 
 static void read_on(struct log_reader *reader)
@@ -74,7 +69,6 @@ static void count_damage(void *count, _unused_ const struct log_damage *damage)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const char *dir = fuzz_directory();
-	_cleanup_close_ int dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	_cleanup_(pool_releasep) struct pool *pool = pool_new();
 	_cleanup_(log_reader_freep) struct log_reader *reader = NULL;
 	const struct log_epoch *epochs;
@@ -87,7 +81,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		size_t part = next ? (size_t)(next - data) : size;
 
 		if (part > SEGMENT_MAGIC_SIZE) /* Else it stands for a missing one. */
-			put_segment(dir_fd, sequence, data, part);
+			put_segment(dir, sequence, data, part);
 		data += part;
 		size -= part;
 	}

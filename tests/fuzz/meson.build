@@ -1,13 +1,23 @@
+# All of mmapctl but main().
+fuzz_ctl = declare_dependency(
+  link_with: static_library('fuzz-ctl', 'mmapctl.c',
+    objects: mmapctl.extract_objects(ctl_sources),
+    include_directories: ctl_includes, dependencies: core),
+  include_directories: ctl_includes, dependencies: ctl_dependencies)
+fuzz_server = declare_dependency(link_args: ['-Wl,--wrap=http_post', '-Wl,--wrap=position_load'])
+
 # Each NAME is NAME.c, with its first inputs in corpus/NAME and these further dependencies.
 fuzz_targets = {
-  'arguments': [],
+  'arguments': [fuzz_ctl],
   'broker': [],
   'config': [],
   'elf-symbols': [],
+  'fleet': [fuzz_ctl, fuzz_server, synthetic],
   'jit-map': [],
+  'log-answers': [fuzz_ctl, synthetic],
   'log-block': [],
   'log-segments': [],
-  'proc-files': [],
+  'proc-files': [fuzz_ctl],
   'ring-records': [],
   'store-entry': [],
   'unwind-table': [],

@@ -1,7 +1,36 @@
-/* The same bytes as each of the files that the daemon reads in /proc. */
+/* The same bytes as each of the files that are read in /proc and /sys, apart from kallsyms. */
+#include "attach/cpus.h"
 #include "base/cleanup.h"
 #include "decode/procfs.h"
+#include "export/kernel.h"
 #include "fuzz.h"
+
+/* A few bytes can list 65,536 CPUs, and a longer text would only take the fuzzer's time. */
+#define CPU_LIST_SIZE_MAX 64
+
+static void try_cpu_list(const uint8_t *data, size_t size)
+{
+	_cleanup_close_ int fd = fuzz_file(data, MIN(size, CPU_LIST_SIZE_MAX));
+	cpu_list cpus = { 0 };
+	char path[40];
+
+	/* The name is taken from /sys/devices/system/cpu. */
+	snprintf(path, sizeof(path), "../../../../proc/self/fd/%d", fd);
+	int r = cpus_read(path, &cpus, NULL);
+	FUZZ_ASSERT(r == 0 || r == -EBADMSG);
+	for (size_t i = 0; i < cpus.n; i++)
+		FUZZ_ASSERT(cpus.items[i] >= 0 && cpus.items[i] <= UINT16_MAX);
+	free(cpus.items);
+}
+
+static void try_kernel_notes(const uint8_t *data, size_t size)
+{
+	struct object object = { 0 };
+
+	kernel_notes_parse(cursor_over(data, size), &object);
+	FUZZ_ASSERT(!object.build_id_size ||
+		    memmem(data, size, object.build_id, object.build_id_size));
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -23,5 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	struct cursor path = cgroup_file_path(data, size);
 	buffer_append(&names, path.at, cursor_left(&path));
+	try_cpu_list(data, size);
+	try_kernel_notes(data, size);
 	return 0;
 }

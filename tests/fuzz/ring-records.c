@@ -1,5 +1,9 @@
-/* The contents of a ring, through decoding, ordering and pairing. A source's id is its probe
- * plus 1. */
+/*
+ * The contents of a ring, through trimming; and through decoding, ordering and pairing. A source's
+ * id is its probe plus 1.
+ */
+#include "base/cleanup.h"
+#include "drain/trim.h"
 #include "fuzz.h"
 #include "order/order.h"
 #include "order/pair.h"
@@ -67,6 +71,22 @@ static struct source make_source(enum probe probe)
 	return source;
 }
 
+/* The records lie across the end of the ring. Their copy has just the room that was announced. */
+static void try_trimming(const uint8_t *data, size_t size)
+{
+	static uint64_t words[1024];
+	struct perf_event_mmap_page control = { .data_tail = sizeof(words) - 64 };
+	struct ring ring = { &control, (const uint8_t *)words, sizeof(words) };
+
+	size = MIN(size, sizeof(words)) / sizeof(*words) * sizeof(*words);
+	for (size_t i = 0; i < size; i++)
+		((uint8_t *)words)[(control.data_tail + i) % sizeof(words)] = data[i];
+
+	size_t trimmed = ring_copy_trimmed(&ring, NULL, size);
+	_cleanup_free_ uint64_t *copy = malloc(MAX(trimmed, 1));
+	FUZZ_ASSERT(copy && trimmed <= size && ring_copy_trimmed(&ring, copy, size) == trimmed);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	_cleanup_(idmap_done) struct idmap sources = { 0 };
@@ -94,5 +114,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	twins_done(&stages.twins);
 	buffer_done(&stages.borrowed);
 	order_done(&order);
+	try_trimming(data, size);
 	return 0;
 }
