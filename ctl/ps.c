@@ -127,9 +127,7 @@ static int compare_rows(const void *a, const void *b)
 {
 	const struct row *x = *(struct row *const *)a, *y = *(struct row *const *)b;
 
-	if (x->started != y->started)
-		return x->started < y->started ? -1 : 1;
-	return (x->pid > y->pid) - (x->pid < y->pid);
+	return COMPARE(x->started, y->started) ?: COMPARE(x->pid, y->pid);
 }
 
 static int collect(struct listing *listing, struct mmapd_error *err)
@@ -142,8 +140,7 @@ static int collect(struct listing *listing, struct mmapd_error *err)
 	while ((r = replay_next(listing->replay, &event, err)) > REPLAY_END)
 		if ((r == REPLAY_STATE ? note_state(listing) : note_event(listing, event)) < 0)
 			return error_no_memory(err);
-	if (listing->rows.n > 0)
-		qsort(listing->rows.items, listing->rows.n, sizeof(struct row *), compare_rows);
+	array_sort(&listing->rows, compare_rows);
 	return r < 0 ? r : replay_look_for_gaps(listing->replay, err);
 }
 

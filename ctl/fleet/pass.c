@@ -54,7 +54,7 @@ static int compare_tags(const void *a, const void *b)
 	uint64_t x = (*(struct profile_stack *const *)a)->owner.tag;
 	uint64_t y = (*(struct profile_stack *const *)b)->owner.tag;
 
-	return (x > y) - (x < y);
+	return COMPARE(x, y);
 }
 
 void profile_sort_by_tag(struct profile *profile)

@@ -53,7 +53,7 @@ static int compare_ids(const void *a, const void *b)
 {
 	uint64_t x = **(const uint64_t *const *)a, y = **(const uint64_t *const *)b;
 
-	return (x > y) - (x < y);
+	return COMPARE(x, y);
 }
 
 /* Reads the rest of the row of @item. Returns 0 or -ENOMEM. */

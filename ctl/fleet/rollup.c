@@ -46,7 +46,7 @@ static int compare_tallies(const void *a, const void *b)
 {
 	uint64_t x = ((const struct tally *)a)->id, y = ((const struct tally *)b)->id;
 
-	return (x > y) - (x < y);
+	return COMPARE(x, y);
 }
 
 /* Where a function's tally is, and the last stack that it has counted. */

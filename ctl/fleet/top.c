@@ -197,7 +197,7 @@ static int compare_scores(const void *a, const void *b)
 	double x = (*(struct candidate *const *)a)->score,
 	       y = (*(struct candidate *const *)b)->score;
 
-	return (x < y) - (x > y);
+	return COMPARE(y, x);
 }
 
 /* Puts first the candidates that can be among the rows shown, and returns how many those are. */

@@ -99,7 +99,7 @@ static int compare_ranks(const void *a, const void *b)
 
 	uint64_t p = hash_bytes(&x->box.start, sizeof(x->box.start), x->box.since);
 	uint64_t q = hash_bytes(&y->box.start, sizeof(y->box.start), y->box.since);
-	return (p > q) - (p < q);
+	return COMPARE(p, q);
 }
 
 static int trim(struct boxes *boxes)

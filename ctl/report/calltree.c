@@ -103,7 +103,7 @@ static int compare_shares(const void *a, const void *b)
 {
 	float x = *(const float *)a, y = *(const float *)b;
 
-	return (x < y) - (x > y);
+	return COMPARE(y, x);
 }
 
 /* The share that at most @limit nodes exceed. */

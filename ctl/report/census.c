@@ -54,9 +54,7 @@ static int compare_importance(const void *a, const void *b)
 {
 	const struct tally *x = *(struct tally *const *)a, *y = *(struct tally *const *)b;
 
-	if (x->importance != y->importance)
-		return x->importance > y->importance ? -1 : 1;
-	return (x->pid > y->pid) - (x->pid < y->pid);
+	return COMPARE(y->importance, x->importance) ?: COMPARE(x->pid, y->pid);
 }
 
 static int keep_most_important(struct counting *counting)

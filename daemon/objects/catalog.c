@@ -243,7 +243,7 @@ static int compare_use(const void *a, const void *b)
 {
 	const struct known *x = *(struct known *const *)a, *y = *(struct known *const *)b;
 
-	return (x->last_use > y->last_use) - (x->last_use < y->last_use);
+	return COMPARE(x->last_use, y->last_use);
 }
 
 int catalog_forget(struct catalog *catalog, const struct model *model,

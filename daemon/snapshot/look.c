@@ -26,7 +26,7 @@ static int compare_ids(const void *a, const void *b)
 {
 	uint32_t x = ((const struct seen_task *)a)->id, y = ((const struct seen_task *)b)->id;
 
-	return (x > y) - (x < y);
+	return COMPARE(x, y);
 }
 
 static void sort_tasks(struct look *look)

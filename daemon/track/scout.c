@@ -103,7 +103,7 @@ static int compare_times(const void *a, const void *b)
 {
 	uint64_t x = ((const struct record *)a)->time, y = ((const struct record *)b)->time;
 
-	return (x > y) - (x < y);
+	return COMPARE(x, y);
 }
 
 static int note_kin(struct tracker *tracker, struct scouting *scouting)

@@ -148,7 +148,7 @@ static int compare_functions(const void *a, const void *b)
 {
 	const struct eh_function *first = a, *second = b;
 
-	return (first->start > second->start) - (first->start < second->start);
+	return COMPARE(first->start, second->start);
 }
 
 int eh_frame_index(struct eh_frame *frame)

@@ -1,9 +1,6 @@
 #include "base/array.h"
 
 #include <errno.h>
-#include <stdlib.h>
-
-#include "base/macro.h"
 
 int array_grow(void *items_pointer, size_t *capacity, size_t needed, size_t item_size)
 {

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdlib.h>
+
+#include "base/macro.h"
 
 #define ARRAY(type)                 \
 	struct {                    \
@@ -25,3 +28,14 @@ int array_grow(void *items_pointer, size_t *capacity, size_t needed, size_t item
 			(array)->items[(array)->n++] = __VA_ARGS__; \
 		pushed_;                                            \
 	})
+
+/* An empty array's items may be NULL, which qsort() must not be given. */
+static inline void sort_items(void *items, size_t n, size_t item_size,
+			      int (*compare)(const void *, const void *))
+{
+	if (n > 1)
+		qsort(items, n, item_size, compare);
+}
+
+#define array_sort(array, compare) \
+	sort_items((array)->items, (array)->n, sizeof(__typeof__(*(array)->items)), compare)

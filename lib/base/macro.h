@@ -6,6 +6,9 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)
 
+/* -1, 0 or 1, as a is below, equal to or above b. Further keys follow with ?:. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
 #define _printf_(format_index, first_argument) \
 	__attribute__((format(printf, format_index, first_argument)))
 #define _unused_ __attribute__((unused))

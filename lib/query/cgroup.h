@@ -1,21 +1,10 @@
 /* What a cgroup's path says about its processes. Results lie within the path, and have no NUL. */
 #pragma once
 
-#include <string.h>
-
+#include "base/slice.h"
 #include "event/pool.h"
 
 #define CONTAINER_ID_SIZE 64
-
-struct slice {
-	const char *bytes;
-	size_t size; /* 0 for none. */
-};
-
-static inline struct slice slice_of(const char *string)
-{
-	return (struct slice){ string, strlen(string) };
-}
 
 /* The innermost systemd unit that is not a slice: "nginx.service". @path may be NULL. */
 struct slice cgroup_unit(const struct text *path);

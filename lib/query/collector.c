@@ -342,7 +342,7 @@ static int compare_frames(const void *first, const void *second)
 				       : strcmp(a->file ? a->file->path->bytes : "",
 						b->file ? b->file->path->bytes : "");
 
-	return order ? order : (a->address > b->address) - (a->address < b->address);
+	return order ?: COMPARE(a->address, b->address);
 }
 
 /* In order, so that even a small cache reads each table of symbols only once. */
@@ -356,9 +356,7 @@ static int name_frames(struct namer *namer, const struct collector *collector)
 			if (!know_frame(namer, frame_at(bucket, depth, &n_sites)))
 				return -ENOMEM;
 	}
-	if (namer->frames.n > 1)
-		qsort(namer->frames.items, namer->frames.n, sizeof(struct named_frame *),
-		      compare_frames);
+	array_sort(&namer->frames, compare_frames);
 
 	for (size_t i = 0; i < namer->frames.n; i++) {
 		struct named_frame *named = namer->frames.items[i];

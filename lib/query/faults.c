@@ -115,18 +115,9 @@ static int compare_rows(const void *a, const void *b)
 {
 	const struct fault_row *x = *(struct fault_row *const *)a;
 	const struct fault_row *y = *(struct fault_row *const *)b;
+	int order = COMPARE(y->count, x->count) ?: COMPARE(x->anchor, y->anchor);
 
-	if (x->count != y->count)
-		return x->count > y->count ? -1 : 1;
-	if (x->anchor != y->anchor)
-		return x->anchor < y->anchor ? -1 : 1;
-	return x->kind - y->kind;
-}
-
-static void sort_rows(struct faults *faults)
-{
-	if (faults->rows.n > 1)
-		qsort(faults->rows.items, faults->rows.n, sizeof(struct fault_row *), compare_rows);
+	return order ?: COMPARE(x->kind, y->kind);
 }
 
 static void row_free(struct fault_row *row)
@@ -140,7 +131,7 @@ static int fold_rows(struct counting *counting)
 {
 	struct faults *faults = counting->faults;
 
-	sort_rows(faults);
+	array_sort(&faults->rows, compare_rows);
 	_cleanup_free_ struct fault_row **old = take_ptr(&faults->rows.items);
 	size_t n = faults->rows.n;
 	int r = 0;
@@ -342,7 +333,7 @@ static int finish(struct counting *counting)
 							    .stack = stack,
 							    .anchor = i });
 	}
-	sort_rows(faults);
+	array_sort(&faults->rows, compare_rows);
 	return r;
 }
 

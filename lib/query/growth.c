@@ -147,9 +147,9 @@ static int compare_origins(const void *a, const void *b)
 			      y->file ? y->file->path->bytes : "");
 	if (!x->stack || !y->stack)
 		return x->stack ? -1 : 1;
-	if (x->stack->depth != y->stack->depth)
-		return x->stack->depth < y->stack->depth ? -1 : 1;
-	return memcmp(x->stack->functions, y->stack->functions, x->stack->depth * sizeof(uint32_t));
+	return COMPARE(x->stack->depth, y->stack->depth)
+		       ?: memcmp(x->stack->functions, y->stack->functions,
+				 x->stack->depth * sizeof(uint32_t));
 }
 
 /* Stacks that differ only within their functions read the same, and so make one row. */
@@ -158,8 +158,7 @@ static void merge_namesakes(struct growth *growth)
 	struct growth_row *rows = growth->rows.items;
 	size_t n = 0;
 
-	if (growth->rows.n > 1)
-		qsort(rows, growth->rows.n, sizeof(*rows), compare_origins);
+	array_sort(&growth->rows, compare_origins);
 	for (size_t i = 0; i < growth->rows.n; i++) {
 		if (n > 0 && compare_origins(&rows[n - 1], &rows[i]) == 0) {
 			add_to(&rows[n - 1], &rows[i]);

@@ -224,7 +224,7 @@ static int compare_holdings(const void *a, const void *b)
 	const struct holding *x = *(struct holding *const *)a, *y = *(struct holding *const *)b;
 	int order = strcmp(x->file->path->bytes, y->file->path->bytes);
 
-	return order ? order : (x > y) - (x < y);
+	return order ?: COMPARE(x, y);
 }
 
 static int settle(struct lifetimes *lifetimes, struct holder *holder)
@@ -522,8 +522,7 @@ int lifetimes_visit_open(const struct lifetimes *lifetimes, lifetime_sink visit,
 		HASHSET_FOREACH(&holder->holdings, holding)
 			if (r == 0 && holder->selected)
 				r = array_push(&all, (struct open_holding){ holder, holding });
-	if (all.n > 1)
-		qsort(all.items, all.n, sizeof(*all.items), compare_open);
+	array_sort(&all, compare_open);
 
 	for (size_t i = 0; i < all.n; i++) {
 		holder = all.items[i].holder;

@@ -149,7 +149,7 @@ static int compare_exact(const struct log_time *time, const struct log_time *lim
 {
 	if (!same_boot(time->boot, limit->boot))
 		return epoch_order >= 0 ? 1 : -1;
-	return (time->monotonic > limit->monotonic) - (time->monotonic < limit->monotonic);
+	return COMPARE(time->monotonic, limit->monotonic);
 }
 
 int edge_compare(const struct edge *edge, const struct log_time *time, struct log_position position)

@@ -127,7 +127,7 @@ static int compare_doubles(const void *a, const void *b)
 {
 	double x = *(const double *)a, y = *(const double *)b;
 
-	return (x > y) - (x < y);
+	return COMPARE(x, y);
 }
 
 /* The median of the slopes between pairs of points (Theil-Sen): a spike does not move it. */

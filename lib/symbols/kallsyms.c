@@ -52,7 +52,7 @@ static int compare_addresses(const void *a, const void *b)
 {
 	const struct raw_symbol *x = a, *y = b;
 
-	return (x->address > y->address) - (x->address < y->address);
+	return COMPARE(x->address, y->address);
 }
 
 /* On entry each symbol's size stands for its module. Only functions are kept. */

@@ -49,14 +49,9 @@ struct merge {
 static int compare_symbols(const void *first, const void *second)
 {
 	const struct raw_symbol *a = first, *b = second;
+	int order = COMPARE(a->address, b->address) ?: COMPARE(b->size - 1, a->size - 1);
 
-	if (a->address != b->address)
-		return a->address < b->address ? -1 : 1;
-	if (a->size != b->size)
-		return a->size - 1 > b->size - 1 ? -1 : 1;
-	if (a->source != b->source)
-		return a->source < b->source ? -1 : 1;
-	return (a->name > b->name) - (a->name < b->name);
+	return order ?: COMPARE(a->source, b->source) ?: COMPARE(a->name, b->name);
 }
 
 /* The kernel's and Go's come in order, but for aliases. Gives up if that is far from so. */

@@ -94,7 +94,7 @@ static int compare_slots(const void *a, const void *b)
 {
 	const struct stub *x = a, *y = b;
 
-	return (x->slot > y->slot) - (x->slot < y->slot);
+	return COMPARE(x->slot, y->slot);
 }
 
 static int name_stub(const struct symbol_source *dynamic, const Elf64_Rela *relocation,
@@ -154,7 +154,7 @@ int symbol_source_from_plt(const struct elf_file *file, struct symbol_source *so
 		r = find_stubs(file, sections[i], &stubs);
 	if (r < 0 || stubs.list.n == 0)
 		return r;
-	qsort(stubs.list.items, stubs.list.n, sizeof(struct stub), compare_slots);
+	array_sort(&stubs.list, compare_slots);
 
 	*source = dynamic;
 	source->table = NULL;

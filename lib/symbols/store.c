@@ -202,7 +202,7 @@ static int compare_use(const void *a, const void *b)
 {
 	const struct stored *x = a, *y = b;
 
-	return (x->used_at > y->used_at) - (x->used_at < y->used_at);
+	return COMPARE(x->used_at, y->used_at);
 }
 
 /* With the lock held. Counts the entries, and removes some until at most @room is taken. */
@@ -221,9 +221,7 @@ static int trim_to(struct store *store, uint64_t room)
 		store->entry_bytes = 0;
 		for (size_t i = 0; i < survey.entries.n; i++)
 			store->entry_bytes += survey.entries.items[i].size;
-		if (survey.entries.n > 0)
-			qsort(survey.entries.items, survey.entries.n, sizeof(struct stored),
-			      compare_use);
+		array_sort(&survey.entries, compare_use);
 	}
 	for (size_t i = 0; i < survey.entries.n && r == 0; i++) {
 		const struct stored *stored = &survey.entries.items[i];
