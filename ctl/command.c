@@ -61,15 +61,6 @@ int option_instant(const struct invocation *invocation, const char *name, struct
 	return text ? read_instant(invocation, name, text, ret) : 0;
 }
 
-int option_time(const struct invocation *invocation, const char *name, uint64_t *ret)
-{
-	struct log_time time = { .wall = *ret };
-	int status = option_instant(invocation, name, &time);
-
-	*ret = time.wall;
-	return status;
-}
-
 int option_count(const struct invocation *invocation, const char *name, uint64_t *ret)
 {
 	const char *text = option_value(invocation, name);
@@ -78,6 +69,15 @@ int option_count(const struct invocation *invocation, const char *name, uint64_t
 	if (text && parse_count(text, UINT64_MAX, ret, &err) < 0)
 		return wrong_call(invocation, "--%s: %s", name, err.message);
 	return 0;
+}
+
+int option_limit(const struct invocation *invocation, uint64_t table_rows, uint64_t *ret)
+{
+	uint64_t limit = invocation->json ? 0 : table_rows;
+	int status = option_count(invocation, "limit", &limit);
+
+	*ret = limit ?: UINT64_MAX;
+	return status;
 }
 
 int option_span(const struct invocation *invocation, const char *name, uint64_t *ret)

@@ -1,11 +1,10 @@
 #include "query/faults.h"
 
 #include <inttypes.h>
-#include <strings.h>
 
 #include "message.h"
+#include "reading.h"
 #include "stacks.h"
-#include "symbols.h"
 
 #define TABLE_ROWS 30
 
@@ -82,7 +81,7 @@ static int print(const struct invocation *invocation, const struct faults *fault
 
 		if (kind != FAULT_KIND_COUNT && row->kind != kind)
 			continue;
-		if (++matches <= limit || limit == 0) {
+		if (++matches <= limit) {
 			print_row(&out, faults, row, grouping);
 			output_end_row(&out, certain);
 		}
@@ -91,8 +90,7 @@ static int print(const struct invocation *invocation, const struct faults *fault
 
 	if (matches == 0)
 		say("no such page fault was sampled in the window");
-	if (limit && matches > limit)
-		say("%zu smaller rows are left out; --limit 0 shows them", matches - (size_t)limit);
+	say_if_limited(matches, limit, "smaller rows");
 	if (faults->period > 1)
 		say("the counts are estimates, scaled up from one fault in %" PRIu64,
 		    faults->period);
@@ -111,31 +109,27 @@ static int run(const struct invocation *invocation)
 						 NULL };
 	const char *kinds[FAULT_KIND_COUNT + 1] = { 0 };
 	unsigned grouping = FAULTS_BY_MAPPING, kind = FAULT_KIND_COUNT;
-	uint64_t limit = invocation->json ? 0 : TABLE_ROWS;
+	uint64_t limit;
 
 	for (unsigned i = 0; i < FAULT_KIND_COUNT; i++)
 		kinds[i] = fault_kind_name(i);
-	int status = option_choice(invocation, "by", groupings, &grouping);
+	int status = option_limit(invocation, TABLE_ROWS, &limit);
+	if (status == 0)
+		status = option_choice(invocation, "by", groupings, &grouping);
 	if (status == 0)
 		status = option_choice(invocation, "kind", kinds, &kind);
-	if (status == 0)
-		status = option_count(invocation, "limit", &limit);
 	if (status != 0)
 		return status;
 
-	_cleanup_(replay_freep) struct replay *replay = NULL;
-	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
+	_cleanup_(reading_done) struct reading reading = { 0 };
 	_cleanup_(faults_done) struct faults faults = { 0 };
 	struct mmapd_error err;
 
-	if (replay_open(invocation->dir, &invocation->selection, &replay, &err) < 0 ||
-	    symbols_open(invocation->dir, &symbolizer, &err) < 0)
-		return fail(&err);
-	replay_set_progress(replay, progress_show, "Reading");
-	if (faults_measure(replay, grouping, symbolizer, &faults, &err) < 0)
+	if (reading_open(&reading, invocation->dir, &invocation->selection, &err) < 0 ||
+	    faults_measure(reading.replay, grouping, reading.symbolizer, &faults, &err) < 0)
 		return fail(&err);
 	if (invocation->selection.pid && !faults.met_process &&
-	    process_not_found(replay, &invocation->selection, &err) < 0)
+	    process_not_found(reading.replay, &invocation->selection, &err) < 0)
 		return fail(&err);
 	return print(invocation, &faults, grouping, kind, limit);
 }
@@ -151,7 +145,7 @@ const struct command command_faults = {
 		(const struct command_option[]){
 			{ "by", 0, "mapping|function|stack|process", "What a row is (mapping)" },
 			{ "kind", 0, "KIND", "Only faults of this kind" },
-			{ "limit", 'n', "ROWS", "At most this many; 0 for all (30; all in JSON)" },
+			LIMIT_OPTION(TABLE_ROWS),
 			{ 0 },
 		},
 	.takes = TAKES_ALL,

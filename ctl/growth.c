@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "message.h"
+#include "reading.h"
 #include "stacks.h"
-#include "symbols.h"
 
 #define TABLE_ROWS 20
 
@@ -69,15 +69,14 @@ static int run(const struct invocation *invocation)
 					      [GROWTH_BY_LINES] = "lines",
 					      NULL };
 	unsigned order = GROWTH_BY_BYTES;
-	uint64_t limit = invocation->json ? 0 : TABLE_ROWS;
-	int status = option_choice(invocation, "sort", orders, &order);
-	if (status == 0)
-		status = option_count(invocation, "limit", &limit);
+	uint64_t limit;
+
+	int status = option_limit(invocation, TABLE_ROWS, &limit)
+			     ?: option_choice(invocation, "sort", orders, &order);
 	if (status != 0)
 		return status;
 
-	_cleanup_(replay_freep) struct replay *replay = NULL;
-	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
+	_cleanup_(reading_done) struct reading reading = { 0 };
 	_cleanup_(growth_done) struct growth growth = { 0 };
 	struct found_process process;
 	struct mmapd_error err;
@@ -85,23 +84,19 @@ static int run(const struct invocation *invocation)
 	if (process_find(invocation->dir, &invocation->selection, &process, &err) < 0)
 		return fail(&err);
 	struct selection alone = process_life(&process, &invocation->selection);
-	if (replay_open(invocation->dir, &alone, &replay, &err) < 0 ||
-	    symbols_open(invocation->dir, &symbolizer, &err) < 0)
-		return fail(&err);
-	replay_set_progress(replay, progress_show, "Reading");
-	if (growth_measure(replay, process.pid, symbolizer, &growth, &err) < 0)
+	if (reading_open(&reading, invocation->dir, &alone, &err) < 0 ||
+	    growth_measure(reading.replay, process.pid, reading.symbolizer, &growth, &err) < 0)
 		return fail(&err);
 
-	const struct coverage *coverage = replay_coverage(replay);
+	const struct coverage *coverage = replay_coverage(reading.replay);
 	if (growth.rows.n == 0 && coverage_require(coverage, RECORDED_DATA, &err) < 0)
 		return fail(&err);
 	bool certain = say_coverage(coverage, BASIS_MAPPINGS);
-	say_about_stacks(replay);
+	say_about_stacks(reading.replay);
 	growth_sort(&growth, order);
 
 	_cleanup_(output_done) struct output out = output_for(invocation);
-	size_t shown = limit ? MIN(limit, growth.rows.n) : growth.rows.n;
-	for (size_t i = 0; i < shown; i++) {
+	for (size_t i = 0; i < MIN(limit, growth.rows.n); i++) {
 		print_row(&out, &process, &growth, &growth.rows.items[i],
 			  growth.names.stacks.n > 0);
 		output_end_row(&out, certain);
@@ -111,8 +106,7 @@ static int run(const struct invocation *invocation)
 	if (growth.rows.n == 0)
 		say("nothing that process %u mapped in the window is left; its %s are older",
 		    process.pid, format_size(growth.older_bytes).text);
-	if (shown < growth.rows.n)
-		say("%zu smaller rows are left out; --limit 0 shows them", growth.rows.n - shown);
+	say_if_limited(growth.rows.n, limit, "smaller rows");
 	if (order == GROWTH_BY_COUNT)
 		say_if_lines_differ(&growth);
 	return status;
@@ -131,7 +125,7 @@ const struct command command_growth = {
 	.options =
 		(const struct command_option[]){
 			{ "sort", 0, "bytes|count|lines", "What comes first (bytes)" },
-			{ "limit", 'n', "ROWS", "At most this many; 0 for all (20; all in JSON)" },
+			LIMIT_OPTION(TABLE_ROWS),
 			{ 0 },
 		},
 	.takes = TAKES_ALL | TAKES_PID_ARGUMENT,

@@ -15,6 +15,7 @@ ctl_sources = files(
   'objects.c',
   'output.c',
   'ps.c',
+  'reading.c',
   'resolve.c',
   'samples.c',
   'stacks.c',

@@ -95,6 +95,12 @@ int wrong_call(const struct invocation *invocation, const char *format, ...)
 	return STATUS_WRONG_CALL;
 }
 
+void say_if_limited(uint64_t rows, uint64_t limit, const char *what)
+{
+	if (rows > limit)
+		say("%" PRIu64 " %s are left out; --limit 0 shows them", rows - limit, what);
+}
+
 void say_gaps(const struct gap_totals *gaps, const char *of_what)
 {
 	_cleanup_(buffer_done) struct buffer causes = { 0 };

@@ -1,17 +1,18 @@
-/* What mmapctl says on stderr. Messages are escaped, so they may hold an observed process's text.
- */
+/* What mmapctl says on stderr. It is escaped, so it may hold an observed process's text. */
 #pragma once
 
 #include "command.h"
 
 void say(const char *format, ...) _printf_(1, 2);
 
-/* These say it, and return the exit status. -ERANGE, -ESRCH and -ENOMSG are STATUS_CANNOT_ANSWER.
- */
+/* These say it, and return the exit status: for ERANGE, ESRCH and ENOMSG, STATUS_CANNOT_ANSWER. */
 int fail(const struct mmapd_error *err);
 int fail_no_memory(void);
 int fail_to_write(int code); /* To stdout. @code is an errno, or 0 if that is unknown. */
 int wrong_call(const struct invocation *invocation, const char *format, ...) _printf_(2, 3);
+
+/* Says so if there are more @rows than --limit let through. @what is "smaller rows" or the like. */
+void say_if_limited(uint64_t rows, uint64_t limit, const char *what);
 
 /* Says which gaps, damage, polling or --no-data touch an answer. Returns whether it is certain. */
 bool say_coverage(const struct coverage *coverage, enum basis basis);

@@ -1,14 +1,11 @@
 #include <stdio.h>
 
 #include "message.h"
+#include "objects-options.h"
 #include "output.h"
 #include "query/filename.h"
 #include "query/replaced.h"
 #include "symbols/symbolizer.h"
-
-/* A table is laid out in memory, unlike JSON. */
-#define TABLE_ROWS 10000
-#define TABLE_BUILD_ID_DIGITS 12
 
 struct listing {
 	struct output out;
@@ -75,7 +72,7 @@ static int take_lifetime(void *context, const struct lifetime *lifetime)
 		listing->unknown++;
 	if (listing->only_stale && !replaced)
 		return 0;
-	if (++listing->matches > listing->limit && listing->limit)
+	if (++listing->matches > listing->limit)
 		return 0;
 
 	print_row(&listing->out, lifetime, replaced);
@@ -127,9 +124,7 @@ static int conclude(struct listing *listing)
 	if (listing->only_stale && listing->unknown)
 		say("the recorder could not read the files of %ju mappings, so they may be stale too",
 		    (uintmax_t)listing->unknown);
-	if (listing->limit && listing->matches > listing->limit)
-		say("%ju further rows are left out; --limit 0 shows them",
-		    (uintmax_t)(listing->matches - listing->limit));
+	say_if_limited(listing->matches, listing->limit, "further rows");
 	if (listing->matches > 0)
 		return status;
 
@@ -152,11 +147,10 @@ static int run(const struct invocation *invocation)
 		.name = invocation->n_arguments ? invocation->arguments[0] : NULL,
 		.only_stale = option_value(invocation, "stale"),
 		.has_until = selection.until,
-		.limit = invocation->json ? 0 : TABLE_ROWS,
 	};
 	struct mmapd_error err;
 
-	int status = option_count(invocation, "limit", &listing.limit);
+	int status = option_limit(invocation, OBJECTS_TABLE_ROWS, &listing.limit);
 	if (status != 0)
 		return status;
 	if (listing.name && !listing.name[0])
@@ -197,14 +191,7 @@ const struct command command_objects = {
 	.examples = "  mmapctl objects --stale\n"
 		    "  mmapctl objects --stale 'libssl.so*' --since yesterday\n"
 		    "  mmapctl objects memfd:frames\n",
-	.options =
-		(const struct command_option[]){
-			{ "stale", 0, NULL,
-			  "Only code since replaced: who runs it now, or with --since who did" },
-			{ "limit", 'n', "ROWS",
-			  "At most this many; 0 for all (10000; all in JSON)" },
-			{ 0 },
-		},
+	.options = (const struct command_option[]){ OBJECTS_OPTIONS, { 0 } },
 	.takes = TAKES_ALL,
 	.max_arguments = 1,
 	.run = run,

@@ -165,14 +165,6 @@ void output_count(struct output *out, const char *key, const char *title, uint64
 		output_cell(out, title, "%" PRIu64, count);
 }
 
-void output_signed(struct output *out, const char *key, const char *title, int64_t count)
-{
-	if (begin_field(out, key))
-		buffer_printf(&out->pending, "%" PRId64, count);
-	else
-		output_cell(out, title, count ? "%+" PRId64 : "%" PRId64, count);
-}
-
 void output_size(struct output *out, const char *key, const char *title, uint64_t bytes)
 {
 	if (out->json)

@@ -31,7 +31,6 @@ void output_slice(struct output *out, const char *key, const char *title, struct
 void output_text(struct output *out, const char *key, const char *title, const struct text *text);
 void output_time(struct output *out, const char *key, const char *title, uint64_t wall);
 void output_count(struct output *out, const char *key, const char *title, uint64_t count);
-void output_signed(struct output *out, const char *key, const char *title, int64_t count);
 void output_size(struct output *out, const char *key, const char *title, uint64_t bytes);
 void output_span(struct output *out, const char *key, const char *title, uint64_t ns);
 void output_address(struct output *out, const char *key, const char *title, uint64_t address);

@@ -2,7 +2,7 @@
 
 #include "message.h"
 #include "query/collector.h"
-#include "symbols.h"
+#include "reading.h"
 
 bool step_meets_selection(const struct replay *replay, int step, const struct event *event)
 {
@@ -39,23 +39,20 @@ static int collect(struct replay *replay, const struct selection *selection,
 
 int samples_read(const struct samples_request *request, struct profile *profile, bool *certain)
 {
-	_cleanup_(replay_freep) struct replay *replay = NULL;
-	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
+	_cleanup_(reading_done) struct reading reading = { 0 };
 	_cleanup_(collector_freep) struct collector *collector = collector_new(request->by_pid);
 	struct mmapd_error err;
 
 	if (!collector)
 		return fail_no_memory();
-	if (replay_open(request->dir, request->selection, &replay, &err) < 0 ||
-	    symbols_open(request->dir, &symbolizer, &err) < 0)
+	if (reading_open(&reading, request->dir, request->selection, &err) < 0)
 		return fail(&err);
-	replay_set_progress(replay, progress_show, "Reading");
 
-	const struct coverage *coverage = replay_coverage(replay);
-	if (collect(replay, request->selection, collector, &err) < 0 ||
+	const struct coverage *coverage = replay_coverage(reading.replay);
+	if (collect(reading.replay, request->selection, collector, &err) < 0 ||
 	    coverage_require(coverage, RECORDED_SAMPLES, &err) < 0)
 		return fail(&err);
-	if (collector_finish(collector, symbolizer, profile) < 0)
+	if (collector_finish(collector, reading.symbolizer, profile) < 0)
 		return fail_no_memory();
 	profile->since = coverage->since;
 	profile->until = coverage->until;

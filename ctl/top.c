@@ -7,15 +7,13 @@
 #include "output.h"
 #include "samples.h"
 
-#define TABLE_ROWS 30
-
 int top_read_options(const struct invocation *invocation, struct top_options *ret)
 {
 	static const char *const orders[] = {
 		[RANK_BY_SELF] = "self", [RANK_BY_TOTAL] = "total", NULL
 	};
 	struct selection now = invocation->selection, baseline = now;
-	uint64_t limit = invocation->json ? 0 : TABLE_ROWS;
+	uint64_t limit = invocation->json ? 0 : TOP_TABLE_ROWS;
 	unsigned order = RANK_BY_SELF;
 
 	int status = option_choice(invocation, "sort", orders, &order);

@@ -4,6 +4,8 @@
 #include "command.h"
 #include "query/profile.h"
 
+#define TOP_TABLE_ROWS 30
+
 struct top_options {
 	enum ranking_order order;
 	size_t limit; /* Rows; 0 for all. */
@@ -17,7 +19,7 @@ struct top_options {
 #define TOP_OPTIONS \
 	{ "baseline", 0, "SINCE..UNTIL", "Show what changed against this window" }, \
 	{ "sort", 0, "self|total", "Time in the function itself, or with its callees (self)" }, \
-	{ "limit", 'n', "ROWS", "At most this many; 0 for all (30; all in JSON)" }
+	LIMIT_OPTION(TOP_TABLE_ROWS)
 /* clang-format on */
 
 /* Reads TOP_OPTIONS. Returns 0, or says what is wrong and returns the exit status. */

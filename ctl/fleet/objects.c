@@ -4,11 +4,9 @@
 #include <inttypes.h>
 
 #include "message.h"
+#include "objects-options.h"
 #include "output.h"
 #include "query/filename.h"
-
-#define TABLE_ROWS 10000
-#define TABLE_BUILD_ID_DIGITS 12
 
 /* A host confirms what it still runs in every hour of its log. */
 #define CONFIRMED_WITHIN (2 * HOUR)
@@ -123,15 +121,15 @@ static int run(const struct invocation *invocation)
 		.name = invocation->n_arguments ? invocation->arguments[0] : NULL,
 		.stale = option_value(invocation, "stale"),
 	};
-	uint64_t limit = invocation->json ? 0 : TABLE_ROWS, matches = 0, lapsed = 0;
+	uint64_t limit, matches = 0, lapsed = 0;
 	struct turnout turnout;
 	struct mmapd_error err;
 	struct cursor rows;
 
 	if (filter.name && !filter.name[0])
 		return wrong_call(invocation, "the path is empty");
-	int status =
-		option_count(invocation, "limit", &limit) ?: question_open(&question, invocation);
+	int status = option_limit(invocation, OBJECTS_TABLE_ROWS, &limit)
+			     ?: question_open(&question, invocation);
 	if (status)
 		return status;
 	if (question_say_turnout(&question, &question.scope, false, &turnout, &err) < 0 ||
@@ -148,7 +146,7 @@ static int run(const struct invocation *invocation)
 								    row.path.size, build_id)))
 			continue;
 		lapsed += row.lapsed;
-		if (++matches <= limit || limit == 0)
+		if (++matches <= limit)
 			print_row(&out, row, turnout.gaps == 0);
 	}
 	if (clickhouse_check_rows(&question.db, &rows, &err) < 0)
@@ -158,8 +156,7 @@ static int run(const struct invocation *invocation)
 	if (matches == 0)
 		say("no host %s %s", filter.stale ? "runs a replaced build of" : "ran",
 		    filter.name ?: "any program or library");
-	if (limit && matches > limit)
-		say("%" PRIu64 " further rows are left out; --limit 0 shows them", matches - limit);
+	say_if_limited(matches, limit, "further rows");
 	if (lapsed)
 		say("%" PRIu64
 		    " of the mappings are not counted as running: their hosts have stopped confirming them, but shipped no end",
@@ -176,15 +173,7 @@ const struct command command_fleet_objects = {
 		"RUNNING is as of each host's last report.\n",
 	.examples = "  mmapctl fleet objects --clickhouse http://db:8123 6b2a91f3c07d\n"
 		    "  mmapctl fleet objects --clickhouse http://db:8123 --stale 'libssl.so*'\n",
-	.options =
-		(const struct command_option[]){
-			QUESTION_OPTIONS,
-			{ "stale", 0, NULL,
-			  "Only code since replaced: who runs it now, or with --since who did" },
-			{ "limit", 'n', "ROWS",
-			  "At most this many; 0 for all (10000; all in JSON)" },
-			{ 0 },
-		},
+	.options = (const struct command_option[]){ QUESTION_OPTIONS, OBJECTS_OPTIONS, { 0 } },
 	.takes = TAKES_ALL,
 	.max_arguments = 1,
 	.run = run,
