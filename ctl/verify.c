@@ -3,7 +3,7 @@
 #include "base/escape.h"
 #include "fields.h"
 #include "message.h"
-#include "symbols/symbolizer.h"
+#include "symbols/verify.h"
 
 /* @damage is NULL for an entry of the store, which is sound or damaged as a whole. */
 static void print_damage(struct output *out, const char *file, const struct log_damage *damage,
@@ -65,15 +65,13 @@ static void print_summary(struct output *out, const struct log_summary *log,
 static int run(const struct invocation *invocation)
 {
 	_cleanup_(output_done) struct output out = output_for(invocation);
-	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
 	struct log_damage_sink sink = { take_log_damage, &out };
 	struct store_summary store;
 	struct log_summary log;
 	struct mmapd_error err;
 
 	if (log_verify(invocation->dir, sink, &log, &err) < 0 ||
-	    symbolizer_open(invocation->dir, &symbolizer, &err) < 0 ||
-	    symbolizer_verify(symbolizer, take_store_damage, &out, &store, &err) < 0) {
+	    store_verify(invocation->dir, take_store_damage, &out, &store, &err) < 0) {
 		output_flush(&out);
 		return fail(&err);
 	}

@@ -164,7 +164,7 @@ void elf_file_done(struct elf_file *file)
 	*file = (struct elf_file){ 0 };
 }
 
-bool elf_section_is_readable(const struct elf_file *file, const struct elf_section *section)
+static bool is_readable(const struct elf_file *file, const struct elf_section *section)
 {
 	const GElf_Shdr *header = &section->header;
 
@@ -179,7 +179,7 @@ const struct elf_section *elf_section_at(const struct elf_file *file, size_t ind
 		return NULL;
 
 	const struct elf_section *section = &file->sections.items[index];
-	return elf_section_is_readable(file, section) ? section : NULL;
+	return is_readable(file, section) ? section : NULL;
 }
 
 const struct elf_section *elf_section_named(const struct elf_file *file, const char *name)

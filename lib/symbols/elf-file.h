@@ -38,10 +38,7 @@ struct elf_file {
 int elf_file_open(int fd, struct elf_file *ret);
 void elf_file_done(struct elf_file *file);
 
-/* Whether the bytes of @section lie in the file, as they are. */
-bool elf_section_is_readable(const struct elf_file *file, const struct elf_section *section);
-
-/* These return a readable section, or NULL. */
+/* These return a section whose bytes lie in the file, uncompressed; or NULL. */
 const struct elf_section *elf_section_at(const struct elf_file *file, size_t index);
 const struct elf_section *elf_section_named(const struct elf_file *file, const char *name);
 const struct elf_section *elf_section_of_type(const struct elf_file *file, uint32_t type);

@@ -305,7 +305,8 @@ int entry_find(struct entry *entry, uint64_t address, const struct named_range *
 		if (unpack(chunk, &chunk->unpacked, &problem) == -ENOMEM)
 			return -ENOMEM;
 		chunk->tried = true;
-		entry->memory += chunk->size + chunk->unpacked.n_ranges * sizeof(**ret);
+		if (chunk->unpacked.ranges)
+			entry->memory += chunk->size + chunk->unpacked.n_ranges * sizeof(**ret);
 	}
 	if (chunk->unpacked.ranges)
 		*ret = bsearch(&address, chunk->unpacked.ranges, chunk->unpacked.n_ranges,

@@ -54,7 +54,7 @@ static int compare_symbols(const void *first, const void *second)
 	return order ?: COMPARE(a->source, b->source) ?: COMPARE(a->name, b->name);
 }
 
-/* The kernel's and Go's come in order, but for aliases. Gives up if that is far from so. */
+/* For the kernel's and Go's symbols, which are nearly in order. Gives up on others. */
 static bool sort_by_insertion(struct raw_symbol *symbols, size_t n)
 {
 	size_t moves = 0;
@@ -70,7 +70,7 @@ static bool sort_by_insertion(struct raw_symbol *symbols, size_t n)
 	return moves < n;
 }
 
-/* Leaves about the upper half for a later pass. No file can be made to foresee the sample. */
+/* Leaves about the upper half for a later pass. The sample is random, so no file can skew it. */
 static void lower_ceiling(struct merge *merge)
 {
 	struct raw_symbol *symbols = merge->batch.items, sample[SAMPLE_SYMBOLS];

@@ -13,6 +13,7 @@ lib_sources += files(
   'source.c',
   'store.c',
   'symbolizer.c',
+  'verify.c',
 )
 lib_dependencies += [
   dependency('libelf'),

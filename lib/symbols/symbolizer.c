@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/hashset.h"
 #include "symbols/demangle.h"
@@ -20,7 +19,6 @@ struct table {
 };
 
 struct symbolizer {
-	char *dir;
 	int dir_fd;
 	debug_file_finder find;
 	void *find_context;
@@ -42,11 +40,9 @@ int symbolizer_open(const char *dir, struct symbolizer **ret, struct mmapd_error
 	if (fd < 0)
 		return error_set(err, errno, "cannot open %s: %m", dir);
 
-	_cleanup_free_ char *name = strdup(dir);
-	struct symbolizer *symbolizer = name ? calloc(1, sizeof(*symbolizer)) : NULL;
+	struct symbolizer *symbolizer = calloc(1, sizeof(*symbolizer));
 	if (!symbolizer)
 		return error_no_memory(err);
-	symbolizer->dir = take_ptr(&name);
 	symbolizer->dir_fd = take_fd(&fd);
 	symbolizer->cache_size = SYMBOLIZER_CACHE_SIZE;
 	*ret = symbolizer;
@@ -73,7 +69,6 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	hashset_done(&symbolizer->tables);
 	buffer_done(&symbolizer->name);
 	close(symbolizer->dir_fd);
-	free(symbolizer->dir);
 	free(symbolizer);
 }
 
@@ -217,9 +212,7 @@ static int name_in_entry(struct symbolizer *symbolizer, struct entry *entry, enu
 		buffer_done(&symbolizer->name);
 		return -ENOMEM;
 	}
-	symbol->link_name = range->name;
 	symbol->offset = range->skipped + (address - range->start);
-	symbol->is_data = range->is_data;
 	return 0;
 }
 
@@ -270,7 +263,7 @@ int symbolizer_lookup(struct symbolizer *symbolizer, const struct frame *frame, 
 	default:
 		*ret = (struct symbol){ .object = "[anon]" };
 		if (frame->kind == FRAME_ANONYMOUS && file && file->path->size > 0) {
-			ret->name = ret->link_name = file->path->bytes;
+			ret->name = file->path->bytes;
 			ret->object = "[jit]";
 		}
 		return 0;
@@ -301,53 +294,4 @@ const char *object_build_id_hex(const struct object *object, char hex[BUILD_ID_H
 	for (size_t i = 0; i < object->build_id_size; i++)
 		snprintf(hex + 2 * i, 3, "%02x", object->build_id[i]);
 	return hex;
-}
-
-struct verification {
-	int dir_fd;
-	store_damage_handler on_damage;
-	void *context;
-	struct store_summary summary;
-};
-
-static int verify_entry(void *context, const char *path)
-{
-	_cleanup_(entry_freep) struct entry *entry = NULL;
-	struct verification *verification = context;
-	const char *problem = NULL;
-	struct stat status;
-
-	if (fstatat(verification->dir_fd, path, &status, 0) < 0)
-		return errno == ENOENT ? 0 : -errno;
-	int r = store_load(verification->dir_fd, path, &entry, &problem);
-	if (entry)
-		r = entry_check(entry, &problem);
-	if (r == -ENOENT) /* The daemon has just made room. */
-		return 0;
-	if (r == -ENOMEM || r == -EACCES)
-		return r;
-
-	verification->summary.entries++;
-	verification->summary.bytes += (uint64_t)status.st_size;
-	if (r == -EPROTONOSUPPORT) {
-		verification->summary.newer++;
-	} else if (r < 0) {
-		verification->summary.damaged++;
-		if (verification->on_damage)
-			verification->on_damage(verification->context, path,
-						problem ? problem : strerror(-r));
-	}
-	return 0;
-}
-
-int symbolizer_verify(struct symbolizer *symbolizer, store_damage_handler on_damage, void *context,
-		      struct store_summary *ret, struct mmapd_error *err)
-{
-	struct verification verification = { symbolizer->dir_fd, on_damage, context };
-
-	int r = store_list(symbolizer->dir_fd, verify_entry, &verification);
-	if (r < 0)
-		return error_set(err, r, "cannot read %s/" STORE_DIRECTORY ": %m", symbolizer->dir);
-	*ret = verification.summary;
-	return 0;
 }

@@ -18,12 +18,10 @@ struct symbolizer;
 
 /* The strings are the observed program's text, and are lent until the next call. */
 struct symbol {
-	const char *name;      /* Demangled, without parameters; NULL if no symbol covers it. */
-	const char *link_name; /* As in the symbol table; NULL along with @name. */
-	uint64_t offset;       /* From the symbol's start; 0 without one. */
-	const char *object;    /* The last part of the path, "[vdso]", "[kernel]" or "[anon]". */
-	bool inferred; /* From FRAME_INFERRED: the code is taken to be a copy of the file's. */
-	bool is_data;
+	const char *name;   /* Demangled, without parameters; NULL if no symbol covers it. */
+	uint64_t offset;    /* From the symbol's start; 0 without one. */
+	const char *object; /* The last part of the path, "[vdso]", "[kernel]" or "[anon]". */
+	bool inferred;	    /* From FRAME_INFERRED: the code is taken to be a copy of the file's. */
 };
 
 /* A log without a store is no error: nothing has a name then. Fails if @dir cannot be opened. */
@@ -54,8 +52,7 @@ int symbolizer_lookup_image(struct symbolizer *symbolizer, const struct file *fi
 
 /*
  * Appends the name that every output shows for @frame: "parse_header", "parse_header [inferred]",
- * "libfoo.so+0x1a2b", "[kernel]+0xffffffff81000000" or "[anon]+0x7f0012345678". Returns 0 or
- * -ENOMEM.
+ * "libfoo.so+0x1a2b" or "[kernel]+0xffffffff81000000". Returns 0 or -ENOMEM.
  */
 int symbolizer_display_name(struct symbolizer *symbolizer, const struct frame *frame,
 			    struct buffer *name);
@@ -78,16 +75,3 @@ void symbolizer_set_finder(struct symbolizer *symbolizer, debug_file_finder find
 
 /* Returns @hex, filled in lower case; or NULL if @object is NULL or has no build id. */
 const char *object_build_id_hex(const struct object *object, char hex[BUILD_ID_HEX_SIZE]);
-
-struct store_summary {
-	size_t entries, damaged; /* @entries includes the damaged ones. */
-	size_t newer;		 /* Entries in a later format, which were not checked. */
-	uint64_t bytes;
-};
-
-/* Told of each damaged entry: its path below the log directory, and what is wrong with it. */
-typedef void (*store_damage_handler)(void *context, const char *path, const char *problem);
-
-/* Reads every entry of the store. Damage is no failure. @on_damage may be NULL. */
-int symbolizer_verify(struct symbolizer *symbolizer, store_damage_handler on_damage, void *context,
-		      struct store_summary *ret, struct mmapd_error *err);

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "log-fixture.h"
 #include "symbol-fixture.h"
+#include "symbols/verify.h"
 
 static struct test_store test;
 
@@ -36,12 +37,25 @@ static const char *entry_of(const struct file *file)
 
 static struct store_summary verify(void)
 {
-	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
 	struct store_summary summary;
 
-	ck_assert_int_eq(symbolizer_open(test.dir, &symbolizer, NULL), 0);
-	ck_assert_int_eq(symbolizer_verify(symbolizer, NULL, NULL, &summary, NULL), 0);
+	ck_assert_int_eq(store_verify(test.dir, NULL, NULL, &summary, NULL), 0);
 	return summary;
+}
+
+static uint64_t stored_bytes(void)
+{
+	_cleanup_(closedirp) DIR *listing = opendir(test_store_path(&test, STORE_DIRECTORY));
+	uint64_t bytes = 0;
+	struct stat status;
+
+	ck_assert_ptr_nonnull(listing);
+	for (const struct dirent *file; (file = next_entry(listing));) {
+		ck_assert_int_eq(fstatat(dirfd(listing), file->d_name, &status, 0), 0);
+		if (strstr(file->d_name, ".sym"))
+			bytes += (uint64_t)status.st_size;
+	}
+	return bytes;
 }
 
 static void set_age(const struct file *file, uint64_t age)
@@ -102,7 +116,7 @@ START_TEST(an_entry_made_by_the_manual_is_read)
 	ck_assert_int_eq(symbolizer_open(test.dir, &symbolizer, NULL), 0);
 	ck_assert_int_eq(symbolizer_lookup_image(symbolizer, file, 0x1015, &symbol), 0);
 	ck_assert_pstr_eq(symbol.name, "data");
-	ck_assert(symbol.is_data && symbol.offset == 4);
+	ck_assert_uint_eq(symbol.offset, 4);
 }
 END_TEST
 
@@ -162,7 +176,7 @@ START_TEST(the_least_recently_used_make_room)
 		files[i] = add("work", (uint8_t)(i + 1));
 		set_age(files[i], HOUR - i * SECOND);
 		ck_assert_int_eq(store_touch(test.store, files[0]->object), 0);
-		ck_assert_uint_le(verify().bytes, limit);
+		ck_assert_uint_le(stored_bytes(), limit);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
 		if (i != 8) /* Whether that one still fits is left open. */

@@ -170,7 +170,6 @@ START_TEST(every_kind_of_frame_has_its_name)
 	}
 	ck_assert_str_eq(buffer_string(&name), "ns::work;ns::work [inferred];app+0x1201;JS:a/b;"
 					       "[anon]+0x7000;[kernel]+0xff00;");
-	ck_assert_str_eq(in_code(file, 0).link_name, "_ZN2ns4workEi");
 }
 END_TEST
 
