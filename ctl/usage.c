@@ -4,7 +4,6 @@
 #include <langinfo.h>
 #include <stdio.h>
 
-#include "base/parse.h"
 #include "message.h"
 #include "output.h"
 
@@ -130,12 +129,12 @@ static int run(const struct invocation *invocation)
 	_cleanup_(output_done) struct output out = output_for(invocation);
 	_cleanup_(usage_done) struct usage usage = { 0 };
 	struct usage_options options = { .tell = progress_show, .tell_context = "Reading" };
-	const char *interval = option_value(invocation, "interval");
 	struct mmapd_error err;
 
-	if (interval && parse_span(interval, &options.interval, &err) < 0)
-		return wrong_call(invocation, "--interval: %s", err.message);
-	if (interval && options.interval == 0)
+	int status = option_span(invocation, "interval", &options.interval);
+	if (status)
+		return status;
+	if (option_value(invocation, "interval") && options.interval == 0)
 		return wrong_call(invocation, "--interval must be more than 0");
 	int r = usage_measure(&usage, invocation->dir, &invocation->selection, &options, &err);
 	if (r < 0)
@@ -143,7 +142,7 @@ static int run(const struct invocation *invocation)
 
 	for (size_t i = 0; i < usage.points.n; i++)
 		output_point(&out, &usage, i);
-	int status = output_finish(&out);
+	status = output_finish(&out);
 	if (!out.json) {
 		putchar('\n');
 		print_peak(&usage, "mapped", offsetof(struct usage_point, peak_bytes), true);

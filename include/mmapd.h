@@ -62,8 +62,7 @@ int mmapd_log_span(const struct mmapd_log *log, struct mmapd_time *ret_since,
  */
 struct mmapd_query {
 	size_t size;
-	const char
-		*pid; /* A pid, tid or process id. Required, but for events, which take a list. */
+	const char *pid; /* One pid, tid or process id. For events, a list of them or NULL. */
 	const char *comm, *unit, *cgroup, *container;
 	struct mmapd_time since, until; /* Inclusive. */
 	struct mmapd_time at;		/* For maps and an address; by default its last moment. */
@@ -76,8 +75,7 @@ struct mmapd_coverage {
 	size_t size;
 	uint64_t gaps, lost; /* In mappings, damage included; and the records lost in them. */
 	uint64_t sample_gaps;
-	uint64_t poll_delay; /* If @polled, how long a removal may have gone unnoticed; 0 if
-				unknown. */
+	uint64_t poll_delay; /* If @polled, how late a removal may show; 0 if unknown. */
 	bool certain;	     /* Neither a gap nor polling may have changed the mappings. */
 	bool damaged, polled;
 	bool no_data;	    /* Only executable mappings were recorded. */
@@ -124,7 +122,7 @@ enum mmapd_event_type {
 	MMAPD_EVENT_SNAPSHOT = 16,
 };
 
-/* A field that names types is 0 or NULL for the others. */
+/* Where a comment lists types, the field is 0 or NULL for all others. */
 struct mmapd_event {
 	size_t size;
 	struct mmapd_time time;
@@ -140,8 +138,7 @@ struct mmapd_event {
 	const struct mmapd_mapping *mapping; /* map */
 	uint64_t start, end;		     /* map, unmap, move, jit */
 	uint64_t address;		     /* move: destination. fault. */
-	/* unmap: bytes removed. usage: resident bytes. sample: CPU time. fault: faults. gap: lost.
-	 */
+	/* unmap, usage: bytes removed, resident. sample: CPU time. fault: faults. gap: lost. */
 	uint64_t amount;
 	uint64_t since, until; /* Wall times. gap; an unmap that was not seen to happen. */
 	bool synthesized, certain;
@@ -181,8 +178,7 @@ struct mmapd_occupant {
 	const char *symbol;		     /* Demangled, or NULL. */
 	uint64_t file_offset, symbol_offset;
 	uint64_t unmapped_at;	 /* Wall time, or 0. */
-	uint64_t unmapped_since; /* If its removal was not seen, when it was last known to be there.
-				  */
+	uint64_t unmapped_since; /* For an unseen removal, when it was last known to be there. */
 	const char *unmap_call;	 /* NULL, and @unmapped_by 0, unless its removal was seen. */
 	uint32_t unmapped_by;	 /* A tid. */
 	bool mapped;		 /* It is still there at the instant asked about. */
@@ -212,8 +208,7 @@ struct mmapd_usage_point {
 
 struct mmapd_trend {
 	size_t size;
-	uint64_t span; /* The time before the last point that it is taken from; 0 if there is none.
-			*/
+	uint64_t span; /* The time that it is taken from, up to the last point; 0 for no trend. */
 	double mappings_per_second, bytes_per_second;
 	uint64_t max_map_count;
 	uint64_t limit_at; /* The wall time at which the mappings would meet that, or 0. */

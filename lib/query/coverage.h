@@ -58,8 +58,7 @@ void coverage_add_recording(struct coverage *coverage, const struct recording *r
 bool coverage_has_gap(const struct coverage *coverage, uint32_t pid, uint64_t since,
 		      uint64_t until);
 
-/* For the end of a sentence that says something is not there: ", though a gap may hide it", or "".
- */
+/* Ends a sentence that says something is not there: ", though a gap may hide it", or "". */
 const char *coverage_doubt(const struct coverage *coverage);
 
 /* A copy without the list of gaps, which needs no coverage_done(). */

@@ -126,7 +126,7 @@ static void row_free(struct fault_row *row)
 	free(row);
 }
 
-/* Names can be without number too, so the smallest rows that have one of their own lose it. */
+/* Sums the smaller half by name. If too many are left, the smallest lose their names too. */
 static int fold_rows(struct counting *counting)
 {
 	struct faults *faults = counting->faults;
@@ -205,7 +205,7 @@ static size_t first_user_frame(const struct profile *profile, const struct profi
 	return 0;
 }
 
-/* The collector tells threads' names apart, and keeps whole stacks. */
+/* Sums the collector's stacks again: without the thread's name, and perhaps by one function. */
 static int name_stacks(struct counting *counting)
 {
 	_cleanup_(profile_done) struct profile named = { 0 };

@@ -9,8 +9,7 @@
 #define FAULT_ROWS_MAX 65536
 
 enum fault_grouping {
-	FAULTS_BY_MAPPING, /* Processes that have it at one address, as after a fork, share a row.
-			    */
+	FAULTS_BY_MAPPING, /* Processes that have it at the same address share a row. */
 	FAULTS_BY_FUNCTION,
 	FAULTS_BY_STACK,
 	FAULTS_BY_PROCESS,

@@ -91,7 +91,7 @@ static int count_mapping(struct grouping *grouping, const struct mapping *mappin
 	struct growth *growth = grouping->growth;
 	struct stack *stack = mapping->stack && mapping->stack->depth ? mapping->stack : NULL;
 	uint64_t origin = (stack ? (uintptr_t)stack : (uintptr_t)name_of(mapping->file)) | older;
-	size_t number = (uintptr_t)idmap_get(&grouping->rows, origin);
+	size_t number = idmap_get_number(&grouping->rows, origin);
 	struct growth_row one = {
 		.file = mapping->file,
 		.largest = mapping->end - mapping->start,
@@ -109,8 +109,7 @@ static int count_mapping(struct grouping *grouping, const struct mapping *mappin
 		return -ENOMEM;
 	file_ref(one.file);
 	number = growth->rows.n;
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	if (idmap_put(&grouping->rows, origin, (void *)number) < 0)
+	if (idmap_put_number(&grouping->rows, origin, number) < 0)
 		return -ENOMEM;
 	return stack ? collector_add(grouping->collector, grouping->process, mapping->tid, stack, 1,
 				     1, number - 1)
@@ -180,6 +179,8 @@ int growth_measure(struct replay *replay, uint32_t pid, struct symbolizer *symbo
 		   struct growth *growth, struct mmapd_error *err)
 {
 	_cleanup_(start_done) struct start start = { 0 };
+
+	replay_focus(replay, pid);
 	int r = follow(replay, pid, &start, err);
 	if (r == 0)
 		r = replay_look_ahead(replay, err);

@@ -1,35 +1,16 @@
 /*
- * Each process has a holding for each file that it has mapped, which counts the bytes under each
- * set of permissions. Events are seen before the model applies them, so what a change replaces is
- * read from the model, and what it brings from the event.
+ * Keeps a holder for each process. Events are seen before the model applies them, so what a change
+ * replaces is read from the model, and what it brings from the event.
  */
 #include "query/lifetimes.h"
 
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/hashset.h"
-#include "query/filename.h"
+#include "query/holder.h"
 
-#define PERMS_COUNT 16
 #define HOLD_BACK_SPAN (10 * SECOND)
 #define HOLD_BACK_MAX 65536
-
-struct holding {
-	struct file *file; /* The versioned one, once there is one. */
-	uint64_t bytes[PERMS_COUNT];
-	uint64_t since[PERMS_COUNT]; /* 0 where no lifetime is open. */
-	uint16_t doubtful;	     /* A bit for each set of permissions. */
-	bool has_code;
-};
-
-struct holder {
-	struct process_id id;
-	uint32_t pid, inner_pid;
-	struct text *comm, *cgroup;
-	bool selected;
-	struct hashset holdings;
-};
 
 struct lifetimes {
 	lifetime_sink ended;
@@ -40,11 +21,13 @@ struct lifetimes {
 	bool exact; /* Whether @now is when the change happened, not when it was found. */
 	ARRAY(struct lifetime) held_back;
 	size_t n_passed_on;
-	ARRAY(struct holding *) touched;
 };
 
-static int tell(struct lifetimes *lifetimes, const struct lifetime *lifetime)
+/* A short lifetime can end before its file's object is logged, and then waits for that. */
+static int tell_or_hold_back(void *context, const struct lifetime *lifetime)
 {
+	struct lifetimes *lifetimes = context;
+
 	if (lifetime->file->object || !lifetime->file->id.version)
 		return lifetimes->ended(lifetimes->context, lifetime);
 	if (array_push(&lifetimes->held_back, *lifetime) < 0)
@@ -86,179 +69,10 @@ static int pass_on(struct lifetimes *lifetimes, bool all)
 	return r;
 }
 
-static bool is_told(const struct holder *holder, const struct holding *holding, unsigned perms)
-{
-	return holder->selected && holding->since[perms] &&
-	       (!holding->has_code || (perms & (PERM_EXEC | PERM_SHARED)));
-}
-
-static struct lifetime lifetime_of(const struct holder *holder, const struct holding *holding,
-				   unsigned perms)
-{
-	return (struct lifetime){
-		.file = holding->file,
-		.process = holder->id,
-		.pid = holder->pid,
-		.inner_pid = holder->inner_pid,
-		.comm = holder->comm,
-		.cgroup = holder->cgroup,
-		.since = holding->since[perms],
-		.perms = (uint8_t)perms,
-		.certain = !(holding->doubtful & 1U << perms),
-	};
-}
-
-/* Ends the lifetimes that have no bytes left, and says whether any goes on. */
-static int end_empty(struct lifetimes *lifetimes, const struct holder *holder,
-		     struct holding *holding)
-{
-	bool goes_on = false;
-
-	for (unsigned perms = 0; perms < PERMS_COUNT; perms++) {
-		if (holding->bytes[perms]) {
-			goes_on = true;
-			continue;
-		}
-		if (is_told(holder, holding, perms)) {
-			struct lifetime lifetime = lifetime_of(holder, holding, perms);
-
-			lifetime.until = MAX(lifetimes->now, lifetime.since);
-			lifetime.certain &= lifetimes->exact;
-			int r = tell(lifetimes, &lifetime);
-			if (r < 0)
-				return r;
-		}
-		holding->since[perms] = 0;
-	}
-	return goes_on;
-}
-
-static bool holds(const void *item, const void *key)
-{
-	const struct file *held = ((const struct holding *)item)->file;
-
-	return held == key || (file_same_backing(held, key) &&
-			       file_is_sysv_segment(held) == file_is_sysv_segment(key));
-}
-
-static void holding_free(struct holding *holding)
-{
-	file_unref(holding->file);
-	free(holding);
-}
-
-static struct holding *holding_for(struct holder *holder, struct file *file)
-{
-	struct holding *holding = hashset_find(&holder->holdings, file->id.inode, holds, file);
-	if (holding)
-		return holding;
-
-	holding = calloc(1, sizeof(*holding));
-	if (!holding || hashset_add(&holder->holdings, file->id.inode, holding) < 0) {
-		free(holding);
-		return NULL;
-	}
-	holding->file = file_ref(file);
-	return holding;
-}
-
-static int gain(struct holder *holder, const struct mapping *mapping, uint64_t since, bool exact)
-{
-	if (!file_is_backed(mapping->file) || mapping->start >= mapping->end)
-		return 0;
-	struct holding *holding = holding_for(holder, mapping->file);
-	if (!holding)
-		return -ENOMEM;
-
-	unsigned perms = mapping->perms % PERMS_COUNT;
-	if (mapping->file->id.version && !holding->file->object) {
-		file_ref(mapping->file);
-		file_unref(holding->file);
-		holding->file = mapping->file;
-	}
-	holding->has_code |= (perms & (PERM_EXEC | PERM_SHARED)) == PERM_EXEC;
-	holding->bytes[perms] += mapping->end - mapping->start;
-	if (!holding->since[perms] || since < holding->since[perms]) {
-		holding->since[perms] = MAX(since, 1);
-		holding->doubtful &= (uint16_t) ~(1U << perms);
-		holding->doubtful |= (uint16_t)(!exact << perms);
-	}
-	return 0;
-}
-
-/* Notes the holdings that it empties, for settle(): a gain may yet keep their lifetimes going. */
-static int lose(struct lifetimes *lifetimes, struct holder *holder, const struct space *space,
-		uint64_t start, uint64_t end)
-{
-	SPACE_FOREACH_IN(space, start, end, mapping) {
-		if (!file_is_backed(mapping->file))
-			continue;
-		struct holding *holding = hashset_find(&holder->holdings, mapping->file->id.inode,
-						       holds, mapping->file);
-		if (!holding)
-			continue;
-
-		uint64_t *bytes = &holding->bytes[mapping->perms % PERMS_COUNT];
-		*bytes =
-			saturating_sub(*bytes, MIN(mapping->end, end) - MAX(mapping->start, start));
-		if (*bytes == 0 && array_push(&lifetimes->touched, holding) < 0)
-			return -ENOMEM;
-	}
-	return 0;
-}
-
-static int lose_all(struct lifetimes *lifetimes, struct holder *holder)
-{
-	struct holding *holding;
-
-	HASHSET_FOREACH(&holder->holdings, holding) {
-		memset(holding->bytes, 0, sizeof(holding->bytes));
-		if (array_push(&lifetimes->touched, holding) < 0)
-			return -ENOMEM;
-	}
-	return 0;
-}
-
-static int compare_holdings(const void *a, const void *b)
-{
-	const struct holding *x = *(struct holding *const *)a, *y = *(struct holding *const *)b;
-	int order = strcmp(x->file->path->bytes, y->file->path->bytes);
-
-	return order ?: COMPARE(x, y);
-}
-
 static int settle(struct lifetimes *lifetimes, struct holder *holder)
 {
-	struct holding **touched = lifetimes->touched.items;
-	size_t n = lifetimes->touched.n;
-
-	lifetimes->touched.n = 0;
-	if (n > 1)
-		qsort(touched, n, sizeof(struct holding *), compare_holdings);
-	for (size_t i = 0; i < n; i++) {
-		if (i + 1 < n && touched[i + 1] == touched[i])
-			continue;
-		int r = end_empty(lifetimes, holder, touched[i]);
-		if (r < 0)
-			return r;
-		if (r == 0) {
-			hashset_remove(&holder->holdings, touched[i]->file->id.inode, touched[i]);
-			holding_free(touched[i]);
-		}
-	}
-	return 0;
-}
-
-static void holder_free(struct holder *holder)
-{
-	struct holding *holding;
-
-	HASHSET_FOREACH(&holder->holdings, holding)
-		holding_free(holding);
-	hashset_done(&holder->holdings);
-	text_unref(holder->comm);
-	text_unref(holder->cgroup);
-	free(holder);
+	return holder_settle(holder, lifetimes->now, lifetimes->exact, tell_or_hold_back,
+			     lifetimes);
 }
 
 static struct holder *holder_for(struct lifetimes *lifetimes, uint32_t pid)
@@ -282,7 +96,7 @@ static int end_holder(struct lifetimes *lifetimes, uint32_t pid)
 	if (!holder)
 		return 0;
 
-	int r = lose_all(lifetimes, holder);
+	int r = holder_lose_all(holder);
 	if (r == 0)
 		r = settle(lifetimes, holder);
 	holder_free(holder);
@@ -328,15 +142,15 @@ static int recount(struct lifetimes *lifetimes, const struct replay *replay,
 		   const struct process *process)
 {
 	struct holder *holder = holder_for(lifetimes, process->pid);
-	if (!holder || lose_all(lifetimes, holder) < 0)
+	if (!holder || holder_lose_all(holder) < 0)
 		return -ENOMEM;
 
 	identify(holder, replay);
 	SPACE_FOREACH(&process->memory->space, mapping)
 		if (file_is_backed(mapping->file) &&
-		    gain(holder, mapping,
-			 replay_wall_time(replay, MAX(mapping->born, process->since)),
-			 !mapping->uncertain) < 0)
+		    holder_gain(holder, mapping,
+				replay_wall_time(replay, MAX(mapping->born, process->since)),
+				!mapping->uncertain) < 0)
 			return -ENOMEM;
 	return settle(lifetimes, holder);
 }
@@ -367,19 +181,7 @@ static int take_fork(struct lifetimes *lifetimes, const struct event *event)
 		return -ENOMEM;
 	if (!parent || event->fork.kind == FORK_FOUND)
 		return 0;
-
-	const struct holding *inherited;
-	HASHSET_FOREACH(&parent->holdings, inherited) {
-		struct holding *holding = holding_for(child, inherited->file);
-		if (!holding)
-			return -ENOMEM;
-
-		holding->has_code = inherited->has_code;
-		memcpy(holding->bytes, inherited->bytes, sizeof(holding->bytes));
-		for (unsigned perms = 0; perms < PERMS_COUNT; perms++)
-			holding->since[perms] = holding->bytes[perms] ? MAX(lifetimes->now, 1) : 0;
-	}
-	return 0;
+	return holder_inherit(child, parent, lifetimes->now);
 }
 
 static int take_move(struct lifetimes *lifetimes, struct holder *holder, const struct space *space,
@@ -389,8 +191,8 @@ static int take_move(struct lifetimes *lifetimes, struct holder *holder, const s
 		struct mapping part = mapping_clip(mapping, move->start, move->end);
 		uint64_t shift = move->to - move->start;
 
-		if (lose(lifetimes, holder, space, part.start + shift, part.end + shift) < 0 ||
-		    (move->keeps_source && gain(holder, &part, lifetimes->now, true) < 0))
+		if (holder_lose(holder, space, part.start + shift, part.end + shift) < 0 ||
+		    (move->keeps_source && holder_gain(holder, &part, lifetimes->now, true) < 0))
 			return -ENOMEM;
 	}
 	return 0;
@@ -407,9 +209,9 @@ static int take_change(struct lifetimes *lifetimes, const struct process *proces
 	if (!holder)
 		return 0;
 	if (event->type == EVENT_EXEC) {
-		r = lose_all(lifetimes, holder);
+		r = holder_lose_all(holder);
 	} else if (event->type == EVENT_UNMAP) {
-		r = lose(lifetimes, holder, space, event->unmap.start, event->unmap.end);
+		r = holder_lose(holder, space, event->unmap.start, event->unmap.end);
 	} else if (event->type == EVENT_MOVE) {
 		r = take_move(lifetimes, holder, space, &event->move);
 	} else {
@@ -417,9 +219,10 @@ static int take_change(struct lifetimes *lifetimes, const struct process *proces
 			.start = map->start, .end = map->end, .file = map->file, .perms = map->perms
 		};
 
-		r = lose(lifetimes, holder, space, map->start, map->end);
+		r = holder_lose(holder, space, map->start, map->end);
 		if (r == 0)
-			r = gain(holder, &fresh, lifetimes->now, !(map->flags & MAP_UNCERTAIN));
+			r = holder_gain(holder, &fresh, lifetimes->now,
+					!(map->flags & MAP_UNCERTAIN));
 	}
 	return r < 0 ? r : settle(lifetimes, holder);
 }
@@ -497,45 +300,26 @@ int lifetimes_flush(struct lifetimes *lifetimes)
 	return pass_on(lifetimes, true);
 }
 
-struct open_holding {
-	const struct holder *holder;
-	const struct holding *holding;
-};
-
-static int compare_open(const void *a, const void *b)
+static int compare_pids(const void *a, const void *b)
 {
-	const struct open_holding *x = a, *y = b;
+	const struct holder *x = *(struct holder *const *)a, *y = *(struct holder *const *)b;
 
-	if (x->holder != y->holder)
-		return x->holder->pid < y->holder->pid ? -1 : 1;
-	return compare_holdings(&x->holding, &y->holding);
+	return COMPARE(x->pid, y->pid);
 }
 
 int lifetimes_visit_open(const struct lifetimes *lifetimes, lifetime_sink visit, void *context)
 {
-	ARRAY(struct open_holding) all = { 0 };
+	ARRAY(const struct holder *) sorted = { 0 };
 	const struct holder *holder;
-	const struct holding *holding;
 	int r = 0;
 
 	IDMAP_FOREACH(&lifetimes->holders, holder)
-		HASHSET_FOREACH(&holder->holdings, holding)
-			if (r == 0 && holder->selected)
-				r = array_push(&all, (struct open_holding){ holder, holding });
-	array_sort(&all, compare_open);
-
-	for (size_t i = 0; i < all.n; i++) {
-		holder = all.items[i].holder;
-		holding = all.items[i].holding;
-		for (unsigned perms = 0; r == 0 && perms < PERMS_COUNT; perms++) {
-			if (!is_told(holder, holding, perms))
-				continue;
-			struct lifetime lifetime = lifetime_of(holder, holding, perms);
-
-			r = visit(context, &lifetime);
-		}
-	}
-	free(all.items);
+		if (r == 0 && holder->selected)
+			r = array_push(&sorted, holder);
+	array_sort(&sorted, compare_pids);
+	for (size_t i = 0; r == 0 && i < sorted.n; i++)
+		r = holder_visit(sorted.items[i], visit, context);
+	free(sorted.items);
 	return r;
 }
 
@@ -562,6 +346,5 @@ void lifetimes_free(struct lifetimes *lifetimes)
 	for (size_t i = lifetimes->n_passed_on; i < lifetimes->held_back.n; i++)
 		release(&lifetimes->held_back.items[i]);
 	free(lifetimes->held_back.items);
-	free(lifetimes->touched.items);
 	free(lifetimes);
 }

@@ -73,13 +73,13 @@ static int visit_nearest(struct moment *moment, const char *dir, struct selectio
 	if (r == 0 && !found.ended) /* It was named by a thread that is gone, or by an old name. */
 		return visit_last(moment, dir, &found, err);
 	if (r == 0) {
-		moment->overshoot = saturating_sub(at->wall, found.until);
+		moment->overshoot = saturating_sub(at->wall, found.last.wall);
 		if (at->monotonic && moment->overshoot <= STAMP_DRIFT_MAX)
 			return visit_last(moment, dir, &found, err);
 		return error_set(err, ESRCH,
 				 "process %u was last seen at %s, %s earlier%s; leave out --at for "
 				 "its last moment",
-				 found.pid, format_local_time(found.until, 6).text,
+				 found.pid, format_local_time(found.last.wall, 6).text,
 				 format_span(moment->overshoot).text, doubt);
 	}
 	filters.until = 0;
@@ -88,16 +88,16 @@ static int visit_nearest(struct moment *moment, const char *dir, struct selectio
 	if (r < 0)
 		return r;
 	/* The clock showed that time once more, in the life of this process. */
-	if (is_repeated && at->wall >= found.since && at->wall <= found.until) {
+	if (is_repeated && at->wall >= found.first.wall && at->wall <= found.last.wall) {
 		found.last = instant_by(&found.first, at->wall - clock_offset(&found.first));
 		return visit_last(moment, dir, &found, err);
 	}
-	if (found.since <= at->wall)
+	if (found.first.wall <= at->wall)
 		return error_set(err, ESRCH, "process %u is not in the log at that time%s",
 				 found.pid, doubt);
 	return error_set(err, ESRCH, "process %u was not seen until %s, %s later%s", found.pid,
-			 format_local_time(found.since, 6).text,
-			 format_span(found.since - at->wall).text, doubt);
+			 format_local_time(found.first.wall, 6).text,
+			 format_span(found.first.wall - at->wall).text, doubt);
 }
 
 /* The stamp of a crash can lie behind the end of a log that ended with it. Keeps @err if not. */
@@ -109,9 +109,9 @@ static int visit_end_of_log(struct moment *moment, const char *dir, const struct
 	int r = process_find(dir, filters, &found, NULL);
 	if (r == -ENOMEM)
 		return error_no_memory(err);
-	if (r < 0 || !found.ended || at->wall - found.until > STAMP_DRIFT_MAX)
+	if (r < 0 || !found.ended || at->wall - found.last.wall > STAMP_DRIFT_MAX)
 		return -ERANGE;
-	moment->overshoot = at->wall - found.until;
+	moment->overshoot = at->wall - found.last.wall;
 	return visit_last(moment, dir, &found, err);
 }
 

@@ -11,8 +11,7 @@ struct moment {
 	struct log_time time;
 	struct coverage coverage; /* Of this process alone, and without the list of gaps. */
 	bool certain;
-	/* A kernel log stamp lay this long after the process's end, so its last moment was taken.
-	 */
+	/* A kernel log stamp lay this long after its end, so its last moment was taken. */
 	uint64_t overshoot;
 };
 

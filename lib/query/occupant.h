@@ -17,8 +17,7 @@ enum departure {
 /* One stay of a mapping at an address, as it was last. It holds references to its files. */
 struct occupant {
 	struct mapping mapping;
-	struct file
-		*image; /* The code of the loaded program or library that it is part of, or NULL. */
+	struct file *image; /* The code of the program or library that it is part of, or NULL. */
 	uint64_t image_start;
 	struct file *function; /* Its path names the generated function at the address; or NULL. */
 	uint64_t function_start;

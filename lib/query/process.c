@@ -142,8 +142,6 @@ int process_find(const char *dir, const struct selection *selection, struct foun
 		return process_not_found(replay, selection, err);
 	if (!search.found.ended)
 		search.found.last = *replay_instant(replay);
-	search.found.since = search.found.first.wall;
-	search.found.until = search.found.last.wall;
 	*ret = search.found;
 	return 0;
 }
@@ -152,8 +150,8 @@ struct selection process_life(const struct found_process *found, const struct se
 {
 	struct selection life = {
 		.pid = found->id.text,
-		.since = found->since,
-		.until = found->until,
+		.since = found->first.wall,
+		.until = found->last.wall,
 		.exact_since = found->first,
 		.exact_until = found->last,
 	};

@@ -6,10 +6,9 @@
 struct found_process {
 	struct process_id id;
 	uint32_t pid;
-	uint64_t since; /* Wall time at which it was first seen, or the start of the log. */
-	uint64_t until; /* The last moment, up to the selection's end, at which it was alive. */
-	bool ended;	/* It exited, or was no longer watched, just after @until. */
-	struct log_time first, last; /* @since and @until, as exact instants. */
+	struct log_time first; /* When it was first seen, or the start of the log. */
+	struct log_time last;  /* Its last moment alive, up to the selection's end. */
+	bool ended;	       /* It exited, or was no longer watched, just after @last. */
 };
 
 /*

@@ -16,18 +16,10 @@ int replaced_take(struct replaced *replaced, const struct event_object *event)
 	if (!event->file)
 		return 0;
 
-	/* An update that was rolled back is forgotten. */
 	uint64_t key = key_of(event->file, event->object);
-	free(idmap_remove(&replaced->times, key));
-	if (!event->object->replaced_at)
-		return 0;
-
-	uint64_t *time = malloc(sizeof(*time));
-	if (!time || idmap_put(&replaced->times, key, time) < 0) {
-		free(time);
-		return -ENOMEM;
-	}
-	*time = event->object->replaced_at;
+	if (event->object->replaced_at)
+		return idmap_put_number(&replaced->times, key, event->object->replaced_at);
+	idmap_remove(&replaced->times, key); /* An update that was rolled back is forgotten. */
 	return 0;
 }
 
@@ -55,11 +47,11 @@ uint64_t replaced_at(const struct replaced *replaced, const struct lifetime *lif
 	if (!file->object || file->object->replaced_at)
 		return file->object ? file->object->replaced_at : 0;
 
-	const uint64_t *time = idmap_get(&replaced->times, key_of(file, file->object));
-	return time && *time > lifetime->since ? *time : 0;
+	uint64_t time = idmap_get_number(&replaced->times, key_of(file, file->object));
+	return time > lifetime->since ? time : 0;
 }
 
 void replaced_done(struct replaced *replaced)
 {
-	idmap_free_values(&replaced->times);
+	idmap_done(&replaced->times);
 }

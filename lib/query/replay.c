@@ -39,7 +39,7 @@ struct replay {
 
 	uint64_t horizon_base; /* Once looking ahead, the first monotonic time beyond the window. */
 
-	void (*tell)(void *context, double fraction);
+	progress_sink tell;
 	void *tell_context;
 	uint64_t events;
 };
@@ -49,7 +49,6 @@ void replay_free(struct replay *replay)
 	if (!replay)
 		return;
 	model_done(&replay->model);
-
 	coverage_done(&replay->coverage);
 	clocks_done(&replay->clocks);
 	timeline_done(&replay->timeline);
@@ -77,8 +76,10 @@ static bool follows_window(const struct replay *replay, const struct log_time *t
 
 static bool are_mappings_wanted(const struct replay *replay, uint32_t pid)
 {
-	if (replay->ahead.skips_mappings || replay->focus == 0 || replay->focus == pid)
-		return !replay->ahead.skips_mappings;
+	if (replay->ahead.skips_mappings)
+		return false;
+	if (replay->focus == 0 || replay->focus == pid)
+		return true;
 
 	/* Until it is born any process may be its parent, and it can share its memory. */
 	const struct process *focused = model_process(&replay->model, replay->focus);
@@ -508,8 +509,7 @@ const struct timeline *replay_timeline(const struct replay *replay)
 	return &replay->timeline;
 }
 
-void replay_set_progress(struct replay *replay, void (*tell)(void *context, double fraction),
-			 void *context)
+void replay_set_progress(struct replay *replay, progress_sink tell, void *context)
 {
 	replay->tell = tell;
 	replay->tell_context = context;

@@ -82,10 +82,9 @@ struct log_reader *replay_reader(const struct replay *replay);
 /* The epochs and the span as they were on opening, and where the window lies in them. */
 const struct timeline *replay_timeline(const struct replay *replay);
 
-/* Starts afresh from an epoch, with REPLAY_STATE at its start or the window's, whichever is later.
- */
+/* Starts afresh from an epoch, with REPLAY_STATE at the later of its start and the window's. */
 int replay_seek(struct replay *replay, struct log_position position, struct mmapd_error *err);
 
-/* @tell is called every few ten thousand events, with the part of the window that is done. */
-void replay_set_progress(struct replay *replay, void (*tell)(void *context, double fraction),
-			 void *context);
+/* Called every few ten thousand events, with the part of the work that is done. */
+typedef void (*progress_sink)(void *context, double fraction);
+void replay_set_progress(struct replay *replay, progress_sink tell, void *context);

@@ -337,8 +337,7 @@ static int search(struct resolver *resolver, struct mmapd_error *err)
 				       .last = moment->time };
 
 	found.first.monotonic = moment->process->since;
-	found.first.wall = found.since = replay_wall_time(moment->replay, moment->process->since);
-	found.until = moment->time.wall;
+	found.first.wall = replay_wall_time(moment->replay, moment->process->since);
 	struct selection life =
 		process_life(&found, &(struct selection){ .since = resolver->since });
 	int r = replay_open(resolver->dir, &life, &replay, err);
@@ -381,8 +380,8 @@ int resolver_run(struct resolver *resolver, struct mmapd_error *err)
 		needs_search |= !resolution->searched;
 		if (!mapping || resolver->history)
 			continue;
-		if (move_in(resolution, memory, replay_wall_time(moment->replay, mapping->born)) <
-		    0)
+		uint64_t mapped_at = replay_wall_time(moment->replay, mapping->born);
+		if (move_in(resolution, memory, mapped_at) < 0)
 			return error_no_memory(err);
 		int r = await_objects(moment->replay, resolution, err);
 		if (r < 0)

@@ -20,18 +20,16 @@ struct resolver {
 	struct moment *moment;
 	uint64_t since; /* Wall time before which nothing is searched; 0 for the process's start. */
 	bool history;	/* Every occupant, not just the last. */
-	void (*tell)(void *context,
-		     double fraction); /* As for replay_set_progress(). May be NULL. */
+	progress_sink tell; /* May be NULL. */
 	void *tell_context;
 	ARRAY(struct resolution) resolutions;
-	struct coverage
-		coverage; /* Of all the answers. Set by resolver_run(); without a list of gaps. */
+	struct coverage coverage; /* Of all answers, without a list of gaps. */
 };
 
 /* Returns 0 or -ENOMEM. */
 int resolver_add(struct resolver *resolver, uint64_t address);
 
-/* It seeks if every address is mapped. For the others it reads back until it finds an occupant. */
+/* A mapped address is answered from the moment. For others it reads back to the last occupant. */
 int resolver_run(struct resolver *resolver, struct mmapd_error *err);
 void resolver_done(struct resolver *resolver);
 

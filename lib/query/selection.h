@@ -18,8 +18,7 @@ struct selection {
 	 * counts only if it has a monotonic time, and its wall time is that of the field above.
 	 */
 	struct log_time exact_since, exact_until;
-	bool follows; /* The window may start after the end of the log, which is yet to get there.
-		       */
+	bool follows; /* The window may start after the present end of the log. */
 };
 
 static inline bool selection_has_name_filter(const struct selection *selection)

@@ -16,10 +16,10 @@
 
 /* One end of a window. */
 struct edge {
-	struct log_time time; /* Open if its wall time is 0, and exact unless its monotonic is. */
+	struct log_time time; /* No wall time: an open end. No monotonic time: not exact. */
 	size_t epoch;
 	struct log_position position; /* Of that epoch. */
-	/* Just behind it, if the log has it at all: a clock that is set back must not undo that. */
+	/* Just after it, if the log has it. Later times are past it, whatever the clock shows. */
 	struct log_time passed;
 	bool repeated;
 };
@@ -57,8 +57,7 @@ static inline bool is_clock_step(uint64_t offset, uint64_t other_offset)
 	return MIN(offset - other_offset, other_offset - offset) >= CLOCK_STEP_MIN;
 }
 
-/* Waits a moment if the window reaches just beyond a log that is being written. -ERANGE if outside.
- */
+/* Waits a moment for a window just beyond a log that is being written. -ERANGE if outside. */
 int timeline_load(struct timeline *timeline, struct log_reader *reader,
 		  const struct selection *selection, struct mmapd_error *err);
 void timeline_done(struct timeline *timeline);

@@ -17,8 +17,8 @@ struct usage_point {
 /* It starts zeroed. */
 struct usage {
 	struct found_process process;
-	ARRAY(struct usage_point)
-	points;			  /* Never empty. The last is the end of the life or window. */
+	/* Never empty. The last is the end of the life or window. */
+	ARRAY(struct usage_point) points;
 	struct coverage coverage; /* Without the list of gaps. */
 	uint64_t max_map_count;
 
@@ -28,9 +28,8 @@ struct usage {
 };
 
 struct usage_options {
-	uint64_t interval; /* 0 for a round one that makes a few dozen points. */
-	void (*tell)(void *context,
-		     double fraction); /* As for replay_set_progress(). May be NULL. */
+	uint64_t interval;  /* 0 for a round one that makes a few dozen points. */
+	progress_sink tell; /* May be NULL. */
 	void *tell_context;
 };
 
