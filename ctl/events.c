@@ -4,6 +4,8 @@
 #include "message.h"
 
 #define FOLLOW_STEP_MS 100
+#define MAPPING_TYPES (1U << EVENT_MAP | 1U << EVENT_UNMAP | 1U << EVENT_MOVE)
+#define SAMPLED_TYPES (1U << EVENT_SAMPLE | 1U << EVENT_FAULT)
 
 static int read_types(const struct invocation *invocation, uint32_t *ret)
 {
@@ -50,21 +52,45 @@ static int print_events(struct feed *feed, struct output *out, struct mmapd_erro
 	return r;
 }
 
-static enum basis basis_of(uint32_t types)
+/* The RECORDED_* flags that the chosen types depend on. */
+static unsigned needs_of(uint32_t types)
 {
-	if (types & (1U << EVENT_MAP | 1U << EVENT_UNMAP | 1U << EVENT_MOVE))
-		return BASIS_MAPPINGS;
-	return types & (1U << EVENT_SAMPLE | 1U << EVENT_FAULT) ? BASIS_SAMPLES : BASIS_PROCESSES;
+	if (types == EVERY_EVENT_TYPE)
+		return 0;
+	return (types & 1U << EVENT_SAMPLE ? RECORDED_SAMPLES : 0) |
+	       (types & 1U << EVENT_FAULT ? RECORDED_FAULTS : 0);
 }
 
 static void say_doubts(const struct feed *feed)
 {
+	static const unsigned optional[] = { RECORDED_SAMPLES, RECORDED_FAULTS };
 	const struct coverage *coverage = replay_coverage(feed->replay);
-	enum basis basis = basis_of(feed->types);
+	struct mmapd_error err;
 
-	say_coverage(coverage, basis);
-	if (basis == BASIS_MAPPINGS && (feed->types & (1U << EVENT_SAMPLE | 1U << EVENT_FAULT)))
-		say_gaps(&coverage->sample_gaps, " in samples");
+	say_coverage(coverage, (feed->types & MAPPING_TYPES ? BASIS_MAPPINGS : 0) |
+				       (feed->types & SAMPLED_TYPES ? BASIS_SAMPLES : 0));
+	for (size_t i = 0; i < ARRAY_SIZE(optional); i++) {
+		if (!(needs_of(feed->types) & coverage->missing_ever & optional[i]))
+			continue;
+		if (coverage_require(coverage, optional[i], &err) < 0)
+			say("%s", err.message);
+		else
+			say_if_partly_recorded(coverage, optional[i]);
+	}
+}
+
+/* Whether no rows at all are an answer. */
+static int check_answerable(const struct feed *feed, const struct selection *selection,
+			    struct mmapd_error *err)
+{
+	const struct coverage *coverage = replay_coverage(feed->replay);
+	unsigned needs = needs_of(feed->types);
+
+	if (selection->pid && !feed->saw_process)
+		return process_not_found(feed->replay, selection, err);
+	if ((feed->types & ~SAMPLED_TYPES) || (needs & coverage->recorded_ever))
+		return 0;
+	return coverage_require(coverage, needs & RECORDED_SAMPLES ?: RECORDED_FAULTS, err);
 }
 
 /* Returns false if nobody reads the output any more, as after `| head`. */
@@ -81,6 +107,8 @@ static int follow(struct feed *feed, struct output *out, struct mmapd_error *err
 
 	do {
 		int r = print_events(feed, out, err);
+		if (r >= 0 && replay_is_over(feed->replay))
+			r = replay_look_for_gaps(feed->replay, err);
 		if (r < 0)
 			return r;
 
@@ -91,19 +119,6 @@ static int follow(struct feed *feed, struct output *out, struct mmapd_error *err
 		missing_told = coverage->missing_ever;
 	} while (!out->error && !replay_is_over(feed->replay) && pause_for_more());
 	return 0;
-}
-
-static int check_answerable(const struct feed *feed, const struct selection *selection,
-			    struct mmapd_error *err)
-{
-	const struct coverage *coverage = replay_coverage(feed->replay);
-
-	if (selection->pid && !feed->saw_process)
-		return process_not_found(feed->replay, selection, err);
-	if (feed->types == 1U << EVENT_SAMPLE)
-		return coverage_require(coverage, RECORDED_SAMPLES, err);
-	return feed->types == 1U << EVENT_FAULT ? coverage_require(coverage, RECORDED_FAULTS, err)
-						: 0;
 }
 
 static int run(const struct invocation *invocation)

@@ -69,12 +69,10 @@ static int print(const struct invocation *invocation, const struct faults *fault
 		 enum fault_grouping grouping, unsigned kind, uint64_t limit)
 {
 	_cleanup_(output_done) struct output out = output_for(invocation);
-	bool certain = say_coverage(&faults->coverage, BASIS_SAMPLES);
+	enum basis basis = grouping == FAULTS_BY_MAPPING ? BASIS_BOTH : BASIS_SAMPLES;
 	size_t matches = 0;
 
-	/* Which mapping an address lay in rests on more than the samples. */
-	if (grouping == FAULTS_BY_MAPPING && faults->coverage.unsettled)
-		certain = false;
+	bool certain = say_coverage(&faults->coverage, basis);
 	say_if_partly_recorded(&faults->coverage, RECORDED_FAULTS);
 	for (size_t i = 0; i < faults->rows.n; i++) {
 		const struct fault_row *row = faults->rows.items[i];

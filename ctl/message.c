@@ -101,7 +101,7 @@ void say_if_limited(uint64_t rows, uint64_t limit, const char *what)
 		say("%" PRIu64 " %s are left out; --limit 0 shows them", rows - limit, what);
 }
 
-void say_gaps(const struct gap_totals *gaps, const char *of_what)
+static void say_gaps(const struct gap_totals *gaps, const char *of_what)
 {
 	_cleanup_(buffer_done) struct buffer causes = { 0 };
 
@@ -148,9 +148,9 @@ bool say_coverage(const struct coverage *coverage, enum basis basis)
 {
 	say_if_clock_stepped(coverage);
 	say_gaps(&coverage->mapping_gaps, "");
-	if (basis == BASIS_SAMPLES)
+	if (basis & BASIS_SAMPLES)
 		say_gaps(&coverage->sample_gaps, " in samples");
-	if (basis != BASIS_MAPPINGS)
+	if (!(basis & BASIS_MAPPINGS))
 		return coverage_is_certain(coverage, basis);
 
 	if (coverage->unsettled && coverage->mapping_gaps.count == 0)

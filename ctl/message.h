@@ -17,9 +17,6 @@ void say_if_limited(uint64_t rows, uint64_t limit, const char *what);
 /* Says which gaps, damage, polling or --no-data touch an answer. Returns whether it is certain. */
 bool say_coverage(const struct coverage *coverage, enum basis basis);
 
-/* One part of that. @of_what follows the word "gaps": "" or " in samples". */
-void say_gaps(const struct gap_totals *gaps, const char *of_what);
-
 /* Says so if the RECORDED_* flag @what held in only a part of the window. */
 void say_if_partly_recorded(const struct coverage *coverage, unsigned what);
 

@@ -10,6 +10,7 @@
 struct listing {
 	struct output out;
 	struct replay *replay;
+	struct replay *preview; /* Has read to the end of the log, so it knows gaps told late. */
 	struct replaced replaced;
 	const char *name;
 	char *resolved; /* @name without symbolic links, if it exists here. */
@@ -22,6 +23,7 @@ static void listing_done(struct listing *listing)
 {
 	output_done(&listing->out);
 	replay_free(listing->replay);
+	replay_free(listing->preview);
 	replaced_done(&listing->replaced);
 	free(listing->resolved);
 }
@@ -52,6 +54,16 @@ static void print_row(struct output *out, const struct lifetime *lifetime, uint6
 	output_path(out, "PATH", file->path);
 }
 
+static bool is_certain(const struct listing *listing, const struct lifetime *lifetime)
+{
+	const struct coverage *so_far = replay_coverage(listing->replay);
+
+	return lifetime->certain && coverage_is_certain(so_far, BASIS_MAPPINGS) &&
+	       !coverage_has_gap(replay_coverage(listing->preview), lifetime->pid,
+				 MAX(lifetime->since, so_far->since),
+				 lifetime->until ?: so_far->until);
+}
+
 static int take_lifetime(void *context, const struct lifetime *lifetime)
 {
 	struct listing *listing = context;
@@ -76,9 +88,7 @@ static int take_lifetime(void *context, const struct lifetime *lifetime)
 		return 0;
 
 	print_row(&listing->out, lifetime, replaced);
-	output_end_row(&listing->out,
-		       lifetime->certain && coverage_is_certain(replay_coverage(listing->replay),
-								BASIS_MAPPINGS));
+	output_end_row(&listing->out, is_certain(listing, lifetime));
 	return 0;
 }
 
@@ -172,8 +182,10 @@ static int run(const struct invocation *invocation)
 		if (replay_open(invocation->dir, &selection, &listing.replay, &err) < 0)
 			return fail(&err);
 	}
-	if (replaced_learn(&listing.replaced, invocation->dir, selection.since, &err) < 0 ||
-	    list(&listing, &err) < 0)
+	/* Rows are printed as they end, so what the log tells of them only later is read first. */
+	struct selection onwards = { .since = selection.since };
+	if (replay_open(invocation->dir, &onwards, &listing.preview, &err) < 0 ||
+	    replaced_read(&listing.replaced, listing.preview, &err) < 0 || list(&listing, &err) < 0)
 		return fail(&err);
 	if (selection.pid && !listing.met_process &&
 	    process_not_found(listing.replay, &selection, &err) < 0)

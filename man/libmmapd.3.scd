@@ -66,7 +66,7 @@ of events is complete once *mmapd_events_next*() has returned 0.
 Zero a *struct mmapd_query*, set its _size_, and then what you need.
 
 _pid_, _comm_, _unit_, _cgroup_, _container_
-	As the options of *mmapctl*(1). But for events, _pid_ has to name one process.
+	As the options of *mmapctl*(1). Except for events, _pid_ has to name one process.
 
 _since_, _until_, _at_
 	Set _wall_ alone; or _monotonic_ alone, as for a stamp from the kernel's log;

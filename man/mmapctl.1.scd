@@ -102,7 +102,8 @@ Lists the processes that were seen in the window, in the order of their start,
 each under the name that it had last. A process is listed if it met the filters
 at any time. Its state at the end of the window is *alive*, *exited*, *missed*
 (found to be gone, after a gap or a reboot) or *detached* (no longer watched).
-When *mmapd* stops, the processes that it was watching stay *alive*.
+When *mmapd* stops, the processes that it was watching stay *alive*. A *--pid* that
+the log lacks gives an empty list here, and status 3 in the other commands.
 
 JSON: *ppid*, *inner_pid*, *comm*, *cgroup*, *unit*, *container*, *state*, *started*,
 *exited* (null unless it is known to be gone), *first_seen*, *last_seen*.
@@ -153,7 +154,7 @@ For an event of the host, *pid*, *process* and *tid* are null. Further, by type:
 :  *start*, *end*, *name*
 |  *recording*
 :  *host*, *kernel*, *machine*, *version*, and *mmapd*'s options: *target*, *unmaps*,
-   *frequency*, *faults*, *map_stacks*, *no_data*
+   *frequency*, *faults*, *map_stacks* (the least size; each 0 if off), *no_data*
 |  *clock*
 :  *boottime* (nanoseconds)
 |  *gap*
@@ -163,7 +164,8 @@ For an event of the host, *pid*, *process* and *tid* are null. Further, by type:
 :  *exact*, if the comparison with _/proc_ left nothing in doubt
 
 An event with a stack also has *depth*, *truncated* and *leaf*, an object of the
-*path* and *offset* of its first frame. *top*, *growth* and *faults* name frames.
+*path* and *offset* of its first frame. In the kernel and in anonymous memory, *offset*
+is the address. *top*, *growth* and *faults* name frames.
 
 ## maps PID [--at TIME]
 
@@ -231,7 +233,7 @@ number of mappings grows, the last line says when it will meet
 
 JSON: *time*, *mappings*, *mapped_bytes*, *by_kind*, *resident_bytes* (null until it was
 sampled), *peak_mappings* and *peak_bytes* since the row before, *max_map_count*; and,
-null but in the last row, *mappings_per_second*, *bytes_per_second* and *limit_at*.
+null except in the last row, *mappings_per_second*, *bytes_per_second* and *limit_at*.
 
 ## growth PID [--sort bytes|count|lines]
 
@@ -299,7 +301,8 @@ and their descendants. Unless _N_ is 1, the counts are estimates. The kinds are:
 *--by* mapping|function|stack|process
 	What a row is, along with the kind. The default is *mapping*, where processes that
 	have it at one address, as after a fork, share the row. Beyond 65,536 rows, the
-	smallest are summed by name. A fault within a system call counts for the
+	smallest are summed by name. Under *mmapd --unmaps=poll* these rows are uncertain,
+	since a mapping may have moved unseen. A fault within a system call counts for the
 	function that made the call.
 
 *--kind* _KIND_
@@ -310,7 +313,7 @@ and their descendants. Unless _N_ is 1, the counts are estimates. The kinds are:
 
 JSON: *count*, *kind*, *scaled* (true for an estimate). By mapping: *path* and *start* (null
 where unknown or summed), *pid* and *process* (null for several). By function: *function*,
-*object*. By stack: *stack*. By process: *comm*.
+*object*. By stack: *stack*. By process: *pid*, *process*, *comm*.
 
 ## top [--baseline SINCE..UNTIL]
 
@@ -390,9 +393,9 @@ aggregated. Narrower filters bring the detail back.
 Shows the log's span and size, its losses, and what was recorded last.
 
 JSON: *since*, *until*, *bytes*, *store_bytes*, *segments*, *events*, *gaps*, *lost*,
-*damaged* (only what it came by), *sealed* (false while the last segment is being
-written, or after a kill), *boots*, *boot*, *processes* alive at the end, and the keys
-of a recording event.
+*damaged* (the places that it noticed; *verify* finds all), *sealed* (false while the
+last segment is being written, or after a kill), *boots*, *boot*, *processes* alive at
+the end, and the keys of a recording event.
 
 ## verify
 
@@ -530,9 +533,9 @@ incomplete, and in JSON *certain* is then false. For mappings that is:
 
 If a gap leaves none of a process's mappings known, *maps* and *resolve* exit with 3.
 
-A log made with *mmapd --no-data* has executable mappings only. *maps* and *events*
-show those and say so. *usage*, and *resolve* of an address that never held code,
-exit with 3.
+A log made with *mmapd --no-data* has executable mappings only. *maps*, *events*,
+*growth*, *objects* and *faults* show those and say so. *usage*, and *resolve* of an
+address that never held code, exit with 3.
 
 # JSON
 
@@ -544,7 +547,7 @@ is "". A path that is not UTF-8 has U+FFFD in *path*, and also *path_bytes*, in
 hexadecimal.
 
 Keys stay as they are. New keys, and new values of *type*, *kind*, *call*, *state* and
-*cause*, may appear. The text forms, but for that of *maps*, are for people and may
+*cause*, may appear. The text forms, except that of *maps*, are for people and may
 change.
 
 # ENVIRONMENT

@@ -80,11 +80,12 @@ struct coverage coverage_summary(const struct coverage *coverage)
 
 bool coverage_is_certain(const struct coverage *coverage, enum basis basis)
 {
-	if (coverage->mapping_gaps.count)
-		return false;
-	if (basis == BASIS_MAPPINGS)
-		return !coverage->unsettled && !(coverage->missing_ever & RECORDED_UNMAPS);
-	return basis != BASIS_SAMPLES || coverage->sample_gaps.count == 0;
+	bool are_mappings_doubtful =
+		coverage->unsettled || (coverage->missing_ever & RECORDED_UNMAPS);
+
+	return coverage->mapping_gaps.count == 0 &&
+	       !((basis & BASIS_MAPPINGS) && are_mappings_doubtful) &&
+	       !((basis & BASIS_SAMPLES) && coverage->sample_gaps.count);
 }
 
 int coverage_require(const struct coverage *coverage, unsigned what, struct mmapd_error *err)

@@ -13,11 +13,12 @@ enum {
 	RECORDED_UNMAPS = 16, /* Traced, not polled. */
 };
 
-/* What an answer is made from, and hence which gaps touch it. */
+/* What an answer is made from. A gap in mappings touches every answer. */
 enum basis {
-	BASIS_MAPPINGS,
-	BASIS_SAMPLES,	 /* Or faults. Every gap counts, and polling does not. */
-	BASIS_PROCESSES, /* Gaps in mappings count, and polling does not. */
+	BASIS_PROCESSES = 0,
+	BASIS_MAPPINGS = 1, /* Polling touches it too, and so does the doubt that a gap leaves. */
+	BASIS_SAMPLES = 2,  /* Or faults. Gaps in samples touch it too. */
+	BASIS_BOTH = BASIS_MAPPINGS | BASIS_SAMPLES,
 };
 
 struct gap {

@@ -23,14 +23,10 @@ int replaced_take(struct replaced *replaced, const struct event_object *event)
 	return 0;
 }
 
-int replaced_learn(struct replaced *replaced, const char *dir, uint64_t since,
-		   struct mmapd_error *err)
+int replaced_read(struct replaced *replaced, struct replay *replay, struct mmapd_error *err)
 {
-	_cleanup_(replay_freep) struct replay *replay = NULL;
 	const struct event *event;
-	int r = replay_open(dir, &(struct selection){ .since = since }, &replay, err);
-	if (r < 0)
-		return r;
+	int r;
 
 	replay_skip_mappings(replay);
 	while ((r = replay_next(replay, &event, err)) > 0)
@@ -38,6 +34,15 @@ int replaced_learn(struct replaced *replaced, const char *dir, uint64_t since,
 		    replaced_take(replaced, &event->object) < 0)
 			return error_no_memory(err);
 	return r;
+}
+
+int replaced_learn(struct replaced *replaced, const char *dir, uint64_t since,
+		   struct mmapd_error *err)
+{
+	_cleanup_(replay_freep) struct replay *replay = NULL;
+
+	int r = replay_open(dir, &(struct selection){ .since = since }, &replay, err);
+	return r < 0 ? r : replaced_read(replaced, replay, err);
 }
 
 uint64_t replaced_at(const struct replaced *replaced, const struct lifetime *lifetime)

@@ -17,6 +17,9 @@ void replaced_done(struct replaced *replaced);
 /* For a caller that makes such a pass anyway. Returns 0 or -ENOMEM. */
 int replaced_take(struct replaced *replaced, const struct event_object *event);
 
+/* Reads all of @replay, which the caller can then ask for its coverage. */
+int replaced_read(struct replaced *replaced, struct replay *replay, struct mmapd_error *err);
+
 /* Reads the log from @since, which is 0 for its start, to its end. */
 int replaced_learn(struct replaced *replaced, const char *dir, uint64_t since,
 		   struct mmapd_error *err);

@@ -194,9 +194,47 @@ def test_a_gap_that_is_told_much_later_reaches_back(story):
 
     assert [is_certain(log, "maps", 100, "--at", wall(time)) for time in (99, 101, 500, 901)] == \
         [True, False, False, True]
-    for command in ("usage", 100), ("events", "--pid", 100), ("ps",):
+    for command in ("usage", 100), ("events", "--pid", 100), ("events", "--follow"), ("ps",):
         assert "uncertain" in log.run(*command, "--until", wall(200)).stderr
     assert is_certain(log, "maps", 200, "--at", wall(500))
+
+
+def test_a_late_gap_touches_the_objects_that_ended_before_it_was_told(story):
+    story.begin(10)
+    story.start(10, 100)
+    for time, path in (11, "/before"), (21, "/during"):
+        story.map(time, 100, A, path)
+        story.unmap(time + 1, 100, A)
+    story.gap(50, 20, 50, pid=100)
+    log = story.end(60)
+
+    assert [(row["path"], row["certain"]) for row in log.json("objects")] == \
+        [("/before", True), ("/during", False)]
+
+
+@pytest.mark.parametrize("polls", [False, True], ids=["gap", "polling"])
+def test_faults_by_mapping_say_when_the_mappings_are_in_doubt(story, polls):
+    story.begin(10, polls=polls, faults=True)
+    story.start(10, 100)
+    story.map(10, 100, A)
+    if not polls:
+        story.gap(12, 11, 12)
+    story.tell("fault", 15, 100, values=(A,))
+    log = story.end(20)
+
+    assert not is_certain(log, "faults", "--since", wall(14))
+    assert is_certain(log, "faults", "--since", wall(14), "--by", "process")
+
+
+def test_events_say_which_of_the_chosen_types_were_not_recorded(story):
+    story.begin(10)
+    story.start(10, 100)
+    log = story.end(20)
+
+    assert "--frequency" in log.run("events", "-t", "sample,fault", status=3).stderr
+    assert "--faults" in log.run("events", "-t", "fork,fault").stderr
+    assert "--faults" in log.run("events", "-t", "fault", "--follow", "--until", wall(15)).stderr
+    assert not log.run("events").stderr
 
 
 def test_a_restart_is_a_gap_however_long(story):

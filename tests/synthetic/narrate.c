@@ -49,6 +49,7 @@ static int write_event(struct scribe *scribe, const struct line *line)
 		.max_map_count = 65530,
 		.unmaps = line->c,
 		.no_data = line->d,
+		.fault_period = line->e,
 	};
 
 	switch (event.type) {
@@ -87,6 +88,9 @@ static int write_event(struct scribe *scribe, const struct line *line)
 		break;
 	case EVENT_MOVE:
 		event.move = (struct event_move){ line->a, line->b, line->c };
+		break;
+	case EVENT_FAULT:
+		event.fault = (struct event_fault){ .address = line->a, .weight = 1 };
 		break;
 	case EVENT_GAP:
 		event.gap = (struct event_gap){ line->a, line->b, line->c, line->d, line->e };
