@@ -151,7 +151,7 @@ For an event of the host, *pid*, *process* and *tid* are null. Further, by type:
 |  *object*
 :  *path*, *build_id*, *replaced_at*
 |  *jit*
-:  *start*, *end*, *name*
+:  *start*, *end*, *name* (null if the range loses its names)
 |  *recording*
 :  *host*, *kernel*, *machine*, *version*, and *mmapd*'s options: *target*, *unmaps*,
    *frequency*, *faults*, *map_stacks* (the least size; each 0 if off), *no_data*

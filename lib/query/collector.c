@@ -262,7 +262,7 @@ int collector_take(struct collector *collector, const struct replay *replay,
 	}
 	/* A name may follow an exit, but it is not that of code which has since been replaced. */
 	case EVENT_JIT:
-		if (event->jit.name->size == 0)
+		if (!event->jit.name || event->jit.name->size == 0)
 			return 0;
 		return settle(collector, event->pid, event->jit.start, event->jit.end,
 			      event->jit.name);

@@ -110,8 +110,23 @@ START_TEST(code_that_is_gone_does_not_take_its_successors_name)
 }
 END_TEST
 
+/* The recorder writes this when a process has too many names, or its map starts afresh. */
+START_TEST(an_event_without_a_name_takes_the_names_away)
+{
+	_cleanup_(test_log_done) struct test_log log = { 0 };
+
+	start(&log);
+	name(&log, "known");
+	sample(&log, CODE, false);
+	put(&log, (struct event){ .type = EVENT_JIT, .jit = { 0, UINT64_MAX, NULL } });
+	sample(&log, CODE, false);
+	check_profile(&log, "known 1,[anon]+0x10000 1,");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+	tcase_add_test(tests, an_event_without_a_name_takes_the_names_away);
 	tcase_add_test(tests, each_sample_has_the_name_of_its_time_or_else_the_next);
 	tcase_add_test(tests, code_that_is_gone_does_not_take_its_successors_name);
 }
