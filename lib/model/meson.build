@@ -1,1 +1,1 @@
-lib_sources += files('describe.c', 'model.c', 'space.c')
+lib_sources += files('describe.c', 'mapping.c', 'model.c', 'space.c', 'tree.c')

@@ -1,59 +1,22 @@
 /*
- * An address space: disjoint mappings in address order. A mapping is what is left of one call, so
- * one line of /proc/PID/maps can consist of several. Copies share their tree until they differ:
+ * An address space: disjoint mappings in address order. Copies share their tree until they differ:
  * a copy takes O(1), and a change O(log n) for each mapping that it touches. A space starts zeroed.
  *
  * Changes return 0 or -ENOMEM. After -ENOMEM the space is sound, but may be half changed.
  */
 #pragma once
 
-#include "event/event.h"
+#include "model/mapping.h"
 
 /* Beyond this many mappings, a new one merges into a like neighbour and takes its birth. */
 #define SPACE_MAPPINGS_MAX 262144
 
-struct mapping {
-	uint64_t start, end, offset;
-	struct file *file;
-	struct stack *stack;
-	uint64_t born; /* CLOCK_MONOTONIC; if synthesized, when it was first seen. */
-	uint32_t tid;
-	uint8_t perms, call;
-	bool joined; /* On one line with the mapping that ends where it starts. */
-	bool synthesized;
-	bool uncertain; /* See MAP_UNCERTAIN. */
-};
-
-enum mapping_kind {
-	KIND_HEAP,
-	KIND_STACK,
-	KIND_ANONYMOUS,
-	KIND_FILE,
-	KIND_SHARED,
-	KIND_CODE,
-	KIND_COUNT,
-};
-
 struct space {
-	struct space_node *root;
+	struct tree_node *root;
 	size_t n_mappings;
 	size_t n_lines; /* What vm.max_map_count limits. */
 	uint64_t bytes[KIND_COUNT];
 };
-
-enum mapping_kind mapping_kind(const struct mapping *mapping);
-const char *mapping_kind_name(enum mapping_kind kind);
-
-static inline uint64_t mapping_offset_at(const struct mapping *mapping, uint64_t address)
-{
-	return file_is_backed(mapping->file) ? mapping->offset + (address - mapping->start) : 0;
-}
-
-/* The part of @mapping that lies in a range which overlaps it. It borrows file and stack. */
-struct mapping mapping_clip(const struct mapping *mapping, uint64_t start, uint64_t end);
-
-/* Whether both would show the same page at @address, whatever their permissions. */
-bool mapping_same_pages(const struct mapping *a, const struct mapping *b, uint64_t address);
 
 void space_done(struct space *space);
 

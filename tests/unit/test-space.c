@@ -6,7 +6,7 @@
 #include "unit.h"
 
 #define PAGE UINT64_C(4096)
-#define PAGES 96
+#define PAGES_MAX 4096
 #define COPIES 4
 
 struct page {
@@ -18,8 +18,10 @@ struct page {
 
 struct twin {
 	struct space space;
-	struct page pages[PAGES];
+	struct page pages[PAGES_MAX];
 };
+
+static uint64_t n_pages;
 
 static struct page page_of(const struct mapping *mapping, uint64_t address)
 {
@@ -41,9 +43,10 @@ static void reference_map(struct twin *twin, const struct mapping *mapping, bool
 
 static void reference_move(struct twin *twin, const struct event_move *move)
 {
-	struct page before[PAGES];
+	static struct page before[PAGES_MAX];
+	uint64_t first = move->start / PAGE;
 
-	memcpy(before, twin->pages, sizeof(before));
+	memcpy(before + first, twin->pages + first, (move->end / PAGE - first) * sizeof(*before));
 	for (uint64_t at = move->start; at < move->end && !move->keeps_source; at += PAGE)
 		twin->pages[at / PAGE].mapped = false;
 	for (uint64_t at = move->start; at < move->end; at += PAGE)
@@ -55,7 +58,7 @@ static void check_pages(const struct twin *twin)
 {
 	uint64_t bytes = 0;
 
-	for (uint64_t i = 0; i < PAGES; i++) {
+	for (uint64_t i = 0; i < n_pages; i++) {
 		const struct mapping *mapping = space_find(&twin->space, i * PAGE);
 		struct page want = twin->pages[i];
 		struct page got = mapping ? page_of(mapping, i * PAGE) : (struct page){ 0 };
@@ -95,8 +98,9 @@ static void check_lines(const struct space *space)
 
 static void change_at_random(struct twin *twin, struct file **files, uint64_t *seed, uint64_t time)
 {
-	uint64_t size = (1 + random_below(seed, random_below(seed, 8) ? 4 : 30)) * PAGE;
-	uint64_t start = random_below(seed, PAGES - size / PAGE + 1) * PAGE, end = start + size;
+	uint64_t longest = random_below(seed, n_pages / 12) ? 4 : n_pages / 3;
+	uint64_t size = (1 + random_below(seed, longest)) * PAGE;
+	uint64_t start = random_below(seed, n_pages - size / PAGE + 1) * PAGE, end = start + size;
 	struct mapping mapping = {
 		.start = start,
 		.end = end,
@@ -106,7 +110,7 @@ static void change_at_random(struct twin *twin, struct file **files, uint64_t *s
 					       : PERM_READ | PERM_SHARED * (time % 2) | PERM_WRITE,
 		.joined = random_below(seed, 4) > 0,
 	};
-	struct event_move move = { start, end, random_below(seed, PAGES - size / PAGE + 1) * PAGE,
+	struct event_move move = { start, end, random_below(seed, n_pages - size / PAGE + 1) * PAGE,
 				   random_below(seed, 4) == 0 };
 	bool joins_above = random_below(seed, 4) > 0;
 
@@ -132,23 +136,24 @@ static void change_at_random(struct twin *twin, struct file **files, uint64_t *s
 	}
 }
 
-START_TEST(every_page_is_as_in_the_reference_and_copies_stay_apart)
+static void change_copies(uint64_t seed, uint64_t changes, uint64_t changes_per_check)
 {
 	_cleanup_(pool_releasep) struct pool *pool = pool_new();
 	struct file *files[4] = { pool_file(pool, "/a", 2, (struct file_id){ .inode = 1 }) };
-	struct twin twins[COPIES] = { 0 };
-	uint64_t seed = (uint64_t)_i;
+	_cleanup_free_ struct twin *twins = calloc(COPIES, sizeof(*twins));
 
-	for (uint64_t time = 1; time <= 1500; time++) {
+	for (uint64_t time = 1; time <= changes; time++) {
 		struct twin *twin = &twins[random_below(&seed, COPIES)];
 		struct twin *other = &twins[random_below(&seed, COPIES)];
 
-		if (other != twin && random_below(&seed, 40) == 0) {
+		if (other != twin && random_below(&seed, n_pages / 2) == 0) {
 			space_done(&other->space);
 			*other = *twin;
 			other->space = space_copy(&twin->space);
 		}
 		change_at_random(twin, files, &seed, time);
+		if (time % changes_per_check != 0)
+			continue;
 		check_pages(twin);
 		check_pages(other);
 		check_lines(&twin->space);
@@ -158,6 +163,50 @@ START_TEST(every_page_is_as_in_the_reference_and_copies_stay_apart)
 		space_done(&twins[i].space);
 	ck_assert_uint_eq(files[0]->pooled.references, 1);
 	file_unref(files[0]);
+}
+
+START_TEST(every_page_is_as_in_the_reference_and_copies_stay_apart)
+{
+	n_pages = 96;
+	change_copies((uint64_t)_i, 1500, 1);
+}
+END_TEST
+
+START_TEST(the_same_holds_for_a_tree_of_several_levels)
+{
+	n_pages = PAGES_MAX;
+	change_copies((uint64_t)_i, 40000, 400);
+}
+END_TEST
+
+/* The tracker takes a space without a root for an empty one. */
+START_TEST(unmapping_in_any_order_leaves_nothing_and_spares_a_copy)
+{
+	static const uint64_t strides[] = { 1, PAGES_MAX - 1, 17, 1237 };
+	_cleanup_(space_done) struct space space = { 0 };
+	int failures = 0;
+
+	for (uint64_t i = 0; i < PAGES_MAX; i++)
+		failures += space_map(&space,
+				      &(struct mapping){ .start = i * PAGE,
+							 .end = (i + 1) * PAGE,
+							 .joined = true },
+				      false) < 0;
+
+	_cleanup_(space_done) struct space copy = space_copy(&space);
+	for (uint64_t i = 0; i < PAGES_MAX; i++) {
+		uint64_t start = i * strides[_i] % PAGES_MAX * PAGE;
+
+		failures += !space_find(&space, start) ||
+			    space_unmap(&space, start, start + PAGE) < 0 ||
+			    space_find(&space, start);
+		if (i % 256 == 0)
+			check_lines(&space);
+	}
+	ck_assert_int_eq(failures, 0);
+	ck_assert(!space.root && space.n_mappings == 0 && space.n_lines == 0);
+	ck_assert_uint_eq(space_line_end(&copy, space_find(&copy, 0)), PAGES_MAX * PAGE);
+	check_lines(&copy);
 }
 END_TEST
 
@@ -198,6 +247,8 @@ END_TEST
 void add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, every_page_is_as_in_the_reference_and_copies_stay_apart, 0, 12);
+	tcase_add_loop_test(tests, the_same_holds_for_a_tree_of_several_levels, 0, 4);
+	tcase_add_loop_test(tests, unmapping_in_any_order_leaves_nothing_and_spares_a_copy, 0, 4);
 	tcase_add_test(tests, a_measure_counts_only_what_is_mapped);
 	tcase_add_test(tests, a_line_of_endless_parts_stays_within_the_limit);
 }
