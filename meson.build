@@ -15,6 +15,9 @@ add_project_arguments(
     '-Wformat=2', '-Wshadow', '-Wundef', '-Wvla', '-Wmissing-prototypes', '-Wstrict-prototypes',
     '-Wno-missing-field-initializers',
   ),
+  # Together a tenth of the recorder's time in a storm. gcc loads in pairs what was just stored
+  # field by field, which stalls; and it copies small structures with rep movs, which starts slowly.
+  cc.get_supported_arguments('-fno-tree-slp-vectorize', '-mstringop-strategy=libcall'),
   language: 'c',
 )
 

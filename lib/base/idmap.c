@@ -9,32 +9,6 @@ void idmap_done(struct idmap *map)
 	*map = (struct idmap){ 0 };
 }
 
-size_t idmap_home(const struct idmap *map, uint64_t key)
-{
-	/* Mixing the capacity in keeps a copy of one map into another from clustering. */
-	uint64_t mixed = (key ^ key >> 32 ^ map->capacity) * UINT64_C(0x9e3779b97f4a7c15);
-
-	return (mixed ^ mixed >> 32) & (map->capacity - 1);
-}
-
-static struct idmap_slot *find(const struct idmap *map, uint64_t key)
-{
-	if (map->n == 0)
-		return NULL;
-	for (size_t i = idmap_home(map, key); map->slots[i].value;
-	     i = (i + 1) & (map->capacity - 1))
-		if (map->slots[i].key == key)
-			return &map->slots[i];
-	return NULL;
-}
-
-void *idmap_get(const struct idmap *map, uint64_t key)
-{
-	const struct idmap_slot *slot = find(map, key);
-
-	return slot ? slot->value : NULL;
-}
-
 static void place(struct idmap *map, struct idmap_slot slot)
 {
 	size_t i = idmap_home(map, slot.key);
@@ -65,7 +39,7 @@ int idmap_insert(struct idmap *map, uint64_t key, void *value)
 
 int idmap_put(struct idmap *map, uint64_t key, void *value)
 {
-	struct idmap_slot *slot = find(map, key);
+	struct idmap_slot *slot = idmap_find(map, key);
 
 	if (!slot)
 		return idmap_insert(map, key, value);
@@ -92,7 +66,7 @@ void idmap_vacate(struct idmap *map, size_t index)
 
 void *idmap_remove(struct idmap *map, uint64_t key)
 {
-	struct idmap_slot *slot = find(map, key);
+	struct idmap_slot *slot = idmap_find(map, key);
 
 	if (!slot)
 		return NULL;

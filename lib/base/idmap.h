@@ -15,7 +15,33 @@ struct idmap {
 };
 
 void idmap_done(struct idmap *map);
-void *idmap_get(const struct idmap *map, uint64_t key);
+
+static inline size_t idmap_home(const struct idmap *map, uint64_t key)
+{
+	/* Mixing the capacity in keeps a copy of one map into another from clustering. */
+	uint64_t mixed = (key ^ key >> 32 ^ map->capacity) * UINT64_C(0x9e3779b97f4a7c15);
+
+	return (mixed ^ mixed >> 32) & (map->capacity - 1);
+}
+
+/* Inline, since each record takes several lookups. */
+static inline struct idmap_slot *idmap_find(const struct idmap *map, uint64_t key)
+{
+	if (map->n == 0)
+		return NULL;
+	for (size_t i = idmap_home(map, key); map->slots[i].value;
+	     i = (i + 1) & (map->capacity - 1))
+		if (map->slots[i].key == key)
+			return &map->slots[i];
+	return NULL;
+}
+
+static inline void *idmap_get(const struct idmap *map, uint64_t key)
+{
+	const struct idmap_slot *slot = idmap_find(map, key);
+
+	return slot ? slot->value : NULL;
+}
 
 /* Adds or replaces. Returns 0 or -ENOMEM. */
 int idmap_put(struct idmap *map, uint64_t key, void *value);
@@ -45,6 +71,5 @@ void *idmap_next(const struct idmap *map, size_t *position);
 void idmap_free_values(struct idmap *map);
 
 /* Open addressing with linear probing, shared with the hash set, whose keys can repeat. */
-size_t idmap_home(const struct idmap *map, uint64_t key);
 int idmap_insert(struct idmap *map, uint64_t key, void *value);
 void idmap_vacate(struct idmap *map, size_t index);
