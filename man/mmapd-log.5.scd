@@ -187,16 +187,16 @@ varints: its number less that of the one before (-1 for the first), and its size
 columns' bytes follow. Each field is read from the front of the column that is named for it below.
 
 ```
- 0 scope         10 unmap-place   20 map-offset   30 other
- 1 type          11 size          21 map-stack    31 text
- 2 task          12 distance      22 unmap        32 file
- 3 new-task      13 address       23 fork         33 object
- 4 time-low      14 slot-low      24 fork-start   34 branch
- 5 time-map      15 slot-high     25 stack        35 node
- 6 time-unmap    16 map-perms     26 weight       36 frame
- 7 time-sample   17 map-call      27 fault-kind   37 frame-address
- 8 time-other    18 map-flags     28 fault-page   38 callee
- 9 map-place     19 map-file      29 fault-byte   39 callee-distance
+ 0 scope         10 unmap-place   20 map-stack     30 text
+ 1 type          11 size          21 unmap         31 file
+ 2 task          12 distance      22 fork          32 object
+ 3 new-task      13 address       23 fork-start    33 branch
+ 4 time-low      14 slot-low      24 stack         34 node
+ 5 time-map      15 slot-high     25 weight        35 frame
+ 6 time-unmap    16 map-shape     26 fault-kind    36 frame-address
+ 7 time-sample   17 map-call      27 fault-page    37 callee
+ 8 time-other    18 map-file      28 fault-byte    38 callee-distance
+ 9 map-place     19 map-offset    29 other
 ```
 
 The format grows without a new version in these ways, all of which a reader skips by their size:
@@ -217,10 +217,13 @@ times a signed from _time-map_, _time-unmap_ or _time-sample_ for those types, e
 _time-other_. Then comes the body. Where no column is named, it is _other_.
 
 *0 map*
-	A u8 each in _map-perms_ (1 read, 2 write, 4 execute, 8 shared), _map-call_ and _map-flags_ (1
-	and 2: one line of /proc with the mapping below, and above; 4: uncertain). A range. A file in
-	_map-file_, and a stack in _map-stack_. A u8 in _map-offset_: 0 for offset 0; 1 for the last
-	map's offset plus the distance between their starts; 2 for pages that follow there.
+	A u8 in _map-shape_: 1 read, 2 write, 4 execute, 8 shared; 16 and 32, one line of /proc with the
+	mapping below, and above; 64 uncertain; 128 with details. A range. Without details, it is anonymous
+	memory from mmap, and has no stack.
+
+	The details are a u8 in _map-call_, a file in _map-file_, a stack in _map-stack_, and a u8 in
+	_map-offset_: 0 for offset 0; 1 for the offset of the last map with details, plus the distance
+	between their starts; 2 for pages that follow there.
 
 *1 unmap*
 	A range. A varint in _unmap_: 4 times the call, plus 1 if the range had holes, whose size follows
@@ -323,8 +326,10 @@ block, which at first is 0.
 A range is coded by what the block has shown so far. The state starts empty with each block. It has
 16,384 _slots_ for mappings, and 64 _spaces_. An event uses the space of its pid modulo 64, after
 emptying it if it was another pid's. An exec, and a fork of a process, empty theirs. A space has up to
-512 _holes_, highest first, and up to 8 _anchors_, most recent first. An anchor is a range and a
-_floor_.
+8 _anchors_, most recent first. An anchor is a range, a _floor_ and a _ceiling_.
+
+A slot is named by a u8 from _slot-low_ plus 256 times one from _slot-high_. It lies that many before
+the slot that was last taken or freed, modulo the number of slots ever used.
 
 A range starts with a u8, in _map-place_ for a map and else in _unmap-place_. Unless that is 1, its size
 follows, as pages in _size_.
@@ -334,27 +339,29 @@ follows, as pages in _size_.
 |  0
 :  Starts at pages from _address_.
 |  1
-:  Is that of a slot, which becomes free: the slot last freed (at first 0), plus a u8 from _slot-low_ and 256 times one from _slot-high_, modulo the number of slots ever used.
-|  2 + _r_
-:  Ends where a hole does: the one after _r_ others, of those that are large enough. _r_ is below 16.
-|  18 + 4 _a_
+:  Is that of a slot, which becomes free.
+|  2
+:  Ends at the start of a slot.
+|  3 + 6 _a_
 :  Starts signed pages, from _distance_, above the start of anchor _a_.
-|  19 + 4 _a_
+|  4 + 6 _a_
 :  Ends at that anchor's start.
-|  20 + 4 _a_
+|  5 + 6 _a_
 :  Starts at its end.
-|  21 + 4 _a_
+|  6 + 6 _a_
 :  Ends at its floor.
+|  7 + 6 _a_
+:  Ends at its end.
+|  8 + 6 _a_
+:  Ends at its ceiling.
 
 Then the state learns the range:
 
 . The first anchor whose start _s_ has the range's start in [_s_ - 16 GiB, _s_ + 16 GiB) is taken
-  out. The range becomes the first anchor, and a ninth is dropped. Its floor is its start, or the floor
-  of the one taken out if that is lower. If the range does not end above its start, that is all.
-. An unmap or a move makes the range a hole, merged with all that it overlaps or touches. A map cuts
-  the range out of the holes. Holes after the 512th are dropped.
-. A map whose call is not mprotect puts the range in the free slot that was freed last; if none is
-  free, in the next that was never used, if there is one.
+  out. The range becomes the first anchor, and a ninth is dropped. Its floor and ceiling are its start
+  and end, or the floor and ceiling of the one taken out where they reach further.
+. A map whose call is not mprotect, and whose end is not 0, takes the free slot that was freed last;
+  if none is free, the next that was never used, if there is one.
 
 # THE STORE
 

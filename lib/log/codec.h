@@ -18,7 +18,7 @@ enum start_coding {
 struct forecast {
 	uint64_t time;
 	uint32_t newest_pid;
-	uint64_t map_start, offset; /* Of the last map. */
+	uint64_t map_start, offset; /* Of the last map with details. */
 	uint64_t parent_pid, start_offset, start_ticks;
 	uint64_t sample_weight, fault_weight, fault_page;
 	uint64_t jit_end;
@@ -37,6 +37,14 @@ static inline enum column time_column(unsigned type)
 		return COLUMN_TIME_OTHER;
 	}
 }
+
+/* COLUMN_MAP_SHAPE holds a map's permissions, its flags, and whether it is more than plain. */
+enum {
+	SHAPE_PERMS = PERM_READ | PERM_WRITE | PERM_EXEC | PERM_SHARED,
+	SHAPE_FLAGS = MAP_JOINS_BELOW | MAP_JOINS_ABOVE | MAP_UNCERTAIN,
+	SHAPE_FLAGS_SHIFT = 4,
+	SHAPE_HAS_DETAILS = 0x80, /* A file, a stack, an offset, or another call than mmap. */
+};
 
 enum {
 	UNMAP_HAS_HOLES = 1,

@@ -110,14 +110,19 @@ static void get_map(struct decoder *decoder, struct event *event)
 	struct cursor *columns = decoder->unpacker.columns, *offsets = &columns[COLUMN_MAP_OFFSET];
 	struct forecast *forecast = &decoder->forecast;
 	struct event_map *map = &event->map;
+	uint8_t shape = cursor_byte(&columns[COLUMN_MAP_SHAPE]);
 
-	map->perms = cursor_byte(&columns[COLUMN_MAP_PERMS]) &
-		     (PERM_READ | PERM_WRITE | PERM_EXEC | PERM_SHARED);
-	map->call = get_choice(&columns[COLUMN_MAP_CALL], CALL_COUNT, CALL_COUNT);
-	map->flags = cursor_byte(&columns[COLUMN_MAP_FLAGS]);
+	*map = (struct event_map){ .perms = shape & SHAPE_PERMS,
+				   .call = CALL_MMAP,
+				   .flags = shape >> SHAPE_FLAGS_SHIFT & SHAPE_FLAGS };
+	if (shape & SHAPE_HAS_DETAILS)
+		map->call = get_choice(&columns[COLUMN_MAP_CALL], CALL_COUNT, CALL_COUNT);
 	struct range range = places_get(&decoder->places, columns, event);
 	map->start = range.start;
 	map->end = range.end;
+	if (!(shape & SHAPE_HAS_DETAILS))
+		return;
+
 	map->file = names_get_file(&decoder->names, columns, COLUMN_MAP_FILE);
 	map->stack = names_get_stack(&decoder->names, columns, COLUMN_MAP_STACK);
 

@@ -81,11 +81,15 @@ static void put_map(struct encoder *encoder, const struct event *event)
 	struct buffer *columns = encoder->packer.columns, *offsets = &columns[COLUMN_MAP_OFFSET];
 	struct forecast *forecast = &encoder->forecast;
 	const struct event_map *map = &event->map;
+	bool has_details = map->file || map->stack || map->offset || map->call != CALL_MMAP;
 
-	buffer_put_byte(&columns[COLUMN_MAP_PERMS], map->perms);
-	buffer_put_byte(&columns[COLUMN_MAP_CALL], map->call);
-	buffer_put_byte(&columns[COLUMN_MAP_FLAGS], map->flags);
+	buffer_put_byte(&columns[COLUMN_MAP_SHAPE], map->perms | map->flags << SHAPE_FLAGS_SHIFT |
+							    (has_details ? SHAPE_HAS_DETAILS : 0));
 	places_put(encoder->places, columns, event, (struct range){ map->start, map->end });
+	if (!has_details)
+		return;
+
+	buffer_put_byte(&columns[COLUMN_MAP_CALL], map->call);
 	names_put_file(&encoder->names, columns, COLUMN_MAP_FILE, map->file);
 	names_put_stack(&encoder->names, columns, COLUMN_MAP_STACK, map->stack);
 

@@ -2,33 +2,31 @@
 
 /* Ranges further apart than this lie in different regions. */
 #define REGION_REACH (16 * GIB)
-#define HOLE_RANKS 16
+/* Many processes can have one address, and so one chain. */
+#define CHAIN_STEPS_MAX 16
 
 enum relation {
 	AT_DISTANCE,
 	ENDS_AT_START,
 	STARTS_AT_END,
 	ENDS_AT_FLOOR,
+	ENDS_AT_END,
+	ENDS_AT_CEILING,
 	RELATION_COUNT,
 };
 
 enum {
 	PLACE_ADDRESS,
 	PLACE_SLOT,
-	PLACE_HOLE,				/* Plus its rank among the holes that fit. */
-	PLACE_ANCHOR = PLACE_HOLE + HOLE_RANKS, /* Plus RELATION_COUNT * anchor + relation. */
+	PLACE_BELOW_SLOT,
+	PLACE_ANCHOR, /* Plus RELATION_COUNT * anchor + relation. */
 };
-
-static uint64_t size_of(struct range range)
-{
-	return range.end - range.start;
-}
 
 void places_reset(struct places *places)
 {
 	for (size_t i = 0; i < PLACES_SPACES; i++)
-		if (places->spaces[i].n_anchors) /* Leaves unused pages untouched. */
-			places_forget(places, (uint32_t)i);
+		places->spaces[i].n_anchors = 0;
+	memset(places->chains, 0, sizeof(places->chains));
 	places->n_slots = places->n_free_slots = places->last_slot = 0;
 }
 
@@ -37,7 +35,7 @@ void places_forget(struct places *places, uint32_t pid)
 	struct known_space *space = &places->spaces[pid % PLACES_SPACES];
 
 	space->pid = pid;
-	space->n_anchors = space->n_holes = 0;
+	space->n_anchors = 0;
 }
 
 static struct known_space *space_of(struct places *places, uint32_t pid)
@@ -60,115 +58,35 @@ static uint32_t find_anchor(const struct known_space *space, uint64_t address)
 	return i;
 }
 
-static void move_anchor(struct known_space *space, struct range range)
+/* @i is what find_anchor() says of the range's start. */
+static inline void move_anchor(struct known_space *space, uint32_t i, struct range range)
 {
-	uint32_t i = find_anchor(space, range.start);
-	uint64_t floor = range.start;
+	struct anchor moved = { range, range.start, range.end };
 
-	if (i < space->n_anchors)
-		floor = MIN(floor, space->anchors[i].floor);
-	else if (i < PLACES_ANCHORS)
+	if (i < space->n_anchors) {
+		moved.floor = MIN(moved.floor, space->anchors[i].floor);
+		moved.ceiling = MAX(moved.ceiling, space->anchors[i].ceiling);
+	} else if (i < PLACES_ANCHORS) {
 		space->n_anchors++;
-	else
+	} else {
 		i--;
+	}
 	for (; i > 0; i--)
 		space->anchors[i] = space->anchors[i - 1];
-	space->anchors[0] = (struct anchor){ range, floor };
+	space->anchors[0] = moved;
 }
 
-/* The first hole that starts at or below @address, or n_holes. */
-static uint32_t find_hole(const struct known_space *space, uint64_t address)
+/* Returns whether @range got a slot, which is then the last one. */
+static inline bool take_slot(struct places *places, const struct event *event, struct range range)
 {
-	uint32_t low = 0;
-
-	for (uint32_t n = space->n_holes; n > 0;) {
-		uint32_t half = n / 2;
-		bool above = space->holes[low + half].start > address;
-
-		low += above ? n - half : 0;
-		n = half;
-	}
-	return low;
-}
-
-/* Puts @n holes in the place of those from @first to before @last. The lowest may fall off. */
-static void splice_holes(struct known_space *space, uint32_t first, uint32_t last,
-			 const struct range *holes, uint32_t n)
-{
-	n = MIN(n, PLACES_HOLES - first);
-	uint32_t kept = MIN(space->n_holes - last, PLACES_HOLES - first - n);
-
-	if (first + n != last)
-		memmove(space->holes + first + n, space->holes + last, kept * sizeof(*holes));
-	for (uint32_t i = 0; i < n; i++)
-		space->holes[first + i] = holes[i];
-	space->n_holes = first + n + kept;
-}
-
-static void open_hole(struct known_space *space, struct range range)
-{
-	uint32_t first = find_hole(space, range.end), last = first;
-
-	while (last < space->n_holes && space->holes[last].end >= range.start)
-		last++;
-	if (last > first) {
-		range.end = MAX(range.end, space->holes[first].end);
-		range.start = MIN(range.start, space->holes[last - 1].start);
-	}
-	splice_holes(space, first, last, &range, 1);
-}
-
-static void fill_hole(struct known_space *space, struct range range)
-{
-	uint32_t first = find_hole(space, range.end - 1), last = first, n = 0;
-	struct range rest[2];
-
-	while (last < space->n_holes && space->holes[last].end > range.start)
-		last++;
-	if (last == first)
-		return;
-	if (space->holes[first].end > range.end)
-		rest[n++] = (struct range){ range.end, space->holes[first].end };
-	if (space->holes[last - 1].start < range.start)
-		rest[n++] = (struct range){ space->holes[last - 1].start, range.start };
-	splice_holes(space, first, last, rest, n);
-}
-
-/* The next hole from @i on that has room for @size, or n_holes. */
-static uint32_t next_fit(const struct known_space *space, uint32_t i, uint64_t size)
-{
-	while (i < space->n_holes && size_of(space->holes[i]) < size)
-		i++;
-	return i;
-}
-
-static uint16_t *slot_hint(struct places *places, uint64_t start)
-{
-	uint64_t hash = start * UINT64_C(0x9e3779b97f4a7c15) >> 40;
-
-	return &places->slot_hints[hash % ARRAY_SIZE(places->slot_hints)];
-}
-
-/* Returns the slot that @range now has, or PLACES_SLOTS. */
-static uint32_t learn(struct places *places, struct known_space *space, const struct event *event,
-		      struct range range)
-{
-	move_anchor(space, range);
-	if (range.start >= range.end)
-		return PLACES_SLOTS;
-	if (event->type != EVENT_MAP) {
-		open_hole(space, range);
-		return PLACES_SLOTS;
-	}
-	fill_hole(space, range);
-	if (event->map.call == CALL_MPROTECT ||
+	if (event->type != EVENT_MAP || event->map.call == CALL_MPROTECT || range.end == 0 ||
 	    (places->n_free_slots == 0 && places->n_slots == PLACES_SLOTS))
-		return PLACES_SLOTS;
+		return false;
 
-	uint32_t slot = places->n_free_slots > 0 ? places->free_slots[--places->n_free_slots]
-						 : places->n_slots++;
-	places->slots[slot] = range;
-	return slot;
+	places->last_slot = places->n_free_slots > 0 ? places->free_slots[--places->n_free_slots]
+						     : places->n_slots++;
+	places->slots[places->last_slot] = range;
+	return true;
 }
 
 static void free_slot(struct places *places, uint32_t slot)
@@ -178,52 +96,72 @@ static void free_slot(struct places *places, uint32_t slot)
 	places->last_slot = slot;
 }
 
-/* Each of these three returns the place, or PLACE_ADDRESS if it has none to offer. */
-static unsigned put_slot(struct places *places, struct buffer *columns, struct range range)
+static inline uint16_t *chain_of(struct places *places, uint64_t start)
 {
-	uint32_t slot = *slot_hint(places, range.start);
-
-	if (slot >= places->n_slots || range.end == 0 || places->slots[slot].start != range.start ||
-	    places->slots[slot].end != range.end)
-		return PLACE_ADDRESS;
-
-	uint32_t step = (slot + places->n_slots - places->last_slot) % places->n_slots;
-	buffer_put_byte(&columns[COLUMN_SLOT_LOW], (uint8_t)step);
-	buffer_put_byte(&columns[COLUMN_SLOT_HIGH], (uint8_t)(step >> 8));
-	free_slot(places, slot);
-	return PLACE_SLOT;
+	return &places->chains[(start * UINT64_C(0x9e3779b97f4a7c15) >> 40) % PLACES_CHAINS];
 }
 
-static unsigned put_hole(const struct known_space *space, struct range range)
+/* The link to the newest slot whose range starts at @start; or NULL. */
+static inline uint16_t *find_link(struct places *places, uint64_t start)
 {
-	for (uint32_t rank = 0, i = 0; rank < HOLE_RANKS; rank++, i++) {
-		i = next_fit(space, i, size_of(range));
-		if (i == space->n_holes || space->holes[i].end < range.end)
-			break;
-		if (space->holes[i].end == range.end)
-			return PLACE_HOLE + rank;
+	uint16_t *link = chain_of(places, start);
+
+	for (unsigned steps = 0; *link && steps < CHAIN_STEPS_MAX; steps++) {
+		if (places->slots[*link - 1].start == start)
+			return link;
+		link = &places->links[*link - 1];
 	}
-	return PLACE_ADDRESS;
+	return NULL;
 }
 
-static unsigned put_anchor(const struct known_space *space, struct buffer *columns,
-			   struct range range)
+/* Counts @n slots back from the last, and around. Doing that twice gives @n again. */
+static inline uint32_t count_back(const struct places *places, uint32_t n)
 {
-	uint32_t i = find_anchor(space, range.start);
-	if (i == space->n_anchors)
-		return PLACE_ADDRESS;
+	return places->last_slot - n + (n > places->last_slot ? places->n_slots : 0);
+}
 
-	const struct anchor *anchor = &space->anchors[i];
-	unsigned place = PLACE_ANCHOR + RELATION_COUNT * i;
+static inline void put_slot(const struct places *places, struct buffer *columns, uint32_t slot)
+{
+	uint32_t steps = count_back(places, slot);
+
+	buffer_put_byte(&columns[COLUMN_SLOT_LOW], (uint8_t)steps);
+	buffer_put_byte(&columns[COLUMN_SLOT_HIGH], (uint8_t)(steps >> 8));
+}
+
+static inline enum relation relate(const struct anchor *anchor, struct range range)
+{
 	if (range.end == anchor->floor)
-		return place + ENDS_AT_FLOOR;
+		return ENDS_AT_FLOOR;
 	if (range.end == anchor->last.start)
-		return place + ENDS_AT_START;
-	if (range.start == anchor->last.end)
-		return place + STARTS_AT_END;
-	buffer_put_varint(&columns[COLUMN_DISTANCE],
-			  to_signed_pages(range.start - anchor->last.start));
-	return place + AT_DISTANCE;
+		return ENDS_AT_START;
+	if (range.end == anchor->last.end)
+		return ENDS_AT_END;
+	if (range.end == anchor->ceiling)
+		return ENDS_AT_CEILING;
+	return range.start == anchor->last.end ? STARTS_AT_END : AT_DISTANCE;
+}
+
+/* Codes a range that is not that of a slot. Returns its place. */
+static inline unsigned put_position(struct places *places, const struct known_space *space,
+				    uint32_t i, struct buffer *columns, struct range range)
+{
+	const struct anchor *anchor = i < space->n_anchors ? &space->anchors[i] : NULL;
+	enum relation relation = anchor ? relate(anchor, range) : AT_DISTANCE;
+	const uint16_t *above = relation == AT_DISTANCE ? find_link(places, range.end) : NULL;
+
+	buffer_put_varint(&columns[COLUMN_SIZE], to_pages(range.end - range.start));
+	if (above) {
+		put_slot(places, columns, *above - 1);
+		return PLACE_BELOW_SLOT;
+	}
+	if (!anchor) {
+		buffer_put_varint(&columns[COLUMN_ADDRESS], to_pages(range.start));
+		return PLACE_ADDRESS;
+	}
+	if (relation == AT_DISTANCE)
+		buffer_put_varint(&columns[COLUMN_DISTANCE],
+				  to_signed_pages(range.start - anchor->last.start));
+	return PLACE_ANCHOR + RELATION_COUNT * i + relation;
 }
 
 void places_put(struct places *places, struct buffer *columns, const struct event *event,
@@ -231,47 +169,34 @@ void places_put(struct places *places, struct buffer *columns, const struct even
 {
 	struct known_space *space = space_of(places, event->pid);
 	bool is_map = event->type == EVENT_MAP;
-	unsigned place = is_map ? put_hole(space, range) : put_slot(places, columns, range);
+	uint32_t anchor = find_anchor(space, range.start);
+	uint16_t *link = is_map ? NULL : find_link(places, range.start);
+	unsigned place = PLACE_SLOT;
 
-	if (place == PLACE_ADDRESS)
-		place = put_anchor(space, columns, range);
-	if (place == PLACE_ADDRESS)
-		buffer_put_varint(&columns[COLUMN_ADDRESS], to_pages(range.start));
-	if (place != PLACE_SLOT)
-		buffer_put_varint(&columns[COLUMN_SIZE], to_pages(size_of(range)));
+	if (link && places->slots[*link - 1].end == range.end) {
+		put_slot(places, columns, *link - 1);
+		free_slot(places, *link - 1);
+		*link = places->links[*link - 1];
+	} else {
+		place = put_position(places, space, anchor, columns, range);
+	}
 	buffer_put_byte(&columns[is_map ? COLUMN_MAP_PLACE : COLUMN_UNMAP_PLACE], (uint8_t)place);
-
-	uint32_t slot = learn(places, space, event, range);
-	if (slot < PLACES_SLOTS)
-		*slot_hint(places, range.start) = (uint16_t)slot;
+	move_anchor(space, anchor, range);
+	if (take_slot(places, event, range)) {
+		link = chain_of(places, range.start);
+		places->links[places->last_slot] = *link;
+		*link = (uint16_t)(places->last_slot + 1);
+	}
 }
 
 /* Each of these three returns false if the place does not exist. */
-static bool get_slot(struct places *places, struct cursor *columns, struct range *ret)
+static bool get_slot(const struct places *places, struct cursor *columns, uint32_t *ret)
 {
-	uint32_t step = cursor_byte(&columns[COLUMN_SLOT_LOW]) |
-			(uint32_t)cursor_byte(&columns[COLUMN_SLOT_HIGH]) << 8;
-	if (step >= places->n_slots)
-		return false;
+	uint32_t steps = cursor_byte(&columns[COLUMN_SLOT_LOW]) |
+			 (uint32_t)cursor_byte(&columns[COLUMN_SLOT_HIGH]) << 8;
 
-	uint32_t slot = (places->last_slot + step) % places->n_slots;
-	*ret = places->slots[slot];
-	if (ret->end == 0)
-		return false;
-	free_slot(places, slot);
-	return true;
-}
-
-static bool get_hole(const struct known_space *space, unsigned rank, uint64_t size, uint64_t *ret)
-{
-	uint32_t i = next_fit(space, 0, size);
-
-	for (; rank > 0 && i < space->n_holes; rank--)
-		i = next_fit(space, i + 1, size);
-	if (i == space->n_holes)
-		return false;
-	*ret = space->holes[i].end - size;
-	return true;
+	*ret = count_back(places, steps);
+	return steps < places->n_slots && places->slots[*ret].end != 0;
 }
 
 static bool get_anchor(const struct known_space *space, struct cursor *columns, unsigned code,
@@ -291,10 +216,40 @@ static bool get_anchor(const struct known_space *space, struct cursor *columns, 
 	case ENDS_AT_FLOOR:
 		*ret = anchor->floor - size;
 		break;
+	case ENDS_AT_END:
+		*ret = anchor->last.end - size;
+		break;
+	case ENDS_AT_CEILING:
+		*ret = anchor->ceiling - size;
+		break;
 	default:
 		*ret = anchor->last.start +
 		       from_signed_pages(cursor_varint(&columns[COLUMN_DISTANCE]));
 	}
+	return true;
+}
+
+static bool get_range(struct places *places, const struct known_space *space,
+		      struct cursor *columns, unsigned place, struct range *ret)
+{
+	uint32_t slot = 0;
+
+	if ((place == PLACE_SLOT || place == PLACE_BELOW_SLOT) && !get_slot(places, columns, &slot))
+		return false;
+	if (place == PLACE_SLOT) {
+		*ret = places->slots[slot];
+		free_slot(places, slot);
+		return true;
+	}
+
+	uint64_t size = from_pages(cursor_varint(&columns[COLUMN_SIZE]));
+	if (place == PLACE_ADDRESS)
+		ret->start = from_pages(cursor_varint(&columns[COLUMN_ADDRESS]));
+	else if (place == PLACE_BELOW_SLOT)
+		ret->start = places->slots[slot].start - size;
+	else if (!get_anchor(space, columns, place - PLACE_ANCHOR, size, &ret->start))
+		return false;
+	ret->end = ret->start + size;
 	return true;
 }
 
@@ -303,26 +258,11 @@ struct range places_get(struct places *places, struct cursor *columns, const str
 	struct known_space *space = space_of(places, event->pid);
 	struct cursor *codes =
 		&columns[event->type == EVENT_MAP ? COLUMN_MAP_PLACE : COLUMN_UNMAP_PLACE];
-	unsigned place = cursor_byte(codes);
 	struct range range = { 0 };
-	bool found = true;
 
-	if (place == PLACE_SLOT) {
-		found = get_slot(places, columns, &range);
-	} else {
-		uint64_t size = from_pages(cursor_varint(&columns[COLUMN_SIZE]));
-
-		if (place == PLACE_ADDRESS)
-			range.start = from_pages(cursor_varint(&columns[COLUMN_ADDRESS]));
-		else if (place < PLACE_ANCHOR)
-			found = get_hole(space, place - PLACE_HOLE, size, &range.start);
-		else
-			found = get_anchor(space, columns, place - PLACE_ANCHOR, size,
-					   &range.start);
-		range.end = range.start + size;
-	}
-	if (!found)
+	if (!get_range(places, space, columns, cursor_byte(codes), &range))
 		cursor_fail(codes);
-	learn(places, space, event, range);
+	move_anchor(space, find_anchor(space, range.start), range);
+	take_slot(places, event, range);
 	return range;
 }

@@ -1,8 +1,9 @@
 /*
- * Codes the range of a map or an unmap by what the block has shown of its process. An unmap mostly
- * undoes a recent map; a map mostly goes where the kernel's top-down search puts it, or next to a
- * recent one. What is left is a distance, which is the same in each run of a program, whatever the
- * random layout. Encoder and decoder keep the same state, and it is part of the format.
+ * Codes the range of a map or an unmap by what the block has shown. An unmap mostly undoes a recent
+ * map. A map mostly lies next to the last range or, since the kernel searches from the top down,
+ * ends where another starts. What is left is a distance, which is the same in each run of a
+ * program, whatever the random layout. Encoder and decoder keep the same state, and it is part of
+ * the format.
  */
 #pragma once
 
@@ -10,32 +11,34 @@
 
 #define PLACES_SPACES 64
 #define PLACES_ANCHORS 8
-#define PLACES_HOLES 512
 #define PLACES_SLOTS 16384
+#define PLACES_CHAINS 4096 /* Few enough to stay in the cache. */
 
 struct range {
 	uint64_t start, end;
 };
 
-/* The last range in one region of an address space, and the lowest start seen there. */
+/* The last range in one region of an address space, and the lowest start and highest end there. */
 struct anchor {
 	struct range last;
-	uint64_t floor;
+	uint64_t floor, ceiling;
 };
 
 struct known_space {
-	uint32_t pid, n_anchors, n_holes;
+	uint32_t pid, n_anchors;
 	struct anchor anchors[PLACES_ANCHORS]; /* Most recent first. */
-	struct range holes[PLACES_HOLES];      /* Highest first. */
 };
 
 /* It starts zeroed. */
 struct places {
 	struct known_space spaces[PLACES_SPACES];
-	struct range slots[PLACES_SLOTS]; /* Mappings that an unmap can refer to. */
+	struct range slots[PLACES_SLOTS]; /* Mappings that later ranges can refer to. */
 	uint16_t free_slots[PLACES_SLOTS];
 	uint32_t n_slots, n_free_slots, last_slot;
-	uint16_t slot_hints[2 * PLACES_SLOTS]; /* The encoder's, by a hash of the start. */
+
+	/* The encoder's index: chains of the slots in use, by a hash of the start. A link is a slot
+	 * plus 1. */
+	uint16_t chains[PLACES_CHAINS], links[PLACES_SLOTS];
 };
 
 void places_reset(struct places *places);

@@ -11,7 +11,7 @@ static const char *const command_lines[] = {
 	"ps --json",
 	"events",
 	"events --json",
-	"maps 1000",
+	"maps --json 1000", /* In a pipe, its text has raw paths, as /proc does. */
 	"resolve 1000 7f0000001000",
 	"usage 1000",
 	"growth 1000",

@@ -11,9 +11,9 @@
 
 #define GOLDEN SOURCE_ROOT "/tests/golden"
 
-/* The last segment overflows the codec's holes and slots, which is too long to spell out. */
-#define REST_LINES 18000
-#define REST_CHECKSUM 0xf94b1f51
+/* The last segment overflows the codec's slots, which is too long to spell out. */
+#define REST_LINES 18760
+#define REST_CHECKSUM 0x29e827f7
 
 START_TEST(the_events_are_as_they_were)
 {
@@ -127,7 +127,7 @@ START_TEST(unknown_blocks_events_and_fields_are_skipped)
 				      "\1\2"
 				      "\3\2"
 				      "\4\2"
-				      "\x16\1"
+				      "\x15\1"
 				      "\x63\3"
 				      "\0"
 				      "\0\0\0\0"

@@ -166,7 +166,7 @@ static void write_anonymous(struct test_log *log, enum event_type type, uint64_t
 		ck_abort();
 }
 
-START_TEST(more_holes_and_mappings_than_the_codec_remembers)
+START_TEST(more_mappings_than_the_codec_remembers)
 {
 	_cleanup_(test_log_done) struct test_log log;
 	uint64_t random = 1;
@@ -483,7 +483,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, any_event_comes_back_as_it_was, 0, 6);
-	tcase_add_test(tests, more_holes_and_mappings_than_the_codec_remembers);
+	tcase_add_test(tests, more_mappings_than_the_codec_remembers);
 	tcase_add_test(tests, names_beyond_a_scope_are_defined_again);
 	tcase_add_test(tests, each_epoch_stands_alone);
 	tcase_add_test(tests, a_long_segment_has_several_epochs);
