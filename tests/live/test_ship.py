@@ -212,8 +212,7 @@ def test_kills_at_random_moments_change_no_total(db, relay, specimen, tmp_path, 
     ship(log, *through(relay, db))
     assert_counted_once(db, log)
     assert db.number("SELECT sum(samples) FROM rollups FINAL") == shipped_samples(db)
-    assert not any("missing" in stack
-                   for stack in folded(db.fleet("export", "--format", "folded").stdout))
+    assert "[missing from the database]" not in db.fleet("export", "--format", "folded").stdout
 
 
 @pytest.mark.parametrize("position", ["kept", "lost"])
