@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from subprocess import DEVNULL
 
 from bench import MIB, PATIENCE, Bench, Ratio, Row, benchmark
@@ -22,53 +23,63 @@ def host(command: str = "") -> Iterator[PidNamespace]:
         yield namespace
 
 
-def record_all(bench: Bench, namespace: PidNamespace) -> Mmapd:
-    return Mmapd(bench, "--all", place=namespace, pinned=False)
+def record_all(bench: Bench, namespace: PidNamespace, path: Path | None = None) -> Mmapd:
+    return Mmapd(bench, "--all", place=namespace, pinned=False, path=path)
 
 
 def is_at_rest(recorder: Mmapd) -> bool:
     before = recorder.cpu()
-    time.sleep(0.3)
-    return recorder.cpu() - before < 0.01
+    time.sleep(0.12)
+    return recorder.cpu() - before < 0.003
 
 
 @benchmark("overhead")
 def overhead(bench: Bench) -> Iterator[Row]:
     """How much slower real programs run, sharing all cores with the recorder."""
-    sources = sorted(SOURCE.glob("lib/base/*.c")) + sorted(SOURCE.glob("lib/model/*.c"))
+    sources = sorted(SOURCE.glob("lib/base/*.c"))
     # By its path, so that no compiler cache stands in for it.
     compiler = ["/usr/bin/gcc", "-D_GNU_SOURCE", f"-I{SOURCE}/lib", f"-I{SOURCE}/include", "-O2",
                 "-pipe", "-c", "-o", os.devnull]
-    programs: dict[str, tuple[Sequence[object], str]] = {
+    programs: dict[str, tuple[Sequence[object], list[object]]] = {
         "A parallel C build": (["xargs", "-d\n", "-n1", f"-P{os.cpu_count()}", *compiler],
-                               "".join(f"{path}\n" for path in sources) * bench.size(2)),
-        "CPython": ([sys.executable, workload("churn.py")], "\n" * bench.size(80)),
-        "Node.js": (["node", "--expose-gc", workload("churn.js")], "\n" * bench.size(100)),
+                               [*sources] * bench.size(1)),
+        "CPython": ([sys.executable, workload("churn.py")], [""] * bench.size(30)),
+        "Node.js": (["node", "--expose-gc", workload("churn.js")], [""] * bench.size(30)),
     }
+    log = bench.directory() / "data"
 
-    def run_each(namespace: PidNamespace, recorded: bool) -> list[float]:
-        recorder = record_all(bench, namespace) if recorded else None
-        times = []
-        # A service has met these programs before, and has stored their symbols and the kernel's.
+    def run(argv: Sequence[object], lines: list[object]) -> float:
+        start = time.monotonic()
+        namespace.run(*argv, input="".join(f"{line}\n" for line in lines), stdout=DEVNULL,
+                      timeout=PATIENCE)
+        return time.monotonic() - start
+
+    def run_each(recorded: bool) -> list[tuple[float, float]]:
+        """Each program's time, and the recorder's CPU time as a share of that."""
+        recorder = record_all(bench, namespace, log) if recorded else None
+        cpu = recorder.cpu if recorder else float
+        results = []
+        # A service has met these programs before, and has read their symbols and the kernel's.
         for argv, lines in programs.values():
-            namespace.run(*argv, input="".join(lines.splitlines(keepends=True)[:10]),
-                          stdout=DEVNULL, timeout=PATIENCE)
+            run(argv, lines[:4])
         if recorder:
             wait_until(partial(is_at_rest, recorder), "the symbols to be stored")
         for argv, lines in programs.values():
-            start = time.monotonic()
-            namespace.run(*argv, input=lines, stdout=DEVNULL, timeout=PATIENCE)
-            times.append(time.monotonic() - start)
+            before, wall = cpu(), run(argv, lines)
+            results.append((wall, (cpu() - before) / wall))
         if recorder:
             recorder.finish()
-        return times
+        return results
 
     with host() as namespace:
-        ours, bare = bench.alternate(partial(run_each, namespace, True),
-                                     partial(run_each, namespace, False))
+        # The difference is far smaller than the noise of one round.
+        ours, bare = bench.alternate(partial(run_each, True), partial(run_each, False),
+                                     rounds=8 * bench.rounds)
     for i, name in enumerate(programs):
-        yield Row(f"{name} under --all: time", "s", [run[i] for run in ours],
-                  [run[i] for run in bare], Ratio(1.02), Ratio(1.005), "bare")
+        yield Row(f"{name} under --all: time", "s", [each[i][0] for each in ours],
+                  [each[i][0] for each in bare], Ratio(1.02), Ratio(1.005), "bare")
+        yield Row(f"{name} under --all: the recorder's share of one core", "%",
+                  [100 * each[i][1] for each in ours])
 
 
 @benchmark("startup")

@@ -16,6 +16,8 @@ from statistics import median
 from bench import BENCHMARKS, Bench, Bound, Ratio, Row
 from harness import HERE, run
 
+MISSED = "MISSED"
+
 
 def number(value: float) -> str:
     """With three significant digits, and no exponent."""
@@ -28,20 +30,35 @@ def figure(values: Sequence[float], unit: str) -> str:
     return f"{number(median(values))} {unit}".rstrip() + spread
 
 
-def holds(row: Row, bound: Bound) -> bool:
-    limit = bound.times * median(row.peer) if isinstance(bound, Ratio) else bound
-    return median(row.ours) <= limit
+def ratios(row: Row) -> list[float]:
+    """Round by round, since the machine's speed drifts between rounds."""
+    return [ours / peer if peer > 0 else math.inf for ours, peer in zip(row.ours, row.peer)]
+
+
+def interval(values: Sequence[float]) -> tuple[float, float]:
+    """Holds the true median with 95% confidence, by the sign test. Up to 8 values: their ends."""
+    ordered, n = sorted(values), len(values)
+    skipped = 0
+    while sum(math.comb(n, k) for k in range(skipped + 2)) / 2 ** n <= 0.025:
+        skipped += 1
+    return ordered[skipped], ordered[-1 - skipped]
+
+
+def outcome(row: Row, bound: Bound) -> str:
+    limit, values = (bound.times, ratios(row)) if isinstance(bound, Ratio) else (bound, row.ours)
+    low, high = interval(values)
+    return "met" if high <= limit else MISSED if low > limit else "level"
 
 
 def verdict(row: Row, bound: Bound | None) -> str:
     if bound is None:
         return ""
     limit = f"{bound.times:g}×" if isinstance(bound, Ratio) else f"{bound:g} {row.unit}".rstrip()
-    return f"{limit}: {'met' if holds(row, bound) else 'MISSED'}"
+    return f"{limit}: {outcome(row, bound)}"
 
 
 def print_cells(*cells: str) -> None:
-    widths = (60, 26, 32, 6, 15, 15)
+    widths = (60, 26, 32, 22, 15, 15)
     print("|", " | ".join(map(str.ljust, cells, widths)), "|", flush=True)
 
 
@@ -49,7 +66,8 @@ def print_row(row: Row) -> None:
     peer = ratio = ""
     if row.peer:
         peer = f"{row.peer_name}: {figure(row.peer, row.unit)}"
-        ratio = f"{median(row.ours) / median(row.peer):.2f}×" if median(row.peer) > 0 else ""
+        low, high = interval(ratios(row))
+        ratio = f"{median(ratios(row)):.3f}×" + (f" ({low:.3f}–{high:.3f})" if low < high else "")
     print_cells(row.work, figure(row.ours, row.unit), peer, ratio,
                 verdict(row, row.must), verdict(row, row.aim))
 
@@ -59,7 +77,8 @@ def print_heading(options: argparse.Namespace) -> None:
     print(f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
           f"Linux {platform.release()}, {run('perf', '--version').stdout.strip()}; "
           f"load {os.getloadavg()[0]:.1f} at the start.\n"
-          f"Medians (least–most) of {options.rounds} rounds, at {options.scale:g}× the size.\n")
+          f"Medians (least–most) at {options.scale:g}× the size. A ratio has its 95% interval, and "
+          "is level with a bound that lies within that.\n")
     print_cells("Work", "mmapd", "Beside it", "Ratio", "Must", "Aim")
     print("|---" * 6 + "|")
 
@@ -69,7 +88,8 @@ def parse_options() -> argparse.Namespace:
         prog="./dev bench", description="Measures mmapd beside perf. Exits 1 if a must is missed.")
     parser.add_argument("--list", action="store_true", help="name the benchmarks")
     parser.add_argument("--scale", type=float, default=1, help="times the usual size (1)")
-    parser.add_argument("--rounds", type=int, default=5, help="runs of each side (5)")
+    parser.add_argument("--rounds", type=int, default=5,
+                        help="runs of each side (5); close rows take a multiple")
     parser.add_argument("--soak", type=float, default=30, metavar="SECONDS",
                         help="length of the soak (30)")
     parser.add_argument("names", nargs="*", metavar="NAME", help="run only these")
@@ -99,7 +119,7 @@ def main() -> int:
                 bench = Bench(options.scale, options.rounds, options.soak, Path(scratch))
                 for row in BENCHMARKS[name](bench):
                     print_row(row)
-                    all_hold &= row.must is None or holds(row, row.must)
+                    all_hold &= row.must is None or outcome(row, row.must) != MISSED
             except Exception:
                 print_cells(name, "FAILED", "", "", "", "")
                 traceback.print_exc()

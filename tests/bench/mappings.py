@@ -45,7 +45,8 @@ def storm(bench: Bench) -> Iterator[Row]:
         partial(record, bench, Mmapd, TRACING, program),
         partial(record, bench, Perf, PERF_TRACING, program),
         partial(record, bench, Mmapd, POLLING, program),
-        partial(record, bench, Perf, PERF_PLAIN, program))
+        partial(record, bench, Perf, PERF_PLAIN, program),
+        rounds=3 * bench.rounds)
 
     def size(runs: list[Recorded]) -> list[float]:
         return [run.bytes / pairs for run in runs]

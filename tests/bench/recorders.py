@@ -51,8 +51,9 @@ class Recorder:
 
 class Mmapd(Recorder):
     def __init__(self, bench: Bench, *options: object, place: Place = HERE,
-                 pinned: bool = True) -> None:
+                 pinned: bool = True, path: Path | None = None) -> None:
         super().__init__(bench, pinned)
+        self.path = path or self.path
         self.recording = Recording(self.path, *options, place=place, wrapper=self._wrapper)
         self.recording.wait_ready()
 

@@ -12,7 +12,7 @@ from harness import run, workload
 from recorders import Mmapd, Perf, record
 
 FREQUENCY = 499
-SHORT, LONG = 0.3, 4  # Seconds.
+SHORT, LONG = 0.3, 10  # Seconds.
 
 
 @dataclass
