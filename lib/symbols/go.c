@@ -1,11 +1,12 @@
 /*
  * A stripped Go program still has the table of functions that its runtime needs. The layout is
- * that of pcHeader, functab and _func in Go's runtime/symtab.go, from Go 1.18 on.
+ * that of pcHeader, functab, _func and moduledata in Go's runtime, from Go 1.18 on.
  */
 #include "symbols/source.h"
 
 #define MAGIC_GO_1_18 0xfffffff0
 #define MAGIC_GO_1_20 0xfffffff1
+#define MODULE_TEXT_OFFSET 176
 
 struct go_header {
 	uint32_t magic;
@@ -23,13 +24,28 @@ struct go_function {
 	uint32_t start, name;
 };
 
+/* From Go 1.26 on, only the module says where Go's code starts. C code can come before it. */
+static uint64_t text_start_in_module(const struct elf_file *file, const struct elf_section *table)
+{
+	const struct elf_section *module = elf_section_named(file, ".go.module");
+	uint64_t its_table, start;
+
+	if (!module || elf_section_read(file, module, 0, &its_table, sizeof(its_table)) < 0 ||
+	    elf_section_read(file, module, MODULE_TEXT_OFFSET, &start, sizeof(start)) < 0)
+		return 0;
+	return its_table == table->header.sh_addr ? start : 0;
+}
+
 static bool read_header(const struct elf_file *file, const struct elf_section *table,
 			struct go_header *header)
 {
 	const struct elf_section *text = elf_section_named(file, ".text");
 
-	return text && elf_section_read(file, table, 0, header, sizeof(*header)) == 0 &&
-	       (header->magic == MAGIC_GO_1_18 || header->magic == MAGIC_GO_1_20) &&
+	if (!text || elf_section_read(file, table, 0, header, sizeof(*header)) < 0)
+		return false;
+	if (header->text_start == 0)
+		header->text_start = text_start_in_module(file, table);
+	return (header->magic == MAGIC_GO_1_18 || header->magic == MAGIC_GO_1_20) &&
 	       header->pointer_size == 8 && header->names_offset < table->header.sh_size &&
 	       header->text_start - text->header.sh_addr < text->header.sh_size &&
 	       header->text_start < INT64_MAX;

@@ -192,7 +192,7 @@ def test_rust_is_demangled(recorded, tmp_path, flags):
     assert started.name(log) == "app::echo::run"
 
 
-def test_go_has_names_even_when_stripped(recorded, tmp_path):
+def test_go_has_names_even_when_stripped(recorded, compile_c, tmp_path):
     (tmp_path / "main.go").write_text("""package main
         import ("syscall"; "unsafe")
         func wait() { syscall.Read(0, make([]byte, 1)) }
@@ -205,8 +205,35 @@ def test_go_has_names_even_when_stripped(recorded, tmp_path):
     run("go", "build", "-o", "whole", "main.go", cwd=tmp_path,
         env={"GOCACHE": str(tmp_path / "cache"), "GOPROXY": "off"})
     run("strip", "-o", tmp_path / "stripped", tmp_path / "whole")
-    log, *started = recorded(tmp_path / "whole", tmp_path / "stripped")
-    assert [each.name(log) for each in started] == ["main.wait", "main.wait"]
+
+    # From Go 1.26 on, the start of the code is not in the table's header, but in .go.module.
+    symbols = {line.split()[-1]: line.split()[0]
+               for line in run("nm", tmp_path / "whole").stdout.splitlines()}
+    table, text, wait = (int(symbols[name], 16)
+                         for name in ("runtime.pclntab", "runtime.text", "main.wait"))
+    image = bytearray((tmp_path / "stripped").read_bytes())
+    header = re.search(b"[\xf0\xf1]\xff{3}\0\0.\x08.{16}" + re.escape(struct.pack("<Q", text)),
+                       image, re.DOTALL)
+    assert header
+    struct.pack_into("<Q", image, header.end() - 8, 0)
+    (tmp_path / "newer").write_bytes(image)
+    (tmp_path / "module").write_bytes(struct.pack("<Q168xQ", table, text))
+    run("objcopy", "--add-section", f".go.module={tmp_path}/module", tmp_path / "newer")
+    # An older runtime refuses such a header, so another program maps the file.
+    base, = struct.unpack_from("<Q", image, 64 + 16)  # PT_PHDR's address lies in the first page.
+    mapper = compile_c(r"""
+        #include <fcntl.h>
+        #include <stdio.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
+        int main(void) {
+            char *file = mmap(0, OFFSET + 1, PROT_EXEC, MAP_PRIVATE, open(PATH, O_RDONLY), 0);
+            dprintf(1, "%d 0 %p\n", getpid(), file + OFFSET);
+            return getchar() == 0;
+        }""", f'-DPATH="{tmp_path}/newer"', f"-DOFFSET={wait - (base & ~0xfff)}")
+
+    log, *started = recorded(tmp_path / "whole", tmp_path / "stripped", mapper)
+    assert [each.name(log) for each in started] == ["main.wait"] * 3
 
 
 def test_a_lying_or_cut_file_gives_no_symbol(recorded, compile_c, tmp_path):
