@@ -57,7 +57,8 @@ those that a command takes. A process has to meet every filter that is given.
 
 _PID_ is a pid, the tid of one of the process's threads, or a *process* id from
 the JSON. As a command's argument, a number that was reused means its holder at
-*--at*, else the latest. As a filter it means every holder in the window.
+*--at*, else the latest. As a filter it means every holder in the window, and a tid
+means its whole process, for as long as that thread lives.
 
 _ADDR_ is hexadecimal, with or without *0x*.
 
@@ -162,6 +163,11 @@ For an event of the host, *pid*, *process* and *tid* are null. Further, by type:
    be counted), *since*, *until*
 |  *snapshot*
 :  *exact*, if the comparison with _/proc_ left nothing in doubt
+
+*call* is *mmap*, *munmap*, *mprotect*, *mremap*, *brk*, *shmat*, *shmdt*, *io_destroy*, *exec*,
+*stack* (the stack grew), *fork* (a range was left out of the child) or *unknown*. The
+*kind* of a mapping is as for *usage*. *mmapd*(8) explains the causes of gaps; a reader
+adds *damage*, and *vacuumed* where retention overtook it.
 
 An event with a stack also has *depth*, *truncated* and *leaf*, an object of the
 *path* and *offset* of its first frame. In the kernel and in anonymous memory, *offset*
