@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL
@@ -57,7 +57,7 @@ def overhead(bench: Bench) -> Iterator[Row]:
     def run_each(recorded: bool) -> list[tuple[float, float]]:
         """Each program's time, and the recorder's CPU time as a share of that."""
         recorder = record_all(bench, namespace, log) if recorded else None
-        cpu = recorder.cpu if recorder else float
+        cpu: Callable[[], float] = recorder.cpu if recorder else lambda: 0.0
         results = []
         # A service has met these programs before, and has read their symbols and the kernel's.
         for argv, lines in programs.values():
