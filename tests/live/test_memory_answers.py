@@ -113,6 +113,15 @@ def test_faults_are_told_apart_in_forked_workers(incident, record, tmp_path, syn
     assert (alone["start"], alone["count"], alone["pid"]) == (cache, 200, workers[0]["pid"])
 
 
+def test_copying_a_samples_stack_is_no_fault_of_the_process(record):
+    log = record("-F", 999, "--faults", 1, "--", "sh", "-c",
+                 "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done").wait()
+
+    assert sum(row["self"] for row in log.json("top")) >= 20
+    kinds = {row["kind"]: row["count"] for row in log.json("faults", "--by", "process")}
+    assert kinds["first-touch"] > 0 and kinds.get("other", 0) < 10
+
+
 def test_sampled_faults_are_scaled_and_say_so(incident, tmp_path):
     recording, process = incident("prefork", tmp_path / "table", options=["--faults", 7])
     cache = ask(process).split()[0]
