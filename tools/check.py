@@ -114,7 +114,9 @@ def compilations() -> dict[str, list[str]]:
         words = shlex.split(entry["command"])
         first = next(i for i, word in enumerate(words) if word.startswith("-"))
         path = os.path.normpath(f"build/{entry['file']}")
-        found[path] = found[os.path.dirname(path)] = words[first:words.index("-MD")]
+        # -m… tunes the host's gcc, and means nothing to clang-tidy or to another machine's.
+        found[path] = found[os.path.dirname(path)] = [
+            word for word in words[first:words.index("-MD")] if not word.startswith("-m")]
     plain = ["-D_GNU_SOURCE", "-I../include"]
     return {path: found.get(path, found.get(os.path.dirname(path), plain))
             for path in files("*.c")}
