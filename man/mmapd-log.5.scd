@@ -21,7 +21,7 @@ _NNNNNNNNNN_*.mmapd*
 *store/*
 	The symbol tables of the programs that were recorded. See *THE STORE*.
 
-Other files are never touched, and count towards no limit. The one writer holds *flock*(2) on the
+Other files are never touched. They count towards the limit only inside *store/*. The one writer holds *flock*(2) on the
 directory itself. Readers take no lock. Once a segment is closed, by a seal, an error or a kill, it
 is never written to again. The oldest segments may be removed by hand, and any segment can be read
 without the others.
@@ -200,9 +200,11 @@ columns' bytes follow. Each field is read from the front of the column that is n
 ```
 
 The format grows without a new version in these ways, all of which a reader skips by their size:
-further kinds of block; further fields at the end of a block's header, and before the last u64 of a
-seal; and further columns, for new fields and for the bodies of new types of event. Those define no
-names. An unknown member of an enumeration is read as "unknown", or as the most cautious one.
+further kinds of block, outside checkpoints; further fields at the end of a block's header, and before
+the last u64 of a seal, once those that can be left out are written; and further columns, for new
+fields and for the bodies of new types of event. Those use no other column, and no names or ranges. An
+unknown member of an enumeration is read as "unknown", or as the most cautious one. A further way to
+code a range, an offset or a start takes a new version.
 
 # EVENTS
 
@@ -264,6 +266,7 @@ _time-other_. Then comes the body. Where no column is named, it is _other_.
 
 *12 jit*
 	The start less the end of the last jit event, as signed; a varint size; a text, the name.
+	With none, or an empty one, the range no longer has names.
 
 *13 recording*
 	The boot id; a varint, the wall time at which mmapd started; strings for host, kernel, machine,

@@ -55,9 +55,7 @@ static uint64_t sequence_of(const char *name)
 
 static int compare_sequences(const void *a, const void *b)
 {
-	uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-
-	return (x > y) - (x < y);
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 void sequence_list_done(sequence_list *list)
@@ -79,8 +77,7 @@ int log_directory_list(const struct log_directory *directory, sequence_list *lis
 	}
 	if (errno)
 		return error_set(err, errno, "cannot list %s: %m", directory->name);
-	if (list->n > 0)
-		qsort(list->items, list->n, sizeof(*list->items), compare_sequences);
+	array_sort(list, compare_sequences);
 	return 0;
 }
 

@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/macro.h"
 #include "event/event.h"
 
 /* An instant of the log. */
@@ -22,9 +23,7 @@ struct log_position {
 
 static inline int position_compare(struct log_position a, struct log_position b)
 {
-	if (a.segment != b.segment)
-		return a.segment < b.segment ? -1 : 1;
-	return (a.offset > b.offset) - (a.offset < b.offset);
+	return COMPARE(a.segment, b.segment) ?: COMPARE(a.offset, b.offset);
 }
 
 struct log_epoch {

@@ -1,5 +1,6 @@
 /* Turns a model back into events, for a checkpoint. */
 #include "base/array.h"
+#include "base/macro.h"
 #include "model/model.h"
 
 struct description {
@@ -116,9 +117,7 @@ static void describe_process(struct description *description, struct process *pr
 
 static int compare_pids(const void *a, const void *b)
 {
-	uint32_t x = (*(struct process *const *)a)->pid, y = (*(struct process *const *)b)->pid;
-
-	return (x > y) - (x < y);
+	return COMPARE((*(struct process *const *)a)->pid, (*(struct process *const *)b)->pid);
 }
 
 int model_describe(const struct model *model, uint64_t now, struct event_sink sink)
@@ -145,8 +144,7 @@ int model_describe(const struct model *model, uint64_t now, struct event_sink si
 	IDMAP_FOREACH(&model->processes, process)
 		if (array_push(&sorted, process) < 0)
 			description.result = -ENOMEM;
-	if (sorted.n > 0)
-		qsort(sorted.items, sorted.n, sizeof(struct process *), compare_pids);
+	array_sort(&sorted, compare_pids);
 	for (size_t i = 0; i < sorted.n; i++)
 		describe_process(&description, sorted.items[i]);
 	free(sorted.items);
