@@ -321,6 +321,13 @@ static int fill(struct page *page, const struct scope *baseline, struct mmapd_er
 	    (struct report_fact){ "Hosts",
 				  report_keep(report, "%" PRIu64 " of %" PRIu64 " answered",
 					      turnout->answered, turnout->hosts) });
+	if (turnout->silent)
+		ADD(page, notes,
+		    report_keep(report,
+				"%" PRIu64
+				" host%s fell silent more than %s before the end of the window.",
+				turnout->silent, plural(turnout->silent),
+				format_span(SILENT_AFTER).text));
 	if (page->extent.samples == 0) {
 		report->empty = "No samples meet the filters.";
 		page->extent.since = page->extent.until =
@@ -336,8 +343,13 @@ static int fill(struct page *page, const struct scope *baseline, struct mmapd_er
 		    ?: add_memory(page, err) ?: add_stale(page, err) ?: add_gaps(page, err);
 	if (r < 0 || !baseline->name)
 		return r;
-	return profiles_measure(&page->question, baseline, &before, err)
-		       ?: add_stacks(page, &before, "0", &report->baseline, err);
+
+	r = profiles_measure(&page->question, baseline, &before, err);
+	if (r < 0)
+		return r;
+	if (before.turnout.gaps)
+		ADD(page, notes, REPORT_BASELINE_GAP_NOTE);
+	return add_stacks(page, &before, "0", &report->baseline, err);
 }
 
 static int run(const struct invocation *invocation)

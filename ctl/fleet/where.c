@@ -128,21 +128,24 @@ void sql_put_labels(struct buffer *sql, const struct scope *scope)
 	}
 }
 
+/* The server's dates end in 2106, and it would take a larger count of days for one of seconds. */
+static void put_minute_bound(struct buffer *sql, const char *relation, uint64_t time)
+{
+	uint64_t minute = MIN(time, UINT32_MAX * SECOND) / MINUTE * MINUTE;
+
+	buffer_printf(sql, " AND day %s toDate(%" PRIu64 ") AND minute %s toDateTime(%" PRIu64 ")",
+		      relation, minute / DAY, relation, minute / SECOND);
+}
+
 static void put_window(struct buffer *sql, const struct selection *selection, enum table_id table)
 {
 	uint64_t since = selection->since, until = selection->until;
 	bool by_minute = table == TABLE_PROFILES || table == TABLE_USAGE;
 
 	if (since && by_minute)
-		buffer_printf(sql,
-			      " AND day >= toDate(%" PRIu64 ") AND minute >= toDateTime(%" PRIu64
-			      ")",
-			      since / DAY, MIN(since / MINUTE * 60, UINT32_MAX));
+		put_minute_bound(sql, ">=", since);
 	if (until && by_minute)
-		buffer_printf(sql,
-			      " AND day <= toDate(%" PRIu64 ") AND minute <= toDateTime(%" PRIu64
-			      ")",
-			      until / DAY, MIN(until / SECOND, UINT32_MAX));
+		put_minute_bound(sql, "<=", until);
 	if (table == TABLE_PROFILES || table == TABLE_GAPS)
 		buffer_printf(sql, " AND until >= %" PRIu64 " AND since <= %" PRIu64, since,
 			      until ?: UINT64_MAX);

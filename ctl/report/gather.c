@@ -447,7 +447,7 @@ int gather_baseline(struct report *report, const struct gather_source *source,
 	if (samples_finish(samples, source->symbolizer, &report->baseline) < 0 ||
 	    note_thinning(report, samples, "samples in the baseline") < 0 ||
 	    (!say_coverage(coverage, BASIS_SAMPLES) &&
-	     array_push(&report->notes, "A gap touches the baseline, so it lacks samples.") < 0))
+	     array_push(&report->notes, REPORT_BASELINE_GAP_NOTE) < 0))
 		return error_no_memory(err);
 	return 0;
 }

@@ -94,6 +94,8 @@ static inline uint32_t report_tag_end(uint64_t tag)
 /* Or-ed into @first: the mapping is no growth, being inherited or older than the window. */
 #define REPORT_OLDER 0x8000
 
+#define REPORT_BASELINE_GAP_NOTE "A gap touches the baseline, so it lacks samples."
+
 struct report {
 	const char *title;
 	const char *subject_noun; /* "Process", "Host" */

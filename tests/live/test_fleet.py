@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import json
 import os
 import random
+import re
 import shutil
 import time
 from collections import Counter
@@ -94,12 +96,31 @@ def test_the_page_shows_the_fleet(db, specimen, tmp_path):
     assert "2 of 2 answered" in shown and "restart" in shown and "Resident" in shown
 
 
+def test_the_page_tells_of_silent_hosts_and_of_gaps_in_the_baseline(db, specimen, tmp_path):
+    # The steps leave this host's clock more than ten minutes behind.
+    hosts = {"silent": dict(steps=10), "rebooted": dict(boots=2), "sound": {}}
+    for seed, (kind, settings) in enumerate(hosts.items()):
+        log = simulate(specimen, tmp_path / kind, seed=seed, seconds=100, rate=1, **settings)
+        ship(log, *db.options, "--label", f"kind={kind}")
+
+    def notes(kind, baseline):
+        page = db.fleet("report", "-o", "-", "--label", f"kind={kind}",
+                        "--baseline-label", f"kind={baseline}").stdout
+        return json.loads(re.search(r'"notes":(\[.*?\]),"subjects"', page)[1])
+
+    assert notes("sound", "sound") == []
+    assert notes("silent", "sound") == [
+        "1 host fell silent more than 10 min before the end of the window."]
+    assert notes("sound", "rebooted") == ["A gap touches the baseline, so it lacks samples."]
+
+
 def test_filters_mean_what_they_do_on_a_host(db, specimen, tmp_path):
     [log] = ship_hosts(db, specimen, tmp_path, 1, seconds=400)
     edge = (now() - 4 * MINUTE) // MINUTE * MINUTE
     process = log.json("ps", "--comm", "service")[1]
     for filters in (("--since", at(edge)), ("--since", at(edge), "--until", at(edge + MINUTE - 1)),
-                    ("--comm", "s[a-e]rv*"), ("--unit", "system.slice"),
+                    ("--until", "2200-01-01"), ("--comm", "s[a-e]rv*"),
+                    ("--unit", "system.slice"),
                     ("--cgroup", "/sys/fs/cgroup/system.slice/service.service"),
                     ("--pid", f"{process['pid']},7"), ("--pid", process["process"])):
         assert sums(db.json("top", *filters)) == local_sums(log, filters=filters), filters

@@ -191,12 +191,14 @@ function table(titles, rows) {
 
 /**
  * @param {number} shown
- * @param {number} all
+ * @param {number} all Those that were gathered. Gathering has a limit too.
  */
 function leftOut(shown, all) {
   return (
     all > shown &&
-    notice(`Aggregated: the page has the first ${formatCount(shown)} of ${formatCount(all)}.`)
+    notice(
+      `Aggregated: the page has the first ${formatCount(shown)} of at least ${formatCount(all)}.`,
+    )
   );
 }
 
