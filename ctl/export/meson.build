@@ -1,4 +1,5 @@
-ctl_sources += files('export.c', 'folded.c', 'kernel.c', 'perf.c', 'perffile.c', 'pprof.c')
+ctl_sources += files(
+  'export.c', 'folded.c', 'gzip.c', 'kernel.c', 'perf.c', 'perffile.c', 'pprof.c')
 ctl_sources += custom_target(
   input: 'pprof.proto',
   output: ['pprof.pb-c.c', 'pprof.pb-c.h'],

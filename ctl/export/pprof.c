@@ -5,16 +5,11 @@
 #include <errno.h>
 #include <string.h>
 
-#define ZLIB_CONST
-#include <zlib.h>
-
 #include "base/cleanup.h"
 #include "base/escape.h"
 #include "export/formats.h"
+#include "export/gzip.h"
 #include "pprof.pb-c.h"
-
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
-#define GZIP_MEMORY_LEVEL 8
 
 struct string {
 	const char *text;
@@ -200,27 +195,15 @@ int pprof_encode(const struct profile *profile, size_t first, size_t n, struct b
 
 int pprof_write(const struct profile *profile, FILE *file)
 {
-	_cleanup_(buffer_done) struct buffer message = { 0 };
+	_cleanup_(buffer_done) struct buffer message = { 0 }, packed = { 0 };
 	int r = pprof_encode(profile, 0, profile->stacks.n, &message);
 	if (r < 0)
 		return r;
 	if (message.size > INT32_MAX) /* The limit of protocol buffers. */
 		return -EFBIG;
 
-	z_stream stream = { .next_in = message.data, .avail_in = (uInt)message.size };
-	if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
-			 GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+	buffer_put_gzip(&packed, &message, GZIP_USUAL);
+	if (packed.failed)
 		return -ENOMEM;
-	for (int state = Z_OK; state == Z_OK && r == 0;) {
-		uint8_t chunk[BUFSIZ];
-
-		stream.next_out = chunk;
-		stream.avail_out = sizeof(chunk);
-		state = deflate(&stream, Z_FINISH);
-		size_t size = sizeof(chunk) - stream.avail_out;
-		if (fwrite(chunk, 1, size, file) != size)
-			r = -errno;
-	}
-	deflateEnd(&stream);
-	return r;
+	return fwrite(packed.data, packed.size, 1, file) == 1 ? 0 : -errno;
 }

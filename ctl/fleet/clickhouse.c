@@ -2,9 +2,8 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
+#include "export/gzip.h"
 #include "message.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
@@ -217,37 +216,18 @@ int clickhouse_select_in_blocks(struct clickhouse *db, unsigned block_rows, stru
 	return select_rows(db, block_rows, &sql, ret, err);
 }
 
-int clickhouse_check_rows(const struct clickhouse *db, const struct cursor *rows,
-			  struct mmapd_error *err)
+int clickhouse_bad_answer(const struct clickhouse *db, struct mmapd_error *err)
 {
-	if (!rows->failed && cursor_left(rows) == 0)
-		return 0;
 	return error_set(
 		err, EPROTO,
 		"cannot make sense of the answer of %s; is that ClickHouse's HTTP interface?",
 		db->http.url);
 }
 
-static void put_gzip(struct buffer *out, const struct buffer *in)
+int clickhouse_check_rows(const struct clickhouse *db, const struct cursor *rows,
+			  struct mmapd_error *err)
 {
-	enum {
-		GZIP_WINDOW_BITS = 15 + 16,
-		MEMORY_LEVEL = 8
-	};
-	z_stream stream = { .next_in = in->data, .avail_in = (uInt)in->size };
-
-	if (in->failed || deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS,
-				       MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK) {
-		out->failed = true;
-		return;
-	}
-	stream.avail_out = (uInt)deflateBound(&stream, stream.avail_in);
-	stream.next_out = buffer_room(out, stream.avail_out);
-	if (stream.next_out && deflate(&stream, Z_FINISH) == Z_STREAM_END)
-		out->size += stream.total_out;
-	else
-		out->failed = true;
-	deflateEnd(&stream);
+	return rows->failed || cursor_left(rows) ? clickhouse_bad_answer(db, err) : 0;
 }
 
 int clickhouse_insert(struct clickhouse *db, const char *target, const struct buffer *rows,
@@ -260,6 +240,6 @@ int clickhouse_insert(struct clickhouse *db, const char *target, const struct bu
 	for (const char *at = target; *at; at++)
 		buffer_printf(&path, is_plain(*at) ? "%c" : "%%%02X", *at);
 	buffer_puts(&path, "+FORMAT+RowBinary");
-	put_gzip(&body, rows);
+	buffer_put_gzip(&body, rows, GZIP_FAST);
 	return request(db, "a batch", &path, "Content-Encoding: gzip", &body, err);
 }

@@ -42,7 +42,10 @@ int clickhouse_select_in_blocks(struct clickhouse *db, unsigned block_rows, stru
 
 #define clickhouse_select(db, ...) clickhouse_select_in_blocks(db, 0, __VA_ARGS__)
 
-/* Returns 0, or -EPROTO if @rows were not what their reader took them for. */
+/* Describes an answer that cannot be to the query that was sent, and returns -EPROTO. */
+int clickhouse_bad_answer(const struct clickhouse *db, struct mmapd_error *err);
+
+/* That, unless @rows have been read to their end and no further; then 0. */
 int clickhouse_check_rows(const struct clickhouse *db, const struct cursor *rows,
 			  struct mmapd_error *err);
 

@@ -102,13 +102,14 @@ static int drop_expired(struct clickhouse *db, const struct table *table, uint32
 	if (r < 0)
 		return r;
 
+	/* The next request would overwrite the rows. */
 	reply = http_take_reply(&db->http);
 	while (r >= 0 && cursor_left(&rows)) {
 		_cleanup_(buffer_done) struct buffer day = { 0 };
 
 		sql_put_string(&day, row_slice(&rows));
 		if (rows.failed)
-			return clickhouse_check_rows(db, &rows, err);
+			return clickhouse_bad_answer(db, err);
 		if (!buffer_string(&day))
 			return error_no_memory(err);
 		r = clickhouse_execute(db, err, "ALTER TABLE `%s`.%s%s DROP PARTITION %s",

@@ -14,6 +14,7 @@ ctl_sources += files(
   'rollup.c',
   'schema.c',
   'ship.c',
+  'tags.c',
   'to-clickhouse.c',
   'to-pyroscope.c',
   'top.c',

@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "message.h"
 #include "symbols.h"
+#include "tags.h"
 
 /* Longer than objects and JIT names take to be logged, and than lifetimes are held back. */
 #define SETTLING_TIME (20 * SECOND)
@@ -47,21 +48,6 @@ static void pass_done(struct pass *pass)
 	lifetimes_free(pass->lifetimes);
 	symbolizer_free(pass->symbolizer);
 	replay_free(pass->replay);
-}
-
-static int compare_tags(const void *a, const void *b)
-{
-	uint64_t x = (*(struct profile_stack *const *)a)->owner.tag;
-	uint64_t y = (*(struct profile_stack *const *)b)->owner.tag;
-
-	return COMPARE(x, y);
-}
-
-void profile_sort_by_tag(struct profile *profile)
-{
-	if (profile->stacks.n > 1)
-		qsort(profile->stacks.items, profile->stacks.n, sizeof(struct profile_stack *),
-		      compare_tags);
 }
 
 /* Lends the epoch at @position, or NULL if it is not in the log. */

@@ -47,8 +47,7 @@ struct receiver_ops {
 	bool (*is_full)(const struct receiver *to);
 	int (*flush)(struct receiver *to, struct mmapd_error *err);
 
-	/* After each pass. It says what was left out, and returns whether the server took the rest.
-	 */
+	/* After each pass. It says what was left out; false if the server refused any. */
 	bool (*end)(struct receiver *to);
 	void (*free)(struct receiver *to);
 
@@ -81,16 +80,3 @@ static inline void receiver_free(struct receiver *to)
 }
 
 DEFINE_CLEANUP(struct receiver *, receiver_free)
-
-/* The end of the run of stacks that have the tag of the one at @first. */
-static inline size_t same_tag_until(const struct profile *profile, size_t first)
-{
-	size_t end = first;
-
-	while (end < profile->stacks.n &&
-	       profile->stacks.items[end]->owner.tag == profile->stacks.items[first]->owner.tag)
-		end++;
-	return end;
-}
-
-void profile_sort_by_tag(struct profile *profile);

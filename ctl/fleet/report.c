@@ -7,7 +7,7 @@
 #include "message.h"
 #include "objects.h"
 #include "profiles.h"
-#include "receiver.h"
+#include "tags.h"
 
 #define SLICES_MAX 120
 #define HOSTS_MAX 200
@@ -18,7 +18,9 @@
 #define CELLS_MAX 100000
 #define SLICES_MIN 6
 
-_Static_assert((HOSTS_MAX + 1) * SLICES_MAX <= REPORT_POINTS_MAX, "too many points");
+_Static_assert(HOSTS_MAX < REPORT_SUBJECTS_MAX && SLICES_MAX <= REPORT_SLICES_MAX &&
+		       (HOSTS_MAX + 1) * SLICES_MAX <= REPORT_POINTS_MAX,
+	       "more than a page has room for");
 
 struct page {
 	struct question question;
@@ -43,6 +45,7 @@ static const char *keep(struct page *page, struct slice text)
 #define ADD(page, list, ...) \
 	((page)->report.out_of_memory |= array_push(&(page)->report.list, __VA_ARGS__) < 0)
 
+/* @host is from keep(), so equal names are one pointer. */
 static uint32_t subject_of(const struct page *page, const char *host)
 {
 	for (size_t i = 1; i < page->report.subjects.n; i++)
@@ -123,6 +126,8 @@ static int add_hosts(struct page *page, struct mmapd_error *err)
 		    (struct report_subject){ .name = keep(page, host),
 					     .detail = keep(page, labels) });
 	}
+	/* Without hosts the subject is 0, but not as a constant, which not every server groups by.
+	 */
 	buffer_puts(&sql, sql.size ? "], host))" : "toUInt64(empty(host) > 1)");
 	page->subject = question_keep(&page->question, &sql);
 	if (page->report.subjects.n > HOSTS_MAX)
@@ -169,10 +174,9 @@ static int add_remainders(struct page *page, const struct extent *extent, const 
 	return clickhouse_check_rows(&page->question.db, &rows, err);
 }
 
-static bool has_tag(const struct report *report, uint64_t tag)
+static bool is_sound_tag(const struct report *report, uint64_t tag)
 {
-	uint32_t subject = (uint32_t)(tag / report_tag(1, 0, 0));
-	uint32_t slice = (uint32_t)(tag % report_tag(1, 0, 0) / report_tag(0, 1, 0));
+	uint32_t subject = report_tag_subject(tag), slice = report_tag_first(tag);
 
 	return subject < report->subjects.n && slice < report->n_slices &&
 	       tag == report_tag(subject, slice, 0);
@@ -191,9 +195,8 @@ static int add_stacks(struct page *page, const struct extent *extent, const char
 	if (r >= 0 && profile->count < extent->samples)
 		r = add_remainders(page, extent, grouping.tag, profile, err);
 	for (size_t i = 0; r >= 0 && i < profile->stacks.n; i++)
-		if (!has_tag(&page->report, profile->stacks.items[i]->owner.tag))
-			r = clickhouse_check_rows(&page->question.db,
-						  &(struct cursor){ .failed = true }, err);
+		if (!is_sound_tag(&page->report, profile->stacks.items[i]->owner.tag))
+			r = clickhouse_bad_answer(&page->question.db, err);
 	return r;
 }
 

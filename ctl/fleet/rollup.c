@@ -2,12 +2,6 @@
 
 #include <string.h>
 
-uint64_t function_id(const struct profile_function *function)
-{
-	return stable_hash(function->name, strlen(function->name),
-			   stable_hash(function->object, strlen(function->object), 0));
-}
-
 void rollup_done(struct rollup *rollup)
 {
 	struct program *program;

@@ -10,9 +10,6 @@
 
 #define ROLLUP_SPAN (10 * MINUTE)
 
-/* Equal on every host, and across builds. */
-uint64_t function_id(const struct profile_function *function);
-
 struct tally {
 	uint64_t id;
 	uint32_t self, total;

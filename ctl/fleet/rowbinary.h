@@ -1,5 +1,4 @@
-/* ClickHouse's RowBinary: little-endian numbers; a string or an array after its length in LEB128.
- */
+/* ClickHouse's RowBinary: little-endian numbers; strings and arrays after a LEB128 length. */
 #pragma once
 
 #include "base/buffer.h"

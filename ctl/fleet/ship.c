@@ -54,7 +54,7 @@ static int await_log(const char *dir, bool once, struct mmapd_error *err)
 	}
 }
 
-/* Waits for @interval, or less if the recorder stops. Returns whether that has stopped. */
+/* Waits for @interval, or less if the recorder stops. Returns whether it has stopped. */
 static bool await_pass(const struct shipment *shipment, uint64_t interval)
 {
 	uint64_t end = 0, earlier_end = 0;
@@ -174,7 +174,7 @@ static int run(const struct invocation *invocation)
 		signal(SIGINT, stop);
 	}
 
-	/* Left to itself, the allocator raises this, and then keeps what each batch has freed. */
+	/* Unless it is set, malloc raises this threshold, and then keeps what each batch frees. */
 	mallopt(M_MMAP_THRESHOLD, 256 * KIB);
 
 	struct shipment shipment = { .dir = invocation->dir, .to = to };

@@ -6,6 +6,7 @@
 #include "rollup.h"
 #include "schema.h"
 #include "symbols/symbolizer.h"
+#include "tags.h"
 
 #define BATCH_SIZE MIB
 /* A server takes at most 100 partitions in one insert. */
@@ -42,6 +43,7 @@ static struct batcher *batcher_of(const struct receiver *to)
 	return (struct batcher *)to;
 }
 
+/* Remembers @digest. Each set is in the order of use, and forgets the least recent. */
 static bool is_new(struct batcher *batcher, uint64_t digest)
 {
 	uint64_t *set = batcher->sent[digest % SENT_SETS];
@@ -114,11 +116,12 @@ static bool sum_is_new(struct batcher *batcher, const struct sum *sum)
 static void put_sum(struct buffer *row, const struct sum *sum)
 {
 	uint32_t now = (uint32_t)(clock_read(CLOCK_REALTIME) / SECOND);
+	uint64_t fullness =
+		sum->samples << 33 | (uint64_t)sum->settled << 32 | (sum->settled ? ~now : now);
 
 	row_put_u32(row, sum->minute / SECOND);
 	row_put_u64(row, sum->part);
-	row_put_u64(row, sum->samples << 33 | (uint64_t)sum->settled << 32 |
-				 (sum->settled ? ~now : now));
+	row_put_u64(row, fullness);
 	row_put_u64(row, sum->since);
 	row_put_u64(row, sum->until);
 	row_put_u64(row, sum->samples);

@@ -8,6 +8,7 @@
 #include "message.h"
 #include "receiver.h"
 #include "rowbinary.h"
+#include "tags.h"
 
 #define PUSH_PATH "/push.v1.PusherService/Push"
 

@@ -66,6 +66,10 @@ static int add_to(struct contest *contest, bool is_baseline, uint64_t id, struct
 	return 0;
 }
 
+/*
+ * Adds the condition for one span, given as its start and its hosts. Once @sql is too long, it
+ * takes in all hosts; after that, all later spans too, whose rows are then skipped.
+ */
 static void put_misfit(struct buffer *sql, struct cursor *row)
 {
 	uint32_t start = cursor_u32(row);

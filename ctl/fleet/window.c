@@ -1,19 +1,11 @@
 #include "window.h"
 
-#include <string.h>
-#include <xxhash.h>
-
 #include "base/clock.h"
 
 /* A distinct stack loads its window with its frames and this much more. */
 #define STACK_LOAD 12
 #define WINDOW_LOAD_MAX 100000
 #define WINDOW_SAMPLES_MAX (1 << 24)
-
-uint64_t stable_hash(const void *data, size_t size, uint64_t seed)
-{
-	return XXH3_64bits_withSeed(data, size, seed);
-}
 
 static void forget_stacks(struct cutter *cutter)
 {
@@ -118,11 +110,6 @@ void window_free(struct window *window)
 	idmap_done(&window->shares_by_id);
 	collector_free(window->collector);
 	free(window);
-}
-
-uint64_t stable_hash_text(const struct text *text)
-{
-	return text && text->size ? stable_hash(text->bytes, text->size, 0) : 0;
 }
 
 static struct share *share_for(struct window *window, const struct model *model,

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "ids.h"
 #include "position.h"
 #include "query/collector.h"
 
@@ -67,13 +68,3 @@ void window_free(struct window *window);
 /* Returns 0 or -ENOMEM. */
 int window_add_sample(struct window *window, const struct replay *replay,
 		      const struct event *event);
-
-/* A hash that is the same in every process and on every host. */
-uint64_t stable_hash(const void *data, size_t size, uint64_t seed);
-uint64_t stable_hash_text(const struct text *text); /* NULL is as the empty one. */
-
-#define STABLE_HASH_NUMBERS(...)                             \
-	({                                                   \
-		const uint64_t numbers_[] = { __VA_ARGS__ }; \
-		stable_hash(numbers_, sizeof(numbers_), 0);  \
-	})

@@ -370,11 +370,12 @@ int gather_window(struct report *report, const struct gather_source *source, str
 		.samples = samples_new(source->subjects->census),
 	};
 	const struct event *event = NULL;
+	int step = REPLAY_STATE;
 
 	if (!gathering.samples)
 		return error_no_memory(err);
 	replay_set_progress(replay, progress_show, "Reading");
-	for (int step = REPLAY_STATE, steps = 0; step != REPLAY_END; steps = 1) {
+	for (bool is_first = true; step != REPLAY_END; is_first = false) {
 		step = replay_next(replay, &event, err);
 		if (step < 0)
 			return step;
@@ -383,7 +384,7 @@ int gather_window(struct report *report, const struct gather_source *source, str
 		if (r == 0 && step == REPLAY_EVENT)
 			r = take_event(&gathering, event);
 		else if (r == 0 && step == REPLAY_STATE)
-			r = take_state(&gathering, steps == 0);
+			r = take_state(&gathering, is_first);
 		else if (r == 0)
 			r = drop_all(&gathering, false, LIVES_LASTING);
 		if (r < 0)

@@ -7,6 +7,10 @@
 
 #define SLICES_WANTED 768
 
+_Static_assert(SLICES_WANTED <= REPORT_SLICES_MAX &&
+		       CENSUS_PROCESSES_MAX + CENSUS_GROUPS_MAX + 2 <= REPORT_SUBJECTS_MAX,
+	       "more than a page has room for");
+
 static uint64_t hash_id(const struct process_id *id)
 {
 	return hash_bytes(id->text, strlen(id->text), 0);
