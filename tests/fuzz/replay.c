@@ -6,7 +6,7 @@
 #include <ftw.h>
 #include <string.h>
 
-#include "../unit/random.h"
+#include "../synthetic/random.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "fuzz.h"

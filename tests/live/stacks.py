@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 from harness import Log
+from harness.clickhouse import Database
 
 CALLTREE_FLAGS = ("-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-pthread")
 
@@ -12,9 +13,17 @@ class Stacks(Counter[str]):
     """Sample counts by `comm;root;…;leaf`."""
 
     @classmethod
+    def parse(cls, folded: str) -> "Stacks":
+        lines = (line.rpartition(" ") for line in folded.split("\n")[:-1])
+        return cls({stack: int(count) for stack, _, count in lines})
+
+    @classmethod
     def of(cls, log: Log, *filters: object) -> "Stacks":
-        lines = log.run("export", "--format", "folded", *filters).stdout.splitlines()
-        return cls({line.rpartition(" ")[0]: int(line.rpartition(" ")[2]) for line in lines})
+        return cls.parse(log.run("export", "--format", "folded", *filters).stdout)
+
+    @classmethod
+    def of_fleet(cls, db: Database, *filters: object) -> "Stacks":
+        return cls.parse(db.fleet("export", "--format", "folded", *filters).stdout)
 
     def having(self, pattern: str) -> "Stacks":
         return Stacks({stack: n for stack, n in self.items() if re.search(pattern, stack)})

@@ -16,8 +16,9 @@ from harness import at, now, parse_time, run, wait_until, workload
 from harness.browser import Browser
 from harness.chdb import CurrentEngine
 from harness.clickhouse import Database
-from harness.fleet import folded, local_sums, record_service, segments, ship, simulate, sums
+from harness.fleet import local_sums, record_service, ship, simulate, sums
 from harness.standins import forward
+from stacks import Stacks
 
 MINUTE = 60 * 10**9
 HOSTILE = b"a'b\\\"c\xff\xfe`%s;--"
@@ -47,8 +48,7 @@ def check_every_answer(db, logs, tmp_path):
     assert sums(db.json("top")) == local_sums(*logs)
     assert f"{len(logs)} of {len(logs)} hosts answered" in db.fleet("top").stderr
     assert [row["host"] for row in db.json("hosts")] == [f"host-{n}" for n in range(len(logs))]
-    assert folded(db.fleet("export", "--format", "folded").stdout) \
-        == sum((folded(log.run("export", "--format", "folded").stdout) for log in logs), Counter())
+    assert Stacks.of_fleet(db) == sum(map(Stacks.of, logs), Counter())
     assert [(row["host"], row["running"]) for row in db.json("objects", "service")] \
         == [(f"host-{n}", 4) for n in range(len(logs))]
     assert sums(db.json("top", "--host", "host-[01]", "--unit", "service")) \
@@ -169,8 +169,7 @@ def test_names_and_filters_stay_data(db, record, tmp_path):
 
     filters = "--host", HOSTILE, "--label", b"note=" + HOSTILE, "--comm", HOSTILE
     assert sums(db.json("top", *filters)) == local_sums(log, filters=filters[-2:])
-    exported = db.fleet("export", "--format", "folded", *filters).stdout
-    assert folded(exported) == folded(log.run("export", "--format", "folded", *filters[-2:]).stdout)
+    assert Stacks.of_fleet(db, *filters) == Stacks.of(log, *filters[-2:])
     assert db.number(f"SELECT count() FROM functions WHERE name = unhex('{HOSTILE.hex()}')") == 1
     [row] = db.json("objects", HOSTILE, *filters)
     assert bytes.fromhex(row["path_bytes"]) == program
@@ -220,7 +219,7 @@ def test_it_knows_who_runs_a_build_and_whose_is_stale(db, record, compile_c, tmp
 
 def test_a_reboot_ends_what_was_running(db, specimen, tmp_path):
     log = simulate(specimen, tmp_path / "log", seconds=200, rate=1, boots=2)
-    last = segments(log)[-1]
+    last = log.segments()[-1]
     last.rename(tmp_path / "aside")
     ship(log, *db.options)
     (tmp_path / "aside").rename(last)
@@ -231,7 +230,7 @@ def test_a_reboot_ends_what_was_running(db, specimen, tmp_path):
 
 def test_what_ended_in_a_vacuumed_stretch_is_not_called_running(db, specimen, tmp_path):
     log = simulate(specimen, tmp_path / "log", seconds=300, rate=1, boots=3)
-    first, second, third = segments(log)
+    first, second, third = log.segments()
     second.unlink()
     third.rename(tmp_path / "aside")
     ship(log, *db.options)

@@ -7,7 +7,7 @@ import shutil
 from collections import Counter
 
 import pytest
-from harness import MMAPCTL, SOURCE, Recording, at, now, run, workload
+from harness import MMAPCTL, SOURCE, Recording, ask, at, now, run, workload
 from stacks import CALLTREE_FLAGS, Stacks
 
 
@@ -27,11 +27,6 @@ def samples(log):
 
 def by_function(rows):
     return {row["function"]: row for row in rows}
-
-
-def ask(process, line):
-    print(line, file=process.stdin, flush=True)
-    assert process.stdout.readline() == "done\n"
 
 
 def perf(*arguments, **options):
@@ -74,9 +69,9 @@ def test_an_unknown_process_is_not_an_idle_one(log):
 def test_a_baseline_shows_what_changed(record):
     recording = record("-F", 1999, "--", workload("calltree"), "serve")
     recording.process.stdout.readline()
-    ask(recording.process, "l")
+    assert ask(recording.process, "l") == "done"
     deploy = now()
-    ask(recording.process, "h")
+    assert ask(recording.process, "h") == "done"
     recording.process.stdin.close()
     rows = recording.wait().json("top", "--sort", "total", "--baseline", f"..{at(deploy)}")
     top = by_function(rows)

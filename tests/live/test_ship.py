@@ -12,8 +12,9 @@ import pytest
 
 from harness import MMAPCTL, SANITIZED, Log, run, wait_until, workload
 from harness.clickhouse import PASSWORD, USER, Database
-from harness.fleet import count_samples, folded, local_sums, segments, ship, simulate, sums
+from harness.fleet import count_samples, local_sums, ship, simulate, sums
 from harness.standins import Pyroscope, StandIn, forward
+from stacks import Stacks
 
 
 def assert_counted_once(db, *logs):
@@ -60,8 +61,7 @@ def test_a_lost_position_or_a_second_copy_changes_no_total(db, specimen, tmp_pat
     ship(copy, *db.options, "--state-dir", tmp_path / "state")
     assert_counted_once(db, log)
     assert db.number("SELECT sum(samples) FROM rollups FINAL") == shipped_samples(db)
-    assert folded(db.fleet("export", "--format", "folded").stdout) \
-        == folded(log.run("export", "--format", "folded").stdout)
+    assert Stacks.of_fleet(db) == Stacks.of(log)
 
 
 def test_what_was_shipped_is_not_sent_again(db, specimen, tmp_path):
@@ -76,7 +76,7 @@ def test_what_was_shipped_is_not_sent_again(db, specimen, tmp_path):
 def test_a_follower_keeps_the_rollups_whole(db, specimen, tmp_path, spawn):
     """The log grows a block at a time, as it did when it was written."""
     log = simulate(specimen, tmp_path / "log", seconds=1500, rate=2)
-    [segment] = segments(log)
+    [segment] = log.segments()
     whole = segment.read_bytes()
     segment.write_bytes(whole[:len(whole) // 6])
     follow(spawn, log, *db.options)
@@ -125,7 +125,7 @@ def test_it_follows_a_log_that_rotates_under_it(db, record, spawn):
     recording.process.stdin.close()
     log = recording.wait(status=None)
 
-    assert len(segments(log)) >= 2
+    assert len(log.segments()) >= 2
     expected = local_sums(log)
     wait_until(lambda: sums(db.json("top")) == expected, "the totals to agree")
     shipper.terminate()
@@ -218,7 +218,7 @@ def test_kills_at_random_moments_change_no_total(db, relay, specimen, tmp_path, 
 @pytest.mark.parametrize("position", ["kept", "lost"])
 def test_what_was_vacuumed_unshipped_is_a_gap(db, specimen, tmp_path, position):
     log = simulate(specimen, tmp_path / "log", seconds=250, rate=10, rotate=50)
-    parts = segments(log)
+    parts = log.segments()
     for part in parts[2:]:
         part.rename(tmp_path / part.name)
     ship(log, *db.options)
@@ -243,7 +243,7 @@ def test_what_was_vacuumed_unshipped_is_a_gap(db, specimen, tmp_path, position):
 def test_vacuuming_what_was_shipped_loses_nothing(db, specimen, tmp_path):
     """Segments end within minutes here, so one minute's samples go at different times."""
     log = simulate(specimen, tmp_path / "log", seconds=100, rate=10, rotate=25)
-    parts = segments(log)
+    parts = log.segments()
     for part in parts[1:]:
         part.rename(tmp_path / part.name)
     for part, following in zip(parts, parts[1:]):
@@ -258,7 +258,7 @@ def test_vacuuming_what_was_shipped_loses_nothing(db, specimen, tmp_path):
 @pytest.mark.parametrize("number, part", [(1, 0.5), (0, 0)], ids=["middle", "start"])
 def test_damage_is_a_gap_and_the_rest_arrives(db, specimen, tmp_path, number, part):
     log = simulate(specimen, tmp_path / "log", seconds=300, rate=10, rotate=100)
-    with segments(log)[number].open("r+b") as segment:
+    with log.segments()[number].open("r+b") as segment:
         segment.seek(int(segment.seek(0, 2) * part) + 100)
         segment.write(b"\xff" * 64)
     assert "is damaged" in ship(log, *db.options).stderr

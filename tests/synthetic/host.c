@@ -1,7 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "../unit/random.h"
+#include "random.h"
 #include "synthetic.h"
 
 #define PAGE UINT64_C(4096)

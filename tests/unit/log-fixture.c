@@ -1,7 +1,6 @@
 #include "log-fixture.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -218,26 +217,17 @@ void test_log_reopen(struct test_log *log, struct log_limits limits)
 
 void test_log_start(struct test_log *log, struct log_limits limits)
 {
-	const char *parent = getenv("TMPDIR");
-
 	*log = (struct test_log){ 0 };
-	snprintf(log->dir, sizeof(log->dir), "%s/mmapd-test-XXXXXX", parent ? parent : "/tmp");
-	ck_assert_ptr_nonnull(mkdtemp(log->dir));
+	test_directory_make(log->dir, sizeof(log->dir));
 	test_log_reopen(log, limits);
 	ck_assert_int_eq(scribe_begin(&log->scribe, 1, SYNTHETIC_MONOTONIC, SYNTHETIC_WALL), 0);
-}
-
-static int remove_entry(const char *path, _unused_ const struct stat *status, _unused_ int kind,
-			_unused_ struct FTW *place)
-{
-	return remove(path);
 }
 
 void test_log_done(struct test_log *log)
 {
 	scribe_done(&log->scribe);
 	transcript_done(&log->written);
-	ck_assert_int_eq(nftw(log->dir, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
+	test_directory_remove(log->dir);
 }
 
 void test_log_flush(struct test_log *log)

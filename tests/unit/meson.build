@@ -27,7 +27,8 @@ unit_tests = [
   'when',
 ]
 
-unit_main = static_library('unit-main', 'main.c', 'log-fixture.c', 'symbol-fixture.c',
+unit_main = static_library('unit-main',
+  'main.c', 'directory.c', 'log-fixture.c', 'symbol-fixture.c',
   dependencies: [synthetic, dependency('check')])
 foreach name : unit_tests
   test(name,

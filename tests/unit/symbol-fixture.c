@@ -1,7 +1,6 @@
 #include "symbol-fixture.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -99,20 +98,10 @@ struct buffer test_elf_with(const char *name, uint8_t build_id)
 
 void test_store_start(struct test_store *test)
 {
-	const char *temporary = getenv("TMPDIR");
-
 	*test = (struct test_store){ .pool = pool_new() };
-	snprintf(test->dir, sizeof(test->dir), "%s/mmapd-store-XXXXXX",
-		 temporary ? temporary : "/tmp");
-	ck_assert_ptr_nonnull(mkdtemp(test->dir));
+	test_directory_make(test->dir, sizeof(test->dir));
 	test->dir_fd = open(test->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	ck_assert_int_eq(store_new(test->dir_fd, &test->store), 0);
-}
-
-static int remove_path(const char *path, const struct stat *status _unused_, int type _unused_,
-		       struct FTW *place _unused_)
-{
-	return remove(path);
 }
 
 void test_store_done(struct test_store *test)
@@ -120,7 +109,7 @@ void test_store_done(struct test_store *test)
 	store_free(test->store);
 	pool_release(test->pool);
 	close(test->dir_fd);
-	ck_assert_int_eq(nftw(test->dir, remove_path, 4, FTW_DEPTH | FTW_PHYS), 0);
+	test_directory_remove(test->dir);
 }
 
 const char *test_store_path(struct test_store *test, const char *name)

@@ -1,6 +1,5 @@
 """Headless Chromium, driven with a real pointer and real keys through its debugging pipe."""
 
-import base64
 import json
 import os
 import select
@@ -131,6 +130,3 @@ class Browser:
             self.call("Input.dispatchKeyEvent", type="keyDown", key=key, text=text,
                       windowsVirtualKeyCode=_KEY_CODES.get(key, 0))
             self.call("Input.dispatchKeyEvent", type="keyUp", key=key)
-
-    def screenshot(self, path: Path) -> None:
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))

@@ -35,10 +35,6 @@ def count_samples(log: Log) -> int:
     return sum(row["self"] for row in log.json("top"))
 
 
-def segments(log: Log) -> list[Path]:
-    return sorted(log.directory.glob("*.mmapd"))
-
-
 def sums(rows: Iterable[Row]) -> Counter[tuple[str, str, str]]:
     """Of rows from top --json."""
     total: Counter[tuple[str, str, str]] = Counter()
@@ -51,12 +47,4 @@ def sums(rows: Iterable[Row]) -> Counter[tuple[str, str, str]]:
 def local_sums(*logs: Log, filters: Iterable[object] = ()) -> Counter[tuple[str, str, str]]:
     total = sums(row for log in logs for row in log.json("top", *filters))
     assert total, "the logs have no samples"
-    return total
-
-
-def folded(text: str) -> Counter[str]:
-    total: Counter[str] = Counter()
-    for line in text.split("\n")[:-1]:
-        stack, _, count = line.rpartition(" ")
-        total[stack] += int(count)
     return total
