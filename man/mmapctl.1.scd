@@ -525,6 +525,8 @@ As *export*. Processes are not told apart.
 As *report*, with hosts in the place of processes, and without mappings. It takes
 *--baseline* and *--baseline-label*. Up to 200 hosts can be chosen on the page. With
 many stacks it has fewer slices of time, and then only the sum of all hosts.
+Memory is read once a minute, and a slice shows the mean, so a peak can be missed.
+The page tells of silent hosts and of gaps.
 
 # CERTAINTY
 

@@ -324,6 +324,7 @@ static int fill(struct page *page, const struct scope *baseline, struct mmapd_er
 	    (struct report_fact){ "Hosts",
 				  report_keep(report, "%" PRIu64 " of %" PRIu64 " answered",
 					      turnout->answered, turnout->hosts) });
+	ADD(page, facts, (struct report_fact){ "Memory", "The mean of one reading a minute" });
 	if (turnout->silent)
 		ADD(page, notes,
 		    report_keep(report,

@@ -1,8 +1,7 @@
 /*
  * A server of two releases, for the fleet: in the second, parsing has become four times as dear.
- * Usage: service RELEASE MILLISECONDS [NAME]
+ * Usage: service RELEASE MILLISECONDS
  */
-#include <sys/prctl.h>
 #include <time.h>
 
 #include "workload.h"
@@ -47,8 +46,6 @@ int main(int argc, char **argv)
 	long release = number_argument(argc, argv, 1, 1);
 	long milliseconds = number_argument(argc, argv, 2, 1000);
 
-	if (argc > 3)
-		REQUIRE(prctl(PR_SET_NAME, argv[3]) == 0);
 	while (clock() < milliseconds * (CLOCKS_PER_SEC / 1000))
 		serve(release);
 	return 0;
