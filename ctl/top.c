@@ -24,11 +24,9 @@ int top_read_options(const struct invocation *invocation, struct top_options *re
 	if (status != 0)
 		return status;
 
-	/* Comparing a window with one that contains it would water every change down. */
 	bool has_baseline = option_value(invocation, "baseline");
-	if (has_baseline && !now.since && baseline.until &&
-	    (!now.until || now.until > baseline.until))
-		now.since = baseline.until + 1;
+	if (has_baseline)
+		selection_start_after(&now, baseline.until);
 	*ret = (struct top_options){
 		.order = order,
 		.limit = limit,

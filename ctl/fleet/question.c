@@ -39,9 +39,8 @@ int question_baseline(struct question *question, const struct invocation *invoca
 		status = option_window(invocation, "baseline", &ret->selection.since,
 				       &ret->selection.until);
 	}
-	if (by_time && !by_label && !now->since && ret->selection.until &&
-	    (!now->until || now->until > ret->selection.until))
-		now->since = ret->selection.until + 1;
+	if (by_time && !by_label)
+		selection_start_after(now, ret->selection.until);
 
 	/* The labels that the baseline does not set apart hold for both. */
 	for (size_t i = 0; i < labels->n && ret->labels.n < LABELS_MAX; i++)

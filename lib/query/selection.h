@@ -29,6 +29,15 @@ static inline bool selection_has_name_filter(const struct selection *selection)
 /* Whether its window ends before it starts. */
 bool selection_is_backwards(const struct selection *selection);
 
+/* Makes an open window start where a baseline ends, since one that held it would blur every change.
+ */
+static inline void selection_start_after(struct selection *selection, uint64_t baseline_until)
+{
+	if (!selection->since && baseline_until &&
+	    (!selection->until || selection->until > baseline_until))
+		selection->since = baseline_until + 1;
+}
+
 /* Whether a selection may take the event's process after it, though it did not before. */
 static inline bool event_names_process(const struct event *event)
 {
