@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <libsmartcols.h>
+#include <locale.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -301,11 +302,27 @@ bool output_flush_if_full(struct output *out)
 	return !out->error;
 }
 
+/* Cells are UTF-8 in any locale, and libsmartcols can loop for ever on what it cannot decode. */
+static int print_table(struct libscols_table *table)
+{
+	locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+
+	if (!utf8) {
+		scols_table_enable_noencoding(table, 0);
+		return scols_print_table(table);
+	}
+	locale_t former = uselocale(utf8);
+	int r = scols_print_table(table);
+	uselocale(former);
+	freelocale(utf8);
+	return r;
+}
+
 int output_finish(struct output *out)
 {
 	progress_clear();
 	if (output_flush(out) && out->table && out->rows > 0) {
-		out->error = scols_print_table(out->table);
+		out->error = print_table(out->table);
 		if (fflush(stdout) != 0 || ferror(stdout))
 			out->error = error_negate(errno);
 	}

@@ -115,6 +115,14 @@ def test_odd_bytes_stay_text(log):
     assert log.json("ps")[0]["comm"] == ODD[:13].decode(errors="replace")
 
 
+def test_a_table_is_the_same_in_a_locale_that_knows_only_ascii(log):
+    for command in ("ps",), ("resolve", 100, "10000", "--history"), ("growth", 100):
+        shown = [log.run(*command, env={"LC_ALL": locale}, timeout=20).stdout
+                 for locale in ("C", "C.UTF-8")]
+        assert shown[0] == shown[1]
+    assert "é" in log.run("ps", env={"LC_ALL": "C"}).stdout
+
+
 def test_a_sparkline_is_for_terminals(log):
     assert re.search(r"mapped +▁+█+  peak 408K", on_terminal(log, "usage", 100))
     assert "mapped    peak 408K" in log.run("usage", 100).stdout
