@@ -161,9 +161,13 @@ a second after its fork. Any process that has changed is checked every ten
 minutes. What a check finds is logged with a gap that reaches back to the last
 one.
 
-With events for each task, threads are listed up to 32 times while *mmapd*
-attaches. New threads that start further ones, faster than that can follow, may
-be missed until a check; *--attach=cpu* has no such race.
+With events for each task, a thread that is born while *mmapd* attaches may lack
+them. So the threads are listed again 20 ms later. If one may have been missed,
+the process is uncertain, and *mmapd* keeps attaching until each thread is known
+to have its events. That lasts as long as threads start one another in a chain,
+each within 20 ms of its own start. This takes for granted that no thread needs
+over 20 ms to be created; if one did, a check would find what it changed.
+*--attach=cpu* has no such race.
 
 With polling, a process that maps is read again five times a second, and a quiet
 one every three seconds; less often beyond 100 processes. No answer is certain.
@@ -183,7 +187,8 @@ A process's resident size and cgroup are read about once a second while it
 runs, more seldom among many, and its cgroup also after an exec. One that lives
 for less than about a tenth of a second keeps its parent's cgroup.
 
-A step of the wall clock is noticed within a second; events until then keep the old clock's time.
+A step of the wall clock is noticed within a second; events until then keep the
+old clock's time.
 
 ## Gaps
 
@@ -204,7 +209,7 @@ A step of the wall clock is noticed within a second; events until then keep the 
 |  hotplug
 :  A CPU came online, and ran for up to a second unwatched.
 |  lost-sight
-:  A process left the cgroup, or lacked its events, as after a setuid exec.
+:  A process left the cgroup, or lacked its events, as after a setuid exec or a race with new threads.
 |  untraced
 :  A change that no record describes.
 

@@ -1,7 +1,4 @@
-/*
- * The open events. They are either per task, inherited by whatever the task starts, or per CPU. No
- * task is stopped for this, so one that is born meanwhile can inherit all, some or none of them.
- */
+/* The open events. They are either per task, inherited by whatever the task starts, or per CPU. */
 #pragma once
 
 #include "attach/rings.h"
@@ -17,9 +14,8 @@ struct attach {
 	size_t n_open;
 	uint32_t generation; /* Counts the changes of settings. */
 
-	struct idmap tasks;	    /* The threads that the last attach_*() call has covered. */
-	uint64_t racing_until;	    /* A task that was born before this may lack events. */
-	uint32_t racing_probes;	    /* Which ones. */
+	struct idmap races;	    /* By pid; see race.h. */
+	uint64_t raced_until;	    /* A process that was born before this may lack events. */
 	bool may_have_twins;	    /* A task may have an event both by inheritance and directly. */
 	struct sentinel *sentinels; /* Per CPU: one for each of @rings.cpus. */
 	uint64_t cpus_checked_at;
@@ -39,13 +35,6 @@ void attach_done(struct attach *attach);
 int attach_extend(struct attach *attach, const struct settings *settings, const pid_list *pids,
 		  struct plan *ret_former, struct mmapd_error *err);
 void attach_retire(struct attach *attach, const struct plan *former);
-
-/*
- * Per task: for a thread that was born in a race, and for a process that has lost its events. They
- * return 0, -ESRCH or another negative errno; the first, 1 if it was covered already.
- */
-int attach_thread(struct attach *attach, uint32_t tid);
-int attach_process(struct attach *attach, uint32_t pid);
 
 /* How many records @ring has dropped since the last call. Returns false if that is unknown. */
 bool attach_count_losses(struct attach *attach, const struct ring *ring, uint64_t *ret);

@@ -2,5 +2,7 @@ daemon_sources += files(
   'attach.c',
   'cpus.c',
   'plan.c',
+  'race.c',
   'rings.c',
+  'sources.c',
 )

@@ -298,8 +298,6 @@ static int extend_events(struct recorder *recorder, const struct settings *setti
 	pid_list pids = { 0 };
 	int r = 0;
 
-	if (tracker_now(recorder->tracker) >= recorder->attach.racing_until)
-		recorder->attach.racing_probes = 0;
 	IDMAP_FOREACH(&recorder->output.model.processes, process)
 		if (r == 0)
 			r = array_push(&pids, process->pid);

@@ -128,6 +128,8 @@ int compare_maps(struct tracker *tracker, struct watch *watch, const struct look
 		ledger->is_32_bit = true;
 		r = tracker_polls(tracker) ? 0 : doubt_untraced(tracker, watch, 0, ADDRESS_END);
 	}
+	if (r == 0)
+		r = cover_keep_doubt(tracker, watch);
 	if (r < 0)
 		return r;
 	if (ledger_is_in_doubt(ledger))

@@ -64,6 +64,8 @@ int exec_take(struct tracker *tracker, struct watch *watch, const struct record 
 
 		r = doubt_raise(tracker, watch, 0, ADDRESS_END, gap);
 	}
+	if (r == 0)
+		r = cover_keep_doubt(tracker, watch);
 
 	/* A service or a container has entered its cgroup by now. The scout has asked which. */
 	const struct inquiry *inquiry = idmap_get(&tracker->inquiries, record->pid);

@@ -1,6 +1,7 @@
 daemon_sources += files(
   'calls.c',
   'compare.c',
+  'cover.c',
   'doubt.c',
   'exec.c',
   'inquiry.c',

@@ -1,4 +1,5 @@
 /* Brings the model's processes and threads into line with what a look has found. */
+#include "attach/race.h"
 #include "track/state.h"
 
 #define LIST_RETRY_PAUSE SECOND
@@ -145,17 +146,19 @@ int reconcile_process(struct tracker *tracker, const struct inquiry *inquiry)
 	return r;
 }
 
-/* A child whose fork was missed. If its parent's events had been taken away, it has none. */
+/* A child whose fork was missed. If its parent lacked events then, so does it. */
 static int invite_child(struct tracker *tracker, const struct seen_task *child)
 {
 	const struct watch *parent = watch_find(tracker, child->stat.ppid);
+	struct attach *attach = tracker->setup.attach;
 
 	if (!parent && !idmap_get(&tracker->invited, child->stat.ppid))
 		return 0;
 	if (parent && parent->unwatched)
 		return 0;
-	if (parent && parent->reattached && attach_process(tracker->setup.attach, child->id) < 0)
-		return 0;
+	if (cover_may_lack(tracker, child->id, child->stat.start) &&
+	    race_begin(attach, child->id, attach->plan.probes, true) == -ENOMEM)
+		return -ENOMEM;
 	return tasks_invite(tracker, child->id);
 }
 

@@ -60,7 +60,6 @@ struct watch {
 	uint32_t sharer; /* Whose address space it was given. */
 	unsigned wanted; /* LOOK_* flags that its next look needs. */
 	bool unwatched;	 /* It has no events at all. */
-	bool reattached;
 };
 
 /* A look, from being asked for until it has been applied. */
@@ -141,6 +140,11 @@ static inline int emit(const struct tracker *tracker, const struct event *event)
 	return event_send(tracker->setup.sink, event);
 }
 
+static inline uint64_t boot_time(const struct tracker *tracker, uint64_t monotonic)
+{
+	return tracker->model->clock.boottime + (monotonic - tracker->model->clock_time);
+}
+
 /* Then it is another process. /proc rounds a start down, and a record comes after it. */
 static inline bool has_started_after(const struct task_stat *stat, const struct process *process)
 {
@@ -169,6 +173,18 @@ int doubt_settle(struct tracker *tracker, struct watch *watch, uint64_t start, u
 /* Comes before every change, and begins an audit whose time has come. */
 int doubt_before_change(struct tracker *tracker, struct watch *watch);
 void doubt_end_audit(struct ledger *ledger);
+
+/* cover.c */
+
+/* Keeps the address space uncertain while one of its threads may lack events. */
+int cover_keep_doubt(struct tracker *tracker, struct watch *watch);
+/* Whether a process whose fork was not seen may lack events. @start is CLOCK_BOOTTIME. */
+bool cover_may_lack(const struct tracker *tracker, uint32_t pid, uint64_t start);
+/* Attaches to a process that may lack @probes. */
+int cover_late(struct tracker *tracker, struct watch *watch, uint32_t probes);
+/* @watch is that of the new task's process. */
+int cover_take_fork(struct tracker *tracker, struct watch *watch, const struct record *record);
+int cover_tend(struct tracker *tracker);
 
 /* tasks.c */
 

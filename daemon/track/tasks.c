@@ -1,4 +1,5 @@
 /* Which processes belong in the model, and the births and deaths of their threads. */
+#include "attach/race.h"
 #include "track/state.h"
 
 #define EXIT_MEMORY (10 * SECOND)
@@ -110,11 +111,6 @@ int tasks_add_thread(struct tracker *tracker, struct watch *watch, uint32_t tid,
 	return r == 0 && comm ? tasks_name(tracker, watch, tid, comm, strlen(comm), true) : r;
 }
 
-static uint64_t boot_time(const struct tracker *tracker, uint64_t monotonic)
-{
-	return tracker->model->clock.boottime + (monotonic - tracker->model->clock_time);
-}
-
 /* Those that had started by now; the rest will have their records. @tid is known to be alive. */
 static int adopt_threads(struct tracker *tracker, struct watch *watch, uint32_t tid,
 			 const struct look *look)
@@ -222,7 +218,10 @@ static int adopt_stranger(struct tracker *tracker, const struct record *record, 
 	const struct look *look = &inquiry->look;
 	bool is_same = inquiry->arrived_at && look->result == 0 &&
 		       look->stat.start <= boot_time(tracker, tracker->now);
-	return tasks_adopt(tracker, record->pid, record->tid, is_same ? look : NULL, ret);
+	r = tasks_adopt(tracker, record->pid, record->tid, is_same ? look : NULL, ret);
+	if (r == 0 && cover_may_lack(tracker, record->pid, (*ret)->process->start))
+		r = cover_late(tracker, *ret, tracker->setup.attach->plan.probes);
+	return r;
 }
 
 int tasks_owner(struct tracker *tracker, const struct record *record, struct watch **ret)
@@ -239,30 +238,6 @@ int tasks_owner(struct tracker *tracker, const struct record *record, struct wat
 	    tasks_has_exited(tracker, record->tid) || !record->tid)
 		return 0;
 	return tasks_add_thread(tracker, watch, record->tid, NULL);
-}
-
-/* A task that was born while mmapd was attaching may lack some of the events. */
-static int cover_newborn(struct tracker *tracker, struct watch *watch, const struct record *record)
-{
-	struct attach *attach = tracker->setup.attach;
-
-	if (!attach->plan.per_task || record->fork.created_at >= attach->racing_until)
-		return 0;
-
-	int r = attach_thread(attach, record->fork.tid);
-	if (r > 0 || r == -ENOMEM)
-		return MIN(r, 0);
-	if (!(attach->racing_probes & (PROBE_BIT(PROBE_SIDE_BAND) | PROBES_UNMAPS)))
-		return 0;
-	if (r < 0 && r != -ESRCH)
-		watch->ledger->untraced = true;
-
-	struct event_gap gap = { tracker->now, clock_now(), .cause = GAP_LOST_SIGHT };
-	watch->wanted |= LOOK_THREADS;
-	/* Tracing has yet to take over, so polling misses no more than ever. */
-	if (tracker_polls(tracker) && !(attach->racing_probes & PROBE_BIT(PROBE_SIDE_BAND)))
-		return doubt_note(tracker, watch, 0, ADDRESS_END, gap.until);
-	return doubt_raise(tracker, watch, 0, ADDRESS_END, gap);
 }
 
 static int leave_out_unforked(struct tracker *tracker, const struct ledger *parent,
@@ -336,7 +311,7 @@ int tasks_take_fork(struct tracker *tracker, struct watch *watch, const struct r
 	if (!fork->tid || fork->tid == record->pid)
 		return 0;
 	if (was_just_found(tracker, record))
-		return cover_newborn(tracker, watch_find(tracker, fork->pid), record);
+		return cover_take_fork(tracker, watch_find(tracker, fork->pid), record);
 
 	int r = vacate(tracker, fork->tid);
 	if (r == 0)
@@ -350,7 +325,7 @@ int tasks_take_fork(struct tracker *tracker, struct watch *watch, const struct r
 		if (!fork->shares_memory)
 			r = inherit_ledger(tracker, watch->ledger, child, fork);
 	}
-	return r < 0 ? r : cover_newborn(tracker, child, record);
+	return r < 0 ? r : cover_take_fork(tracker, child, record);
 }
 
 /*
@@ -366,11 +341,12 @@ static int take_false_exit(struct tracker *tracker, struct watch *watch)
 	if (!attach->plan.per_task)
 		return 0;
 
-	int r = attach_process(attach, watch->process->pid);
+	int r = race_begin(attach, watch->process->pid, attach->plan.probes, false);
 	if (r == -ENOMEM)
 		return r;
+	if (r < 0)
+		race_end(attach, watch->process->pid);
 	watch->ledger->exec_phase = EXEC_OVER;
-	watch->reattached = r == 0;
 	watch->unwatched = watch->ledger->untraced = r < 0;
 	tracker->list_due = MIN(tracker->list_due, tracker->now);
 
@@ -389,6 +365,7 @@ int tasks_take_exit(struct tracker *tracker, struct watch *watch, const struct r
 		watch->false_exit_at = record->time;
 		return take_false_exit(tracker, watch);
 	}
+	race_take_exit(tracker->setup.attach, record->pid, record->tid);
 	if (!idmap_get(&watch->process->threads, record->tid))
 		return remember_exit(tracker, record->tid);
 	return tasks_end_thread(tracker, record->tid, EXIT_SEEN);

@@ -250,6 +250,8 @@ int tracker_tend(struct tracker *tracker)
 	if (tracker->n_asked < n_asked)
 		tracker->progressed_at = tracker->now;
 	if (r == 0 && !tracker->finishing)
+		r = cover_tend(tracker);
+	if (r == 0 && !tracker->finishing)
 		r = schedule_run(tracker);
 	if (!tracker->discovered_at && tracker->undiscovered.n == 0 &&
 	    tracker->n_discovering == 0 && tracker->list_due > tracker->setup.since)
@@ -283,7 +285,10 @@ bool tracker_is_ready(const struct tracker *tracker)
 
 	if (tracker->now > tracker->progressed_at + DISCOVERY_STALL_MAX)
 		return true;
-	if (!tracker->discovered_at || tracker->now < tracker->setup.attach->racing_until)
+	if (!tracker->discovered_at)
+		return false;
+	if (tracker->setup.attach->races.n > 0 &&
+	    tracker->now < tracker->discovered_at + FIRST_SNAPSHOTS_WAIT_MAX)
 		return false;
 	IDMAP_FOREACH(&tracker->watches, watch)
 		if (ledger_is_in_doubt(watch->ledger) && watch->process->synthesized &&

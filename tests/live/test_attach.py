@@ -1,5 +1,6 @@
 """Joining processes in mid-life."""
 
+import contextlib
 import os
 import re
 import time
@@ -72,6 +73,43 @@ def test_every_thread_is_covered_once(record, spawn, attach, descriptors):
     look.check_exact(log)
     marks = [event for event in log.events("map") if "marker" in (event["path"] or "")]
     assert Counter(event["tid"] for event in marks) == dict.fromkeys(workers, 1)
+
+
+def count_events(recording):
+    def is_event(link):
+        with contextlib.suppress(FileNotFoundError):
+            return "perf_event" in os.readlink(link)
+        return False
+
+    return sum(map(is_event, Path(f"/proc/{recording.pid}/fd").iterdir()))
+
+
+@pytest.mark.parametrize("microseconds", [0, 3000])
+def test_threads_that_outrun_the_attach_leave_doubt_until_caught(record, spawn, microseconds):
+    process = spawn(CROWD)
+    ask(process)
+    recording = record("-F", 0, "--attach=task", "--pid", process.pid)
+    for_one_thread = count_events(recording)
+    recording.stop()
+
+    ask(process, f"relay {microseconds}")
+    recording = record("-F", 0, "--attach=task", "--pid", process.pid)
+    for _ in range(3):
+        recording.log.wait_past()
+        assert count_events(recording) <= 12 * for_one_thread
+    ask(process, "halt")
+    oracle = Oracle()
+    oracle.wait_certain(recording.log, process.pid)
+    assert count_events(recording) <= 3 * for_one_thread
+
+    [runner] = {int(task.name) for task in Path(f"/proc/{process.pid}/task").iterdir()} - {
+        process.pid}
+    ask(process, "mark")
+    look = oracle.peek(process.pid)
+    log = recording.stop()
+    look.check_exact(log)
+    assert [(event["tid"], event["synthesized"]) for event in log.events("map")
+            if "marker" in (event["path"] or "")] == [(runner, False)]
 
 
 @pytest.mark.guest

@@ -11,7 +11,9 @@
 
 static sem_t may_mark, has_marked;
 static atomic_long threads_to_start;
+static atomic_bool relay_halts;
 static long n_threads;
+static char *baton;
 static int marker;
 
 static void processes(long count)
@@ -102,16 +104,21 @@ static void churn(long count)
 	start_thread(churn_for_ever, (void *)count);
 }
 
-static void *start_next_and_mark(void *unused)
+static void *mark_when_asked(void)
 {
-	usleep(1000);
-	if (--threads_to_start > 0)
-		start_thread(start_next_and_mark, NULL);
 	sem_wait(&may_mark);
 	REQUIRE(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, marker, 0) != MAP_FAILED);
 	sem_post(&has_marked);
 	pause();
-	return unused;
+	return NULL;
+}
+
+static void *start_next_and_mark(void *unused)
+{
+	usleep(1000);
+	if (--threads_to_start > 0)
+		start_thread(start_next_and_mark, unused);
+	return mark_when_asked();
 }
 
 /* Answers at once: each thread starts the next, a millisecond later. */
@@ -119,6 +126,35 @@ static void threads(long count)
 {
 	threads_to_start = n_threads = count;
 	start_thread(start_next_and_mark, NULL);
+}
+
+static void *run_leg(void *microseconds)
+{
+	if (microseconds)
+		usleep((long)microseconds);
+	if (!relay_halts) {
+		pthread_detach(start_thread(run_leg, microseconds));
+		return NULL;
+	}
+	REQUIRE(munmap(baton, PAGE) == 0);
+	sem_post(&has_marked);
+	return mark_when_asked();
+}
+
+/* Answers at once: each thread starts the next after so many microseconds, and ends. */
+static void relay(long microseconds)
+{
+	baton = map_anonymous(1, PROT_EXEC);
+	n_threads = 1;
+	pthread_detach(start_thread(run_leg, (void *)microseconds));
+}
+
+/* The relay's thread of the moment unmaps a page, and stays. */
+static void halt(long unused)
+{
+	(void)unused;
+	relay_halts = true;
+	sem_wait(&has_marked);
 }
 
 /* Has each of those threads map the file called "marker" once. */
@@ -159,9 +195,10 @@ static const struct {
 	const char *name;
 	void (*run)(long);
 } commands[] = {
-	{ "calls", calls },	    { "churn", churn }, { "execs", execs }, { "forks", forks },
-	{ "mappings", mappings },   { "mark", mark },	{ "mmaps", mmaps }, { "pairs", pairs },
-	{ "processes", processes }, { "rings", rings }, { "spin", spin },   { "threads", threads },
+	{ "calls", calls }, { "churn", churn },		{ "execs", execs }, { "forks", forks },
+	{ "halt", halt },   { "mappings", mappings },	{ "mark", mark },   { "mmaps", mmaps },
+	{ "pairs", pairs }, { "processes", processes }, { "relay", relay }, { "rings", rings },
+	{ "spin", spin },   { "threads", threads },
 };
 
 int main(void)
