@@ -84,9 +84,10 @@ def count_events(recording):
     return sum(map(is_event, Path(f"/proc/{recording.pid}/fd").iterdir()))
 
 
-@pytest.mark.parametrize("microseconds", [0, 3000])
+@pytest.mark.parametrize("microseconds", [20, 3000])
 def test_threads_that_outrun_the_attach_leave_doubt_until_caught(record, spawn, microseconds):
-    process = spawn(CROWD)
+    """Threads of the first kind end before they can be attached to; of the second, soon after."""
+    process = spawn("nice", "-n", -20, CROWD)
     ask(process)
     recording = record("-F", 0, "--attach=task", "--pid", process.pid)
     for_one_thread = count_events(recording)

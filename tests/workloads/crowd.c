@@ -130,8 +130,7 @@ static void threads(long count)
 
 static void *run_leg(void *microseconds)
 {
-	if (microseconds)
-		usleep((long)microseconds);
+	usleep((long)microseconds);
 	if (!relay_halts) {
 		pthread_detach(start_thread(run_leg, microseconds));
 		return NULL;
