@@ -5,6 +5,7 @@ daemon_sources += files(
   'config.c',
   'keys.c',
   'metrics.c',
+  'notify.c',
   'options.c',
   'places.c',
   'say.c',
@@ -16,4 +17,4 @@ inih = dependency('inih')
 if cc.has_header_symbol('ini.h', 'ini_max_line', dependencies: inih)
   inih = declare_dependency(dependencies: inih, compile_args: '-DHAVE_INI_SETTINGS')
 endif
-daemon_dependencies += [inih, dependency('libsystemd')]
+daemon_dependencies += inih

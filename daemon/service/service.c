@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/signalfd.h>
-#include <systemd/sd-daemon.h>
 
 #include "base/format.h"
 #include "service/metrics.h"
+#include "service/notify.h"
 #include "service/places.h"
 #include "service/say.h"
 
@@ -97,17 +97,17 @@ static void report(struct service *service, uint64_t now)
 		write_metrics(service);
 	}
 	if (stats.log.write_error) {
-		sd_notifyf(0, "STATUS=Cannot write the log: %s", strerror(stats.log.write_error));
+		notify("STATUS=Cannot write the log: %s", strerror(stats.log.write_error));
 		return;
 	}
-	sd_notifyf(0, "STATUS=Recording %s at %" PRIu32 " Hz, %s unmaps%s; %s, %s, %s of log",
-		   count_of(recorder_model(service->recorder)->processes.n, "process", "processes")
-			   .text,
-		   mode->frequency, mode->unmaps == UNMAPS_TRACE ? "tracing" : "polling for",
-		   service->budget.level == BUDGET_FULL ? "" : " (over budget)",
-		   count_of(sum(stats.events, EVENT_TYPE_COUNT), "event", "events").text,
-		   count_of(sum(stats.gaps, GAP_CAUSE_COUNT), "gap", "gaps").text,
-		   format_size(stats.log.bytes).text);
+	notify("STATUS=Recording %s at %" PRIu32 " Hz, %s unmaps%s; %s, %s, %s of log",
+	       count_of(recorder_model(service->recorder)->processes.n, "process", "processes")
+		       .text,
+	       mode->frequency, mode->unmaps == UNMAPS_TRACE ? "tracing" : "polling for",
+	       service->budget.level == BUDGET_FULL ? "" : " (over budget)",
+	       count_of(sum(stats.events, EVENT_TYPE_COUNT), "event", "events").text,
+	       count_of(sum(stats.gaps, GAP_CAUSE_COUNT), "gap", "gaps").text,
+	       format_size(stats.log.bytes).text);
 }
 
 static void announce_unmaps(struct service *service)
@@ -125,11 +125,17 @@ static void announce_unmaps(struct service *service)
 		say_info("polling /proc for unmaps, so their times are approximate");
 }
 
+/* Other messages can be dropped, but somebody waits for this one. */
+static void announce_readiness(struct service *service)
+{
+	service->owes_ready = !notify("READY=1");
+}
+
 static void become_ready(struct service *service, uint64_t now)
 {
 	service->ready = true;
 	report(service, now);
-	sd_notify(0, "READY=1");
+	announce_readiness(service);
 }
 
 static int reread_settings(struct service *service, struct mmapd_error *err)
@@ -160,14 +166,14 @@ static void reload(struct service *service)
 		return;
 	}
 	if (service->ready)
-		sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, clock_now() / USEC);
+		notify("RELOADING=1\nMONOTONIC_USEC=%" PRIu64, clock_now() / USEC);
 	if (reread_settings(service, &err) < 0)
 		say_error("keeping the old settings: %s", err.message);
 	else
 		say_info("reloaded %s", service->options.config_file);
 	if (service->ready) {
 		report(service, clock_now());
-		sd_notify(0, "READY=1");
+		announce_readiness(service);
 	}
 }
 
@@ -215,11 +221,11 @@ static void feed_watchdog(struct service *service, uint64_t now)
 
 	uint64_t settled = recorder_stats(service->recorder).settled_until;
 	if (settled <= service->fed_until ||
-	    broker_ping(broker_channel(service->broker, BROKER_EVENTS)) < 0)
+	    broker_ping(broker_channel(service->broker, BROKER_EVENTS)) < 0 ||
+	    !notify("WATCHDOG=1"))
 		return;
 	service->fed_at = now;
 	service->fed_until = settled;
-	sd_notify(0, "WATCHDOG=1");
 }
 
 /* A terminal sends its signals to the whole group, so COMMAND has that one already. */
@@ -318,6 +324,8 @@ static int run_once(struct service *service, struct mmapd_error *err)
 		return r;
 
 	uint64_t now = clock_now();
+	if (service->owes_ready)
+		announce_readiness(service);
 	feed_watchdog(service, now);
 	watch_log(service);
 	if (!service->ready) {
@@ -348,12 +356,10 @@ static void sum_up(struct service *service)
 
 int service_run(struct service *service, struct mmapd_error *err)
 {
-	uint64_t watchdog_usec;
 	int r;
 
 	service->wanted = service->options.settings;
-	if (sd_watchdog_enabled(0, &watchdog_usec) > 0)
-		service->watchdog_period = watchdog_usec * USEC;
+	service->watchdog_period = notify_watchdog_period();
 	if (service->options.duration)
 		service->stop_at = clock_now() + service->options.duration;
 	announce_unmaps(service);
@@ -365,7 +371,7 @@ int service_run(struct service *service, struct mmapd_error *err)
 
 	/* After a failure too, since that saves what can be saved. */
 	if (service->ready)
-		sd_notify(0, "STOPPING=1");
+		notify("STOPPING=1");
 	int stopped = recorder_stop(service->recorder, r < 0 ? NULL : err);
 	if (r < 0 || stopped < 0)
 		return r < 0 ? r : stopped;
@@ -376,7 +382,7 @@ int service_run(struct service *service, struct mmapd_error *err)
 				 service->options.log_dir, write_remedy(r));
 	/* A brief recording is no failure to start, and its first snapshot is in the log now. */
 	if (!service->ready)
-		sd_notify(0, "READY=1");
+		notify("READY=1");
 	sum_up(service);
 	return 0;
 }

@@ -18,12 +18,12 @@ struct service {
 	struct settings wanted; /* As last read, before the budget has had its say. */
 	struct budget budget;
 	enum unmaps_source announced;
-	bool ready, metrics_failing;
+	bool ready, owes_ready, metrics_failing;
 	int write_error; /* The one that was last told. */
 	int stop_signal;
 	uint64_t stop_at, report_at;
-	uint64_t
-		resident_bytes; /* At the last report: the broker is not there to ask at the end. */
+	/* At the last report: the broker may not be there to ask at the end. */
+	uint64_t resident_bytes;
 	uint64_t watchdog_period, fed_at, fed_until;
 };
 

@@ -1,17 +1,19 @@
 """mmapd as a program: its calls, statuses, signals, sandbox, reload, budget and metrics."""
 
+import contextlib
 import os
 import re
 import resource
 import select
 import shutil
 import signal
+import socket
 import stat
 from pathlib import Path
 
 import pytest
 
-from harness import (MMAPD, SOURCE, Nobody, Oracle, ask, at, now, run, status_of,
+from harness import (MMAPD, SOURCE, TIMEOUT, Nobody, Oracle, ask, at, now, run, status_of,
                      wait_until, workload)
 
 CROWD = workload("crowd")
@@ -222,6 +224,26 @@ def test_the_watchdog_is_fed_only_while_the_broker_answers(record, spawn):
     wait_until(lambda: "unix" in Path(f"/proc/{recording.pid}/stack").read_text(), "the question")
     os.kill(broker, signal.SIGCONT)
     recording.wait_notified("WATCHDOG=1", recording.notifications.count("WATCHDOG=1") + 2)
+    recording.stop()
+
+
+def test_a_full_notify_socket_holds_up_nothing_and_still_gets_ready(record, spawn):
+    process, name = spawn(CROWD), f"mmapd-test-{os.getpid()}"
+    with (socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager,
+          contextlib.ExitStack() as senders):
+        manager.bind(f"\0{name}")
+        with pytest.raises(BlockingIOError):
+            while True:
+                sender = senders.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+                sender.sendto(b"FULL=1", socket.MSG_DONTWAIT, f"\0{name}")
+        recording = record(*POLL, "--pid", process.pid, ready=False,
+                           env={"NOTIFY_SOCKET": f"@{name}"})
+        wait_until(recording.log.segments, "the log")
+        for _ in range(2):
+            recording.log.wait_past()
+        manager.settimeout(TIMEOUT)
+        while manager.recv(4096) != b"READY=1":
+            continue
     recording.stop()
 
 

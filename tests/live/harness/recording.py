@@ -87,7 +87,7 @@ class Recording:
                 timeout = 0
 
     def _keep_receiving(self) -> None:
-        """As systemd does. A few unread messages fill the socket, and the next blocks mmapd."""
+        """As systemd does. A few unread messages fill the socket, and the next are dropped."""
         while not self._closed.wait(2):
             self._receive(0)
 
