@@ -11,7 +11,7 @@
 #include "service/say.h"
 #include "service/service.h"
 
-/* Or a file opened later would get the messages. COMMAND finds them closed, as they were. */
+/* Else a file opened later would take a closed one's place. COMMAND still finds it closed. */
 static void fill_standard_streams(void)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -47,7 +47,7 @@ static int prepare_process(struct service *service, struct mmapd_error *err)
 	signal(SIGCHLD, SIG_DFL);
 	umask(022); /* Each file is created with the mode that it should have. */
 	raise_limit(RLIMIT_NOFILE);
-	raise_limit(RLIMIT_MEMLOCK); /* A reload maps rings when privilege has gone. */
+	raise_limit(RLIMIT_MEMLOCK);
 	service->signal_fd = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
 	return service->signal_fd < 0 ? error_set(err, errno, "cannot take signals: %m") : 0;
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "sandbox/sandbox.h"
 #include "unwind/unwind.h"
 
 /* Each new thread inherits a copy of every event: 896 of them made creating one take 7.5 ms. */
@@ -90,9 +90,8 @@ struct perf_event_attr plan_attributes(const struct plan *plan, const struct abi
 
 int explain_refusal(int code, const char *what, struct mmapd_error *err)
 {
-	int64_t paranoid = 2;
+	int paranoid = perf_paranoia();
 
-	read_number("/proc/sys/kernel/perf_event_paranoid", &paranoid);
 	if (code == -EMFILE || code == -ENFILE)
 		return error_set(err, code,
 				 "cannot watch %s: out of file descriptors; raise the limit with "
@@ -111,11 +110,11 @@ int explain_refusal(int code, const char *what, struct mmapd_error *err)
 				 "cannot watch %s: kernel.perf_event_paranoid is %d, which admits "
 				 "only CAP_SYS_ADMIN; run as root, or sysctl "
 				 "kernel.perf_event_paranoid=2 to record your own processes",
-				 what, (int)paranoid);
+				 what, paranoid);
 	return error_set(err, code,
 			 "cannot watch %s: %m; with kernel.perf_event_paranoid at %d, a user can "
 			 "record their own processes only; run as root or with CAP_PERFMON",
-			 what, (int)paranoid);
+			 what, paranoid);
 }
 
 static int try_event(struct broker_channel *channel, struct perf_event_attr attr, int tid, int cpu)

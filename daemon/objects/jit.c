@@ -84,7 +84,7 @@ void jits_done(struct jits *jits)
 	closep(&jits->watcher);
 }
 
-/* The fourth number of that line is the one that new files get. */
+/* The fourth user id in the status file is the one that new files get. */
 static uint32_t read_owner(const struct poll_job *job, const struct worker *worker)
 {
 	_cleanup_(buffer_done) struct buffer status = { 0 };

@@ -82,7 +82,7 @@ int objects_new(struct broker *broker, struct pool *pool, int log_dir_fd, uint64
 
 void objects_free(struct objects *objects)
 {
-	/* A stuck thread may yet wake and use it. Kept within reach, it is no leak. */
+	/* A stuck thread may yet wake and use it. This pointer quiets leak checkers. */
 	static struct objects *volatile abandoned _unused_;
 
 	if (!objects)

@@ -1,7 +1,6 @@
 /* The catalog's long job: hashing a file, and putting its symbols into the store. */
 #include <string.h>
 
-#include "base/escape.h"
 #include "objects/catalog.h"
 #include "service/say.h"
 #include "symbols/extract.h"
@@ -126,18 +125,13 @@ static void run_store(struct job *base, const struct worker *worker)
 
 void catalog_complain(struct catalog *catalog, const char *name, int error)
 {
-	_cleanup_(buffer_done) struct buffer escaped = { 0 };
-
 	/* These two mean that the file changed while it was read. */
 	if (error == 0 || error == -ESTALE || error == -ENOEXEC || catalog->has_complained)
 		return;
 	catalog->has_complained = true;
-	buffer_put_escaped(&escaped, name, strlen(name));
-	if (buffer_string(&escaped))
-		say_warning("cannot keep the symbols of %s, and maybe of others: %s",
-			    (char *)escaped.data,
-			    error == -EFBIG ? "they need over a quarter of --max-size; raise that"
-					    : strerror(-error));
+	say_warning("cannot keep the symbols of %s, and maybe of others: %s", name,
+		    error == -EFBIG ? "they need over a quarter of --max-size; raise that"
+				    : strerror(-error));
 }
 
 static int finish_store(struct job *base)

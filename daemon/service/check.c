@@ -133,10 +133,10 @@ static bool check_recording(const struct recorder_setup *setup)
 
 	if (!settings->frequency)
 		return show(OK, "samples", "none, as asked");
-	if (mode.frequency < settings->frequency)
-		return show(LIMITED, "samples",
-			    "%u Hz, not %u; raise kernel.perf_event_max_sample_rate",
-			    mode.frequency, settings->frequency);
+	if (!mode.frequency)
+		return show(
+			LIMITED, "samples",
+			"none, for lack of descriptors; raise ulimit -n, or use --attach=cpu as root");
 	return show(mode.kernel_stacks ? OK : LIMITED, "samples", "%u Hz, %s", mode.frequency,
 		    mode.kernel_stacks ? "with the kernel's stacks"
 				       : "in user space only; the kernel's take CAP_PERFMON");

@@ -123,7 +123,7 @@ int compare_maps(struct tracker *tracker, struct watch *watch, const struct look
 	if (r < 0)
 		return r;
 
-	/* Its locks have meant nothing so far, so this reading may be out of date. */
+	/* A 32-bit process's calls are not traced, so it may have unmapped since this reading. */
 	if (look->maps.size > 0 && !comparison.is_64_bit && !ledger->is_32_bit) {
 		ledger->is_32_bit = true;
 		r = tracker_polls(tracker) ? 0 : doubt_untraced(tracker, watch, 0, ADDRESS_END);

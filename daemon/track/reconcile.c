@@ -114,7 +114,7 @@ int reconcile_process(struct tracker *tracker, const struct inquiry *inquiry)
 	struct watch *watch = watch_find(tracker, look->pid);
 	int r = 0;
 
-	/* Its exit would have had its turn by now.  */
+	/* Its exit would have had its turn by now. */
 	if (watch && (watch->process->since < look->since || watch->process->synthesized) &&
 	    (look->result == -ESRCH ||
 	     (look->result == 0 && has_started_after(&look->stat, watch->process)))) {

@@ -175,8 +175,7 @@ int tasks_adopt(struct tracker *tracker, uint32_t pid, uint32_t tid, const struc
 	if (r < 0 || shared)
 		return r;
 
-	/* None of its records has been passed over since it was asked about, nor will this one be.
-	 */
+	/* Its records have counted since it was asked about, and so does one of this moment. */
 	uint64_t unseen_until = MIN(look ? look->since : NEVER, tracker->now - 1);
 	return doubt_note(tracker, watch, 0, ADDRESS_END, MAX(unseen_until, tracker->blind_until));
 }
