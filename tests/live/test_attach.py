@@ -113,6 +113,19 @@ def test_threads_that_outrun_the_attach_leave_doubt_until_caught(record, spawn, 
             if "marker" in (event["path"] or "")] == [(runner, False)]
 
 
+def test_doubt_ends_although_threads_keep_coming(record, spawn):
+    process = spawn(CROWD)
+    ask(process, "requests 200")
+    recording = record("-F", 0, "--attach=task", "--pid", process.pid)
+
+    def is_certain():
+        look = Oracle().stop_and_look(process.pid)
+        recording.log.wait_past(look.moment)
+        return look.check_honest(recording.log)
+
+    wait_until(is_certain, "the doubt to end")
+
+
 @pytest.mark.guest
 @both_attachments
 def test_nothing_is_lost_or_doubled_during_the_snapshot(record, spawn, attach):

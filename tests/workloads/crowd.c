@@ -148,6 +148,27 @@ static void relay(long microseconds)
 	pthread_detach(start_thread(run_leg, (void *)microseconds));
 }
 
+static void *serve(void *unused)
+{
+	usleep(2000);
+	return unused;
+}
+
+static void *start_servers(void *microseconds)
+{
+	for (;;) {
+		pthread_detach(start_thread(serve, NULL));
+		usleep((long)microseconds);
+	}
+	return NULL;
+}
+
+/* Answers at once: from now on, a short-lived thread starts every so many microseconds. */
+static void requests(long microseconds)
+{
+	start_thread(start_servers, (void *)microseconds);
+}
+
 /* The relay's thread of the moment unmaps a page, and stays. */
 static void halt(long unused)
 {
@@ -194,10 +215,11 @@ static const struct {
 	const char *name;
 	void (*run)(long);
 } commands[] = {
-	{ "calls", calls }, { "churn", churn },		{ "execs", execs }, { "forks", forks },
-	{ "halt", halt },   { "mappings", mappings },	{ "mark", mark },   { "mmaps", mmaps },
-	{ "pairs", pairs }, { "processes", processes }, { "relay", relay }, { "rings", rings },
-	{ "spin", spin },   { "threads", threads },
+	{ "calls", calls },	    { "churn", churn }, { "execs", execs },
+	{ "forks", forks },	    { "halt", halt },	{ "mappings", mappings },
+	{ "mark", mark },	    { "mmaps", mmaps }, { "pairs", pairs },
+	{ "processes", processes }, { "relay", relay }, { "requests", requests },
+	{ "rings", rings },	    { "spin", spin },	{ "threads", threads },
 };
 
 int main(void)
