@@ -92,7 +92,8 @@ counts seconds.
 	core; else no limit.
 
 *--buffer-size* _SIZE_
-	Each CPU's ring, rounded up to a power of two. Rings are locked memory.
+	The size of each CPU's two rings, for mappings and for samples, rounded up to
+	a power of two; the second has at least 128K. Rings are locked memory.
 	Default: by the number of CPUs.
 
 ## The log
@@ -142,7 +143,9 @@ The kernel has no record for a removal. Tracing takes *munmap*, *mremap*, *brk*,
 *shmdt*, *io_destroy* and *MAP_FIXED* from tracepoints. While it does, every
 system call on the host is slower, also in processes that are not recorded; and
 each of those calls costs a recorded process two or three more records. Both
-costs are measured in _docs/performance.md_.
+costs are measured in _docs/performance.md_. Releasing the tracepoints can take
+the kernel half a second or more, so *mmapd* exits that long after its log is
+complete.
 
 ## Exactness
 

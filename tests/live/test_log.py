@@ -57,7 +57,7 @@ def survive_failing_disk(recording, process, failing, words):
         memory = recording.count("status", "RssAnon")
         for _ in range(300):
             ask(process)
-        # Up to 16 MiB of records may be queued, whatever the disk does.
+        # This load takes 10 MiB on a sound disk too: up to 16 MiB of records may be queued.
         assert SANITIZED or recording.count("status", "RssAnon") < memory + 24 * 1024
     after = oracle.wait_certain(recording.log, process.pid)
     log = recording.stop()
