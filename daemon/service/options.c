@@ -168,9 +168,9 @@ static int fill_in_defaults(struct draft *draft, struct mmapd_error *err)
 	if (!options->log_dir) {
 		/* systemd separates several with colons. */
 		const char *dirs = getenv("LOGS_DIRECTORY");
+		size_t length = dirs ? strcspn(dirs, ":") : 0;
 
-		options->log_dir =
-			dirs && *dirs ? strndup(dirs, strcspn(dirs, ":")) : strdup("./mmapd.data");
+		options->log_dir = length ? strndup(dirs, length) : strdup("./mmapd.data");
 	}
 	return options->log_dir ? 0 : error_no_memory(err);
 }

@@ -59,7 +59,9 @@ START_TEST(defaults_depend_on_the_target)
 	ck_assert_double_ge(options.settings.budget_cores, 0.05);
 	ck_assert_str_eq(options.log_dir, "/one");
 
+	setenv("LOGS_DIRECTORY", ":", 1);
 	accept(NULL, "--cgroup /a -F0 --budget 0");
+	ck_assert_str_eq(options.log_dir, "./mmapd.data");
 	ck_assert(options.settings.frequency == 0 && options.settings.budget_cores == 0);
 }
 END_TEST
