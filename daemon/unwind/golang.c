@@ -1,13 +1,11 @@
-/* The layout is that of pcHeader, functab and _func in Go's runtime. */
+/* The layout is that of functab and _func in Go's runtime. */
 #include "unwind/golang.h"
 
 #include <elf.h>
 
 #include "base/cleanup.h"
-#include "base/io.h"
+#include "symbols/go-table.h"
 
-#define MAGIC_1_18 0xfffffff0U
-#define MAGIC_1_20 0xfffffff1U
 #define FRAME_SIZES_POSITION 16
 #define FRAME_SIZE_MAX (1 << 30)
 #define FRAME_SIZE_CHANGES_MAX 65536
@@ -16,13 +14,6 @@
 enum {
 	FUNCTION_IS_TOP = 1,
 	FUNCTION_WRITES_SP = 2,
-};
-
-struct header {
-	uint32_t magic;
-	uint8_t padding[2], instruction_size, pointer_size;
-	uint64_t n_functions, n_files, text_address;
-	uint64_t names, units, files, values, functions;
 };
 
 static struct cursor cursor_at(const struct go_frames *frames, uint64_t position)
@@ -46,39 +37,43 @@ static uint32_t function_start(const struct go_frames *frames, size_t index)
 	return word_at(frames, frames->functions_position + 8 * index);
 }
 
-int go_frames_load(int fd, struct section table, struct section text, size_t limit,
-		   struct go_frames *ret)
+int go_frames_load(int fd, size_t limit, struct go_frames *ret)
 {
-	struct header header;
+	_cleanup_(elf_file_done) struct elf_file file = { 0 };
+	struct go_header header;
 
-	if (architecture.elf_machine != EM_X86_64 || table.size < sizeof(header) ||
-	    pread_all(fd, &header, sizeof(header), table.offset) != sizeof(header) ||
-	    (header.magic != MAGIC_1_18 && header.magic != MAGIC_1_20) ||
-	    header.values > header.functions || header.functions >= table.size ||
-	    header.n_functions >= (table.size - header.functions) / 8)
+	int r = architecture.elf_machine == EM_X86_64 ? elf_file_open(fd, &file) : -ENOEXEC;
+	if (r < 0)
+		return r == -ENOMEM ? r : 0;
+
+	const struct elf_section *table = go_table_find(&file, &header);
+	const struct elf_section *text = elf_section_named(&file, ".text");
+	if (!table || !text || header.values_offset > header.functions_offset ||
+	    header.functions_offset >= table->header.sh_size ||
+	    header.n_functions >= (table->header.sh_size - header.functions_offset) / 8)
 		return 0;
 
 	_cleanup_(go_frames_done) struct go_frames frames = {
-		.size = table.size - header.values,
-		.functions_position = header.functions - header.values,
+		.size = table->header.sh_size - header.values_offset,
+		.functions_position = header.functions_offset - header.values_offset,
 		.n_functions = header.n_functions,
-		.flags_position = header.magic == MAGIC_1_18 ? 37 : 41,
-		.text_address = header.text_address,
+		.flags_position = header.magic == GO_MAGIC_1_18 ? 37 : 41,
+		.text_address = header.text_start,
 	};
 	if (frames.size > limit)
 		return -EFBIG;
 	frames.bytes = malloc(frames.size);
 	if (!frames.bytes)
 		return -ENOMEM;
-	if (pread_all(fd, frames.bytes, frames.size, table.offset + header.values) !=
-	    (ssize_t)frames.size)
+	if (elf_section_read(&file, table, header.values_offset, frames.bytes, frames.size) < 0)
 		return 0;
 
-	/* Left to a relocation, or left out: then it is known only if .text holds nothing else. */
+	/* Left to a relocation: then it is known only if .text holds nothing else. */
 	if (frames.text_address == 0) {
-		if (text.size - function_start(&frames, frames.n_functions) > TEXT_PADDING_MAX)
+		if (text->header.sh_size - function_start(&frames, frames.n_functions) >
+		    TEXT_PADDING_MAX)
 			return 0;
-		frames.text_address = text.address;
+		frames.text_address = text->header.sh_addr;
 	}
 	*ret = frames;
 	frames.bytes = NULL;

@@ -14,17 +14,11 @@ struct go_frames {
 	uint64_t text_address;
 };
 
-/* Where a section lies, in the file and in the image. */
-struct section {
-	uint64_t offset, address, size;
-};
-
 /*
  * Leaves *@ret alone if the format is another. Returns 0, -ENOMEM, or -EFBIG if it would take more
  * than @limit bytes.
  */
-int go_frames_load(int fd, struct section table, struct section text, size_t limit,
-		   struct go_frames *ret);
+int go_frames_load(int fd, size_t limit, struct go_frames *ret);
 void go_frames_done(struct go_frames *frames);
 
 /* False if no Go function holds @address. */

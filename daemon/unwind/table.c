@@ -15,6 +15,11 @@
 #define ENTRY_SIZE_MAX 128
 #define TAIL_SIZE_MAX 16
 
+/* Where a section lies, in the file and in the image. */
+struct section {
+	uint64_t offset, address, size;
+};
+
 struct unwind_table {
 	GElf_Phdr segments[SEGMENTS_MAX];
 	struct section stubs[STUBS_MAX]; /* Code that has no frame, and may have no rule. */
@@ -29,8 +34,8 @@ struct unwind_table {
 };
 
 struct layout {
-	struct section eh_frame, eh_frame_header, go, text;
-	bool has_interpreter;
+	struct section eh_frame, eh_frame_header, text;
+	bool has_interpreter, has_go_table;
 };
 
 DEFINE_CLEANUP(Elf *, elf_end)
@@ -86,9 +91,8 @@ static void read_sections(Elf *elf, struct unwind_table *table, struct layout *l
 			layout->eh_frame = section;
 		else if (strcmp(name, ".text") == 0)
 			layout->text = section;
-		else if (strcmp(name, ".gopclntab") == 0 ||
-			 strcmp(name, ".data.rel.ro.gopclntab") == 0)
-			layout->go = section;
+		else if (strstr(name, ".gopclntab"))
+			layout->has_go_table = true;
 		else if (stub_size(name, section.size) > 0 && table->n_stubs < STUBS_MAX)
 			table->stubs[table->n_stubs++] =
 				(struct section){ section.offset, section.address,
@@ -135,7 +139,8 @@ static int load_eh_frame(int fd, struct section section, struct eh_frame *frame)
 	return eh_frame_index(frame);
 }
 
-/* libelf allocates for every section at once, so a count that does not fit the header is refused.
+/*
+ * libelf allocates for every section at once, so a count that does not fit the header is refused.
  */
 static bool read_header(int fd, GElf_Ehdr *ret)
 {
@@ -174,10 +179,8 @@ int unwind_table_load(int fd, struct unwind_table **ret)
 		table->entry = header.e_entry;
 
 	int r = load_eh_frame(fd, layout.eh_frame, &table->eh_frame);
-	if (r < 0)
-		return r;
-	r = go_frames_load(fd, layout.go, layout.text, UNWIND_TABLE_SIZE_MAX - table->eh_frame.size,
-			   &table->go);
+	if (r == 0 && layout.has_go_table)
+		r = go_frames_load(fd, UNWIND_TABLE_SIZE_MAX - table->eh_frame.size, &table->go);
 	if (r < 0)
 		return r;
 	*ret = take_ptr(&table);

@@ -20,7 +20,8 @@ struct walk {
 	bool interrupted; /* @pc is the next instruction, not a return address. */
 	bool linked;	  /* The frame pointer was loaded through its predecessor. */
 
-	/* The return addresses that the kernel found, and the frame pointer that it started from.
+	/*
+	 * The return addresses that the kernel found, and the frame pointer that it started from.
 	 */
 	const uint64_t *chain;
 	size_t chain_size;

@@ -5,6 +5,7 @@ lib_sources += files(
   'entry-reader.c',
   'entry-writer.c',
   'extract.c',
+  'go-table.c',
   'go.c',
   'jit-map.c',
   'kallsyms.c',
