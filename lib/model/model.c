@@ -291,6 +291,15 @@ struct process *model_ending_process(const struct model *model, const struct eve
 	return process->threads.n == 1 && idmap_get(&process->threads, event->tid) ? process : NULL;
 }
 
+const struct thread *model_displaced_thread(const struct model *model, const struct event *event)
+{
+	if (event->type != EVENT_FORK && event->type != EVENT_EXEC)
+		return NULL;
+
+	const struct thread *thread = model_thread(model, event->tid);
+	return thread && thread->process->pid != event->pid ? thread : NULL;
+}
+
 int model_apply(struct model *model, const struct event *event)
 {
 	switch (event->type) {

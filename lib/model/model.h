@@ -69,6 +69,9 @@ struct mapping mapping_of_event(const struct event *event);
 /* The process that @event is about to end, by its last exit or by reuse of its pid; or NULL. */
 struct process *model_ending_process(const struct model *model, const struct event *event);
 
+/* The thread of another process whose number @event takes, so that its exit was missed; or NULL. */
+const struct thread *model_displaced_thread(const struct model *model, const struct event *event);
+
 /* Whether @event starts another boot, which ends every process. */
 bool model_is_new_boot(const struct model *model, const struct event *event);
 

@@ -36,6 +36,7 @@ struct replay {
 	enum phase phase;
 	struct log_time now;
 	const struct event *lent; /* Yet to be applied. */
+	struct event missed_exit;
 
 	uint64_t horizon_base; /* Once looking ahead, the first monotonic time beyond the window. */
 
@@ -254,12 +255,37 @@ static void show_progress(const struct replay *replay)
 							   (double)(until - since));
 }
 
+/* Damage can take an exit. It is made up here, so that no process leaves the model unannounced. */
+static bool lend_missed_exit(struct replay *replay, const struct event *next)
+{
+	const struct thread *thread = model_displaced_thread(&replay->model, next);
+
+	if (!thread)
+		return false;
+	replay->missed_exit = (struct event){
+		.time = next->time,
+		.pid = thread->process->pid,
+		.tid = thread->tid,
+		.type = EVENT_EXIT,
+		.synthesized = true,
+		.exit_kind = EXIT_MISSED,
+	};
+	replay->lent = &replay->missed_exit;
+	if (replay->phase == PHASE_INSIDE && same_boot(replay->now.boot, replay->ahead.time.boot))
+		reach(replay, replay->ahead.time);
+	return true;
+}
+
 /* Returns the step that the item ahead makes inside the window, or -ENOMEM. */
 static int take_item(struct replay *replay, const struct event **ret)
 {
 	enum item_kind item = replay->ahead.kind;
 	const struct event *event = replay->ahead.event;
 
+	if (item == ITEM_EVENT && lend_missed_exit(replay, event)) {
+		*ret = replay->lent;
+		return REPLAY_EVENT;
+	}
 	if (pass_item(replay) < 0)
 		return -ENOMEM;
 	if (replay->phase == PHASE_INSIDE)

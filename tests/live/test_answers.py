@@ -452,3 +452,15 @@ def test_usage_foresees_the_limit_in_spite_of_a_spike(story):
     assert "met in 1 h 47 min" in log.run("usage", 100).stdout
     assert seconds(log.json("usage", 100, "--since", wall(100), "-i", 1)[0]["time"]) == 101
     assert "more than 100000 points" in log.run("usage", 100, "-i", "1us", status=2).stderr
+
+
+def test_a_process_whose_number_is_taken_has_ended(story, tmp_path):
+    story.begin(10)
+    story.start(10, 100)
+    story.start(10, 200)
+    story.fork(12, 200, 100, THREAD)
+    story.map(13, 100, A)
+    log = story.end(20)
+
+    assert [(event["pid"], event["synthesized"]) for event in log.events("exit")] == [(100, True)]
+    log.run("report", "-o", tmp_path / "page")
