@@ -35,8 +35,8 @@ struct progress {
 	struct event_clock clock;
 	struct log_time reached;
 	struct loss loss;
-	struct log_epoch
-		goal; /* Of a detour: all that comes before it passes for its checkpoint. */
+	/* Of a detour: all that comes before it passes for its checkpoint. */
+	struct log_epoch goal;
 	struct made_item queue[3];
 	size_t n_queued, n_taken;
 };
@@ -455,9 +455,12 @@ int log_reader_next(struct log_reader *reader, const struct event **ret, struct 
 			const struct made_item *made = &at->queue[at->n_taken++];
 
 			*ret = &made->event;
-			return made->item == LOG_EVENT && is_on_detour(reader)
-				       ? LOG_CHECKPOINT_EVENT
-				       : (int)made->item;
+			if (made->item != LOG_EVENT || !is_on_detour(reader))
+				return (int)made->item;
+			if (at->begun)
+				return LOG_CHECKPOINT_EVENT;
+			continue; /* A gap before the detour's own checkpoint means nothing at its
+				     goal. */
 		}
 		at->n_taken = at->n_queued = 0;
 		if (at->in_block) {
