@@ -126,7 +126,8 @@ static int add_hosts(struct page *page, struct mmapd_error *err)
 		    (struct report_subject){ .name = keep(page, host),
 					     .detail = keep(page, labels) });
 	}
-	/* Without hosts the subject is 0, but not as a constant, which not every server groups by.
+	/*
+	 * Without hosts the subject is 0, but not as a constant, which not every server groups by.
 	 */
 	buffer_puts(&sql, sql.size ? "], host))" : "toUInt64(empty(host) > 1)");
 	page->subject = question_keep(&page->question, &sql);

@@ -21,8 +21,7 @@ struct race {
 	bool in_doubt;	 /* There is reason to think that one does, or did. */
 	uint64_t since;
 	uint64_t call_due, called_at; /* The roll call. @called_at is 0 until then. */
-	struct idmap
-		suspects; /* The threads that it found, and that are not known to be covered. */
+	struct idmap suspects;	      /* The threads that it found, unless known to be covered. */
 
 	struct idmap covered; /* By tid. */
 	unsigned attempts;

@@ -63,7 +63,8 @@ void broker_serve(int lifeline, const int sockets[BROKER_CHANNEL_COUNT], int cgr
 	sigset_t all;
 	char byte;
 
-	/* A Ctrl-C reaches the whole group, and the recorder needs the broker in order to finish.
+	/*
+	 * A Ctrl-C reaches the whole group, and the recorder needs the broker in order to finish.
 	 */
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, NULL);

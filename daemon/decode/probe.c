@@ -26,7 +26,8 @@ const struct probe_kind probe_kinds[PROBE_COUNT] = {
 	[PROBE_SHMDT] = { "syscalls/sys_enter_shmdt", NULL, { "shmaddr" }, true },
 	[PROBE_IO_DESTROY] = { "syscalls/sys_enter_io_destroy", NULL, { "ctx" }, true },
 	[PROBE_USER_FAULT] = { "exceptions/page_fault_user", NULL, { "address", "error_code" } },
-	/* Not in an interrupt (8) or an NMI (64): there, a sampler's copy runs off the stack's end.
+	/*
+	 * Not in an interrupt (8) or an NMI (64): there, a sampler's copy runs off the stack's end.
 	 */
 	[PROBE_KERNEL_FAULT] = { "exceptions/page_fault_kernel",
 				 "!(common_flags & 72)",

@@ -72,7 +72,8 @@ size_t ring_consume(struct ring *ring, size_t size)
 
 size_t ring_safe_fill(const struct ring *ring)
 {
-	/* A sample can take 64K, a mapping a path and its fields; either can follow a LOST record.
+	/*
+	 * A sample can take 64K, a mapping a path and its fields; either can follow a LOST record.
 	 */
 	return saturating_sub(ring->size, ring->holds_samples ? 65 * KIB : 5 * KIB);
 }

@@ -14,7 +14,8 @@ struct ring {
 	bool holds_samples;
 };
 
-/* Maps the ring of the event @ring->fd. Returns 0 or a negative errno; -EPERM: too much is locked.
+/*
+ * Maps the ring of the event @ring->fd. Returns 0 or a negative errno; -EPERM: too much is locked.
  */
 int ring_map(struct ring *ring, size_t size);
 void ring_unmap(struct ring *ring);

@@ -67,7 +67,8 @@ int objects_observe(struct objects *objects, const struct model *model, const st
 int objects_step(struct objects *objects, const struct model *model, uint64_t time,
 		 struct event_sink sink);
 
-/* Asks for a last read of the JIT maps. Step until nothing is pending, to lose no name at the end.
+/*
+ * Asks for a last read of the JIT maps. Step until nothing is pending, to lose no name at the end.
  */
 void objects_finish(struct objects *objects);
 bool objects_pending(const struct objects *objects);

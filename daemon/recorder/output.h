@@ -6,7 +6,8 @@
 
 struct output {
 	struct model model;
-	/* With --no-data the log tells of a smaller world, and its checkpoints must agree with it.
+	/*
+	 * With --no-data the log tells of a smaller world, and its checkpoints must agree with it.
 	 */
 	struct model code_model;
 	bool no_data;

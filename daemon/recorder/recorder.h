@@ -40,7 +40,8 @@ struct recorder;
 int recorder_probe(const struct recorder_setup *setup, struct recorder_mode *ret,
 		   struct mmapd_error *err);
 
-/* Locks the log, opens the events and maps their rings. Starts no thread: call it with privilege.
+/*
+ * Locks the log, opens the events and maps their rings. Starts no thread: call it with privilege.
  */
 int recorder_new(const struct recorder_setup *setup, struct recorder **ret,
 		 struct mmapd_error *err);

@@ -96,7 +96,8 @@ static uint64_t last_safe_time(const struct stream *stream, const struct chunk *
 	return record_decode(&last, &stream->attach->sources, &record) ? record.time : chunk->since;
 }
 
-/* A LOST record shows only once another follows it, so the events' own counters are read instead.
+/*
+ * A LOST record shows only once another follows it, so the events' own counters are read instead.
  */
 static int account_for_losses(struct stream *stream, const struct chunk *chunk)
 {

@@ -1,4 +1,5 @@
-/* The way from the rings to the tracker: drain, order, drop twins, pair. And what was lost on it.
+/*
+ * The way from the rings to the tracker: drain, order, drop twins, pair. And what was lost on it.
  */
 #pragma once
 

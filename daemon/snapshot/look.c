@@ -52,7 +52,8 @@ static int add_listed(struct look *look, struct broker_channel *channel)
 	return r;
 }
 
-/* A listing can skip a thread while others exit, so only its own stat file says that one is gone.
+/*
+ * A listing can skip a thread while others exit, so only its own stat file says that one is gone.
  */
 static int read_threads(struct look *look, struct broker_channel *channel)
 {

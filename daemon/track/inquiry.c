@@ -82,7 +82,8 @@ static int request_files(struct tracker *tracker, struct inquiry *inquiry)
 	while ((r = maps_next(&text, &scratch, &region)) > 0) {
 		_cleanup_(file_unrefp) struct file *file = NULL;
 
-		/* A program that copied all its code onto huge pages is known by what follows it.
+		/*
+		 * A program that copied all its code onto huge pages is known by what follows it.
 		 */
 		if (after_copy && region.offset > 0 && !(region.perms & PERM_SHARED))
 			region.perms |= PERM_EXEC;

@@ -1,4 +1,5 @@
-/* What the tracker's files share. Functions return 0, -ENOMEM or, where tracker.h says so, -EAGAIN.
+/*
+ * What the tracker's files share. Functions return 0, -ENOMEM or, where tracker.h says so, -EAGAIN.
  */
 #pragma once
 
@@ -31,11 +32,9 @@ struct ledger {
 	uint64_t since_exec;  /* When an exec made it; else 0. */
 	uint64_t known_until; /* Nothing had changed unseen by then. */
 
-	struct space
-		doubt; /* Each range is "born" when it was last possible for it to change unseen. */
+	struct space doubt;   /* A range is "born" when it could last have changed unseen. */
 	uint64_t blind_until; /* Before this, a record settles nothing. */
-	uint64_t audit_at; /* From this time on, @doubt is to hold what no record has touched; or 0.
-			    */
+	uint64_t audit_at; /* From then on, @doubt is to hold what no record has touched; or 0. */
 	bool auditing;	   /* It holds only that: no change is known to have been missed. */
 	bool untraced;	   /* Its removals are not seen, although the recording traces. */
 	bool is_32_bit;

@@ -11,8 +11,8 @@ struct late_gaps {
 /* It starts zeroed. */
 struct segment_index {
 	ARRAY(struct log_epoch) epochs;
-	struct log_epoch
-		begun; /* The last checkpoint that began; an epoch only once it is whole. */
+	/* The last checkpoint that began; an epoch only once it is whole. */
+	struct log_epoch begun;
 	ARRAY(struct late_gaps) late;
 	struct log_counts counts;
 	uint64_t end; /* Of the blocks that it covers. */

@@ -85,6 +85,7 @@ int log_reader_next(struct log_reader *reader, const struct event **ret, struct 
 struct log_position log_reader_epoch(const struct log_reader *reader);
 struct log_time log_reader_reached(const struct log_reader *reader);
 
-/* False if no gap event is yet to be delivered up to the monotonic time @until. Reads headers only.
+/*
+ * False if no gap event is yet to be delivered up to the monotonic time @until. Reads headers only.
  */
 bool log_reader_may_have_gap(const struct log_reader *reader, uint64_t until);

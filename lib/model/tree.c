@@ -177,7 +177,8 @@ uint64_t tree_line_end(const struct tree_node *root, uint64_t end)
 	return end;
 }
 
-/* Makes room at @position of a node that is not full. The caller fills it, and summarizes it.
+/*
+ * Makes room at @position of a node that is not full. The caller fills it, and summarizes it.
  */
 static inline void open_position(struct tree_node *node, unsigned position)
 {
@@ -355,7 +356,8 @@ int tree_insert(struct tree_cursor *cursor, const struct mapping *mapping)
 	return 0;
 }
 
-/* Joins the children at @position and after it, if they fit. Without memory they just stay apart.
+/*
+ * Joins the children at @position and after it, if they fit. Without memory they just stay apart.
  */
 static bool merge(struct tree_node *parent, unsigned position)
 {

@@ -29,7 +29,8 @@ static inline bool selection_has_name_filter(const struct selection *selection)
 /* Whether its window ends before it starts. */
 bool selection_is_backwards(const struct selection *selection);
 
-/* Makes an open window start where a baseline ends, since one that held it would blur every change.
+/*
+ * Makes an open window start where a baseline ends, since one that held it would blur every change.
  */
 static inline void selection_start_after(struct selection *selection, uint64_t baseline_until)
 {
