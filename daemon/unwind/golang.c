@@ -37,18 +37,14 @@ static uint32_t function_start(const struct go_frames *frames, size_t index)
 	return word_at(frames, frames->functions_position + 8 * index);
 }
 
-int go_frames_load(int fd, size_t limit, struct go_frames *ret)
+int go_frames_load(const struct elf_file *file, size_t limit, struct go_frames *ret)
 {
-	_cleanup_(elf_file_done) struct elf_file file = { 0 };
 	struct go_header header;
+	const struct elf_section *table = go_table_find(file, &header);
+	const struct elf_section *text = elf_section_named(file, ".text");
 
-	int r = architecture.elf_machine == EM_X86_64 ? elf_file_open(fd, &file) : -ENOEXEC;
-	if (r < 0)
-		return r == -ENOMEM ? r : 0;
-
-	const struct elf_section *table = go_table_find(&file, &header);
-	const struct elf_section *text = elf_section_named(&file, ".text");
-	if (!table || !text || header.values_offset > header.functions_offset ||
+	if (file->machine != EM_X86_64 || !table || !text ||
+	    header.values_offset > header.functions_offset ||
 	    header.functions_offset >= table->header.sh_size ||
 	    header.n_functions >= (table->header.sh_size - header.functions_offset) / 8)
 		return 0;
@@ -65,7 +61,7 @@ int go_frames_load(int fd, size_t limit, struct go_frames *ret)
 	frames.bytes = malloc(frames.size);
 	if (!frames.bytes)
 		return -ENOMEM;
-	if (elf_section_read(&file, table, header.values_offset, frames.bytes, frames.size) < 0)
+	if (elf_section_read(file, table, header.values_offset, frames.bytes, frames.size) < 0)
 		return 0;
 
 	/* Left to a relocation: then it is known only if .text holds nothing else. */

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "symbols/elf-file.h"
 #include "unwind/rule.h"
 
 struct go_frames {
@@ -18,7 +19,7 @@ struct go_frames {
  * Leaves *@ret alone if the format is another. Returns 0, -ENOMEM, or -EFBIG if it would take more
  * than @limit bytes.
  */
-int go_frames_load(int fd, size_t limit, struct go_frames *ret);
+int go_frames_load(const struct elf_file *file, size_t limit, struct go_frames *ret);
 void go_frames_done(struct go_frames *frames);
 
 /* False if no Go function holds @address. */

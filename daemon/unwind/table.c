@@ -1,29 +1,22 @@
 #include "unwind/table.h"
 
-#include <gelf.h>
-#include <pthread.h>
-
 #include "base/hashset.h"
 #include "base/io.h"
 #include "unwind/ehframe.h"
 #include "unwind/golang.h"
 
-#define SEGMENTS_MAX 32
 #define STUBS_MAX 6
 
 /* How far undescribed code may reach and still pass for the entry point, or a function's tail. */
 #define ENTRY_SIZE_MAX 128
 #define TAIL_SIZE_MAX 16
 
-/* Where a section lies, in the file and in the image. */
-struct section {
-	uint64_t offset, address, size;
-};
-
 struct unwind_table {
-	GElf_Phdr segments[SEGMENTS_MAX];
-	struct section stubs[STUBS_MAX]; /* Code that has no frame, and may have no rule. */
-	size_t n_segments, n_stubs;
+	struct layout layout;
+	struct {
+		uint64_t address, size;
+	} stubs[STUBS_MAX]; /* Code that has no frame, and may have no rule. */
+	size_t n_stubs;
 	uint64_t entry; /* 0 for none. */
 	struct eh_frame eh_frame;
 	struct go_frames go;
@@ -32,35 +25,6 @@ struct unwind_table {
 	struct hashset rules; /* Each distinct one once. */
 	size_t rules_size;
 };
-
-struct layout {
-	struct section eh_frame, eh_frame_header, text;
-	bool has_interpreter, has_go_table;
-};
-
-DEFINE_CLEANUP(Elf *, elf_end)
-
-static void start_libelf(void)
-{
-	elf_version(EV_CURRENT);
-}
-
-static void read_segments(Elf *elf, const GElf_Ehdr *header, struct unwind_table *table,
-			  struct layout *layout)
-{
-	GElf_Phdr segment;
-
-	for (int i = 0; i < header->e_phnum && gelf_getphdr(elf, i, &segment); i++) {
-		if (segment.p_type == PT_LOAD && table->n_segments < SEGMENTS_MAX)
-			table->segments[table->n_segments++] = segment;
-		else if (segment.p_type == PT_INTERP)
-			layout->has_interpreter = true;
-		else if (segment.p_type == PT_GNU_EH_FRAME)
-			layout->eh_frame_header =
-				(struct section){ segment.p_offset, segment.p_vaddr,
-						  segment.p_filesz };
-	}
-}
 
 /* The first instruction of .init and .fini counts, since it is often the one that faults. */
 static uint64_t stub_size(const char *name, uint64_t section_size)
@@ -71,116 +35,99 @@ static uint64_t stub_size(const char *name, uint64_t section_size)
 	return strcmp(name, ".init") == 0 || strcmp(name, ".fini") == 0;
 }
 
-static void read_sections(Elf *elf, struct unwind_table *table, struct layout *layout)
+static void find_stubs(const struct elf_file *file, struct unwind_table *table)
 {
-	GElf_Shdr header;
-	size_t names;
+	for (size_t i = 0; i < file->sections.n && table->n_stubs < STUBS_MAX; i++) {
+		const struct elf_section *section = elf_section_at(file, i);
+		uint64_t size = section ? stub_size(section->name, section->header.sh_size) : 0;
 
-	if (elf_getshdrstrndx(elf, &names) < 0 || !gelf_getshdr(elf_getscn(elf, names), &header) ||
-	    header.sh_size > UNWIND_TABLE_SIZE_MAX || header.sh_flags & SHF_COMPRESSED)
-		return;
-	for (Elf_Scn *each = NULL; (each = elf_nextscn(elf, each));) {
-		if (!gelf_getshdr(each, &header) || header.sh_type == SHT_NOBITS)
+		if (size == 0)
 			continue;
-		const char *name = elf_strptr(elf, names, header.sh_name);
-		struct section section = { header.sh_offset, header.sh_addr, header.sh_size };
-
-		if (!name)
-			continue;
-		if (strcmp(name, ".eh_frame") == 0 && section.size > layout->eh_frame.size)
-			layout->eh_frame = section;
-		else if (strcmp(name, ".text") == 0)
-			layout->text = section;
-		else if (strstr(name, ".gopclntab"))
-			layout->has_go_table = true;
-		else if (stub_size(name, section.size) > 0 && table->n_stubs < STUBS_MAX)
-			table->stubs[table->n_stubs++] =
-				(struct section){ section.offset, section.address,
-						  stub_size(name, section.size) };
+		table->stubs[table->n_stubs].address = section->header.sh_addr;
+		table->stubs[table->n_stubs++].size = size;
 	}
 }
 
 /* Without section headers its size is unknown, but an empty entry ends it. */
-static struct section locate_eh_frame(int fd, const struct unwind_table *table,
-				      struct section header)
+static struct load_segment eh_frame_by_header(const struct elf_file *file)
 {
+	const struct load_segment *header = &file->eh_frame_header;
 	uint8_t bytes[12];
-	ssize_t size = pread_all(fd, bytes, MIN(sizeof(bytes), header.size), header.offset);
+	ssize_t size =
+		pread_all(file->fd, bytes, MIN(sizeof(bytes), header->file_size), header->offset);
 	uint64_t address = eh_frame_address_from_header(cursor_over(bytes, (size_t)MAX(size, 0)),
-							header.address);
+							header->address);
 
-	for (size_t i = 0; address && i < table->n_segments; i++) {
-		const GElf_Phdr *segment = &table->segments[i];
-		uint64_t skipped = address - segment->p_vaddr;
+	for (size_t i = 0; address && i < file->layout.n_segments; i++) {
+		const struct load_segment *segment = &file->layout.segments[i];
+		uint64_t skipped = address - segment->address;
 
-		if (skipped < segment->p_filesz)
-			return (struct section){ segment->p_offset + skipped, address,
-						 MIN(segment->p_filesz - skipped,
-						     UNWIND_TABLE_SIZE_MAX) };
+		if (skipped < segment->file_size)
+			return (struct load_segment){ address, segment->offset + skipped,
+						      MIN(segment->file_size - skipped,
+							  UNWIND_TABLE_SIZE_MAX) };
 	}
-	return (struct section){ 0 };
+	return (struct load_segment){ 0 };
 }
 
-static int load_eh_frame(int fd, struct section section, struct eh_frame *frame)
+/* Of several sections by that name, the largest. */
+static struct load_segment find_eh_frame(const struct elf_file *file)
 {
-	if (section.size == 0)
+	struct load_segment found = { 0 };
+
+	for (size_t i = 0; i < file->sections.n; i++) {
+		const GElf_Shdr *header = &file->sections.items[i].header;
+
+		if (strcmp(file->sections.items[i].name, ".eh_frame") == 0 &&
+		    header->sh_type != SHT_NOBITS && header->sh_size > found.file_size)
+			found = (struct load_segment){ header->sh_addr, header->sh_offset,
+						       header->sh_size };
+	}
+	return found.file_size ? found : eh_frame_by_header(file);
+}
+
+static int load_eh_frame(int fd, struct load_segment place, struct eh_frame *frame)
+{
+	if (place.file_size == 0)
 		return 0;
-	if (section.size > UNWIND_TABLE_SIZE_MAX)
+	if (place.file_size > UNWIND_TABLE_SIZE_MAX)
 		return -EFBIG;
-	frame->bytes = malloc(section.size);
+	frame->bytes = malloc(place.file_size);
 	if (!frame->bytes)
 		return -ENOMEM;
 
-	ssize_t size = pread_all(fd, frame->bytes, section.size, section.offset);
+	ssize_t size = pread_all(fd, frame->bytes, place.file_size, place.offset);
 	if (size < 0)
 		return (int)size;
 	frame->size = (size_t)size;
-	frame->address = section.address;
+	frame->address = place.address;
 	return eh_frame_index(frame);
-}
-
-/*
- * libelf allocates for every section at once, so a count that does not fit the header is refused.
- */
-static bool read_header(int fd, GElf_Ehdr *ret)
-{
-	return pread_all(fd, ret, sizeof(*ret), 0) == sizeof(*ret) &&
-	       memcmp(ret->e_ident, ELFMAG, SELFMAG) == 0 && ret->e_ident[EI_CLASS] == ELFCLASS64 &&
-	       ret->e_ident[EI_DATA] == ELFDATA2LSB && ret->e_machine == architecture.elf_machine &&
-	       ret->e_phnum != PN_XNUM && (ret->e_shnum > 0 || ret->e_shoff == 0);
 }
 
 int unwind_table_load(int fd, struct unwind_table **ret)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct layout layout = { 0 };
-	GElf_Ehdr header;
+	_cleanup_(elf_file_done) struct elf_file file = { 0 };
 
-	if (!read_header(fd, &header))
-		return -ENODATA;
-	pthread_once(&once, start_libelf);
-	_cleanup_(elf_endp) Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
-	if (!elf)
+	int r = elf_file_open(fd, &file);
+	if (r < 0)
+		return r == -ENOEXEC ? -ENODATA : r;
+	if (!file.is_64 || file.machine != architecture.elf_machine || file.layout.n_segments == 0)
 		return -ENODATA;
 	_cleanup_(unwind_table_freep) struct unwind_table *table = calloc(1, sizeof(*table));
 	if (!table)
 		return -ENOMEM;
 
-	read_segments(elf, &header, table, &layout);
-	if (table->n_segments == 0)
-		return -ENODATA;
-	read_sections(elf, table, &layout);
-	if (layout.eh_frame.size == 0)
-		layout.eh_frame = locate_eh_frame(fd, table, layout.eh_frame_header);
+	table->layout = file.layout;
+	find_stubs(&file, table);
 
 	/* Older linkers give a library the start of its text, where there is nothing special. */
-	if (header.e_type == ET_EXEC || layout.has_interpreter ||
-	    header.e_entry != layout.text.address)
-		table->entry = header.e_entry;
+	const struct elf_section *text = elf_section_named(&file, ".text");
+	if (file.is_program || !text || file.entry != text->header.sh_addr)
+		table->entry = file.entry;
 
-	int r = load_eh_frame(fd, layout.eh_frame, &table->eh_frame);
-	if (r == 0 && layout.has_go_table)
-		r = go_frames_load(fd, UNWIND_TABLE_SIZE_MAX - table->eh_frame.size, &table->go);
+	r = load_eh_frame(fd, find_eh_frame(&file), &table->eh_frame);
+	if (r == 0)
+		r = go_frames_load(&file, UNWIND_TABLE_SIZE_MAX - table->eh_frame.size, &table->go);
 	if (r < 0)
 		return r;
 	*ret = take_ptr(&table);
@@ -281,15 +228,9 @@ const struct rule *unwind_table_rule(struct unwind_table *table, uint64_t offset
 		forget_rules(table);
 
 	union rule_buffer found = { .rule.kind = RULE_UNKNOWN };
-	for (size_t i = 0; i < table->n_segments; i++) {
-		const GElf_Phdr *segment = &table->segments[i];
-
-		if (offset - segment->p_offset < segment->p_filesz) {
-			rule_at_address(table, segment->p_vaddr + (offset - segment->p_offset),
-					&found.rule);
-			break;
-		}
-	}
+	uint64_t address = 0;
+	if (layout_address(&table->layout, offset, &address))
+		rule_at_address(table, address, &found.rule);
 	kept = keep_rule(table, &found.rule);
 	return kept && idmap_put(&table->by_offset, offset, kept) == 0 ? kept : NULL;
 }
@@ -306,23 +247,23 @@ bool unwind_table_code_below(const struct unwind_table *table, uint64_t offset, 
 			     uint64_t below, struct code_position *ret)
 {
 	uint64_t page_mask = ~((uint64_t)getpagesize() - 1);
-	const GElf_Phdr *code = NULL;
+	const struct load_segment *code = NULL;
 
 	/* Segments can share a page of the file. The nearest one that fits is the neighbour. */
-	for (size_t i = 0; i < table->n_segments; i++) {
-		const GElf_Phdr *segment = &table->segments[i];
-		bool is_code = segment->p_flags & PF_X;
+	for (size_t i = 0; i < table->layout.n_segments; i++) {
+		const struct load_segment *segment = &table->layout.segments[i];
+		bool is_code = segment->executable;
 
 		if (is_code)
 			code = segment;
-		if (!code || is_code != executable || offset < (segment->p_offset & page_mask) ||
-		    offset >= segment->p_offset + segment->p_filesz)
+		if (!code || is_code != executable || offset < (segment->offset & page_mask) ||
+		    offset >= segment->offset + segment->file_size)
 			continue;
 
-		uint64_t address = segment->p_vaddr + (offset - segment->p_offset) - below;
-		ret->offset = code->p_offset + (address - code->p_vaddr);
-		ret->distance = address - (table->segments[0].p_vaddr & page_mask);
-		return address - code->p_vaddr < code->p_filesz;
+		uint64_t address = segment->address + (offset - segment->offset) - below;
+		ret->offset = code->offset + (address - code->address);
+		ret->distance = address - table->layout.base;
+		return address - code->address < code->file_size;
 	}
 	return false;
 }

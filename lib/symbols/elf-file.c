@@ -63,6 +63,16 @@ static void read_build_id(struct elf_file *file, Elf *elf, uint64_t offset, uint
 	}
 }
 
+static struct load_segment segment_of(const GElf_Phdr *header)
+{
+	return (struct load_segment){
+		.address = header->p_vaddr,
+		.offset = header->p_offset,
+		.file_size = header->p_filesz,
+		.executable = header->p_flags & PF_X,
+	};
+}
+
 static void add_segment(struct elf_file *file, const GElf_Phdr *header)
 {
 	uint64_t page = (uint64_t)getpagesize();
@@ -77,12 +87,7 @@ static void add_segment(struct elf_file *file, const GElf_Phdr *header)
 	}
 	uint64_t end = align_up(header->p_vaddr + header->p_memsz, page);
 	file->image_size = MAX(file->image_size, saturating_sub(end, layout->base));
-	layout->segments[layout->n_segments++] = (struct load_segment){
-		.address = header->p_vaddr,
-		.offset = header->p_offset,
-		.file_size = header->p_filesz,
-		.executable = header->p_flags & PF_X,
-	};
+	layout->segments[layout->n_segments++] = segment_of(header);
 }
 
 static int read_sections(struct elf_file *file, Elf *elf, size_t names_index)
@@ -133,6 +138,7 @@ int elf_file_open(int fd, struct elf_file *ret)
 		.machine = header.e_machine,
 		.is_64 = header.e_ident[EI_CLASS] == ELFCLASS64,
 		.is_program = header.e_type == ET_EXEC,
+		.entry = header.e_entry,
 	};
 	r = read_sections(&file, elf, header.e_shstrndx);
 	if (r < 0) {
@@ -150,6 +156,8 @@ int elf_file_open(int fd, struct elf_file *ret)
 		file.is_program |= segment.p_type == PT_INTERP;
 		if (segment.p_type == PT_LOAD)
 			add_segment(&file, &segment);
+		if (segment.p_type == PT_GNU_EH_FRAME)
+			file.eh_frame_header = segment_of(&segment);
 		if (segment.p_type == PT_NOTE)
 			read_build_id(&file, elf, segment.p_offset, segment.p_filesz,
 				      segment.p_align);

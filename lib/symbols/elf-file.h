@@ -26,7 +26,9 @@ struct elf_file {
 	uint16_t machine;
 	bool is_64;
 	bool is_program; /* As opposed to a library. A static PIE cannot be told from one. */
+	uint64_t entry;
 	struct layout layout;
+	struct load_segment eh_frame_header; /* PT_GNU_EH_FRAME; zeroed if there is none. */
 	/* In whole pages: the first segment's part of the file; all segments in memory. */
 	uint64_t first_segment_size, image_size;
 	uint8_t build_id[BUILD_ID_SIZE_MAX];
