@@ -188,7 +188,8 @@ taken to hold a line break.
 
 A process's resident size and cgroup are read about once a second while it
 runs, more seldom among many, and its cgroup also after an exec. One that lives
-for less than about a tenth of a second keeps its parent's cgroup.
+for less than about 0.1 s, or 0.2 s while many programs start, can keep its
+parent's cgroup.
 
 A step of the wall clock is noticed within a second; events until then keep the
 old clock's time.

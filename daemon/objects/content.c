@@ -213,6 +213,15 @@ bool content_is_unchanged(const struct content *content)
 	       stamp_to_ns(status.stx_mtime) == content->modified_at;
 }
 
+uint64_t handle_changed_at(const struct handle *handle)
+{
+	struct statx status;
+
+	if (statx(handle->fd, "", AT_EMPTY_PATH, STATX_CTIME, &status) < 0)
+		return 0;
+	return stamp_to_ns(status.stx_ctime);
+}
+
 int content_hash(const struct worker *worker, const struct content *content,
 		 uint8_t hash[CONTENT_HASH_SIZE])
 {

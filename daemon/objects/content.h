@@ -78,6 +78,9 @@ bool content_is_in_host_root(const struct worker *worker, const struct file *fil
 /* Whether nothing has been written to it since it was opened. */
 bool content_is_unchanged(const struct content *content);
 
+/* The ctime of an open file, or 0. */
+uint64_t handle_changed_at(const struct handle *handle);
+
 int content_hash(const struct worker *worker, const struct content *content,
 		 uint8_t hash[CONTENT_HASH_SIZE]);
 

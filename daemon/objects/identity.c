@@ -48,6 +48,7 @@ struct look_job {
 	witness_list witnesses;
 	struct handle *keeper; /* For the file that is found; may be NULL. */
 	bool is_first;
+	struct finding former; /* With @where.handle: what made the file count as settled. */
 
 	ARRAY(struct finding) findings;
 	bool shares_id, is_settled, failed;
@@ -154,12 +155,32 @@ static struct finding look(struct look_job *job, const struct worker *worker,
 	return finding;
 }
 
+/* Every write moves ctime, so a settled file with the same one need not be read again. */
+static bool is_as_before(struct look_job *job, struct finding *ret)
+{
+	uint64_t began = clock_now();
+
+	*ret = job->former;
+	ret->sighting.to = began;
+	ret->witness = job->witnesses.items[job->witnesses.n - 1];
+	for (size_t i = 0; i < job->witnesses.n; i++)
+		if (!covers(&ret->sighting, job->witnesses.items[i].time))
+			return false;
+	return ret->sighting.changed_at &&
+	       handle_changed_at(job->where.handle) == ret->sighting.changed_at;
+}
+
 static void run_look(struct job *base, const struct worker *worker)
 {
 	struct look_job *job = (struct look_job *)base;
 	struct whereabouts where = job->where;
-	struct finding *last = NULL;
+	struct finding *last = NULL, same;
 
+	if (where.handle && is_as_before(job, &same)) {
+		job->is_settled = true;
+		job->failed = array_push(&job->findings, same) < 0;
+		return;
+	}
 	for (size_t i = 0; i < job->witnesses.n && !worker_is_stopping(worker); i++) {
 		where.witness = job->witnesses.items[i];
 		if (last && !job->shares_id && covers(&last->sighting, where.witness.time)) {
@@ -314,6 +335,11 @@ static int start_look(struct identities *identities, struct inode *inode)
 		.keeper = handle_new(catalog->workers, device),
 		.is_first = !inode->looked_at,
 	};
+	if (job->where.handle)
+		job->former = (struct finding){
+			.sighting = inode->sightings.items[inode->sightings.n - 1],
+			.size = catalog_find(catalog, inode->settled)->size,
+		};
 	inode->waiting = (witness_list){ 0 };
 	inode->looked_at = clock_now();
 	int r = workers_submit(catalog->workers, &job->job, device);

@@ -127,6 +127,11 @@ static void collect(struct objects *objects)
 		objects->error = r;
 }
 
+void objects_batch(struct objects *objects, bool begins)
+{
+	workers_batch(objects->catalog.workers, begins);
+}
+
 int objects_request(struct objects *objects, const struct mapped_file *mapped)
 {
 	collect(objects);
@@ -216,8 +221,10 @@ int objects_step(struct objects *objects, const struct model *model, uint64_t ti
 		r = catalog_trim_store(&objects->catalog);
 	objects->limits_changed = false;
 
+	objects_batch(objects, true);
 	if (r == 0)
 		r = identities_step(&objects->identities, time);
+	objects_batch(objects, false);
 	if (r == 0)
 		r = catalog_step(&objects->catalog, model, time, sink);
 	if (r == 0)

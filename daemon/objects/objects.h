@@ -53,6 +53,9 @@ void objects_set_max_age(struct objects *objects, uint64_t max_age);
  */
 int objects_request(struct objects *objects, const struct mapped_file *mapped);
 
+/* Brackets a run of requests, on which work may then begin only at its end. */
+void objects_batch(struct objects *objects, bool begins);
+
 /* Which content @file had when it was mapped at @time. Its data segments get the same answer. */
 enum identity_state objects_identify(struct objects *objects, const struct file *file,
 				     uint64_t time, struct file_identity *ret);

@@ -38,6 +38,7 @@ struct workers {
 	struct queue done;
 	atomic_bool has_results, stopping;
 
+	bool in_batch;
 	size_t n_threads, n_handles, handles_max;
 	pthread_t threads[WORKER_COUNT];
 	struct worker each[WORKER_COUNT];
@@ -216,7 +217,7 @@ int workers_submit(struct workers *workers, struct job *job, uint64_t device)
 		lane->device = device;
 		queue_push(&lane->waiting, job);
 	}
-	bool wake = lane && may_start(workers, lane);
+	bool wake = lane && !workers->in_batch && may_start(workers, lane);
 	pthread_mutex_unlock(&workers->lock);
 
 	if (wake)
@@ -224,6 +225,17 @@ int workers_submit(struct workers *workers, struct job *job, uint64_t device)
 	if (!lane)
 		job->type->free(job);
 	return lane ? 0 : -ENOMEM;
+}
+
+void workers_batch(struct workers *workers, bool begins)
+{
+	pthread_mutex_lock(&workers->lock);
+	workers->in_batch = begins;
+	bool wake = !begins && choose_lane(workers);
+	pthread_mutex_unlock(&workers->lock);
+
+	if (wake)
+		pthread_cond_signal(&workers->has_work);
 }
 
 int workers_collect(struct workers *workers)

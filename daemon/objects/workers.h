@@ -55,6 +55,9 @@ void workers_free(struct workers *workers);
 /* Takes over @job, and frees it on failure. Returns 0 or -ENOMEM. */
 int workers_submit(struct workers *workers, struct job *job, uint64_t device);
 
+/* Within a batch no thread is woken. Else each small job costs a busy host two context switches. */
+void workers_batch(struct workers *workers, bool begins);
+
 /* Finishes and frees the jobs that have run. Cheap when there are none. */
 int workers_collect(struct workers *workers);
 

@@ -6,6 +6,10 @@
 
 #include "track/state.h"
 
+/* After so many execs in one pass, most are about to end. The rest are looked at a pass later. */
+#define CROWD_OF_EXECS 4
+#define YOUTH (80 * MSEC)
+
 struct scouting {
 	ARRAY(struct record) forks, others;
 	struct idmap exits, execs; /* By tid: the time of the first exit, and of the last exec. */
@@ -33,9 +37,16 @@ static bool is_of_interest(const struct cursor *records)
 	}
 }
 
-static int note_exit(struct scouting *scouting, const struct record *record)
+static int note_exit(struct tracker *tracker, struct scouting *scouting,
+		     const struct record *record)
 {
 	uint64_t first = idmap_get_number(&scouting->exits, record->tid);
+	struct watch *watch = watch_find(tracker, record->tid);
+
+	/* A look would find nothing. Should the process go on after all, its activity asks again.
+	 */
+	if (watch && watch->process->threads.n == 1 && !watch->unwatched)
+		watch->facts_due = NEVER;
 
 	return idmap_put_number(&scouting->exits, record->tid,
 				first ? MIN(first, record->time) : record->time);
@@ -61,8 +72,7 @@ static uint64_t exit_time(const struct scouting *scouting, const struct record *
 		       : 0;
 }
 
-static int gather(const struct tracker *tracker, const struct chunk *chunk,
-		  struct scouting *scouting)
+static int gather(struct tracker *tracker, const struct chunk *chunk, struct scouting *scouting)
 {
 	struct cursor records = cursor_over(chunk->words, chunk->size);
 	struct record record;
@@ -75,7 +85,7 @@ static int gather(const struct tracker *tracker, const struct chunk *chunk,
 			 !record.pid)
 			continue;
 		else if (record.type == RECORD_EXIT)
-			r = note_exit(scouting, &record);
+			r = note_exit(tracker, scouting, &record);
 		else if (record.type == RECORD_FORK && record.fork.pid != record.pid)
 			r = array_push(&scouting->forks, record);
 		else if (record.type == RECORD_EXEC || record.type == RECORD_MAP)
@@ -122,6 +132,13 @@ static int note_kin(struct tracker *tracker, struct scouting *scouting)
 	return 0;
 }
 
+static int ask_for_cgroup(struct tracker *tracker, const struct scouting *scouting, uint32_t pid)
+{
+	if (idmap_get(&scouting->exits, pid) || !inquiry_has_room(tracker) || tracker->finishing)
+		return 0;
+	return inquiry_ask(tracker, pid, LOOK_CGROUP | LOOK_INNER_PID, false, false);
+}
+
 static int ask_early(struct tracker *tracker, const struct scouting *scouting,
 		     const struct record *record)
 {
@@ -133,10 +150,24 @@ static int ask_early(struct tracker *tracker, const struct scouting *scouting,
 		return maps_request_file(tracker, &record->map.region, record->map.generation,
 					 record->pid, record->tid, record->time,
 					 exit_time(scouting, record), &file);
-	if (idmap_get(&scouting->exits, record->pid) || !inquiry_has_room(tracker) ||
-	    tracker->finishing)
+	if (scouting->execs.n >= CROWD_OF_EXECS && !idmap_get(&scouting->exits, record->pid)) {
+		if (tracker->young.n == 0)
+			tracker->young_until = clock_now() + YOUTH;
+		return array_push(&tracker->young, record->pid);
+	}
+	return ask_for_cgroup(tracker, scouting, record->pid);
+}
+
+static int ask_about_young(struct tracker *tracker, const struct scouting *scouting)
+{
+	int r = 0;
+
+	if (tracker->young.n == 0 || clock_now() < tracker->young_until)
 		return 0;
-	return inquiry_ask(tracker, record->pid, LOOK_CGROUP | LOOK_INNER_PID, false, false);
+	for (size_t i = 0; r == 0 && i < tracker->young.n; i++)
+		r = ask_for_cgroup(tracker, scouting, tracker->young.items[i]);
+	tracker->young.n = 0;
+	return r;
 }
 
 int tracker_scout(struct tracker *tracker, const struct chunk *chunks)
@@ -150,7 +181,14 @@ int tracker_scout(struct tracker *tracker, const struct chunk *chunks)
 			r = gather(tracker, chunk, &scouting);
 	if (r == 0)
 		r = note_kin(tracker, &scouting);
+	if (r == 0)
+		r = ask_about_young(tracker, &scouting);
+	if (scouting.others.n == 0)
+		return r;
+
+	objects_batch(tracker->setup.objects, true);
 	for (size_t i = 0; r == 0 && i < scouting.others.n; i++)
 		r = ask_early(tracker, &scouting, &scouting.others.items[i]);
+	objects_batch(tracker->setup.objects, false);
 	return r;
 }

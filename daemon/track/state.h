@@ -84,6 +84,8 @@ struct tracker {
 	uint64_t exits_turned_at;
 	struct idmap invited; /* Processes that belong in the model, and have yet to be found. */
 	struct idmap kin;     /* Children that were drained, and have yet to have their turn. */
+	pid_list young;	      /* Programs that the scout will look at if they last another pass. */
+	uint64_t young_until;
 	struct idmap call_stacks; /* By tid: the stack of a call that is about to map. */
 	uint64_t blind_until;
 

@@ -50,6 +50,7 @@ void tracker_free(struct tracker *tracker)
 	idmap_done(&tracker->invited);
 	idmap_done(&tracker->kin);
 	free(tracker->undiscovered.items);
+	free(tracker->young.items);
 	free(tracker);
 }
 
