@@ -36,7 +36,7 @@ def is_at_rest(recorder: Mmapd) -> bool:
 @benchmark("overhead")
 def overhead(bench: Bench) -> Iterator[Row]:
     """How much slower real programs run, sharing all cores with the recorder."""
-    sources = sorted(SOURCE.glob("lib/base/*.c"))
+    sources = sorted(SOURCE.glob("lib/model/*.c")) + sorted(SOURCE.glob("lib/base/*.c"))
     # By its path, so that no compiler cache stands in for it.
     compiler = ["/usr/bin/gcc", "-D_GNU_SOURCE", f"-I{SOURCE}/lib", f"-I{SOURCE}/include", "-O2",
                 "-pipe", "-c", "-o", os.devnull]
@@ -54,16 +54,20 @@ def overhead(bench: Bench) -> Iterator[Row]:
                       timeout=PATIENCE)
         return time.monotonic() - start
 
+    def warm_up() -> None:
+        for argv, lines in programs.values():
+            run(argv, lines[:2])
+
     def run_each(recorded: bool) -> list[tuple[float, float]]:
         """Each program's time, and the recorder's CPU time as a share of that."""
         recorder = record_all(bench, namespace, log) if recorded else None
         cpu: Callable[[], float] = recorder.cpu if recorder else lambda: 0.0
         results = []
         # A service has met these programs before, and has read their symbols and the kernel's.
-        for argv, lines in programs.values():
-            run(argv, lines[:4])
+        warm_up()
         if recorder:
             wait_until(partial(is_at_rest, recorder), "the symbols to be stored")
+            warm_up()  # Only this side has just paused.
         for argv, lines in programs.values():
             before, wall = cpu(), run(argv, lines)
             results.append((wall, (cpu() - before) / wall))
