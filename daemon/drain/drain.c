@@ -16,6 +16,11 @@
 #define DORMANT_PAUSE_MS 750
 #define DORMANT_AFTER (3 * SECOND)
 
+/* A flood brings many passes. The main thread starts cold each time, so it takes several at once.
+ */
+#define WAKE_PAUSE_MIN (60 * MSEC)
+#define WAKE_LOAD 45
+
 /* For mappings, and again for samples; more if the rings themselves are larger. */
 #define BACKLOG_MAX (16 * MIB)
 
@@ -120,10 +125,17 @@ static void *drain_run(void *context)
 	struct drain *drain = context;
 	struct epoll_event ready[16];
 
-	while (!atomic_load(&drain->stop)) {
+	for (uint64_t woken_at = 0; !atomic_load(&drain->stop);) {
 		int pause = drain_pass(drain);
+		uint64_t now = clock_now();
 
-		eventfd_write(drain->wake_fd, 1);
+		if (now >= woken_at + WAKE_PAUSE_MIN || pause == HURRIED_PAUSE_MS ||
+		    drain_load(drain) >= WAKE_LOAD) {
+			eventfd_write(drain->wake_fd, 1);
+			woken_at = now;
+		} else {
+			pause = MIN(pause, BUSY_PAUSE_MS - (int)((now - woken_at) / MSEC));
+		}
 		epoll_wait(drain->epoll_fd, ready, ARRAY_SIZE(ready), pause);
 	}
 	return NULL;

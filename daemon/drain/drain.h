@@ -37,7 +37,7 @@ void chunk_unref(struct chunk *chunk);
 
 struct drain;
 
-/* Starts the thread. It borrows @rings, and adds to the eventfd @wake_fd after each pass. */
+/* Starts the thread. It borrows @rings, and adds to the eventfd @wake_fd when there is news. */
 int drain_start(struct ring *rings, size_t n_rings, int wake_fd, struct drain **ret);
 void drain_free(struct drain *drain);
 
