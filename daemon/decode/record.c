@@ -18,7 +18,7 @@ static uint32_t take_id(struct cursor *body)
 	return id == UINT32_MAX ? 0 : id; /* The task has been reaped. */
 }
 
-static void take_task_and_time(struct cursor *body, struct record *record)
+static inline void take_task_and_time(struct cursor *body, struct record *record)
 {
 	record->pid = take_id(body);
 	record->tid = take_id(body);
@@ -101,7 +101,7 @@ static void decode_side_band(const struct perf_event_header *header, struct curs
 	}
 }
 
-static void take_fields(struct cursor *body, const struct layout *layout, uint64_t *values)
+static inline void take_fields(struct cursor *body, const struct layout *layout, uint64_t *values)
 {
 	uint32_t size = cursor_u32(body);
 	const uint8_t *raw = cursor_take(body, size);

@@ -10,6 +10,9 @@
 #include "base/clock.h"
 #include "drain/ring.h"
 
+/* A chunk has left the cache by the time that it is read. */
+#define CHUNK_PREFETCH_DISTANCE 1536
+
 /* Whole records from one ring. Once taken, it belongs to the main thread. */
 struct chunk {
 	struct chunk *next;

@@ -3,9 +3,6 @@
 /* The clock's interrupt can get its sample in ahead of an earlier one. */
 #define SAMPLE_DISORDER_MAX (10 * MSEC)
 
-/* A chunk has left the cache by its turn. */
-#define PREFETCH_DISTANCE 512
-
 struct lane {
 	struct chunk *first, *last;
 	struct cursor unread; /* Of @first. */
@@ -51,7 +48,7 @@ void order_done(struct order *order)
 }
 
 /* Returns whether the lane has a head. */
-static bool lane_advance(const struct order *order, struct lane *lane)
+static inline bool lane_advance(const struct order *order, struct lane *lane)
 {
 	while (lane->first) {
 		if (cursor_left(&lane->unread) == 0) {
@@ -66,7 +63,7 @@ static bool lane_advance(const struct order *order, struct lane *lane)
 					 lane->holds_samples },
 			};
 		lane->head.chunk = lane->first;
-		__builtin_prefetch(lane->unread.at + PREFETCH_DISTANCE);
+		__builtin_prefetch(lane->unread.at + CHUNK_PREFETCH_DISTANCE);
 		if (lane->head.type != RECORD_NONE)
 			return true;
 	}
@@ -89,11 +86,12 @@ static void sift_down(struct order *order)
 	heap[at] = moved;
 }
 
-static void advance_earliest(struct order *order)
+static inline void advance_earliest(struct order *order)
 {
 	if (!lane_advance(order, order->heap[0]))
 		order->heap[0] = order->heap[--order->n_heap];
-	sift_down(order);
+	if (order->n_heap > 1)
+		sift_down(order);
 }
 
 void order_add(struct order *order, struct chunk *chunk)

@@ -27,6 +27,7 @@ struct caller {
 	uint64_t strayed_at; /* If its last record locked another one than before: when. */
 	uint64_t slot;	     /* The number of its unsettled slot, plus 1; or 0. */
 	uint64_t heard_at;
+	uint32_t tid;
 	bool introduced; /* Nothing that it does can have begun in a blind spell. */
 };
 
@@ -65,7 +66,7 @@ static int grow(struct pairing *pairing)
 }
 
 /* There is always room. */
-static struct record *push(struct pairing *pairing, const struct record *record)
+static inline struct record *push(struct pairing *pairing, const struct record *record)
 {
 	struct slot *slot = slot_at(pairing, pairing->next++);
 
@@ -273,19 +274,22 @@ static void take_fork(struct pairing *pairing, struct caller *caller, const stru
 	end_call(caller);
 }
 
-static struct caller *find_caller(struct pairing *pairing, uint32_t tid)
+static struct caller *add_caller(struct pairing *pairing, uint32_t tid)
 {
-	struct caller *caller = idmap_get(&pairing->threads, tid);
-	if (caller)
-		return caller;
-
-	caller = malloc(sizeof(*caller));
+	struct caller *caller = malloc(sizeof(*caller));
 	if (!caller || idmap_put(&pairing->threads, tid, caller) < 0) {
 		free(caller);
 		return NULL;
 	}
-	*caller = (struct caller){ .call = NO_CALL };
+	*caller = (struct caller){ .call = NO_CALL, .tid = tid };
 	return caller;
+}
+
+static inline struct caller *find_caller(struct pairing *pairing, uint32_t tid)
+{
+	if (!pairing->last_caller || pairing->last_caller->tid != tid)
+		pairing->last_caller = idmap_get(&pairing->threads, tid);
+	return pairing->last_caller ? pairing->last_caller : add_caller(pairing, tid);
 }
 
 /* An exec or an exit ends a thread's calls, and explains its last lock. */
@@ -293,6 +297,7 @@ static void forget_caller(struct pairing *pairing, uint32_t tid)
 {
 	struct caller *caller = idmap_remove(&pairing->threads, tid);
 
+	pairing->last_caller = NULL;
 	if (caller)
 		excuse(settle(pairing, caller));
 	free(caller);
@@ -318,6 +323,7 @@ static void take_gap(struct pairing *pairing, const struct event_gap *gap)
 	IDMAP_FOREACH(&pairing->threads, caller)
 		settle(pairing, caller);
 	idmap_free_values(&pairing->threads);
+	pairing->last_caller = NULL;
 	pairing->blind_until = MAX(pairing->blind_until, gap->until);
 }
 
@@ -327,6 +333,7 @@ static void forget_idle_callers(struct pairing *pairing, uint64_t now)
 	struct idmap kept = { 0 };
 
 	pairing->swept_at = now;
+	pairing->last_caller = NULL;
 	for (size_t i = 0; i < pairing->threads.capacity; i++) {
 		struct idmap_slot slot = pairing->threads.slots[i];
 		struct caller *caller = slot.value;

@@ -15,6 +15,7 @@ struct pairing {
 	size_t capacity;    /* A power of two. */
 	uint64_t first, next;
 	struct idmap threads;
+	struct caller *last_caller; /* Of @threads; may be NULL. */
 	uint64_t swept_at;
 	uint64_t blind_until; /* Up to here, a call's records may be incomplete. */
 };

@@ -79,6 +79,7 @@ static int gather(struct tracker *tracker, const struct chunk *chunk, struct sco
 	int r = 0;
 
 	while (r == 0 && cursor_left(&records)) {
+		__builtin_prefetch(records.at + CHUNK_PREFETCH_DISTANCE);
 		if (!is_of_interest(&records))
 			record_skip(&records);
 		else if (!record_decode(&records, &tracker->setup.attach->sources, &record) ||

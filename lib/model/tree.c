@@ -57,14 +57,17 @@ static inline struct tree_node **child_at(const struct tree_node *node, unsigned
 /* The position of the first entry that ends above @address; @node->n or more if there is none. */
 static inline unsigned position_of(const struct tree_node *node, uint64_t address)
 {
-	unsigned even = 0, odd = 0;
+	unsigned above = 0;
 
-#pragma GCC unroll 8
-	for (unsigned slot = 0; slot < SLOTS; slot += 2) {
-		even += address < node->ends[slot];
-		odd += address < node->ends[slot + 1];
+#pragma GCC unroll 4
+	for (const uint64_t *ends = node->ends; ends < node->ends + SLOTS; ends += 4) {
+		unsigned some = (address < ends[0]) + (address < ends[1]) + (address < ends[2]) +
+				(address < ends[3]);
+
+		__asm__("" : "+r"(some)); /* Else the sums become one chain, and take turns. */
+		above += some;
 	}
-	return SLOTS - even - odd;
+	return SLOTS - above;
 }
 
 static size_t node_size(unsigned level)
