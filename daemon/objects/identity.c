@@ -174,7 +174,7 @@ static void run_look(struct job *base, const struct worker *worker)
 {
 	struct look_job *job = (struct look_job *)base;
 	struct whereabouts where = job->where;
-	struct finding *last = NULL, same;
+	struct finding same;
 
 	if (where.handle && is_as_before(job, &same)) {
 		job->is_settled = true;
@@ -183,9 +183,13 @@ static void run_look(struct job *base, const struct worker *worker)
 	}
 	for (size_t i = 0; i < job->witnesses.n && !worker_is_stopping(worker); i++) {
 		where.witness = job->witnesses.items[i];
-		if (last && !job->shares_id && covers(&last->sighting, where.witness.time)) {
-			last->witness = where.witness;
-			continue;
+		if (job->findings.n > 0 && !job->shares_id) {
+			struct finding *last = &job->findings.items[job->findings.n - 1];
+
+			if (covers(&last->sighting, where.witness.time)) {
+				last->witness = where.witness;
+				continue;
+			}
 		}
 
 		struct finding finding = look(job, worker, &where);
@@ -196,7 +200,6 @@ static void run_look(struct job *base, const struct worker *worker)
 		job->failed = array_push(&job->findings, finding) < 0;
 		if (job->failed)
 			return;
-		last = &job->findings.items[job->findings.n - 1];
 	}
 }
 

@@ -54,7 +54,8 @@ int watch_create(struct tracker *tracker, uint32_t pid, struct ledger *shared, s
 	if (watch->ledger)
 		watch->ledger->users++;
 	if (!watch->ledger || idmap_put(&tracker->watches, pid, watch) < 0) {
-		watch_free(tracker, watch);
+		ledger_leave(tracker, watch->ledger, pid);
+		free(watch);
 		return -ENOMEM;
 	}
 	*ret = watch;
