@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import signal
 import time
 from collections import Counter
 from pathlib import Path
@@ -111,6 +112,26 @@ def test_threads_that_outrun_the_attach_leave_doubt_until_caught(record, spawn, 
     look.check_exact(log)
     assert [(event["tid"], event["synthesized"]) for event in log.events("map")
             if "marker" in (event["path"] or "")] == [(runner, False)]
+
+
+def test_children_of_threads_that_outran_the_attach_are_found(record, spawn):
+    process = spawn("nice", "-n", -20, CROWD)
+    ask(process, "relay 20")
+    recording = record("-F", 0, "--attach=task", "--pid", process.pid)
+    ask(process, "bear 4")
+    ask(process, "halt")
+    oracle = Oracle()
+    oracle.wait_certain(recording.log, process.pid)
+    children = set(oracle.family(process.pid)[1:])
+    assert len(children) == 4
+    wait_until(lambda: children < {row["pid"] for row in recording.log.json("ps")}, "the children")
+
+    for child in children:
+        before = oracle.wait_certain(recording.log, child)
+        os.kill(child, signal.SIGCONT)
+        wait_until(lambda: oracle.peek(child).maps != before.maps, "the child to unmap")
+        oracle.look(child)
+    oracle.check_exact(recording.stop())
 
 
 def test_doubt_ends_although_threads_keep_coming(record, spawn):

@@ -10,7 +10,7 @@
 #include <time.h>
 
 static sem_t may_mark, has_marked;
-static atomic_long threads_to_start;
+static atomic_long threads_to_start, children_to_bear;
 static atomic_bool relay_halts;
 static long n_threads;
 static char *baton;
@@ -128,9 +128,27 @@ static void threads(long count)
 	start_thread(start_next_and_mark, NULL);
 }
 
+/* The child stops, unmaps a page once it is continued, and stops again. */
+static void bear_child(void)
+{
+	pid_t child = fork();
+
+	REQUIRE(child >= 0);
+	if (child > 0)
+		return;
+	raise(SIGSTOP);
+	REQUIRE(munmap(baton, PAGE) == 0);
+	raise(SIGSTOP);
+	_exit(0);
+}
+
 static void *run_leg(void *microseconds)
 {
 	usleep((long)microseconds);
+	if (children_to_bear > 0) {
+		bear_child();
+		children_to_bear--;
+	}
 	if (!relay_halts) {
 		pthread_detach(start_thread(run_leg, microseconds));
 		return NULL;
@@ -146,6 +164,13 @@ static void relay(long microseconds)
 	baton = map_anonymous(1, PROT_EXEC);
 	n_threads = 1;
 	pthread_detach(start_thread(run_leg, (void *)microseconds));
+}
+
+/* The relay's next threads fork a child each. */
+static void bear(long count)
+{
+	for (children_to_bear = count; children_to_bear > 0;)
+		usleep(1000);
 }
 
 static void *serve(void *unused)
@@ -215,11 +240,12 @@ static const struct {
 	const char *name;
 	void (*run)(long);
 } commands[] = {
-	{ "calls", calls },	    { "churn", churn }, { "execs", execs },
-	{ "forks", forks },	    { "halt", halt },	{ "mappings", mappings },
-	{ "mark", mark },	    { "mmaps", mmaps }, { "pairs", pairs },
-	{ "processes", processes }, { "relay", relay }, { "requests", requests },
-	{ "rings", rings },	    { "spin", spin },	{ "threads", threads },
+	{ "bear", bear },	  { "calls", calls },	      { "churn", churn },
+	{ "execs", execs },	  { "forks", forks },	      { "halt", halt },
+	{ "mappings", mappings }, { "mark", mark },	      { "mmaps", mmaps },
+	{ "pairs", pairs },	  { "processes", processes }, { "relay", relay },
+	{ "requests", requests }, { "rings", rings },	      { "spin", spin },
+	{ "threads", threads },
 };
 
 int main(void)
