@@ -146,12 +146,11 @@ static int take_ordered(void *context, struct record *record)
 	return r < 0 ? r : ++stream->n_ordered % BATCH_SIZE == 0;
 }
 
-static int track_paired(struct stream *stream)
+static int track_paired(struct stream *stream, uint64_t patience_max)
 {
 	struct record *record;
 
-	while ((record = pairing_peek(&stream->pairing, stream->order.reached,
-				      stream->patience_max))) {
+	while ((record = pairing_peek(&stream->pairing, stream->order.reached, patience_max))) {
 		int r = tracker_take(stream->tracker, record);
 		if (r < 0)
 			return r;
@@ -163,10 +162,26 @@ static int track_paired(struct stream *stream)
 			     pairing_settled(&stream->pairing, stream->order.reached));
 }
 
+/* Returns 1 if it has stopped short of @horizon. */
+static int track_until(struct stream *stream, uint64_t horizon, uint64_t patience_max)
+{
+	uint64_t last = stream->n_ordered + STEP_SIZE;
+	int more = 1;
+
+	while (more >= 0) {
+		int r = track_paired(stream, patience_max);
+		if (r < 0)
+			return r;
+		if (!more || stream->n_ordered >= last)
+			break;
+		more = order_release(&stream->order, horizon, take_ordered, stream);
+	}
+	return more;
+}
+
 int stream_step(struct stream *stream, enum pace pace)
 {
-	uint64_t drained_until, last = stream->n_ordered + STEP_SIZE;
-	int more = 1;
+	uint64_t drained_until;
 
 	int r = take_chunks(stream, &drained_until);
 	if (r == 0)
@@ -174,17 +189,15 @@ int stream_step(struct stream *stream, enum pace pace)
 
 	unsigned load = drain_load(stream->drain);
 	uint64_t hold_back = pace != PACE_NORMAL || load >= 50 ? HURRIED_HOLD_BACK : HOLD_BACK;
-	stream->patience_max = pace == PACE_CLOSING || load >= 75 ? HURRIED_PATIENCE : UINT64_MAX;
-	if (load >= 100)
-		stream->patience_max = hold_back = 0;
+	uint64_t patience = pace == PACE_CLOSING || load >= 75 ? HURRIED_PATIENCE : UINT64_MAX;
+	if (r == 0)
+		r = track_until(stream, saturating_sub(drained_until, hold_back), patience);
+	/* What waits fills the queue, so what it waits for cannot come. This may cost a gap. */
+	if (r == 0 && load >= 100 && drain_load(stream->drain) >= 100)
+		r = track_until(stream, drained_until, 0);
 
-	while (r == 0 && (r = track_paired(stream)) == 0 && more && stream->n_ordered < last) {
-		more = order_release(&stream->order, saturating_sub(drained_until, hold_back),
-				     take_ordered, stream);
-		r = MIN(more, 0);
-	}
-	if (r == 0 && more)
+	if (r > 0)
 		eventfd_write(stream->wake_fd, 1);
 	drain_hurry(stream->drain, pace != PACE_NORMAL || r == -EAGAIN);
-	return r == -EAGAIN ? 0 : r;
+	return r == -EAGAIN ? 0 : MIN(r, 0);
 }

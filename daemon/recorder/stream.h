@@ -16,7 +16,7 @@ struct stream {
 	struct twins twins;
 	struct pairing pairing;
 	ARRAY(struct own_event *) own_events; /* Those that wait for their turn, oldest first. */
-	uint64_t since, patience_max, n_ordered;
+	uint64_t since, n_ordered;
 	int wake_fd;
 };
 
