@@ -190,7 +190,7 @@ def threaded_unit_tests() -> list[str]:
             if re.search(r"pthread_create|\b(drain|objects)_(new|start)", Path(path).read_text())]
 
 
-def pytest(directory: str, markers: str, path: str = "tests/live") -> Outcome:
+def pytest(directory: str, markers: str, path: str = "tests/live", alone: bool = False) -> Outcome:
     passed_on = ("CI", "PYTHONDONTWRITEBYTECODE", *SANITIZER_OPTIONS)
     # pytest's default place keeps only the last three runs, of whatever checkout.
     with tempfile.TemporaryDirectory(prefix="mmapd-check-") as scratch:
@@ -198,10 +198,10 @@ def pytest(directory: str, markers: str, path: str = "tests/live") -> Outcome:
             *AS_ROOT, "env", f"MMAPD_BUILD={directory}",
             *(f"{name}={os.environ[name]}" for name in passed_on if name in os.environ),
             *steady_layout(directory), sys.executable, "-m", "pytest", "-q", "--tb=short",
-            "--durations=15", f"--numprocesses={2 * CORES}", f"--basetemp={scratch}/tests",
-            "-m", markers, path])
+            "--durations=15", f"--numprocesses={0 if alone else 2 * CORES}",
+            f"--basetemp={scratch}/tests", "-m", markers, path])
         capture([*AS_ROOT, "rm", "-rf", f"{scratch}/tests"])
-    Path(directory, f"{Path(path).name}.log").write_text(output)
+    Path(directory, f"{'alone' if alone else Path(path).name}.log").write_text(output)
     counts = {word: int(count) for count, word
               in re.findall(r"(\d+) (passed|failed|error)", output.rstrip().rpartition("\n")[2])}
     if succeeded:
@@ -235,14 +235,18 @@ def tests(everything: bool) -> dict[str, Check]:
             + pytest("build-tsan", THREADED_LIVE_TESTS),
             "daemon/mmapd", "ctl/mmapctl", "workloads", *(f"tests/unit/test-{n}" for n in names))
 
-    markers = "" if everything else "not slow"
+    def live(directory: str) -> Outcome:
+        total = pytest(directory, markers)
+        return total + pytest(directory, "alone", alone=True) if everything else total
+
+    markers = "not alone" if everything else "not slow"
     return {
         "build": partial(after_build, "build", lambda: Outcome(passed=1)),
         "unit": on("build", meson_tests),
-        "live": on("build", pytest, markers),
+        "live": on("build", live),
         "build-asan": partial(after_build, "build-asan", lambda: Outcome(passed=1)),
         "unit-asan": on("build-asan", meson_tests),
-        "live-asan": on("build-asan", pytest, markers),
+        "live-asan": on("build-asan", live),
         "tsan": under_tsan,
         "guest": on("build", pytest, markers, "tests/guest"),
     }

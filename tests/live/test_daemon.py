@@ -292,9 +292,10 @@ def test_over_budget_it_samples_less_then_polls_and_recovers(record, spawn, tmp_
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_it_recovers_by_itself_after_a_storm(record, spawn):
     process = spawn(CROWD)
-    recording = record("--budget", 5 / os.cpu_count(), "-F", 0, "--pid", process.pid)
+    recording = record("--budget", 2.5 / os.cpu_count(), "-F", 0, "--pid", process.pid)
     wait_until(lambda: ask(process, "pairs 20000") and "over the budget" in recording.stderr,
                "the budget to be exceeded")
     wait_said(recording, "within the budget again")

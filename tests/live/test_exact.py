@@ -37,7 +37,7 @@ def test_random_mix(observe, attach, attached):
 
 
 @pytest.mark.slow
-@both_attachments
+@pytest.mark.parametrize("attach", ["task", pytest.param("cpu", marks=pytest.mark.alone)])
 @pytest.mark.parametrize("seed", range(10, 20))
 def test_random_mix_at_length(observe, attach, seed):
     check_mix(*observe(mix(seed, threads=2 + seed % 7, operations=8000), f"--attach={attach}"),
@@ -46,7 +46,8 @@ def test_random_mix_at_length(observe, attach, seed):
 
 @pytest.mark.guest
 @both_attachments
-@pytest.mark.parametrize("pairs", [10000, pytest.param(300000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("pairs", [
+    10000, pytest.param(300000, marks=[pytest.mark.slow, pytest.mark.alone])])
 def test_storm(observe, attach, pairs):
     recording, process, pid = observe((workload("storm"), pairs, 6, 1), f"--attach={attach}")
     process.stdout.readline()

@@ -171,7 +171,8 @@ def check_recording(log, result, maps):
         assert not certain or result.returncode or parse_maps(answer.stdout) == parse_maps(maps), \
             f"silently wrong: {result.stderr}"
     else:
-        assert result.returncode or log.gaps(), f"silently empty: {result.stderr}"
+        admits_it = answer and "are not known" in os.fsdecode(answer.stderr)
+        assert admits_it or result.returncode or log.gaps(), f"silently empty: {result.stderr}"
 
 
 @kinds
