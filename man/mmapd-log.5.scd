@@ -13,7 +13,7 @@ fault can cost.
 
 _NNNNNNNNNN_*.mmapd*
 	A segment, mode 0640. Its sequence number is decimal, has at least ten digits, starts at 1 and
-	rises by one.
+	rises by one. A segment cannot be read under another name.
 
 *next.mmapd.tmp*
 	The next segment, until its first checkpoint and block are written. It is then renamed.

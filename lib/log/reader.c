@@ -120,8 +120,10 @@ int log_reader_span(struct log_reader *reader, struct log_time *ret_since,
 		return r;
 	catalog_ends(&reader->catalog, &first, &last);
 	if (!first)
-		return error_set(err, ENODATA, "the log in %s is cut short before its first event",
-				 reader->directory.name);
+		return error_set(
+			err, ENODATA,
+			"the log in %s is cut short or damaged before its first event; see 'mmapctl verify'",
+			reader->directory.name);
 	*ret_since = first->since;
 	*ret_until = last->until;
 	return 0;

@@ -41,3 +41,10 @@ int segment_check_checkpoint(struct segment *segment, uint64_t offset, struct bu
 /* Returns 1 and the seal's header and payload, or 0 if the file does not end in a sound seal. */
 int segment_seal(struct segment *segment, struct block *ret, struct buffer *payload,
 		 struct mmapd_error *err);
+
+/* Then no block of it is sound, since a block's checksum covers its place. */
+static inline bool segment_was_renamed(const struct segment *segment)
+{
+	return segment->header_state == PARSE_SOUND &&
+	       segment->header.sequence != segment->sequence;
+}

@@ -122,7 +122,11 @@ static int read_block(struct walk *walk, struct block *ret_block, struct log_dam
 	if (r < 0)
 		return r;
 	walk->in_damage = true;
-	*ret_damage = damage_at(at, walk->next.offset - at.offset, "a block's header is damaged");
+	*ret_damage =
+		damage_at(at, walk->next.offset - at.offset,
+			  segment_was_renamed(&walk->segment)
+				  ? "the segment was written under another name, and needs it back"
+				  : "a block's header is damaged");
 	return WALK_DAMAGE;
 }
 

@@ -194,6 +194,14 @@ def test_a_lost_segment_costs_only_its_own_events(three_segments, harm):
     assert "damage" in answer.stderr and (answer.returncode or not second.is_certain(log))
 
 
+def test_a_renamed_segment_is_called_that(record):
+    log = record("-F", 0, "--", "true").wait()
+    [segment] = log.segments()
+    segment.rename(segment.with_name("0000000007.mmapd"))
+    assert "mmapctl verify" in log.run("ps", status=1).stderr
+    assert "written under another name" in log.run("verify", status=1).stdout
+
+
 def test_retention_keeps_the_size_and_other_files_and_tells_a_slow_reader(
         record, spawn, mix, tmp_path):
     log = Log(tmp_path / "log")
