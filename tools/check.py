@@ -242,13 +242,14 @@ def tests(everything: bool) -> dict[str, Check]:
     markers = "not alone" if everything else "not slow"
     return {
         "build": partial(after_build, "build", lambda: Outcome(passed=1)),
+        # Early, since it leaves a core to the static checks.
+        "guest": on("build", pytest, markers, "tests/guest"),
         "unit": on("build", meson_tests),
         "live": on("build", live),
         "build-asan": partial(after_build, "build-asan", lambda: Outcome(passed=1)),
         "unit-asan": on("build-asan", meson_tests),
         "live-asan": on("build-asan", live),
         "tsan": under_tsan,
-        "guest": on("build", pytest, markers, "tests/guest"),
     }
 
 
