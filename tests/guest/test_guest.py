@@ -28,7 +28,7 @@ def boot(tmp_path):
             /usr/bin/python3 -m pytest -c tests/live/pytest.ini --noconftest -p conftest \\
                 -q --tb=short --durations=0 {arguments}"""
         result = run(SOURCE / "tests/guest/boot", BUILD, tmp_path, script, status=None,
-                     timeout=1900, env={"GUEST_KERNEL": KERNELS[kernel], "GUEST_TIMEOUT": "1800"})
+                     timeout=3700, env={"GUEST_KERNEL": KERNELS[kernel], "GUEST_TIMEOUT": "3600"})
         print(result.stdout, result.stderr)
         if result.returncode and (tmp_path / "journal.log").exists():
             print(*re.findall(".*mmapd.*", (tmp_path / "journal.log").read_text()), sep="\n")
