@@ -8,6 +8,7 @@ import pytest
 from harness import SOURCE, Oracle, ask, inner_pid, wait_until, workload
 
 both_attachments = pytest.mark.parametrize("attach", ["task", "cpu"])
+NO_BUDGET = "--budget=0"  # On a slow machine the default would turn tracing into polling.
 
 
 def mix(seed, threads=4, operations=500):
@@ -106,7 +107,7 @@ def test_all_in_a_pid_namespace(record, pid_namespace, spawn):
     outsider = spawn(workload("crowd"))
     early = pid_namespace.spawn(*mix(5))
     ask(early)
-    recording = record("-F", 0, "--all", place=pid_namespace)
+    recording = record("-F", 0, NO_BUDGET, "--all", place=pid_namespace)
     ask(outsider, "forks 20")
     late = pid_namespace.spawn(*mix(6))
     oracle = Oracle(pid_namespace)
@@ -123,7 +124,7 @@ def test_cgroup_with_its_subtree_and_newcomers(record, cgroup, spawn):
     outsider, newcomer = spawn(workload("crowd")), spawn(workload("crowd"))
     inside = cgroup.spawn(*mix(7))
     ask(inside)
-    recording = record("-F", 0, "--cgroup", cgroup.directory)
+    recording = record("-F", 0, NO_BUDGET, "--cgroup", cgroup.directory)
     ask(outsider, "pairs 10")
     ask(newcomer, "mappings 10")
 
