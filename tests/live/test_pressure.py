@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import SANITIZED, Oracle, ask, now, parse_time, workload
+from harness import SANITIZED, Oracle, ask, now, parse_time, wait_until, workload
 
 CROWD = workload("crowd")
 SECOND = 10**9
@@ -33,15 +33,19 @@ def test_overflow_is_counted_and_healed(observe, attach, in_time):
     inside, deadline = overflow(recording, process, pid)
     recording.log.wait_past(deadline)
     oracle = Oracle()
-    after = [oracle.wait_certain(recording.log, member) for member in oracle.family(pid)]
+    family = oracle.family(pid)
+    wait_until(lambda: {*family} <= {row["pid"] for row in recording.log.json("ps")},
+               "the children of the gap to be found")
+    after = [oracle.wait_certain(recording.log, member) for member in family]
     log = recording.stop()
 
     before.check_honest(log)
     assert not inside.is_certain(log)
     assert "gap" in log.run("maps", pid, "--at", inside.time).stderr
     for look in after:
-        look.moment = deadline  # Nothing has changed since the overflow.
-        assert look.check_honest(log) or not in_time
+        if in_time:
+            look.moment = deadline  # Nothing has changed since the overflow.
+        look.check_exact(log)
     lost = sum(gap["lost"] for gap in log.gaps() if gap["cause"] == "overflow")
     assert 1000 < lost <= log.status()["lost"]
 
