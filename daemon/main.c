@@ -54,13 +54,21 @@ static int prepare_process(struct service *service, struct mmapd_error *err)
 
 static int find_target(struct service *service, struct mmapd_error *err)
 {
-	if (service->options.target == TARGET_CGROUP) {
-		int fd = open_cgroup(service->options.cgroup, err);
+	const struct options *options = &service->options;
+
+	if (options->target == TARGET_CGROUP) {
+		int fd = open_cgroup(options->cgroup, err);
 		if (fd < 0)
 			return fd;
 		service->cgroup_fd = fd;
 	}
-	int r = broker_start(service->cgroup_fd, &service->broker, err);
+	/* The broker can load its programs only now, and a reload may come to want them. */
+	const struct broker_setup setup = {
+		.cgroup_fd = service->cgroup_fd,
+		.wants_bpf = options->settings.unmaps != OPTION_UNMAPS_POLL ||
+			     options->settings.fault_period || options->config_file,
+	};
+	int r = broker_start(&setup, &service->broker, err);
 	return r < 0 ? r : resolve_pids(service->broker, &service->options, err);
 }
 

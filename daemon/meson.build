@@ -2,6 +2,7 @@ daemon_sources = []
 daemon_dependencies = [core, threads]
 daemon_includes = include_directories('.')
 subdir('sandbox')
+subdir('bpf')
 subdir('broker')
 subdir('objects')
 subdir('unwind')

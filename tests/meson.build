@@ -1,4 +1,5 @@
 subdir('synthetic')
+subdir('simulated')
 subdir('fleet')
 subdir('fuzz')
 subdir('unit')

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "attach/race.h"
+#include "attach/self-test.h"
 #include "attach/sources.h"
 #include "base/clock.h"
 
@@ -12,6 +13,11 @@ struct sentinel {
 	int fd;
 	uint64_t enabled;
 };
+
+static bool watches_cpus(const struct attach *attach)
+{
+	return !attach->plan.per_task || attach->plan.hooks;
+}
 
 /* Returns -ENODEV if the CPU is offline. */
 static int cover_cpu(struct attach *attach, uint32_t probes, size_t index)
@@ -25,22 +31,42 @@ static int cover_cpu(struct attach *attach, uint32_t probes, size_t index)
 
 		attr.disabled = 0;
 		attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
-		int fd = broker_open_event(attach->channel, &attr, BROKER_ALL_TASKS, cpu, NULL);
+		int fd = broker_open_event(attach->channel, &attr, BROKER_ALL_TASKS, cpu);
 		if (fd < 0)
 			return fd;
 		*sentinel = (struct sentinel){ .fd = fd };
 	}
-	return sources_open(attach, probes, is_cgroup ? BROKER_CGROUP_TASKS : BROKER_ALL_TASKS, cpu,
-			    NULL);
+	int r = sources_open(attach, probes & PROBES_BPF, BROKER_ALL_TASKS, cpu, NULL);
+	if (r < 0 || attach->plan.per_task)
+		return r;
+	return sources_open(attach, probes & ~PROBES_BPF,
+			    is_cgroup ? BROKER_CGROUP_TASKS : BROKER_ALL_TASKS, cpu, NULL);
+}
+
+/* After the first time, a CPU that has no sentinel is left to attach_check_cpus(). */
+static int cover_cpus(struct attach *attach, uint32_t probes, bool is_first,
+		      struct mmapd_error *err)
+{
+	for (size_t i = 0; i < attach->rings.cpus.n; i++) {
+		int r = is_first || attach->sentinels[i].fd >= 0 ? cover_cpu(attach, probes, i) : 0;
+		char what[32];
+
+		snprintf(what, sizeof(what), "CPU %d", attach->rings.cpus.items[i]);
+		if (r < 0 && r != -ENODEV)
+			return explain_refusal(r, what, err);
+	}
+	return 0;
 }
 
 static int cover_all(struct attach *attach, uint32_t probes, const pid_list *pids, bool is_first,
 		     struct mmapd_error *err)
 {
-	char what[32];
+	if (!attach->plan.per_task)
+		return cover_cpus(attach, probes, is_first && !attach->plan.hooks, err);
 
-	for (size_t i = 0; probes && attach->plan.per_task && i < pids->n; i++) {
+	for (size_t i = 0; probes && i < pids->n; i++) {
 		int r = race_begin(attach, pids->items[i], probes, false);
+		char what[32];
 
 		snprintf(what, sizeof(what), "process %" PRIu32, pids->items[i]);
 		if (r < 0 && (is_first || (r != -ESRCH && r != -EACCES)))
@@ -48,14 +74,44 @@ static int cover_all(struct attach *attach, uint32_t probes, const pid_list *pid
 		if (r == -EACCES)
 			race_end(attach, pids->items[i]);
 	}
-	for (size_t i = 0; !attach->plan.per_task && i < attach->rings.cpus.n; i++) {
-		int r = is_first || attach->sentinels[i].fd >= 0 ? cover_cpu(attach, probes, i) : 0;
-
-		snprintf(what, sizeof(what), "CPU %d", attach->rings.cpus.items[i]);
-		if (r < 0 && r != -ENODEV)
-			return explain_refusal(r, what, err);
-	}
 	return 0;
+}
+
+static int set_hooks(struct attach *attach, const struct plan *plan, struct mmapd_error *err)
+{
+	struct hook_plan hooks = plan_hooks(plan, attach->options->target);
+	int r = plan->hooks ? broker_set_hooks(attach->channel, &hooks) : 0;
+
+	return r < 0 ? error_set(err, r, "cannot attach the BPF programs: %m") : 0;
+}
+
+/* If the programs fail their test, the plan is made again without them. */
+static int start_hooks(struct attach *attach, const pid_list *pids, struct demand demand,
+		       struct mmapd_error *err)
+{
+	struct hook_status *status = &attach->abilities.hooks;
+	struct mmapd_error failure;
+	struct source *source;
+
+	int r = cover_cpus(attach, PROBES_BPF, true, err);
+	if (r < 0)
+		return r;
+	if (self_test(attach->channel, &attach->rings, &attach->sources, &failure) == 0) {
+		for (size_t i = 0; r == 0 && i < pids->n; i++)
+			r = broker_enrol(attach->channel, pids->items[i], true);
+		if (r == 0)
+			r = broker_describe_hooks(attach->channel, status);
+		return r < 0 ? error_set(err, r, "cannot tell BPF whom to record: %m")
+			     : set_hooks(attach, &attach->plan, err);
+	}
+
+	broker_set_hooks(attach->channel, &(struct hook_plan){ 0 });
+	IDMAP_FOREACH(&attach->sources, source)
+		source_close(attach, source);
+	*status = (struct hook_status){ 0 };
+	snprintf(status->why_none, sizeof(status->why_none), "%.255s", failure.message);
+	return plan_make(&attach->abilities, attach->options, &attach->options->settings, demand,
+			 NULL, &attach->plan, err);
 }
 
 static struct demand measure_demand(const struct attach *attach, const pid_list *pids)
@@ -80,9 +136,12 @@ int attach_open(struct attach *attach, const struct options *options,
 	int r = abilities_find(channel, &attach->abilities, err);
 	if (r == 0)
 		r = cpus_read("present", &attach->rings.cpus, err);
-	if (r == 0)
-		r = plan_make(channel, &attach->abilities, options, &options->settings,
-			      measure_demand(attach, pids), NULL, &attach->plan, err);
+	if (r < 0)
+		return r;
+
+	struct demand demand = measure_demand(attach, pids);
+	r = plan_make(&attach->abilities, options, &options->settings, demand, NULL, &attach->plan,
+		      err);
 	if (r == 0)
 		r = rings_open(&attach->rings, channel, &attach->plan, options->buffer_size, err);
 	if (r < 0)
@@ -93,7 +152,10 @@ int attach_open(struct attach *attach, const struct options *options,
 		return error_no_memory(err);
 	for (size_t i = 0; i < attach->rings.cpus.n; i++)
 		attach->sentinels[i].fd = -1;
-	r = cover_all(attach, attach->plan.probes, pids, true, err);
+	if (attach->plan.hooks)
+		r = start_hooks(attach, pids, demand, err);
+	if (r == 0)
+		r = cover_all(attach, attach->plan.probes, pids, true, err);
 	attach->cpus_checked_at = clock_now();
 	if (options->target == TARGET_COMMAND) /* It was held. */
 		races_done(attach);
@@ -123,14 +185,21 @@ int attach_extend(struct attach *attach, const struct settings *settings, const 
 	struct plan former = attach->plan;
 	struct source *source;
 
-	int r = plan_make(attach->channel, &attach->abilities, attach->options, settings, demand,
-			  &former, &attach->plan, err);
+	int r = plan_make(&attach->abilities, attach->options, settings, demand, &former,
+			  &attach->plan, err);
 	if (r < 0)
 		return r;
 
+	struct plan both = attach->plan;
+	both.hooks |= former.hooks;
+	both.fault_period = both.fault_period ?: former.fault_period;
+
 	attach->generation++;
-	r = cover_all(attach, plan_news(&former, &attach->plan), pids, false, err);
+	r = set_hooks(attach, &both, err);
+	if (r == 0)
+		r = cover_all(attach, plan_news(&former, &attach->plan), pids, false, err);
 	if (r < 0) {
+		set_hooks(attach, &former, NULL);
 		IDMAP_FOREACH(&attach->sources, source)
 			if (source->generation == attach->generation)
 				source_close(attach, source);
@@ -144,9 +213,10 @@ int attach_extend(struct attach *attach, const struct settings *settings, const 
 
 void attach_retire(struct attach *attach, const struct plan *former)
 {
-	uint32_t kept = attach->plan.probes & ~plan_news(former, &attach->plan);
+	uint32_t kept = PROBES_BPF | (attach->plan.probes & ~plan_news(former, &attach->plan));
 	struct source *source;
 
+	set_hooks(attach, &attach->plan, NULL); /* Detaching fails only with the broker. */
 	IDMAP_FOREACH(&attach->sources, source)
 		if (source->generation != attach->generation && !(kept & PROBE_BIT(source->probe)))
 			source_close(attach, source);
@@ -183,10 +253,12 @@ static int revive_cpu(struct attach *attach, size_t index)
 
 	closep(&attach->sentinels[index].fd);
 	IDMAP_FOREACH(&attach->sources, source)
-		if (source->cpu == attach->rings.cpus.items[index])
+		if (source->cpu == attach->rings.cpus.items[index] &&
+		    !(attach->plan.per_task && probe_can_be_per_task(source->probe)))
 			source_close(attach, source);
 
-	int r = cover_cpu(attach, attach->plan.probes, index);
+	int r = cover_cpu(attach, attach->plan.probes | (attach->plan.hooks ? PROBES_BPF : 0),
+			  index);
 	return r == -ENODEV ? 0 : r < 0 ? r : 1;
 }
 
@@ -212,7 +284,7 @@ int attach_check_cpus(struct attach *attach, uint64_t *ret_since, struct mmapd_e
 	uint64_t now = clock_now();
 	int any_back = 0;
 
-	for (size_t i = 0; !attach->plan.per_task && i < attach->rings.cpus.n; i++) {
+	for (size_t i = 0; watches_cpus(attach) && i < attach->rings.cpus.n; i++) {
 		if (sentinel_runs(&attach->sentinels[i], now - attach->cpus_checked_at))
 			continue;
 

@@ -1,4 +1,7 @@
-/* The open events. They are either per task, inherited by whatever the task starts, or per CPU. */
+/*
+ * The open events, and the BPF hooks. The events are either per task, and inherited by whatever the
+ * task starts, or per CPU. The hooks always write to events per CPU.
+ */
 #pragma once
 
 #include "attach/rings.h"
@@ -14,9 +17,10 @@ struct attach {
 	size_t n_open;
 	uint32_t generation; /* Counts the changes of settings. */
 
-	struct idmap races;	    /* By pid; see race.h. */
-	uint64_t raced_until;	    /* A process that was born before this may lack events. */
-	bool may_have_twins;	    /* A task may have an event both by inheritance and directly. */
+	struct idmap races;   /* By pid; see race.h. */
+	uint64_t raced_until; /* A process that was born before this may lack events. */
+	bool has_task_events;
+	bool may_have_duplicates;   /* A task may have an event both by inheritance and directly. */
 	struct sentinel *sentinels; /* Per CPU: one for each of @rings.cpus. */
 	uint64_t cpus_checked_at;
 };

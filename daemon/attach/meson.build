@@ -4,5 +4,6 @@ daemon_sources += files(
   'plan.c',
   'race.c',
   'rings.c',
+  'self-test.c',
   'sources.c',
 )

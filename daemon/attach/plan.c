@@ -1,7 +1,6 @@
 #include "attach/plan.h"
 
 #include <sched.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -51,15 +50,9 @@ struct perf_event_attr plan_attributes(const struct plan *plan, const struct abi
 {
 	struct perf_event_attr attr = blank_attributes();
 
-	attr.inherit = plan->per_task;
+	attr.inherit = plan->per_task && probe_can_be_per_task(probe);
 	attr.exclude_kernel = !abilities->kernel_mode;
 	attr.read_format = abilities->counts_losses ? PERF_FORMAT_LOST : 0;
-	if (probe_kinds[probe].tracepoint) {
-		attr.type = PERF_TYPE_TRACEPOINT;
-		attr.config = abilities->layouts[probe].id;
-		attr.sample_period = 1;
-		attr.sample_type |= abilities->layouts[probe].n_fields ? PERF_SAMPLE_RAW : 0;
-	}
 	if (probe_has_stack(probe))
 		add_stack(&attr, plan, probe);
 
@@ -78,11 +71,10 @@ struct perf_event_attr plan_attributes(const struct plan *plan, const struct abi
 		attr.sample_type |= abilities->page_sizes ? PERF_SAMPLE_DATA_PAGE_SIZE : 0;
 		attr.sample_period = plan->fault_period;
 		break;
-	case PROBE_USER_FAULT:
-	case PROBE_KERNEL_FAULT:
-		attr.sample_period = plan->fault_period;
-		break;
 	default:
+		attr.config = PERF_COUNT_SW_BPF_OUTPUT;
+		attr.sample_type |= PERF_SAMPLE_RAW;
+		attr.sample_period = 1;
 		break;
 	}
 	return attr;
@@ -119,7 +111,7 @@ int explain_refusal(int code, const char *what, struct mmapd_error *err)
 
 static int try_event(struct broker_channel *channel, struct perf_event_attr attr, int tid, int cpu)
 {
-	_cleanup_close_ int fd = broker_open_event(channel, &attr, tid, cpu, NULL);
+	_cleanup_close_ int fd = broker_open_event(channel, &attr, tid, cpu);
 
 	return MIN(fd, 0);
 }
@@ -143,64 +135,27 @@ int abilities_find(struct broker_channel *channel, struct abilities *ret, struct
 	attr = blank;
 	attr.sample_type |= PERF_SAMPLE_DATA_PAGE_SIZE;
 	ret->page_sizes = try_event(channel, attr, self, -1) == 0;
+
+	r = broker_describe_hooks(channel, &ret->hooks);
+	if (r < 0)
+		return error_set(err, r, "cannot ask the broker about BPF: %m");
+	if (ret->hooks.groups && !(ret->whole_cpus && ret->kernel_mode))
+		ret->hooks = (struct hook_status){
+			.why_none = "perf events for whole CPUs are refused; run as root",
+		};
 	return 0;
 }
 
-static int find_layout(struct broker_channel *channel, enum probe probe, struct layout *ret)
+static void choose_sources(const struct abilities *abilities, bool trace, struct plan *plan)
 {
-	_cleanup_(buffer_done) struct buffer format = { 0 };
-	int r = broker_read_tracepoint(channel, probe_kinds[probe].tracepoint, &format);
-
-	return r < 0 ? r : layout_parse(probe, (const char *)format.data, format.size, ret);
-}
-
-static void find_tracepoints(struct broker_channel *channel, struct abilities *abilities)
-{
-	char *why = abilities->why_not_tracing;
-	size_t size = sizeof(abilities->why_not_tracing);
-
-	abilities->has_looked_for_tracepoints = true;
-	for (enum probe probe = 0; probe < PROBE_COUNT && !why[0]; probe++) {
-		const struct probe_kind *kind = &probe_kinds[probe];
-		int r = kind->tracepoint ? find_layout(channel, probe, &abilities->layouts[probe])
-					 : 0;
-
-		if (r == -EACCES || r == -EPERM || (r < 0 && !abilities->whole_cpus))
-			snprintf(why, size, "tracepoints are for root only; run as root to trace");
-		else if (r < 0 && !kind->optional && !(PROBE_BIT(probe) & PROBES_FAULT_CODES))
-			snprintf(
-				why, size,
-				"cannot use the tracepoint %s: %s; tracing needs Linux 5.11 or later, "
-				"with CONFIG_FTRACE_SYSCALLS",
-				kind->tracepoint, strerror(-r));
-	}
-	if (!why[0] && !(abilities->kernel_mode && abilities->whole_cpus))
-		snprintf(why, size, "tracepoints need CAP_PERFMON; run as root to trace");
-}
-
-static uint32_t existing(const struct abilities *abilities, uint32_t probes)
-{
-	for (enum probe probe = 0; probe < PROBE_COUNT; probe++)
-		if (!abilities->layouts[probe].id || abilities->why_not_tracing[0])
-			probes &= ~PROBE_BIT(probe);
-	return probes;
-}
-
-static uint32_t wanted_probes(const struct abilities *abilities, const struct plan *plan,
-			      bool trace)
-{
-	uint32_t probes = PROBE_BIT(PROBE_SIDE_BAND);
-	uint32_t fault_codes = existing(abilities, PROBES_FAULT_CODES);
-
-	if (trace)
-		probes |= existing(abilities, PROBES_UNMAPS);
-	if (trace && plan->map_stacks_size)
-		probes |= existing(abilities, PROBES_MAP_STACKS);
+	plan->hooks = abilities->hooks.groups & (HOOKS_TASKS | (trace ? HOOKS_CHANGES : 0) |
+						 (plan->map_stacks_size ? HOOKS_CALL_STACKS : 0) |
+						 (plan->fault_period ? HOOKS_FAULTS : 0));
+	plan->probes = PROBE_BIT(PROBE_SIDE_BAND);
 	if (plan->frequency)
-		probes |= PROBE_BIT(PROBE_CLOCK);
-	if (plan->fault_period)
-		probes |= fault_codes ? fault_codes : PROBE_BIT(PROBE_FAULT);
-	return probes;
+		plan->probes |= PROBE_BIT(PROBE_CLOCK);
+	if (plan->fault_period && !(plan->hooks & HOOKS_FAULTS))
+		plan->probes |= PROBE_BIT(PROBE_FAULT);
 }
 
 static size_t events_per_task(uint32_t probes, struct demand demand)
@@ -228,19 +183,12 @@ static bool choose_per_task(const struct abilities *abilities, const struct opti
 		each * demand.threads <= MIN(TASK_EVENTS_MAX, demand.descriptors));
 }
 
-/* Does without tracing, and then without samples, where that was left to mmapd. */
-static int cut_to_fit(const struct abilities *abilities, bool may_poll, struct demand demand,
-		      struct plan *plan, struct mmapd_error *err)
+/* Does without samples, if that is what it takes. */
+static int cut_to_fit(struct demand demand, struct plan *plan, struct mmapd_error *err)
 {
 	size_t needed =
 		events_per_task(plan->probes, demand) * (plan->per_task ? demand.threads : 1);
 
-	if (!fits(plan, demand) && plan_traces(plan) && may_poll) {
-		plan->probes = wanted_probes(abilities, plan, false);
-		snprintf(plan->why_polling, sizeof(plan->why_polling),
-			 "tracing would take %zu descriptors; raise ulimit -n, or use --attach=cpu",
-			 needed);
-	}
 	if (!fits(plan, demand)) {
 		plan->frequency = 0;
 		plan->probes &= ~PROBE_BIT(PROBE_CLOCK);
@@ -255,9 +203,9 @@ static int cut_to_fit(const struct abilities *abilities, bool may_poll, struct d
 		plan->per_task ? ", or use --attach=cpu as root" : "");
 }
 
-int plan_make(struct broker_channel *channel, struct abilities *abilities,
-	      const struct options *options, const struct settings *settings, struct demand demand,
-	      const struct plan *current, struct plan *ret, struct mmapd_error *err)
+int plan_make(const struct abilities *abilities, const struct options *options,
+	      const struct settings *settings, struct demand demand, const struct plan *current,
+	      struct plan *ret, struct mmapd_error *err)
 {
 	bool trace = settings->unmaps != OPTION_UNMAPS_POLL;
 	bool must_trace = settings->unmaps == OPTION_UNMAPS_TRACE || settings->map_stacks_size;
@@ -268,24 +216,21 @@ int plan_make(struct broker_channel *channel, struct abilities *abilities,
 		.stack_size = options->stack_size,
 	};
 
-	if ((trace || plan.fault_period) && !abilities->has_looked_for_tracepoints)
-		find_tracepoints(channel, abilities);
-	if (trace && abilities->why_not_tracing[0]) {
+	if (trace && !abilities->hooks.groups) {
 		if (must_trace)
-			return error_set(err, EACCES, "%s needs tracing: %s",
+			return error_set(err, EACCES, "%s needs BPF: %s",
 					 plan.map_stacks_size ? "--map-stacks" : "--unmaps=trace",
-					 abilities->why_not_tracing);
-		memcpy(plan.why_polling, abilities->why_not_tracing, sizeof(plan.why_polling));
-		trace = false;
+					 abilities->hooks.why_none);
+		memcpy(plan.why_polling, abilities->hooks.why_none, sizeof(plan.why_polling));
 	}
-	plan.probes = wanted_probes(abilities, &plan, trace);
+	choose_sources(abilities, trace, &plan);
 	plan.per_task = current ? current->per_task
 				: choose_per_task(abilities, options, plan.probes, demand);
 	if (!plan.per_task && !abilities->whole_cpus)
 		return explain_refusal(-EACCES, "whole CPUs, for --all, --cgroup or --attach=cpu",
 				       err);
 
-	int r = cut_to_fit(abilities, !must_trace, demand, &plan, err);
+	int r = cut_to_fit(demand, &plan, err);
 	if (r == 0)
 		*ret = plan;
 	return r;
@@ -298,8 +243,21 @@ uint32_t plan_news(const struct plan *current, const struct plan *next)
 	if (current->frequency != next->frequency)
 		kept &= ~PROBE_BIT(PROBE_CLOCK);
 	if (current->fault_period != next->fault_period)
-		kept &= ~(PROBE_BIT(PROBE_FAULT) | PROBES_FAULT_CODES);
-	if (current->map_stacks_size != next->map_stacks_size)
-		kept &= ~PROBE_BIT(PROBE_MMAP_STACK);
+		kept &= ~PROBE_BIT(PROBE_FAULT);
 	return next->probes & ~kept;
+}
+
+struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target)
+{
+	uint64_t page = (uint64_t)getpagesize();
+
+	return (struct hook_plan){
+		.groups = plan->hooks,
+		.scope = target == TARGET_ALL	   ? SCOPE_ALL
+			 : target == TARGET_CGROUP ? SCOPE_CGROUP
+						   : SCOPE_LINEAGE,
+		/* The length that an mmap asks for is rounded up to pages. */
+		.call_stack_size = saturating_sub(align_up(plan->map_stacks_size, page), page - 1),
+		.fault_period = plan->fault_period,
+	};
 }

@@ -8,14 +8,13 @@
 /* What this kernel lets the broker do. */
 struct abilities {
 	bool whole_cpus, kernel_mode, counts_losses, page_sizes;
-	bool has_looked_for_tracepoints;
-	char why_not_tracing[256]; /* Cause and remedy; empty if it can trace. */
-	struct layout layouts[PROBE_COUNT];
+	struct hook_status hooks;
 };
 
 struct plan {
 	bool per_task;
-	uint32_t probes; /* PROBE_BIT()s. */
+	uint32_t probes; /* PROBE_BIT()s of those that can be per task. */
+	uint32_t hooks;	 /* enum hook_group. Once HOOKS_TASKS is there, it stays. */
 	uint32_t frequency;
 	uint64_t fault_period, map_stacks_size, stack_size;
 	char why_polling[256];
@@ -30,18 +29,26 @@ struct demand {
 /* Fails if no event at all may be opened. */
 int abilities_find(struct broker_channel *channel, struct abilities *ret, struct mmapd_error *err);
 
-/* With a @current plan, the kind of attachment stays. Looks for tracepoints if they are wanted. */
-int plan_make(struct broker_channel *channel, struct abilities *abilities,
-	      const struct options *options, const struct settings *settings, struct demand demand,
-	      const struct plan *current, struct plan *ret, struct mmapd_error *err);
+/* With a @current plan, the kind of attachment stays. */
+int plan_make(const struct abilities *abilities, const struct options *options,
+	      const struct settings *settings, struct demand demand, const struct plan *current,
+	      struct plan *ret, struct mmapd_error *err);
 
 static inline bool plan_traces(const struct plan *plan)
 {
-	return plan->probes & PROBE_BIT(PROBE_LOCK);
+	return plan->hooks & HOOKS_CHANGES;
 }
 
 /* The probes of @next that @current lacks, or has with other parameters. */
 uint32_t plan_news(const struct plan *current, const struct plan *next);
+
+static inline bool plan_records_alike(const struct plan *a, const struct plan *b)
+{
+	return a->hooks == b->hooks && a->frequency == b->frequency &&
+	       a->fault_period == b->fault_period && a->map_stacks_size == b->map_stacks_size;
+}
+
+struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target);
 
 /* An event that is disabled and records nothing, but can share a ring with any other. */
 struct perf_event_attr blank_attributes(void);

@@ -60,7 +60,8 @@ static int cover_thread(struct attach *attach, struct race *race, uint32_t tid)
 		return -ENOMEM;
 
 	int r = 0;
-	attach->may_have_twins |= attach->n_open > 0;
+	attach->may_have_duplicates |= attach->has_task_events;
+	attach->has_task_events = true;
 	for (size_t i = 0; r == 0 && i < cpus->n; i++)
 		r = sources_open(attach, probes, (int)tid, cpus->items[i], &thread->sources);
 	thread->attached_at = clock_now();
@@ -143,7 +144,7 @@ int race_try_again(struct attach *attach, struct race *race)
 static bool has_ended(const struct attach *attach, uint32_t tid)
 {
 	struct perf_event_attr attr = blank_attributes();
-	_cleanup_close_ int fd = broker_open_event(attach->channel, &attr, (int)tid, -1, NULL);
+	_cleanup_close_ int fd = broker_open_event(attach->channel, &attr, (int)tid, -1);
 
 	return fd == -ESRCH;
 }

@@ -5,7 +5,8 @@
  *
  * A thread is covered if it was attached to, or if its FORK record shows that a covered thread
  * started it after that. A race lasts from an attach until a roll call, a listing of the threads,
- * finds only covered ones. From then on inheritance does the rest. track/cover.c is the judge.
+ * finds only covered ones. From then on inheritance does the rest. track/attach-verify.c is the
+ * judge.
  */
 #pragma once
 

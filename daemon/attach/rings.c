@@ -32,7 +32,7 @@ static int open_ring(struct rings *rings, struct broker_channel *channel, int cp
 
 	attr.watermark = 1;
 	attr.wakeup_watermark = (uint32_t)(size / 4);
-	int fd = broker_open_event(channel, &attr, getpid(), cpu, NULL);
+	int fd = broker_open_event(channel, &attr, getpid(), cpu);
 	if (fd < 0)
 		return explain_refusal(fd, "a CPU", err);
 

@@ -1,8 +1,6 @@
 #include "attach/sources.h"
 
-#include <inttypes.h>
 #include <poll.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
@@ -17,15 +15,16 @@ size_t sources_max(const struct attach *attach)
 	struct rlimit limit = { 0 };
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	/* Each CPU has two rings and a sentinel. */
-	return saturating_sub(limit.rlim_cur, DESCRIPTORS_SPARED + 3 * attach->rings.cpus.n);
+	/* Each CPU has two rings, a sentinel and two outputs for BPF. */
+	return saturating_sub(limit.rlim_cur, DESCRIPTORS_SPARED + 5 * attach->rings.cpus.n);
 }
 
 void source_close(struct attach *attach, struct source *source)
 {
 	if (source->closed_at)
 		return;
-	/* In this order, or a twin's records would be dropped while this one is already silent. */
+	/* In this order, or a duplicate's records would be dropped while this one is already
+	 * silent. */
 	source->closed_at = clock_now();
 	closep(&source->fd);
 	attach->n_open--;
@@ -34,17 +33,8 @@ void source_close(struct attach *attach, struct source *source)
 static int open_source(struct attach *attach, enum probe probe, int tid, int cpu, id_list *ids)
 {
 	struct perf_event_attr attr = plan_attributes(&attach->plan, &attach->abilities, probe);
-	const char *filter = probe_kinds[probe].filter;
-	char size_filter[40];
 
-	if (probe == PROBE_MMAP_STACK && attach->plan.map_stacks_size > (uint64_t)getpagesize()) {
-		/* The length that is asked for is rounded up to pages. */
-		snprintf(size_filter, sizeof(size_filter), "len > %" PRIu64,
-			 align_up(attach->plan.map_stacks_size, (uint64_t)getpagesize()) -
-				 (uint64_t)getpagesize());
-		filter = size_filter;
-	}
-	_cleanup_close_ int fd = broker_open_event(attach->channel, &attr, tid, cpu, filter);
+	_cleanup_close_ int fd = broker_open_event(attach->channel, &attr, tid, cpu);
 	if (fd < 0)
 		return fd;
 
@@ -54,7 +44,6 @@ static int open_source(struct attach *attach, enum probe probe, int tid, int cpu
 	*source = (struct source){
 		.sample_type = attr.sample_type,
 		.period = attr.sample_period,
-		.layout = attach->abilities.layouts[probe],
 		.probe = probe,
 		.n_registers = (uint8_t)__builtin_popcountll(unwind_register_mask()),
 		.cpu = cpu,

@@ -49,7 +49,7 @@ static bool connect_pair(int *near, int *far)
 	return r == 0;
 }
 
-static int fork_broker(struct broker *broker, int cgroup_fd)
+static int fork_broker(struct broker *broker, const struct broker_setup *setup)
 {
 	_cleanup_(far_ends_close) struct far_ends far;
 	bool connected = connect_pair(&broker->lifeline, &far.lifeline);
@@ -62,19 +62,19 @@ static int fork_broker(struct broker *broker, int cgroup_fd)
 	broker->pid = fork();
 	if (broker->pid == 0) {
 		close_near_ends(broker);
-		broker_serve(far.lifeline, far.sockets, cgroup_fd);
+		broker_serve(far.lifeline, far.sockets, setup);
 	}
 	return broker->pid < 0 ? -errno : 0;
 }
 
-int broker_start(int cgroup_fd, struct broker **ret, struct mmapd_error *err)
+int broker_start(const struct broker_setup *setup, struct broker **ret, struct mmapd_error *err)
 {
 	_cleanup_(broker_freep) struct broker *broker = calloc(1, sizeof(*broker));
 	struct mmapd_error greeting;
 
 	if (!broker)
 		return error_no_memory(err);
-	int r = fork_broker(broker, cgroup_fd);
+	int r = fork_broker(broker, setup);
 	if (r < 0)
 		return error_set(err, r, "cannot start the broker: %m");
 
@@ -154,13 +154,9 @@ static int receive_reply(struct broker_channel *channel, struct buffer *contents
 	return reply.result;
 }
 
-/* A request that fails leaves @contents as it was. */
-static int ask(struct broker_channel *channel, struct request *request, const char *text,
-	       struct buffer *contents)
+static int send_request(struct broker_channel *channel, struct request *request, const char *text)
 {
-	size_t length = text ? strlen(text) : 0, size_before = contents ? contents->size : 0;
-	bool more;
-	int r;
+	size_t length = text ? strlen(text) : 0;
 
 	if (length >= sizeof(request->text))
 		return -ENAMETOOLONG;
@@ -169,10 +165,18 @@ static int ask(struct broker_channel *channel, struct request *request, const ch
 	if (TEMP_FAILURE_RETRY(send(channel->socket, request,
 				    offsetof(struct request, text) + length + 1, MSG_NOSIGNAL)) < 0)
 		return errno == ECONNRESET ? -EPIPE : -errno;
+	return 0;
+}
 
-	do
+/* A request that fails leaves @contents as it was. */
+static int ask(struct broker_channel *channel, struct request *request, const char *text,
+	       struct buffer *contents)
+{
+	size_t size_before = contents ? contents->size : 0;
+
+	int r = send_request(channel, request, text);
+	for (bool more = r == 0; more;)
 		r = receive_reply(channel, contents, &more);
-	while (more);
 	if (!contents)
 		return r;
 	if (r >= 0 && contents->failed)
@@ -188,18 +192,49 @@ int broker_ping(struct broker_channel *channel)
 }
 
 int broker_open_event(struct broker_channel *channel, const struct perf_event_attr *attr, int tid,
-		      int cpu, const char *filter)
+		      int cpu)
 {
 	struct request request = {
 		.kind = REQUEST_OPEN_EVENT, .event_task = tid, .cpu = cpu, .attr = *attr
 	};
 
-	return ask(channel, &request, filter, NULL);
+	return ask(channel, &request, NULL, NULL);
 }
 
-int broker_read_tracepoint(struct broker_channel *channel, const char *name, struct buffer *format)
+int broker_describe_hooks(struct broker_channel *channel, struct hook_status *ret)
 {
-	return ask(channel, &(struct request){ .kind = REQUEST_READ_TRACEPOINT }, name, format);
+	_cleanup_(buffer_done) struct buffer status = { 0 };
+
+	int r = ask(channel, &(struct request){ .kind = REQUEST_DESCRIBE_HOOKS }, NULL, &status);
+	if (r < 0 || status.size != sizeof(*ret))
+		return r < 0 ? r : -EBADMSG;
+	memcpy(ret, status.data, sizeof(*ret));
+	return 0;
+}
+
+int broker_set_hooks(struct broker_channel *channel, const struct hook_plan *plan)
+{
+	struct request request = { .kind = REQUEST_SET_HOOKS, .hooks = *plan };
+
+	return ask(channel, &request, NULL, NULL);
+}
+
+int broker_enrol(struct broker_channel *channel, uint32_t pid, bool enrolled)
+{
+	struct request request = { .kind = enrolled ? REQUEST_ENROL : REQUEST_UNENROL,
+				   .task = pid };
+
+	return ask(channel, &request, NULL, NULL);
+}
+
+int broker_list_enrolled(struct broker_channel *channel, struct buffer *pids)
+{
+	return ask(channel, &(struct request){ .kind = REQUEST_LIST_ENROLLED }, NULL, pids);
+}
+
+int broker_collect_losses(struct broker_channel *channel, struct buffer *losses)
+{
+	return ask(channel, &(struct request){ .kind = REQUEST_COLLECT_LOSSES }, NULL, losses);
 }
 
 int broker_read_proc(struct broker_channel *channel, uint32_t pid, uint32_t tid,
@@ -210,6 +245,27 @@ int broker_read_proc(struct broker_channel *channel, uint32_t pid, uint32_t tid,
 	};
 
 	return ask(channel, &request, NULL, contents);
+}
+
+int broker_stream_proc(struct broker_channel *channel, uint32_t pid, uint32_t tid,
+		       enum proc_file file, text_consumer *consume, void *context)
+{
+	_cleanup_(buffer_done) struct buffer text = { 0 };
+	struct request request = {
+		.kind = REQUEST_READ_PROC, .task = pid, .other_task = tid, .file = file
+	};
+	int consumed = 0;
+
+	/* The whole answer is read even after a failure, or its rest would pass for the next. */
+	int r = send_request(channel, &request, NULL);
+	for (bool more = r == 0; more;) {
+		r = receive_reply(channel, consumed == 0 ? &text : NULL, &more);
+		if (consumed == 0)
+			consumed = text.failed ? -ENOMEM : consume(context, &text);
+	}
+	if (r == 0 && consumed == 0 && text.size > 0)
+		return -EBADMSG;
+	return r < 0 ? r : consumed;
 }
 
 int broker_list_tasks(struct broker_channel *channel, uint32_t pid, struct buffer *ids)

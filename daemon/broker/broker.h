@@ -1,5 +1,5 @@
 /*
- * The recorder's side of the broker: a fixed menu of requests to the one process that keeps
+ * The recorder's side of the broker: a fixed set of requests to the one process that keeps
  * privilege. A request blocks, so each thread has a channel of its own, and a stalled file system
  * holds up only that channel. Requests return a descriptor, which the caller owns, or 0, or a
  * negative errno; -EPIPE means that the broker is gone.
@@ -11,6 +11,7 @@
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "bpf/hooks.h"
 
 enum broker_channel_id {
 	BROKER_EVENTS,	  /* The recorder's main thread. */
@@ -25,8 +26,13 @@ enum broker_channel_id {
 struct broker;
 struct broker_channel;
 
-/* Forks the broker. Call it while there is one thread. @cgroup_fd is --cgroup's directory or -1. */
-int broker_start(int cgroup_fd, struct broker **ret, struct mmapd_error *err);
+struct broker_setup {
+	int cgroup_fd; /* --cgroup's directory, or -1. */
+	bool wants_bpf;
+};
+
+/* Forks the broker. Call it while there is one thread. */
+int broker_start(const struct broker_setup *setup, struct broker **ret, struct mmapd_error *err);
 void broker_free(struct broker *broker);
 DEFINE_CLEANUP(struct broker *, broker_free)
 
@@ -49,14 +55,23 @@ enum {
 };
 
 /*
- * A software event, or a tracepoint whose format has been read. @tid is a thread, or one of the two
- * above. @filter is a tracepoint's, or NULL.
+ * A software event. @tid is a thread, or one of the two above. A BPF_OUTPUT event becomes the way
+ * out for the BPF programs on @cpu: for their stacks if it samples those, else for the rest.
  */
 int broker_open_event(struct broker_channel *channel, const struct perf_event_attr *attr, int tid,
-		      int cpu, const char *filter);
+		      int cpu);
 
-/* Appends the format file of a tracepoint such as "syscalls/sys_enter_munmap". */
-int broker_read_tracepoint(struct broker_channel *channel, const char *name, struct buffer *format);
+int broker_describe_hooks(struct broker_channel *channel, struct hook_status *ret);
+
+/* The next four fail with -EOPNOTSUPP if no BPF programs are loaded. See bpf/programs.h. */
+int broker_set_hooks(struct broker_channel *channel, const struct hook_plan *plan);
+int broker_enrol(struct broker_channel *channel, uint32_t pid, bool enrolled);
+
+/* Appends, as uint32_t, the processes that are enrolled. */
+int broker_list_enrolled(struct broker_channel *channel, struct buffer *pids);
+
+/* Appends the count of skipped runs as a uint64_t, and then each lost birth as a raw_task. */
+int broker_collect_losses(struct broker_channel *channel, struct buffer *losses);
 
 enum proc_file {
 	PROC_MAPS,
@@ -69,6 +84,13 @@ enum proc_file {
 /* Appends a file of /proc/@pid/task/@tid, or of /proc/@pid if @tid is 0. -ESRCH: it is gone. */
 int broker_read_proc(struct broker_channel *channel, uint32_t pid, uint32_t tid,
 		     enum proc_file file, struct buffer *contents);
+
+/* Takes what it can use off the front of @text. Returns 0 or a negative errno. */
+typedef int text_consumer(void *context, struct buffer *text);
+
+/* The same for a large file: @consume is called as each part arrives. */
+int broker_stream_proc(struct broker_channel *channel, uint32_t pid, uint32_t tid,
+		       enum proc_file file, text_consumer *consume, void *context);
 
 /* Appends, as uint32_t, the threads of @pid; or if that is 0, all processes. */
 int broker_list_tasks(struct broker_channel *channel, uint32_t pid, struct buffer *ids);

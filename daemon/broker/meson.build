@@ -1,6 +1,6 @@
 daemon_sources += files(
   'broker.c',
   'files.c',
-  'menu.c',
+  'handlers.c',
   'server.c',
 )

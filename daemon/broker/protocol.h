@@ -15,7 +15,7 @@
 enum request_kind {
 	REQUEST_PING,
 	REQUEST_OPEN_EVENT,
-	REQUEST_READ_TRACEPOINT,
+	REQUEST_DESCRIBE_HOOKS,
 	REQUEST_READ_PROC,
 	REQUEST_LIST_TASKS,
 	REQUEST_SHARE_MEMORY,
@@ -23,7 +23,11 @@ enum request_kind {
 	REQUEST_OPEN_ELF,
 	REQUEST_OPEN_JIT_MAP,
 	REQUEST_OPEN_KALLSYMS,
-	REQUEST_KIND_COUNT,
+	REQUEST_SET_HOOKS,
+	REQUEST_ENROL,
+	REQUEST_UNENROL,
+	REQUEST_LIST_ENROLLED,
+	REQUEST_COLLECT_LOSSES,
 };
 
 struct request {
@@ -32,7 +36,10 @@ struct request {
 	uint32_t file; /* An enum proc_file. */
 	int32_t event_task, cpu;
 	uint64_t start, end;
-	struct perf_event_attr attr;
+	union {
+		struct perf_event_attr attr;
+		struct hook_plan hooks;
+	};
 	char text[PATH_MAX]; /* Sent up to its NUL. */
 };
 

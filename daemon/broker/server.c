@@ -5,11 +5,11 @@
 #include <sys/prctl.h>
 
 #include "base/cleanup.h"
-#include "broker/menu.h"
+#include "broker/handlers.h"
 #include "sandbox/sandbox.h"
 
 struct waiter {
-	struct menu *menu;
+	struct handlers *handlers;
 	struct request request;
 	struct answer answer;
 };
@@ -23,21 +23,21 @@ static void *serve_channel(void *context)
 		ssize_t size = TEMP_FAILURE_RETRY(
 			recv(socket, &waiter->request, sizeof(waiter->request), MSG_TRUNC));
 
-		if (size <= 0 ||
-		    menu_answer(waiter->menu, &waiter->request, (size_t)size, &waiter->answer) < 0)
+		if (size <= 0 || handlers_answer(waiter->handlers, &waiter->request, (size_t)size,
+						 &waiter->answer) < 0)
 			break;
 	}
 	shutdown(socket, SHUT_RDWR);
 	return NULL;
 }
 
-static int start_serving(const int sockets[BROKER_CHANNEL_COUNT], int cgroup_fd,
+static int start_serving(const int sockets[BROKER_CHANNEL_COUNT], const struct broker_setup *setup,
 			 struct mmapd_error *err)
 {
 	static struct waiter waiters[BROKER_CHANNEL_COUNT];
-	static struct menu menu;
+	static struct handlers handlers;
 
-	int r = menu_init(&menu, cgroup_fd, err);
+	int r = handlers_init(&handlers, setup, err);
 	if (r < 0)
 		return r;
 	r = sandbox_broker(err);
@@ -47,7 +47,7 @@ static int start_serving(const int sockets[BROKER_CHANNEL_COUNT], int cgroup_fd,
 	for (size_t i = 0; i < BROKER_CHANNEL_COUNT; i++) {
 		pthread_t thread;
 
-		waiters[i].menu = &menu;
+		waiters[i].handlers = &handlers;
 		waiters[i].answer.socket = sockets[i];
 		r = pthread_create(&thread, NULL, serve_channel, &waiters[i]);
 		if (r != 0)
@@ -57,7 +57,8 @@ static int start_serving(const int sockets[BROKER_CHANNEL_COUNT], int cgroup_fd,
 	return 0;
 }
 
-void broker_serve(int lifeline, const int sockets[BROKER_CHANNEL_COUNT], int cgroup_fd)
+void broker_serve(int lifeline, const int sockets[BROKER_CHANNEL_COUNT],
+		  const struct broker_setup *setup)
 {
 	struct mmapd_error err = { 0 };
 	sigset_t all;
@@ -74,7 +75,7 @@ void broker_serve(int lifeline, const int sockets[BROKER_CHANNEL_COUNT], int cgr
 	dup2(lifeline, STDOUT_FILENO);
 	dup2(lifeline, STDERR_FILENO);
 
-	int r = start_serving(sockets, cgroup_fd, &err);
+	int r = start_serving(sockets, setup, &err);
 	if (send(lifeline, &err, sizeof(err), MSG_NOSIGNAL) > 0 && r == 0)
 		TEMP_FAILURE_RETRY(recv(lifeline, &byte, 1, 0));
 	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);

@@ -1,6 +1,5 @@
 daemon_sources += files(
-  'probe.c',
   'procfs.c',
   'record.c',
+  'region-list.c',
 )
-daemon_dependencies += dependency('libtraceevent')

@@ -5,7 +5,7 @@
 
 #define SAMPLE_ID_SIZE 24
 
-/* x86's error code; no other architecture has the tracepoints that carry one. */
+/* x86's error code; no other architecture has tracepoints that carry one. */
 enum {
 	FAULT_CODE_PRESENT = 1,
 	FAULT_CODE_WRITE = 2,
@@ -77,7 +77,6 @@ static void decode_side_band(const struct perf_event_header *header, struct curs
 			header->misc & PERF_RECORD_MISC_COMM_EXEC ? RECORD_EXEC : RECORD_COMM;
 		break;
 	case PERF_RECORD_FORK:
-		record->fork = (struct record_fork){ .created_at = record->time };
 		record->fork.pid = take_id(body);
 		cursor_take(body, 4);
 		record->fork.tid = take_id(body);
@@ -91,7 +90,7 @@ static void decode_side_band(const struct perf_event_header *header, struct curs
 			.since = record->time,
 			.until = record->time,
 			.cause = GAP_THROTTLED,
-			.samples_only = probe_has_stack(record->probe),
+			.samples_only = probe_has_stack(record->source->probe),
 		};
 		record->pid = record->tid = 0;
 		record->type = RECORD_GAP;
@@ -101,19 +100,111 @@ static void decode_side_band(const struct perf_event_header *header, struct curs
 	}
 }
 
-static inline void take_fields(struct cursor *body, const struct layout *layout, uint64_t *values)
+/* Lends a BPF program's record, whose header starts with the size that perf has written. */
+static inline const struct raw_header *take_raw(struct cursor *body, size_t *ret_size)
 {
-	uint32_t size = cursor_u32(body);
-	const uint8_t *raw = cursor_take(body, size);
+	const struct raw_header *header = (const void *)body->at;
 
-	for (unsigned i = 0; raw && i < layout->n_fields; i++) {
-		struct cursor field = cursor_over(raw, size);
+	*ret_size = sizeof(header->size) + cursor_u32(body);
+	cursor_take(body, *ret_size - sizeof(header->size));
+	if (*ret_size < sizeof(*header))
+		cursor_fail(body);
+	return body->failed ? NULL : header;
+}
 
-		cursor_take(&field, layout->fields[i].offset);
-		values[i] = layout->fields[i].size == 8 ? cursor_u64(&field)
-							: cursor_le(&field, layout->fields[i].size);
-		if (field.failed)
-			cursor_fail(body);
+static bool is_whole_change(const struct raw_change *change, size_t size)
+{
+	size_t n_spans = change->header.n_spans, n_arguments = 2;
+
+	switch (change->header.kind) {
+	case RAW_OTHER:
+	case RAW_EXEC:
+	case RAW_FORK_COPY:
+	case RAW_FORK_HOLES:
+		n_arguments = 0;
+		break;
+	case RAW_MREMAP:
+		n_arguments = RAW_ARGUMENTS_MAX;
+		break;
+	default:
+		break;
+	}
+	if (n_spans == 0)
+		return size >= offsetof(struct raw_change, arguments) + n_arguments * sizeof(__u64);
+	return n_spans <= RAW_SPANS_MAX &&
+	       size >= offsetof(struct raw_change, spans) + n_spans * sizeof(struct raw_span);
+}
+
+static void set_task(struct record *record, const struct raw_task *task, const char *cgroup_names)
+{
+	record->type = task->header.kind == RAW_BIRTH ? RECORD_BIRTH : RECORD_CGROUP_MOVE;
+	record->pid = record->tid = task->pid;
+	record->task = (struct record_task){ *task, cgroup_names };
+}
+
+static bool decode_from_bpf(struct cursor *body, struct record *record)
+{
+	size_t size;
+	const struct raw_header *header = take_raw(body, &size);
+	const struct raw_task *task = (const void *)header;
+
+	if (!header)
+		return false;
+	if (header->kind < RAW_BIRTH) {
+		record->type = RECORD_CHANGE;
+		record->change = (const void *)header;
+		return is_whole_change(record->change, size);
+	}
+	if (header->kind > RAW_CGROUP_MOVE || size < sizeof(*task) ||
+	    size - sizeof(*task) < task->cgroup_names_size)
+		return false;
+	set_task(record, task, (const char *)(task + 1));
+	return true;
+}
+
+struct record record_of_lost_birth(const struct raw_task *birth)
+{
+	struct record record = { .time = birth->time };
+
+	set_task(&record, birth, NULL);
+	record.task.facts.header.flags &= ~RAW_HAS_CGROUP;
+	return record;
+}
+
+void record_put_cgroup_path(const struct record_task *task, struct buffer *path)
+{
+	const char *names = task->cgroup_names;
+	size_t size_before = path->size;
+
+	for (size_t i = 0; i < MIN(task->facts.cgroup_steps_up, RAW_CGROUP_NAMES_MAX); i++)
+		buffer_puts(path, "/..");
+	for (size_t end = task->facts.cgroup_names_size; end > 0;) {
+		const char *before = memrchr(names, '\0', end - 1);
+		size_t start = before ? (size_t)(before - names) + 1 : 0;
+
+		buffer_put_byte(path, '/');
+		buffer_append(path, names + start, end - 1 - start);
+		end = start;
+	}
+	if (path->size == size_before)
+		buffer_put_byte(path, '/');
+}
+
+static void take_stack_reason(struct cursor *body, struct record_sample *sample)
+{
+	size_t size;
+	const struct raw_stack_reason *reason = (const void *)take_raw(body, &size);
+
+	if (reason && reason->header.kind == RAW_CALL_STACK) {
+		sample->kind = SAMPLE_CALL;
+	} else if (reason && reason->header.kind == RAW_FAULT && size >= sizeof(*reason)) {
+		sample->address = reason->address;
+		sample->weight = reason->period;
+		sample->present = reason->error_code & FAULT_CODE_PRESENT;
+		sample->write = reason->error_code & FAULT_CODE_WRITE;
+		sample->knows_write = true;
+	} else {
+		cursor_fail(body);
 	}
 }
 
@@ -130,20 +221,16 @@ static void decode_sample(struct cursor *body, struct record *record)
 	struct record_sample *sample = &record->sample;
 	struct raw_stack *stack = &sample->stack;
 
-	*sample = (struct record_sample){ .weight = source->period };
+	*sample = (struct record_sample){
+		.weight = source->period,
+		.kind = source->probe == PROBE_CLOCK ? SAMPLE_CPU : SAMPLE_FAULT,
+	};
 	if (source->sample_type & PERF_SAMPLE_ADDR)
 		sample->address = cursor_u64(body);
 	stack->callchain_size = cursor_u64(body);
 	stack->callchain = take_words(body, stack->callchain_size);
-	if (source->sample_type & PERF_SAMPLE_RAW) {
-		uint64_t fields[PROBE_FIELDS_MAX] = { 0 };
-
-		take_fields(body, &source->layout, fields);
-		sample->address = fields[0];
-		sample->present = fields[1] & FAULT_CODE_PRESENT;
-		sample->write = fields[1] & FAULT_CODE_WRITE;
-		sample->knows_write = true;
-	}
+	if (source->sample_type & PERF_SAMPLE_RAW)
+		take_stack_reason(body, sample);
 	stack->abi = cursor_u64(body);
 	if (stack->abi != PERF_SAMPLE_REGS_ABI_NONE)
 		stack->registers = take_words(body, source->n_registers);
@@ -157,14 +244,6 @@ static void decode_sample(struct cursor *body, struct record *record)
 	if (source->sample_type & PERF_SAMPLE_DATA_PAGE_SIZE)
 		sample->present = cursor_u64(body) != 0;
 	record->type = RECORD_SAMPLE;
-}
-
-static bool find_source(const struct idmap *sources, uint64_t id, struct record *record)
-{
-	record->source = idmap_get(sources, id);
-	if (record->source)
-		record->probe = record->source->probe;
-	return record->source;
 }
 
 bool record_decode(struct cursor *ring, const struct idmap *sources, struct record *ret)
@@ -181,22 +260,18 @@ bool record_decode(struct cursor *ring, const struct idmap *sources, struct reco
 		struct cursor trailer = cursor_over(body.end, SAMPLE_ID_SIZE);
 
 		take_task_and_time(&trailer, ret);
-		if (find_source(sources, cursor_u64(&trailer), ret))
+		ret->source = idmap_get(sources, cursor_u64(&trailer));
+		if (ret->source)
 			decode_side_band(&header, &body, ret);
 		return !body.failed;
 	}
 
-	uint64_t id = cursor_u64(&body);
+	ret->source = idmap_get(sources, cursor_u64(&body));
 	take_task_and_time(&body, ret);
-	if (!find_source(sources, id, ret))
+	if (!ret->source)
 		return true;
-	if (probe_has_stack(ret->probe)) {
-		decode_sample(&body, ret);
-		return !body.failed;
-	}
-	ret->type = RECORD_CALL;
-	ret->call = (struct record_call){ 0 };
-	if (ret->source->sample_type & PERF_SAMPLE_RAW)
-		take_fields(&body, &ret->source->layout, ret->call.arguments);
+	if (!probe_has_stack(ret->source->probe))
+		return decode_from_bpf(&body, ret);
+	decode_sample(&body, ret);
 	return !body.failed;
 }

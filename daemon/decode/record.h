@@ -3,8 +3,10 @@
 
 #include <linux/perf_event.h>
 
+#include "base/buffer.h"
 #include "base/cursor.h"
 #include "base/idmap.h"
+#include "bpf/records.h"
 #include "decode/probe.h"
 #include "decode/region.h"
 #include "unwind/unwind.h"
@@ -16,54 +18,52 @@ enum record_type {
 	RECORD_EXEC,
 	RECORD_FORK,
 	RECORD_EXIT,
-	RECORD_CALL, /* A tracepoint without a stack. Once paired, a whole system call. */
 	RECORD_SAMPLE,
 	RECORD_GAP,
-	/* The kernel writes none of the rest. */
-	RECORD_UNPAIRED, /* A lock or a return that belongs to no known call. */
-	RECORD_EVENT,	 /* The recorder's own, waiting for its turn. */
+	/* From the BPF programs. */
+	RECORD_CHANGE,
+	RECORD_BIRTH,
+	RECORD_CGROUP_MOVE,
+	/* The recorder's own, waiting for its turn. */
+	RECORD_EVENT,
 };
 
 struct record_map {
 	struct region region; /* The whole line of /proc/PID/maps, after merging. */
 	uint64_t generation;
-	/* Pairing adds the rest. */
-	uint64_t fixed_start, fixed_end; /* What a MAP_FIXED asked for; else equal. */
-	bool by_brk;
-	bool foreign;	/* The thread held another address space's lock than before. */
 	bool requested; /* Its file has been asked for. */
 };
 
 struct record_fork {
 	uint32_t pid, tid;
-	uint64_t created_at; /* Pairing moves the record itself back, to the copy. */
-	uint64_t copied_at;  /* Where the record should stand, if it could not be moved. */
-	bool shares_memory;
 };
 
-struct record_call {
-	uint64_t arguments[PROBE_FIELDS_MAX]; /* The probe's fields. */
-	uint64_t result, returned_at;
+/* Of the process that was born or moved, which is also the record's pid. */
+struct record_task {
+	struct raw_task facts;
+	const char *cgroup_names;
+};
+
+enum sample_kind {
+	SAMPLE_CPU,
+	SAMPLE_FAULT,
+	SAMPLE_CALL, /* Of a call that is about to map. */
 };
 
 struct record_sample {
 	struct raw_stack stack;
 	uint64_t weight;
-	uint64_t address; /* A fault's, as are the rest. */
-	bool present, write, knows_write;
-};
-
-struct record_unpaired {
-	uint64_t missed_at; /* When a call is known to have taken effect unseen, or 0. */
-	bool suspect;	    /* It may be the rest of a call whose entry was missed. */
+	uint8_t kind;
+	bool present, write, knows_write; /* A fault's, as is the address. */
+	uint64_t address;
 };
 
 struct record {
 	uint64_t time;
-	uint32_t pid, tid; /* Who was running. 0 outside the PID namespace. */
-	uint8_t type, probe;
-	const struct source *source;
-	struct chunk *chunk; /* Holds its bytes. May be NULL. */
+	uint64_t arrived_at; /* When it was drained; 0 if it was in no ring. */
+	uint32_t pid, tid;   /* Who was running. 0 outside the PID namespace. */
+	uint8_t type;
+	const struct source *source; /* May be NULL. */
 	union {
 		struct record_map map;
 		struct {
@@ -71,10 +71,10 @@ struct record {
 			size_t size;
 		} comm;
 		struct record_fork fork;
-		struct record_call call;
+		const struct raw_change *change; /* It has the fields that its kind uses. */
+		struct record_task task;
 		struct record_sample sample;
 		struct event_gap gap;
-		struct record_unpaired unpaired;
 		struct event *event;
 	};
 };
@@ -84,6 +84,12 @@ struct record {
  * whose id is not in @sources, is RECORD_NONE. Returns false if the bytes make no sense.
  */
 bool record_decode(struct cursor *ring, const struct idmap *sources, struct record *ret);
+
+/* A birth that no ring had room for. It lacks its cgroup. */
+struct record record_of_lost_birth(const struct raw_task *birth);
+
+/* Appends the path as /proc/PID/cgroup would show it. @task has RAW_HAS_CGROUP. */
+void record_put_cgroup_path(const struct record_task *task, struct buffer *path);
 
 /* The next record's header; zeroed if there is none. */
 static inline struct perf_event_header record_peek(const struct cursor *ring)

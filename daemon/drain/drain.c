@@ -42,10 +42,8 @@ struct drain {
 	atomic_bool hurry, stop;
 };
 
-void chunk_unref(struct chunk *chunk)
+void chunk_free(struct chunk *chunk)
 {
-	if (!chunk || --chunk->references > 0)
-		return;
 	atomic_fetch_sub_explicit(chunk->account, sizeof(*chunk) + chunk->size,
 				  memory_order_relaxed);
 	free(chunk);
@@ -77,7 +75,6 @@ static int drain_ring(struct drain *drain, size_t index)
 
 	*chunk = (struct chunk){
 		.account = &backlog->bytes,
-		.references = 1,
 		.ring = index,
 		.since = atomic_load_explicit(&drain->until, memory_order_relaxed),
 		.shed = shed ? ring_count_samples(ring, unread) : 0,
@@ -196,7 +193,7 @@ void drain_free(struct drain *drain)
 	}
 	for (struct chunk *chunk = drain_take(drain, &until), *next; chunk; chunk = next) {
 		next = chunk->next;
-		chunk_unref(chunk);
+		chunk_free(chunk);
 	}
 	closep(&drain->epoll_fd);
 	closep(&drain->kick_fd);

@@ -17,7 +17,6 @@
 struct chunk {
 	struct chunk *next;
 	atomic_size_t *account;
-	size_t references;
 	size_t ring;	     /* An index. */
 	uint64_t since;	     /* The ring was last emptied after this time, */
 	uint64_t until;	     /* and this time before that one. */
@@ -28,15 +27,8 @@ struct chunk {
 	uint64_t words[];
 };
 
-static inline struct chunk *chunk_ref(struct chunk *chunk)
-{
-	if (chunk)
-		chunk->references++;
-	return chunk;
-}
-
-/* Accepts NULL. Every chunk must be gone before its drain is. */
-void chunk_unref(struct chunk *chunk);
+/* Every chunk must be gone before its drain is. */
+void chunk_free(struct chunk *chunk);
 
 struct drain;
 

@@ -29,7 +29,7 @@ static size_t find_stack(const struct view *record)
 {
 	size_t index = CALLCHAIN_INDEX + 1 + (uint16_t)word(record, CALLCHAIN_INDEX);
 
-	/* A tracepoint's fields start with their size, which is more than any ABI's number. */
+	/* A BPF program's record starts with its size, which is more than any ABI's number. */
 	if (word(record, index) > PERF_SAMPLE_REGS_ABI_64)
 		index += (sizeof(uint32_t) + (uint16_t)word(record, index)) / WORD;
 	if (word(record, index) != PERF_SAMPLE_REGS_ABI_NONE)

@@ -17,7 +17,7 @@
 struct sighting {
 	uint64_t from, to;
 	uint64_t changed_at; /* The ctime, or 0 if it speaks for requests at its ends only. */
-	struct file_identity identity;
+	uint64_t version;
 };
 
 typedef ARRAY(struct witness) witness_list;
@@ -102,8 +102,7 @@ static struct sighting sight(const struct content *content, const struct witness
 	struct sighting sighting = {
 		.to = began,
 		.changed_at = content->changed_at,
-		.identity = { content->version, content->elf.first_segment_size,
-			      content->elf.image_size },
+		.version = content->version,
 	};
 
 	/* A time in the future is from another clock, and tells nothing. */
@@ -138,7 +137,7 @@ static struct finding look(struct look_job *job, const struct worker *worker,
 	if (!covers(&sighting, time))
 		return finding;
 	if (content.shares_id)
-		finding.sighting.identity = sighting.identity;
+		finding.sighting.version = sighting.version;
 	else
 		finding.sighting = sighting;
 	if (!content.version)
@@ -210,8 +209,7 @@ static bool continues(const struct inode *inode, const struct sighting *sighting
 		return false;
 
 	const struct sighting *last = &inode->sightings.items[inode->sightings.n - 1];
-	if (last->identity.version != sighting->identity.version ||
-	    last->changed_at != sighting->changed_at)
+	if (last->version != sighting->version || last->changed_at != sighting->changed_at)
 		return false;
 	for (size_t i = 0; i + 1 < inode->sightings.n && !sighting->changed_at; i++)
 		if (inode->sightings.items[i].to >= MIN(last->from, sighting->from))
@@ -243,7 +241,7 @@ static int take_finding(struct look_job *job, const struct finding *finding)
 	struct inode *inode = job->inode;
 	struct file_id id = inode->file->id;
 
-	id.version = finding->sighting.identity.version;
+	id.version = finding->sighting.version;
 	inode->is_no_elf = !id.version && finding->sighting.changed_at;
 	file_unref(take_ptr(&inode->settled));
 	int r = add_sighting(inode, &finding->sighting);
@@ -427,7 +425,7 @@ static const struct sighting *find_nearest(const struct inode *inode, uint64_t t
 }
 
 enum identity_state identities_get(struct identities *identities, const struct file *file,
-				   uint64_t time, struct file_identity *ret)
+				   uint64_t time, uint64_t *ret_version)
 {
 	struct inode *inode = idmap_get(&identities->by_file, (uintptr_t)file);
 	if (!inode)
@@ -447,9 +445,9 @@ enum identity_state identities_get(struct identities *identities, const struct f
 	}
 	if (!sighting)
 		sighting = find_nearest(inode, time);
-	if (!sighting || !sighting->identity.version)
+	if (!sighting || !sighting->version)
 		return IDENTITY_UNKNOWN;
-	*ret = sighting->identity;
+	*ret_version = sighting->version;
 	return IDENTITY_KNOWN;
 }
 

@@ -21,7 +21,7 @@ void identities_done(struct identities *identities);
 /* As objects_request() and objects_identify(). */
 int identities_request(struct identities *identities, const struct mapped_file *mapped);
 enum identity_state identities_get(struct identities *identities, const struct file *file,
-				   uint64_t time, struct file_identity *ret);
+				   uint64_t time, uint64_t *ret_version);
 
 /* Starts the looks that were put off, and forgets what is too long before @time to be asked. */
 int identities_step(struct identities *identities, uint64_t time);

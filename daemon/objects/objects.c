@@ -139,10 +139,10 @@ int objects_request(struct objects *objects, const struct mapped_file *mapped)
 }
 
 enum identity_state objects_identify(struct objects *objects, const struct file *file,
-				     uint64_t time, struct file_identity *ret)
+				     uint64_t time, uint64_t *ret_version)
 {
 	collect(objects);
-	return identities_get(&objects->identities, file, time, ret);
+	return identities_get(&objects->identities, file, time, ret_version);
 }
 
 static int observe_map(struct objects *objects, const struct model *model,

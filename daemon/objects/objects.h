@@ -22,14 +22,6 @@ struct mapped_file {
 	uint32_t pid, tid;
 };
 
-/* What a quick look at the file has found. */
-struct file_identity {
-	uint64_t version; /* For its file_id; never 0. */
-	/* From the program headers, in whole pages, or 0: the first PT_LOAD's file part; all of
-	 * them. */
-	uint64_t first_segment_size, image_size;
-};
-
 enum identity_state {
 	IDENTITY_PENDING,
 	IDENTITY_KNOWN,
@@ -58,7 +50,7 @@ void objects_batch(struct objects *objects, bool begins);
 
 /* Which content @file had when it was mapped at @time. Its data segments get the same answer. */
 enum identity_state objects_identify(struct objects *objects, const struct file *file,
-				     uint64_t time, struct file_identity *ret);
+				     uint64_t time, uint64_t *ret_version);
 
 /*
  * Called after @event has reached the model. Takes note of versioned files and [vdso], whose object

@@ -1,5 +1,4 @@
 daemon_sources += files(
+  'dedup.c',
   'order.c',
-  'pair.c',
-  'twins.c',
 )

@@ -1,5 +1,7 @@
 #include "order/order.h"
 
+#include <errno.h>
+
 /* The clock's interrupt can get its sample in ahead of an earlier one. */
 #define SAMPLE_DISORDER_MAX (10 * MSEC)
 
@@ -31,7 +33,7 @@ static void lane_drop_chunk(struct lane *lane)
 	struct chunk *done = lane->first;
 
 	lane->first = done->next;
-	chunk_unref(done);
+	chunk_free(done);
 	if (lane->first)
 		lane->unread = cursor_over(lane->first->words, lane->first->size);
 }
@@ -62,7 +64,7 @@ static inline bool lane_advance(const struct order *order, struct lane *lane)
 				.gap = { order->reached, lane->first->until, 1, GAP_UNTRACED,
 					 lane->holds_samples },
 			};
-		lane->head.chunk = lane->first;
+		lane->head.arrived_at = lane->first->arrived_at;
 		__builtin_prefetch(lane->unread.at + CHUNK_PREFETCH_DISTANCE);
 		if (lane->head.type != RECORD_NONE)
 			return true;
@@ -120,7 +122,8 @@ int order_notice(struct order *order, const struct record *record)
 		return -ENOMEM;
 
 	size_t at = order->notices.n++;
-	for (; at > 0 && order->notices.items[at - 1].time <= record->time; at--)
+	for (; at > order->n_notices_taken && order->notices.items[at - 1].time > record->time;
+	     at--)
 		order->notices.items[at] = order->notices.items[at - 1];
 	order->notices.items[at] = *record;
 	return 0;
@@ -131,51 +134,77 @@ static bool is_late(const struct order *order, const struct lane *lane)
 	return lane->head.time + (lane->holds_samples ? SAMPLE_DISORDER_MAX : 0) < order->reached;
 }
 
-/* Drops the late records at the top of the heap, and returns the one gap that stands for them. */
-static struct record take_late(struct order *order)
+/*
+ * Drops the late records at the top of the heap, and puts one gap in their place. A birth is better
+ * late than never: without it, a pid's new holder would pass for the old one.
+ */
+static int replace_late(struct order *order)
 {
 	struct record gap = {
 		.type = RECORD_GAP,
-		.time = order->reached,
+		.time = order->heap[0]->head.time,
 		.gap = { order->heap[0]->head.time, order->reached, 0, GAP_LATE, true },
 	};
+	int r = 0;
 
-	for (; order->n_heap > 0 && is_late(order, order->heap[0]); advance_earliest(order)) {
+	for (; r == 0 && order->n_heap > 0 && is_late(order, order->heap[0]);
+	     advance_earliest(order)) {
+		const struct lane *lane = order->heap[0];
+
 		gap.gap.lost++;
-		gap.gap.samples_only &= order->heap[0]->holds_samples;
+		gap.gap.samples_only &= lane->holds_samples;
+		if (lane->head.type == RECORD_BIRTH) {
+			struct record birth = record_of_lost_birth(&lane->head.task.facts);
+
+			birth.time = order->reached;
+			r = order_notice(order, &birth);
+		}
 	}
-	return gap;
+	return r < 0 ? r : order_notice(order, &gap);
+}
+
+static void drop_first_notice(struct order *order)
+{
+	size_t left = order->notices.n - ++order->n_notices_taken;
+
+	if (left > order->n_notices_taken)
+		return;
+	memmove(order->notices.items, order->notices.items + order->n_notices_taken,
+		left * sizeof(struct record));
+	order->notices.n = left;
+	order->n_notices_taken = 0;
 }
 
 int order_release(struct order *order, uint64_t horizon,
 		  int (*take)(void *context, struct record *record), void *context)
 {
-	for (int r = 0;;) {
-		if (r != 0)
-			return r;
+	int r = 0;
 
+	while (r == 0) {
 		struct lane *lane = order->n_heap ? order->heap[0] : NULL;
-		struct record *notice =
-			order->notices.n ? &order->notices.items[order->notices.n - 1] : NULL;
+		struct record *notice = order->notices.n > order->n_notices_taken
+						? &order->notices.items[order->n_notices_taken]
+						: NULL;
 		uint64_t lane_time = lane ? lane->head.time : UINT64_MAX;
 
-		if (notice && notice->time <= lane_time && notice->time < horizon) {
-			struct record record = *notice;
-
-			order->notices.n--;
-			record.time = order->reached = MAX(record.time, order->reached);
-			r = take(context, &record);
+		if (notice && notice->time <= MAX(lane_time, order->reached) &&
+		    notice->time < horizon) {
+			notice->time = order->reached = MAX(notice->time, order->reached);
+			r = take(context, notice);
+			if (r != -EAGAIN)
+				drop_first_notice(order);
 		} else if (!lane || lane_time >= horizon) {
 			order->reached = MAX(order->reached, horizon);
-			return 0;
+			break;
 		} else if (is_late(order, lane)) {
-			struct record gap = take_late(order);
-
-			r = take(context, &gap);
+			r = replace_late(order);
+			horizon = MAX(horizon, order->reached + 1);
 		} else {
 			lane->head.time = order->reached = MAX(lane_time, order->reached);
 			r = take(context, &lane->head);
-			advance_earliest(order);
+			if (r != -EAGAIN)
+				advance_earliest(order);
 		}
 	}
+	return r;
 }

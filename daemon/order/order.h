@@ -13,7 +13,8 @@ struct order {
 	struct lane *lanes;
 	struct lane **heap; /* The lanes that have a record, earliest first. */
 	size_t n_lanes, n_heap;
-	ARRAY(struct record) notices; /* Latest first. */
+	ARRAY(struct record) notices; /* Earliest first. */
+	size_t n_notices_taken;
 	uint64_t reached;
 };
 
@@ -22,7 +23,7 @@ int order_init(struct order *order, const struct ring *rings, size_t n_rings,
 	       const struct idmap *sources, uint64_t since);
 void order_done(struct order *order);
 
-/* Takes the caller's reference. */
+/* Takes over @chunk. */
 void order_add(struct order *order, struct chunk *chunk);
 
 /* Gives a record that no ring holds its place in time, or the earliest that is left. */
@@ -30,7 +31,7 @@ int order_notice(struct order *order, const struct record *record);
 
 /*
  * Sends @take every record before @horizon, until that returns other than 0, which is returned.
- * The record is lent, and counts as taken either way.
+ * The record is lent. After -EAGAIN it is sent again next time; else it counts as taken.
  */
 int order_release(struct order *order, uint64_t horizon,
 		  int (*take)(void *context, struct record *record), void *context);

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "decode/procfs.h"
 
 #define BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
 
@@ -75,6 +76,29 @@ int describe_host(const struct options *options, struct recording *ret, struct m
 	snprintf(ret->machine, sizeof(ret->machine), "%s", names.machine);
 	snprintf(ret->target, sizeof(ret->target), "%s", buffer_string(&target));
 	return read_boot_id(ret->boot, err);
+}
+
+int find_host_layout(struct host_layout *ret)
+{
+	_cleanup_(buffer_done) struct buffer maps = { 0 };
+	_cleanup_(buffer_done) struct buffer scratch = { 0 };
+	struct region region;
+
+	*ret = (struct host_layout){
+		.page_size = (uint64_t)getpagesize(),
+		.tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK),
+	};
+	int r = read_file_at(AT_FDCWD, "/proc/self/maps", 64 * MIB, &maps);
+	struct cursor text = cursor_over(maps.data, maps.size);
+	while (r >= 0 && (r = maps_next(&text, &scratch, &region)) > 0) {
+		if (region_is_named(&region, "[stack]"))
+			ret->stack_top = UINT64_C(2) << (63 - __builtin_clzll(region.start));
+		if (region_is_named(&region, "[vsyscall]")) {
+			ret->vsyscall = region;
+			ret->vsyscall.name = "[vsyscall]";
+		}
+	}
+	return r;
 }
 
 void describe_plan(const struct plan *plan, struct recording *recording)

@@ -2,9 +2,12 @@
 #pragma once
 
 #include "attach/plan.h"
+#include "track/services.h"
 
 /* Everything but what describe_plan() fills in. */
 int describe_host(const struct options *options, struct recording *ret, struct mmapd_error *err);
+int find_host_layout(struct host_layout *ret);
+
 void describe_plan(const struct plan *plan, struct recording *recording);
 
 /* A clock event of this moment. */

@@ -7,6 +7,7 @@
 
 #include "recorder/host.h"
 #include "recorder/output.h"
+#include "recorder/services.h"
 #include "recorder/stream.h"
 #include "service/say.h"
 
@@ -15,7 +16,7 @@
 #define HOST_CHECK_PAUSE SECOND
 
 /* At the end, how long to wait for /proc, for the last records, and for files to be stored. */
-#define LAST_LOOKS_WAIT_MAX SECOND
+#define LAST_SNAPSHOTS_WAIT_MAX SECOND
 #define LAST_RECORDS_WAIT_MAX (20 * SECOND)
 #define LAST_OBJECTS_WAIT_MAX (10 * SECOND)
 
@@ -33,6 +34,7 @@ struct recorder {
 	struct output output;
 	struct attach attach;
 	struct objects *objects;
+	struct live_services services;
 	struct tracker *tracker;
 	struct stream stream;
 
@@ -45,6 +47,7 @@ static struct recorder_mode describe_mode(const struct attach *attach)
 	struct recorder_mode mode = {
 		.per_task = attach->plan.per_task,
 		.unmaps = plan_traces(&attach->plan) ? UNMAPS_TRACE : UNMAPS_POLL,
+		.lock_hook = attach->abilities.hooks.lock_hook,
 		.frequency = attach->plan.frequency,
 		.kernel_stacks = attach->abilities.kernel_mode,
 		.ring_size = attach->rings.items[0].size,
@@ -128,6 +131,7 @@ void recorder_free(struct recorder *recorder)
 	if (!recorder)
 		return;
 	stream_done(&recorder->stream);
+	live_services_done(&recorder->services); /* Its threads borrow from the tracker. */
 	tracker_free(recorder->tracker);
 	objects_free(recorder->objects);
 	output_done(&recorder->output);
@@ -192,18 +196,21 @@ int recorder_start(struct recorder *recorder, struct mmapd_error *err)
 
 	struct tracker_setup tracking = {
 		.options = setup->options,
-		.broker = setup->broker,
 		.attach = &recorder->attach,
-		.objects = recorder->objects,
+		.services = { &live_service_calls, &recorder->services },
 		.pool = recorder->pool,
 		.model = &recorder->output.model,
 		.sink = output_sink(&recorder->output),
 		.cgroup_fd = setup->cgroup_fd,
-		.wake_fd = recorder->wake_fd,
 		.command_pid = setup->command_pid,
 		.since = recorder->attached_at,
 	};
-	r = tracker_new(&tracking, &recorder->tracker);
+	r = live_services_init(&recorder->services, setup->broker, recorder->objects,
+			       recorder->pool, recorder->wake_fd);
+	if (r == 0)
+		r = find_host_layout(&tracking.layout);
+	if (r == 0)
+		r = tracker_new(&tracking, &recorder->tracker);
 	if (r == 0)
 		r = write_opening(recorder);
 	if (r == 0)
@@ -287,7 +294,8 @@ bool recorder_is_ready(const struct recorder *recorder)
 bool recorder_is_finished(const struct recorder *recorder)
 {
 	return recorder->ready && recorder->setup.options->target == TARGET_PIDS &&
-	       recorder->output.model.processes.n == 0 && !tracker_is_looking(recorder->tracker);
+	       recorder->output.model.processes.n == 0 &&
+	       !tracker_awaits_snapshots(recorder->tracker);
 }
 
 static int extend_events(struct recorder *recorder, const struct settings *settings,
@@ -312,7 +320,6 @@ static int extend_events(struct recorder *recorder, const struct settings *setti
 int recorder_configure(struct recorder *recorder, const struct settings *settings,
 		       struct mmapd_error *err)
 {
-	struct recording before = recorder->recording;
 	struct plan former;
 
 	int r = extend_events(recorder, settings, &former, err);
@@ -324,10 +331,7 @@ int recorder_configure(struct recorder *recorder, const struct settings *setting
 			       .type = EVENT_RECORDING,
 			       .recording = &recorder->recording };
 	describe_plan(&recorder->attach.plan, &recorder->recording);
-	if (before.unmaps == UNMAPS_POLL && recorder->recording.unmaps == UNMAPS_TRACE)
-		stream_distrust_calls(&recorder->stream, event.time);
-	if (plan_news(&former, &recorder->attach.plan) ||
-	    former.probes != recorder->attach.plan.probes)
+	if (!plan_records_alike(&former, &recorder->attach.plan))
 		r = stream_add_event(&recorder->stream, &event);
 	attach_retire(&recorder->attach, &former);
 	pass_on_limits(recorder, &settings->limits);
@@ -358,9 +362,9 @@ static int run_to_the_end(struct recorder *recorder)
 	uint64_t asked_at = clock_now();
 
 	int r = tracker_finish(tracker);
-	while (r == 0 &&
-	       (tracker_now(tracker) < asked_at ||
-		(tracker_is_looking(tracker) && clock_now() < asked_at + LAST_LOOKS_WAIT_MAX))) {
+	while (r == 0 && (tracker_now(tracker) < asked_at ||
+			  (tracker_awaits_snapshots(tracker) &&
+			   clock_now() < asked_at + LAST_SNAPSHOTS_WAIT_MAX))) {
 		r = advance(recorder, PACE_CLOSING);
 		if (!pause_briefly(recorder, asked_at + LAST_RECORDS_WAIT_MAX))
 			break;
@@ -395,6 +399,8 @@ struct recorder_stats recorder_stats(const struct recorder *recorder)
 	struct recorder_stats stats = {
 		.settled_until =
 			recorder->tracker ? tracker_now(recorder->tracker) : recorder->attached_at,
+		.size_mismatches =
+			recorder->tracker ? tracker_size_mismatches(recorder->tracker) : 0,
 		.log = log_writer_stats(output->writer),
 	};
 

@@ -20,6 +20,7 @@ struct recorder_setup {
 struct recorder_mode {
 	bool per_task;
 	enum unmaps_source unmaps;
+	enum lock_hook lock_hook;
 	char why_polling[256]; /* Cause and remedy, if tracing was wanted and cannot be had. */
 	uint32_t frequency;
 	bool kernel_stacks;
@@ -30,7 +31,8 @@ struct recorder_mode {
 struct recorder_stats {
 	uint64_t events[EVENT_TYPE_COUNT];
 	uint64_t gaps[GAP_CAUSE_COUNT], lost[GAP_CAUSE_COUNT];
-	uint64_t settled_until; /* Monotonic. It advances while every stage moves. */
+	uint64_t size_mismatches; /* Times that an address space's size was not the kernel's. */
+	uint64_t settled_until;	  /* Monotonic. It advances while every stage moves. */
 	struct log_writer_stats log;
 };
 

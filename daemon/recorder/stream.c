@@ -8,12 +8,12 @@
  */
 #define HOLD_BACK (150 * MSEC)
 #define HURRIED_HOLD_BACK (15 * MSEC)
-#define HURRIED_PATIENCE (30 * MSEC)
 
-/* Records go on in batches, while they are in the cache. */
-#define BATCH_SIZE 512
 /* A step returns after this many, so that the log is flushed and signals are heard meanwhile. */
-#define STEP_SIZE (200 * BATCH_SIZE)
+#define STEP_SIZE 100000
+
+/* Short enough for a loss to be known by its turn. */
+#define HOOKS_CHECK_PAUSE (50 * MSEC)
 
 struct own_event {
 	struct event event;
@@ -23,8 +23,8 @@ struct own_event {
 int stream_start(struct stream *stream, struct attach *attach, int wake_fd, uint64_t since)
 {
 	stream->attach = attach;
-	stream->since = stream->pairing.blind_until = since;
-	stream->twins.sources = &attach->sources;
+	stream->since = stream->hooks_checked_at = since;
+	stream->dedup.sources = &attach->sources;
 	stream->wake_fd = wake_fd;
 
 	int r = order_init(&stream->order, attach->rings.items, attach->rings.n, &attach->sources,
@@ -35,9 +35,8 @@ int stream_start(struct stream *stream, struct attach *attach, int wake_fd, uint
 
 void stream_done(struct stream *stream)
 {
-	pairing_done(&stream->pairing);
 	order_done(&stream->order);
-	twins_done(&stream->twins);
+	dedup_done(&stream->dedup);
 	drain_free(stream->drain);
 	for (size_t i = 0; i < stream->own_events.n; i++)
 		free(stream->own_events.items[i]);
@@ -76,11 +75,6 @@ int stream_add_gap(struct stream *stream, struct event_gap gap)
 			    &(struct record){ .time = gap.since, .type = RECORD_GAP, .gap = gap });
 }
 
-void stream_distrust_calls(struct stream *stream, uint64_t time)
-{
-	stream->pairing.blind_until = MAX(stream->pairing.blind_until, time);
-}
-
 /* The time of the last record that was written while nothing could have been dropped. */
 static uint64_t last_safe_time(const struct stream *stream, const struct chunk *chunk,
 			       size_t safe_fill)
@@ -117,21 +111,53 @@ static int account_for_losses(struct stream *stream, const struct chunk *chunk)
 	return stream_add_gap(stream, gap);
 }
 
-static int take_chunks(struct stream *stream, uint64_t *ret_until)
+/* The runs of a program that the kernel has skipped, and the births that it has kept for us. */
+static int account_for_hooks(struct stream *stream)
 {
-	struct chunk *chunk = drain_take(stream->drain, ret_until);
-	int r = tracker_scout(stream->tracker, chunk);
+	_cleanup_(buffer_done) struct buffer losses = { 0 };
+	uint64_t asked_at = clock_now();
+	struct raw_task birth;
 
-	for (struct chunk *next; chunk; chunk = next) {
-		next = chunk->next;
-		if (r == 0)
-			r = account_for_losses(stream, chunk);
-		order_add(&stream->order, chunk);
+	int r = broker_collect_losses(stream->attach->channel, &losses);
+	if (r < 0)
+		return r == -ENOMEM ? r : 0; /* The next time makes up for it. */
+
+	struct cursor rest = cursor_over(losses.data, losses.size);
+	uint64_t skipped = cursor_u64(&rest);
+	if (skipped != stream->runs_skipped)
+		r = stream_add_gap(
+			stream, (struct event_gap){ stream->hooks_checked_at, clock_now(),
+						    skipped - stream->runs_skipped, GAP_UNTRACED });
+	stream->runs_skipped = skipped;
+	stream->hooks_checked_at = asked_at;
+	while (r == 0 && cursor_left(&rest) >= sizeof(birth)) {
+		cursor_copy(&rest, &birth, sizeof(birth));
+
+		struct record record = record_of_lost_birth(&birth);
+		r = order_notice(&stream->order, &record);
 	}
 	return r;
 }
 
-/* Returns 1 after a batch. */
+static int take_chunks(struct stream *stream, enum pace pace, uint64_t *ret_until)
+{
+	struct chunk *chunk = drain_take(stream->drain, ret_until);
+	bool may_have_lost =
+		pace == PACE_CLOSING || *ret_until > stream->hooks_checked_at + HOOKS_CHECK_PAUSE;
+	int r = tracker_prefetch(stream->tracker, chunk);
+
+	for (struct chunk *next; chunk; chunk = next) {
+		next = chunk->next;
+		may_have_lost |= chunk->was_full;
+		if (r == 0)
+			r = account_for_losses(stream, chunk);
+		order_add(&stream->order, chunk);
+	}
+	return r == 0 && may_have_lost && stream->attach->plan.hooks ? account_for_hooks(stream)
+								     : r;
+}
+
+/* Returns 1 at the end of a step. */
 static int take_ordered(void *context, struct record *record)
 {
 	struct stream *stream = context;
@@ -140,61 +166,40 @@ static int take_ordered(void *context, struct record *record)
 	if (record->time < stream->since || (!record->pid && !is_own))
 		return 0;
 
-	int r = stream->attach->may_have_twins ? twins_repeats(&stream->twins, record) : 0;
+	int r = stream->attach->may_have_duplicates ? dedup_is_repeat(&stream->dedup, record) : 0;
 	if (r == 0)
-		r = pairing_add(&stream->pairing, record);
-	return r < 0 ? r : ++stream->n_ordered % BATCH_SIZE == 0;
-}
-
-static int track_paired(struct stream *stream, uint64_t patience_max)
-{
-	struct record *record;
-
-	while ((record = pairing_peek(&stream->pairing, stream->order.reached, patience_max))) {
-		int r = tracker_take(stream->tracker, record);
-		if (r < 0)
-			return r;
-		if (record->type == RECORD_EVENT)
-			drop_oldest_event(stream);
-		pairing_pop(&stream->pairing);
-	}
-	return tracker_reach(stream->tracker,
-			     pairing_settled(&stream->pairing, stream->order.reached));
+		r = tracker_take(stream->tracker, record);
+	if (r < 0)
+		return r;
+	if (record->type == RECORD_EVENT)
+		drop_oldest_event(stream);
+	return --stream->step_left == 0;
 }
 
 /* Returns 1 if it has stopped short of @horizon. */
-static int track_until(struct stream *stream, uint64_t horizon, uint64_t patience_max)
+static int track_until(struct stream *stream, uint64_t horizon)
 {
-	uint64_t last = stream->n_ordered + STEP_SIZE;
-	int more = 1;
+	stream->step_left = STEP_SIZE;
 
-	while (more >= 0) {
-		int r = track_paired(stream, patience_max);
-		if (r < 0)
-			return r;
-		if (!more || stream->n_ordered >= last)
-			break;
-		more = order_release(&stream->order, horizon, take_ordered, stream);
-	}
-	return more;
+	int r = order_release(&stream->order, horizon, take_ordered, stream);
+	return r == 0 ? tracker_reach(stream->tracker, stream->order.reached) : r;
 }
 
 int stream_step(struct stream *stream, enum pace pace)
 {
 	uint64_t drained_until;
 
-	int r = take_chunks(stream, &drained_until);
+	int r = take_chunks(stream, pace, &drained_until);
 	if (r == 0)
 		r = tracker_tend(stream->tracker);
 
 	unsigned load = drain_load(stream->drain);
 	uint64_t hold_back = pace != PACE_NORMAL || load >= 50 ? HURRIED_HOLD_BACK : HOLD_BACK;
-	uint64_t patience = pace == PACE_CLOSING || load >= 75 ? HURRIED_PATIENCE : UINT64_MAX;
 	if (r == 0)
-		r = track_until(stream, saturating_sub(drained_until, hold_back), patience);
-	/* What waits fills the queue, so what it waits for cannot come. This may cost a gap. */
+		r = track_until(stream, saturating_sub(drained_until, hold_back));
+	/* What is held back fills the queue, so the horizon cannot move. This may cost a gap. */
 	if (r == 0 && load >= 100 && drain_load(stream->drain) >= 100)
-		r = track_until(stream, drained_until, 0);
+		r = track_until(stream, drained_until);
 
 	if (r > 0)
 		eventfd_write(stream->wake_fd, 1);

@@ -1,11 +1,8 @@
-/*
- * The way from the rings to the tracker: drain, order, drop twins, pair. And what was lost on it.
- */
+/* The way from the rings to the tracker: drain, order, drop repeats. And what was lost on it. */
 #pragma once
 
+#include "order/dedup.h"
 #include "order/order.h"
-#include "order/pair.h"
-#include "order/twins.h"
 #include "track/tracker.h"
 
 struct stream {
@@ -13,10 +10,11 @@ struct stream {
 	struct tracker *tracker; /* The caller sets it, before the first step. */
 	struct drain *drain;
 	struct order order;
-	struct twins twins;
-	struct pairing pairing;
+	struct dedup dedup;
 	ARRAY(struct own_event *) own_events; /* Those that wait for their turn, oldest first. */
-	uint64_t since, n_ordered;
+	uint64_t since;
+	size_t step_left; /* How many more records this step may take. */
+	uint64_t hooks_checked_at, runs_skipped;
 	int wake_fd;
 };
 
@@ -37,6 +35,3 @@ int stream_step(struct stream *stream, enum pace pace);
 /* These give something its place among the records. A recording event is copied whole. */
 int stream_add_event(struct stream *stream, const struct event *event);
 int stream_add_gap(struct stream *stream, struct event_gap gap);
-
-/* Before @time, a call's records may be incomplete. */
-void stream_distrust_calls(struct stream *stream, uint64_t time);

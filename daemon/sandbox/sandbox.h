@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 
-/* Keeps only the capabilities that this host needs, and the system calls of the menu. */
+/* Keeps only the capabilities that this host needs, and the system calls of its handlers. */
 int sandbox_broker(struct mmapd_error *err);
 
 struct recorder_rights {

@@ -1,5 +1,6 @@
 #include "sandbox/syscalls.h"
 
+#include <linux/bpf.h>
 #include <linux/fs.h>
 #include <linux/perf_event.h>
 #include <sched.h>
@@ -117,10 +118,17 @@ static int load(const char *names, const struct condition *conditions, size_t n_
 
 int syscalls_limit_broker(void)
 {
-	const struct condition set_filter = { SCMP_SYS(ioctl), 1, UINT32_MAX,
-					      PERF_EVENT_IOC_SET_FILTER };
+	/* Its programs are loaded by now. It can use them, but neither load nor find any other. */
+	const struct condition conditions[] = {
+		{ SCMP_SYS(bpf), 0, UINT32_MAX, BPF_RAW_TRACEPOINT_OPEN },
+		{ SCMP_SYS(bpf), 0, UINT32_MAX, BPF_PROG_TEST_RUN },
+		{ SCMP_SYS(bpf), 0, UINT32_MAX, BPF_OBJ_GET_INFO_BY_FD },
+		{ SCMP_SYS(bpf), 0, UINT32_MAX, BPF_MAP_LOOKUP_ELEM },
+		{ SCMP_SYS(bpf), 0, UINT32_MAX, BPF_MAP_UPDATE_ELEM },
+		{ SCMP_SYS(bpf), 0, UINT32_MAX, BPF_MAP_LOOKUP_AND_DELETE_ELEM },
+	};
 
-	return load(broker_calls, &set_filter, 1);
+	return load(broker_calls, conditions, ARRAY_SIZE(conditions));
 }
 
 int syscalls_limit_recorder(pid_t command_pid)

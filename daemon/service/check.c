@@ -86,21 +86,44 @@ static void check_limits(void)
 		     (uintmax_t)descriptors.rlim_cur);
 }
 
-static void check_tracefs(struct broker_channel *channel)
+/* The two are told apart, since a host can lack either. */
+static void check_bpf(struct broker_channel *channel)
 {
-	_cleanup_(buffer_done) struct buffer format = { 0 };
+	struct hook_status status;
 
-	int r = broker_read_tracepoint(channel, "syscalls/sys_enter_munmap", &format);
-	if (r == 0)
-		show(OK, "tracefs", "the system calls' tracepoints can be read");
-	else if (r == -ENOENT || r == -ENODEV)
-		show(LIMITED, "tracefs",
-		     "this kernel lacks CONFIG_FTRACE_SYSCALLS, so unmaps can only be polled");
+	if (access(KERNEL_BTF_PATH, R_OK) == 0)
+		show(OK, "BTF", "the kernel describes its types in " KERNEL_BTF_PATH);
 	else
-		show(LIMITED, "tracefs",
-		     "cannot be read (%s), so unmaps can only be polled; run as root, or with "
-		     "CAP_DAC_READ_SEARCH and /sys/kernel/tracing mounted",
-		     strerror(-r));
+		show(LIMITED, "BTF",
+		     "cannot read " KERNEL_BTF_PATH " (%s), so unmaps can only be polled; use a "
+		     "kernel with CONFIG_DEBUG_INFO_BTF, and mount /sys",
+		     strerror(errno));
+
+	if (broker_describe_hooks(channel, &status) < 0)
+		show(LIMITED, "BPF", "the broker does not answer");
+	else if (status.groups)
+		show(OK, "BPF", "the programs load");
+	else if (status.why_none[0])
+		show(LIMITED, "BPF", "%s", status.why_none);
+	else
+		show(OK, "BPF", "not needed for polling");
+}
+
+static void check_unmaps(const struct recorder_mode *mode)
+{
+	if (mode->unmaps == UNMAPS_POLL && mode->why_polling[0])
+		show(LIMITED, "unmaps", "polled: %s", mode->why_polling);
+	else if (mode->unmaps == UNMAPS_POLL)
+		show(OK, "unmaps", "polled, as asked");
+	else if (mode->lock_hook == LOCK_HOOK_SLOW_TRACEPOINT)
+		show(LIMITED, "unmaps",
+		     "traced with BPF, on a tracepoint that this kernel makes slow: each use of an "
+		     "mmap lock on the host, and on Linux 6.1 each page fault, takes a global lock; "
+		     "Linux 6.14 avoids that, as does preempt=voluntary with the function tracer on");
+	else
+		show(OK, "unmaps", "traced with BPF, on %s",
+		     mode->lock_hook == LOCK_HOOK_FENTRY ? "the functions that release a semaphore"
+							 : "the mmap lock's tracepoint");
 }
 
 static void check_mapped_files(void)
@@ -124,12 +147,7 @@ static bool check_recording(const struct recorder_setup *setup)
 
 	show(OK, "events", "for each %s: %zu descriptors, rings of %s",
 	     mode.per_task ? "thread" : "CPU", mode.descriptors, format_size(mode.ring_size).text);
-	if (mode.unmaps == UNMAPS_TRACE)
-		show(OK, "unmaps", "traced, which slows every system call on this host a little");
-	else if (mode.why_polling[0])
-		show(LIMITED, "unmaps", "polled: %s", mode.why_polling);
-	else
-		show(OK, "unmaps", "polled, as asked");
+	check_unmaps(&mode);
 
 	if (!settings->frequency)
 		return show(OK, "samples", "none, as asked");
@@ -170,7 +188,7 @@ bool check_host(const struct recorder_setup *setup)
 		show(OK, "kernel", "%s %s on %s", system.sysname, system.release, system.machine);
 	check_privilege();
 	check_limits();
-	check_tracefs(broker_channel(setup->broker, BROKER_EVENTS));
+	check_bpf(broker_channel(setup->broker, BROKER_EVENTS));
 	check_mapped_files();
 
 	bool records = check_recording(setup);

@@ -98,6 +98,9 @@ void metrics_format(const struct metrics *metrics, struct buffer *text)
 		     "Times that something was missed.");
 	put_counters(text, "lost_records_total", "cause", gap_cause_name, stats->lost,
 		     GAP_CAUSE_COUNT, "Records missed, where they could be counted.");
+	put_single(
+		text, "size_mismatches_total", "counter", (double)stats->size_mismatches,
+		"Times that a process's recorded size was not the kernel's, so that it was read again.");
 	put_single(text, "lag_seconds", "gauge",
 		   seconds(saturating_sub(metrics->now, stats->settled_until)),
 		   "How far the log is behind the clock.");

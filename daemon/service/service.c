@@ -116,8 +116,7 @@ static void announce_unmaps(struct service *service)
 
 	service->announced = mode->unmaps;
 	if (mode->unmaps == UNMAPS_TRACE)
-		say_info("tracing unmaps, which slows every system call on this host a little; "
-			 "--unmaps=poll does not");
+		say_info("tracing unmaps with BPF");
 	else if (mode->why_polling[0])
 		say_warning("polling /proc for unmaps, so their times are approximate: %s",
 			    mode->why_polling);

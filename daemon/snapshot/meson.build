@@ -1,4 +1,4 @@
 daemon_sources += files(
-  'look.c',
-  'lookers.c',
+  'proc-readers.c',
+  'proc-snapshot.c',
 )

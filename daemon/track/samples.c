@@ -1,22 +1,9 @@
-/* The records that carry a stack: CPU samples, page faults, and the entries of mapping calls. */
-#include "track/state.h"
+#include "track/samples.h"
+
+#include "track/schedule.h"
 
 /* How far below a stack a fault is taken to be its growth: the usual RLIMIT_STACK. */
 #define STACK_GROWTH_MAX (8 * MIB)
-
-struct stack *samples_claim_call_stack(struct tracker *tracker, uint32_t tid)
-{
-	return tracker->call_stacks.n ? idmap_remove(&tracker->call_stacks, tid) : NULL;
-}
-
-void samples_drop_call_stacks(struct tracker *tracker)
-{
-	struct stack *stack;
-
-	IDMAP_FOREACH(&tracker->call_stacks, stack)
-		stack_unref(stack);
-	idmap_done(&tracker->call_stacks);
-}
 
 static enum fault_kind classify_fault(const struct space *space, const struct record_sample *fault)
 {
@@ -47,33 +34,36 @@ static enum fault_kind classify_fault(const struct space *space, const struct re
 	return anonymous ? FAULT_FIRST_TOUCH : FAULT_FILE_READ;
 }
 
-int samples_take(struct tracker *tracker, struct watch *watch, const struct record *record)
+int sample_take(struct tracked_process *process, const struct record *record)
 {
+	struct track_context *context = process->context;
 	const struct record_sample *sample = &record->sample;
 	_cleanup_(stack_unrefp) struct stack *stack = NULL;
 
-	int r = unwind(tracker->setup.objects, tracker->setup.pool, watch->process, &sample->stack,
-		       record_may_wait(record, WAIT_MAX), &stack);
+	int r = call_service(context->services, unwind, process->modelled, &sample->stack,
+			     record_may_wait(context, record, WAIT_MAX), &stack);
 	if (r < 0)
 		return r;
-	schedule_activity(tracker, watch, false);
+	schedule_activity(process, false);
 
-	if (PROBE_BIT(record->probe) & PROBES_MAP_STACKS) {
-		stack_unref(samples_claim_call_stack(tracker, record->tid));
-		r = idmap_put(&tracker->call_stacks, record->tid, stack);
-		if (r == 0)
-			stack = NULL;
-		return r;
+	if (sample->kind == SAMPLE_CALL) {
+		struct call_state *state = call_state_get(&process->calls, record->tid);
+		if (!state)
+			return -ENOMEM;
+		call_state_done(state);
+		state->stack = take_ptr(&stack);
+		return 0;
 	}
 
-	struct event event = watch_event(tracker, watch, EVENT_SAMPLE, record->tid);
+	struct event event = process_event(process, EVENT_SAMPLE, record->tid);
 	event.synthesized = false;
-	if (record->probe == PROBE_CLOCK) {
+	if (sample->kind == SAMPLE_CPU) {
 		event.sample = (struct event_sample){ stack, sample->weight };
 	} else {
 		event.type = EVENT_FAULT;
-		event.fault = (struct event_fault){ stack, sample->address, sample->weight,
-						    classify_fault(watch_space(watch), sample) };
+		event.fault =
+			(struct event_fault){ stack, sample->address, sample->weight,
+					      classify_fault(process_space(process), sample) };
 	}
-	return emit(tracker, &event);
+	return emit(context, &event);
 }

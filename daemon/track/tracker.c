@@ -1,97 +1,123 @@
-#include "track/state.h"
+#include "track/tracker.h"
+
+#include "track/adoption.h"
+#include "track/attach-verify.h"
+#include "track/certainty.h"
+#include "track/exec.h"
+#include "track/held-lines.h"
+#include "track/lineage.h"
+#include "track/lock-records.h"
+#include "track/map-records.h"
+#include "track/prefetch.h"
+#include "track/samples.h"
+#include "track/schedule.h"
+#include "track/snapshot-merge.h"
+#include "track/threads.h"
 
 /* A process that never holds still does not keep the recording from being ready. */
 #define FIRST_SNAPSHOTS_WAIT_MAX SECOND
 #define DISCOVERY_STALL_MAX (5 * SECOND)
 
-DEFINE_CLEANUP(struct tracker *, tracker_free)
+struct tracker {
+	const struct options *options;
+	struct track_context context;
+	struct process_table table;
+	struct snapshot_requests requests;
+	struct discovery discovery;
+	struct prefetch prefetch;
+
+	uint64_t since;
+	uint64_t discovered_at, progressed_at; /* Of the first round of snapshots. */
+	bool finishing;
+};
 
 int tracker_new(const struct tracker_setup *setup, struct tracker **ret)
 {
-	_cleanup_(tracker_freep) struct tracker *tracker = malloc(sizeof(*tracker));
+	struct tracker *tracker = malloc(sizeof(*tracker));
+	bool has_task_hooks = setup->attach->plan.hooks & HOOKS_TASKS;
+
 	if (!tracker)
 		return -ENOMEM;
-
-	uint64_t tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
 	*tracker = (struct tracker){
-		.setup = *setup,
-		.model = setup->model,
-		.now = setup->since,
-		.started_at =
-			(clock_read(CLOCK_BOOTTIME) - (clock_now() - setup->since)) / tick * tick,
-		.page_size = (uint64_t)getpagesize(),
-		.blind_until = setup->since,
-		.next_due = NEVER,
-		.list_due = NEVER,
+		.options = setup->options,
+		.context = {
+			.services = setup->services,
+			.layout = setup->layout,
+			.pool = setup->pool,
+			.model = setup->model,
+			.sink = setup->sink,
+			.has_task_hooks = has_task_hooks,
+			.now = setup->since,
+			.blind_until = setup->since,
+		},
+		.table = { &tracker->context, .next_due = NEVER, .oldest_hold = NEVER },
+		.requests = { &tracker->table, setup->cgroup_fd },
+		.discovery = {
+			.context = &tracker->context,
+			.table = &tracker->table,
+			.requests = &tracker->requests,
+			.attach = setup->attach,
+			.target = setup->options->target,
+			.command_pid = setup->command_pid,
+			.list_due = NEVER,
+		},
+		.prefetch = { &tracker->discovery, .reads_cgroups = !has_task_hooks },
+		.since = setup->since,
 		.progressed_at = setup->since,
 	};
-	int r = exec_find_host_layout(tracker);
-	if (r == 0)
-		r = lookers_start(setup->broker, setup->wake_fd, &tracker->lookers);
-	if (r == 0)
-		*ret = take_ptr(&tracker);
-	return r;
+	*ret = tracker;
+	return 0;
 }
 
 void tracker_free(struct tracker *tracker)
 {
-	struct watch *watch;
-
 	if (!tracker)
 		return;
-	lookers_free(tracker->lookers);
-	inquiry_free_all(tracker);
-	IDMAP_FOREACH(&tracker->watches, watch)
-		watch_free(tracker, watch);
-	samples_drop_call_stacks(tracker);
-	idmap_done(&tracker->watches);
-	idmap_done(&tracker->exits[0]);
-	idmap_done(&tracker->exits[1]);
-	idmap_done(&tracker->invited);
-	idmap_done(&tracker->kin);
-	free(tracker->undiscovered.items);
-	free(tracker->young.items);
+	prefetch_done(&tracker->prefetch);
+	discovery_done(&tracker->discovery);
+	snapshot_requests_done(&tracker->requests);
+	process_table_done(&tracker->table);
 	free(tracker);
 }
 
-/* The model has been told already. Forks, execs and exits may be missing too. */
+/* The model has been told already. Forks, execs, exits and moves may be missing too. */
 static int doubt_everything(struct tracker *tracker, struct event_gap gap)
 {
-	struct watch *watch;
+	struct tracked_process *process;
+	int r = 0;
 
-	tracker->blind_until = MAX(tracker->blind_until, gap.until);
-	IDMAP_FOREACH(&tracker->watches, watch) {
-		watch->wanted |= LOOK_THREADS;
-		watch->ledger->exec_phase = EXEC_OVER;
-		watch->ledger->from_found = true;
-		int r = doubt_raise(tracker, watch, 0, ADDRESS_END, gap);
-		if (r < 0)
-			return r;
+	tracker->context.blind_until = MAX(tracker->context.blind_until, gap.until);
+	IDMAP_FOREACH(&tracker->table.by_pid, process) {
+		process->wanted |= READ_THREADS | READ_CGROUP;
+		process->mm->exec_phase = EXEC_OVER;
+		process->mm->filled.tid = 0;
+		call_states_clear(&process->calls);
+		if (r == 0)
+			r = certainty_lose(process, 0, ADDRESS_END, gap)
+				    ?: held_line_flush(process);
 	}
-	return 0;
+	return r;
 }
 
-static bool is_target(const struct options *options, uint32_t pid)
+static bool is_target(const struct tracker *tracker, uint32_t pid)
 {
-	for (size_t i = 0; i < options->pids.n; i++)
-		if (options->pids.items[i] == pid)
+	for (size_t i = 0; i < tracker->options->pids.n; i++)
+		if (tracker->options->pids.items[i] == pid)
 			return true;
-	return options->target == TARGET_ALL || options->target == TARGET_CGROUP;
+	return !discovery_follows_lineage(&tracker->discovery);
 }
 
 /* Before any record is put down to a process of the last run, it must be the same process. */
-static int dismiss_if_gone(struct tracker *tracker, uint32_t pid)
+static int dismiss_if_gone(struct tracker *tracker, struct tracked_process *process)
 {
-	struct watch *watch = watch_find(tracker, pid);
 	struct task_stat stat;
 
-	if (look_at_thread(broker_channel(tracker->setup.broker, BROKER_EVENTS), pid, pid, &stat) <
-		    0 ||
-	    has_started_after(&stat, watch->process) || stat.start + SECOND < watch->process->start)
-		return tasks_end_process(tracker, watch, EXIT_MISSED);
-	if (!is_target(tracker->setup.options, pid))
-		return tasks_end_process(tracker, watch, EXIT_DETACHED);
-	schedule_facts(tracker, watch, tracker->now, 0);
+	if (call_service(tracker->context.services, read_stat, process->pid, &stat) < 0 ||
+	    has_started_after(&stat, process) || stat.start + SECOND < process->modelled->start)
+		return threads_end_all(process, EXIT_MISSED);
+	if (!is_target(tracker, process->pid))
+		return threads_end_all(process, EXIT_DETACHED);
+	schedule_facts(process, tracker->context.now, 0);
 	return 0;
 }
 
@@ -99,202 +125,259 @@ static int resume(struct tracker *tracker)
 {
 	struct idmap first_users = { 0 }; /* By a memory's serial. */
 	pid_list pids = { 0 };
-	const struct process *process;
+	const struct process *modelled;
 	int r = 0;
 
-	IDMAP_FOREACH(&tracker->model->processes, process) {
-		const struct watch *first = idmap_get(&first_users, process->memory->serial);
-		struct watch *watch;
+	IDMAP_FOREACH(&tracker->context.model->processes, modelled) {
+		const struct tracked_process *first =
+			idmap_get(&first_users, modelled->memory->serial);
+		struct tracked_process *process;
 
-		r = watch_create(tracker, process->pid, first ? first->ledger : NULL, &watch);
+		r = process_add(&tracker->table, modelled->pid, first ? first->mm : NULL, &process);
 		if (r == 0)
-			r = array_push(&pids, process->pid);
+			r = array_push(&pids, modelled->pid);
 		if (r == 0 && !first)
-			r = idmap_put(&first_users, process->memory->serial, watch);
+			r = idmap_put(&first_users, modelled->memory->serial, process);
 		if (r < 0)
 			break;
-		watch->sharer = first ? first->process->pid : 0;
-		watch->ledger->known_until = process->memory->checked_at;
+		process->sharer = first ? first->pid : 0;
+		process->mm->known_until = modelled->memory->checked_at;
 	}
 	for (size_t i = 0; r == 0 && i < pids.n; i++)
-		r = dismiss_if_gone(tracker, pids.items[i]);
+		r = dismiss_if_gone(tracker, process_find(&tracker->table, pids.items[i]));
 	idmap_done(&first_users);
 	free(pids.items);
-	return r < 0 ? r : doubt_everything(tracker, (struct event_gap){ .until = tracker->now });
+	return r < 0 ? r : doubt_everything(tracker, (struct event_gap){ .until = tracker->since });
 }
 
 int tracker_start(struct tracker *tracker)
 {
-	const struct options *options = tracker->setup.options;
+	struct discovery *discovery = &tracker->discovery;
+	const struct options *options = tracker->options;
+	uint64_t tick = tracker->context.layout.tick;
 	int r = resume(tracker);
 
-	if (options->target == TARGET_ALL || options->target == TARGET_CGROUP)
-		tracker->list_due = tracker->now;
+	tracker->requests.started_after =
+		boot_time(&tracker->context, tracker->since) / tick * tick;
+	if (!discovery_follows_lineage(discovery))
+		discovery_schedule_list(discovery, tracker->since);
 	for (size_t i = 0; r == 0 && i < options->pids.n; i++)
-		if (!watch_find(tracker, options->pids.items[i]))
-			r = tasks_invite(tracker, options->pids.items[i]);
-	if (r == 0 && tracker->setup.command_pid)
-		r = inquiry_ask(tracker, tracker->setup.command_pid, LOOK_CGROUP | LOOK_INNER_PID,
-				false, true);
+		if (!process_find(&tracker->table, options->pids.items[i]))
+			r = discovery_invite(discovery, options->pids.items[i]);
+	if (r == 0 && discovery->command_pid)
+		r = snapshot_request_start(&tracker->requests, discovery->command_pid,
+					   READ_USAGE | READ_CGROUP | READ_INNER_PID,
+					   REQUEST_URGENT);
 	return r;
+}
+
+int tracker_prefetch(struct tracker *tracker, const struct chunk *chunks)
+{
+	return prefetch_run(&tracker->prefetch, chunks);
 }
 
 static int take_gap(struct tracker *tracker, const struct event_gap *gap)
 {
-	struct event event = { .time = tracker->now, .type = EVENT_GAP, .gap = *gap };
+	struct event event = { .time = tracker->context.now, .type = EVENT_GAP, .gap = *gap };
+	struct tracked_process *process;
+	struct call_state *call;
 
-	/* The stack that waits may be that of an earlier call. */
-	samples_drop_call_stacks(tracker);
-
-	int r = emit(tracker, &event);
-	if (r < 0 || gap->samples_only)
-		return r;
-	idmap_done(&tracker->exits[0]);
-	idmap_done(&tracker->exits[1]);
-	idmap_done(&tracker->kin);
-	tracker->list_due = MIN(tracker->list_due, gap->until);
-	return doubt_everything(tracker, *gap);
+	int r = emit(&tracker->context, &event);
+	if (r == 0 && !gap->samples_only) {
+		threads_forget_exits(&tracker->table);
+		idmap_done(&tracker->prefetch.children);
+		discovery_schedule_list(&tracker->discovery, gap->until);
+		return doubt_everything(tracker, *gap);
+	}
+	/* A stack that waits may be that of an earlier call. */
+	IDMAP_FOREACH(&tracker->table.by_pid, process)
+		IDMAP_FOREACH(&process->calls, call)
+			stack_unref(take_ptr(&call->stack));
+	return r;
 }
 
 /* What polling knew is not enough for tracing to go on from; and polling has to begin. */
 static int take_change_of_source(struct tracker *tracker)
 {
-	struct watch *watch;
+	bool polls = recording_polls(&tracker->context);
+	struct tracked_process *process;
 
-	IDMAP_FOREACH(&tracker->watches, watch) {
-		struct event event = watch_event(tracker, watch, EVENT_SNAPSHOT, 0);
+	IDMAP_FOREACH(&tracker->table.by_pid, process) {
+		struct event event = process_event(process, EVENT_SNAPSHOT, 0);
 
-		schedule_activity(tracker, watch, true);
-		int r = tracker_polls(tracker) ? 0 : emit(tracker, &event);
+		schedule_activity(process, true);
+		call_states_clear(&process->calls);
+		int r = polls ? held_line_flush(process) : emit(&tracker->context, &event);
 		if (r < 0)
 			return r;
 	}
-	if (tracker_polls(tracker))
-		return 0;
-	return doubt_everything(tracker, (struct event_gap){ .until = tracker->now });
+	return polls ? 0
+		     : doubt_everything(tracker,
+					(struct event_gap){ .until = tracker->context.now });
 }
 
 static int take_event(struct tracker *tracker, struct event event)
 {
-	bool did_poll = tracker_polls(tracker);
+	bool did_poll = recording_polls(&tracker->context);
 
-	event.time = tracker->now;
-	int r = emit(tracker, &event);
-	return r == 0 && did_poll != tracker_polls(tracker) ? take_change_of_source(tracker) : r;
+	event.time = tracker->context.now;
+	int r = emit(&tracker->context, &event);
+	return r == 0 && did_poll != recording_polls(&tracker->context)
+		       ? take_change_of_source(tracker)
+		       : r;
 }
 
-static int take_for_process(struct tracker *tracker, struct watch *watch, struct record *record)
+static int take_for_process(struct tracker *tracker, struct tracked_process *process,
+			    struct record *record)
 {
-	switch (record->type) {
+	switch ((enum record_type)record->type) {
 	case RECORD_MAP:
-		return maps_take(tracker, watch, record);
-	case RECORD_CALL:
-		return tracker_polls(tracker) ? 0 : calls_take(tracker, watch, record);
-	case RECORD_UNPAIRED:
-		return tracker_polls(tracker) ? 0 : calls_take_unpaired(tracker, watch, record);
+		return map_record_take(process, record);
+	case RECORD_CHANGE:
+		return lock_record_take(process, record);
 	case RECORD_SAMPLE:
-		return samples_take(tracker, watch, record);
-	case RECORD_FORK:
-		return tasks_take_fork(tracker, watch, record);
+		return sample_take(process, record);
 	case RECORD_EXIT:
-		return tasks_take_exit(tracker, watch, record);
+		return lineage_take_exit(&tracker->discovery, process, record);
+	case RECORD_CGROUP_MOVE:
+		return lineage_take_move(process, record);
 	case RECORD_EXEC:
-		return exec_take(tracker, watch, record);
+		return exec_take(&tracker->discovery, process, record);
 	case RECORD_COMM:
-		watch->renamed_at = tracker->now;
-		return tasks_name(tracker, watch, record->tid, record->comm.name, record->comm.size,
-				  false);
-	default:
-		return 0;
+		process->renamed_at = tracker->context.now;
+		return thread_name(process, record->tid, record->comm.name, record->comm.size,
+				   false);
+	case RECORD_NONE:
+	case RECORD_FORK:
+	case RECORD_BIRTH:
+	case RECORD_GAP:
+	case RECORD_EVENT:
+		break;
 	}
+	return 0;
+}
+
+static int apply_snapshots(struct tracker *tracker, uint64_t time)
+{
+	for (;;) {
+		_cleanup_(snapshot_request_freep) struct snapshot_request *request = NULL;
+
+		int r = snapshot_requests_take(&tracker->requests, time, &request);
+		if (!request)
+			return r;
+
+		tracker->context.now = MAX(tracker->context.now, snapshot_turn(&request->snapshot));
+		r = request->snapshot.pid
+			    ? snapshot_merge_process(&tracker->discovery, request)
+			    : snapshot_merge_list(&tracker->discovery, &request->snapshot);
+		if (r < 0)
+			return r;
+	}
+}
+
+static inline int advance(struct tracker *tracker, uint64_t time)
+{
+	int r = tracker->requests.first_arrived ? apply_snapshots(tracker, time) : 0;
+
+	if (r == 0)
+		tracker->context.now = MAX(tracker->context.now, time);
+	return r;
 }
 
 int tracker_reach(struct tracker *tracker, uint64_t time)
 {
-	int r = tracker->first_arrived ? inquiry_apply_until(tracker, time) : 0;
-
-	if (r == 0)
-		tracker->now = MAX(tracker->now, time);
-	return r;
+	return advance(tracker, time) ?: held_lines_tend(&tracker->table);
 }
 
 uint64_t tracker_now(const struct tracker *tracker)
 {
-	return tracker->now;
+	return tracker->context.now;
+}
+
+uint64_t tracker_size_mismatches(const struct tracker *tracker)
+{
+	return tracker->context.size_mismatches;
 }
 
 int tracker_take(struct tracker *tracker, struct record *record)
 {
-	struct watch *watch = NULL;
+	struct tracked_process *process = NULL;
 
-	int r = tracker_reach(tracker, record->time);
+	int r = advance(tracker, record->time);
 	if (r < 0)
 		return r;
 	if (record->type == RECORD_GAP)
 		return take_gap(tracker, &record->gap);
 	if (record->type == RECORD_EVENT)
 		return take_event(tracker, *record->event);
-	if (record->type == RECORD_FORK && tracker->kin.n)
-		idmap_remove(&tracker->kin, record->fork.pid);
+	if (record->type == RECORD_BIRTH)
+		return lineage_take_birth(&tracker->discovery, record);
 
-	r = tasks_owner(tracker, record, &watch);
-	if (r == 0 && watch)
-		r = doubt_before_change(tracker, watch);
-	return r == 0 && watch ? take_for_process(tracker, watch, record) : r;
+	r = adopt_owner(&tracker->discovery, record, &process);
+	if (r == 0 && process && process->mm->audit_at)
+		r = certainty_before_change(process);
+	if (r == 0 && record->type == RECORD_FORK) {
+		idmap_remove(&tracker->prefetch.children, record->fork.pid);
+		return lineage_take_fork(&tracker->discovery, process, record);
+	}
+	return r == 0 && process ? take_for_process(tracker, process, record) : r;
 }
 
 int tracker_tend(struct tracker *tracker)
 {
-	size_t n_asked = tracker->n_asked;
-	int r = inquiry_collect(tracker);
+	struct snapshot_requests *requests = &tracker->requests;
+	struct discovery *discovery = &tracker->discovery;
+	size_t n_reading = requests->n_reading;
 
-	if (tracker->n_asked < n_asked)
-		tracker->progressed_at = tracker->now;
+	assert(tracker->table.by_pid.n == tracker->context.model->processes.n);
+	int r = snapshot_requests_collect(requests);
+	if (requests->n_reading < n_reading)
+		tracker->progressed_at = tracker->context.now;
 	if (r == 0 && !tracker->finishing)
-		r = cover_tend(tracker);
-	if (r == 0 && !tracker->finishing)
-		r = schedule_run(tracker);
-	if (!tracker->discovered_at && tracker->undiscovered.n == 0 &&
-	    tracker->n_discovering == 0 && tracker->list_due > tracker->setup.since)
-		tracker->discovered_at = tracker->now;
+		r = attach_verify_tend(discovery)
+			    ?: discovery_run(discovery, !tracker->discovered_at)
+			    ?: snapshot_requests_start_due(requests);
+	if (!tracker->discovered_at && discovery->queue.n == 0 && requests->n_discovering == 0 &&
+	    discovery->list_due > tracker->since)
+		tracker->discovered_at = tracker->context.now;
 	return r;
 }
 
 int tracker_finish(struct tracker *tracker)
 {
-	struct watch *watch;
+	struct tracked_process *process;
 
-	IDMAP_FOREACH(&tracker->watches, watch) {
-		watch->facts_due = NEVER;
-		if (watch_is_polled(tracker, watch))
-			watch->ledger->look_due = 0;
+	IDMAP_FOREACH(&tracker->table.by_pid, process) {
+		process->facts_due = NEVER;
+		if (process_is_polled(process))
+			process->mm->snapshot_due = 0;
 	}
-	tracker->next_due = 0;
-	tracker->list_due = NEVER;
+	tracker->table.next_due = 0;
+	tracker->discovery.list_due = NEVER;
+	tracker->prefetch.reads_cgroups = false;
 	tracker->finishing = true;
-	return schedule_run(tracker);
+	return discovery_run(&tracker->discovery, false)
+		       ?: snapshot_requests_start_due(&tracker->requests);
 }
 
-bool tracker_is_looking(const struct tracker *tracker)
+bool tracker_awaits_snapshots(const struct tracker *tracker)
 {
-	return tracker->inquiries.n > 0;
+	return tracker->requests.by_pid.n > 0;
 }
 
 bool tracker_is_ready(const struct tracker *tracker)
 {
-	const struct watch *watch;
+	uint64_t now = tracker->context.now;
+	bool is_patient = now < tracker->discovered_at + FIRST_SNAPSHOTS_WAIT_MAX;
+	const struct tracked_process *process;
 
-	if (tracker->now > tracker->progressed_at + DISCOVERY_STALL_MAX)
+	if (now > tracker->progressed_at + DISCOVERY_STALL_MAX)
 		return true;
-	if (!tracker->discovered_at)
+	if (!tracker->discovered_at || (tracker->discovery.attach->races.n > 0 && is_patient))
 		return false;
-	if (tracker->setup.attach->races.n > 0 &&
-	    tracker->now < tracker->discovered_at + FIRST_SNAPSHOTS_WAIT_MAX)
-		return false;
-	IDMAP_FOREACH(&tracker->watches, watch)
-		if (ledger_is_in_doubt(watch->ledger) && watch->process->synthesized &&
-		    (!watch->ledger->looked_at ||
-		     tracker->now < tracker->discovered_at + FIRST_SNAPSHOTS_WAIT_MAX))
+	IDMAP_FOREACH(&tracker->table.by_pid, process)
+		if (mm_is_in_doubt(process->mm) && process->modelled->synthesized &&
+		    (!process->mm->read_at || is_patient))
 			return false;
 	return true;
 }

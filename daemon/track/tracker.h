@@ -1,28 +1,26 @@
 /*
- * Turns ordered, paired records and looks at /proc into events. The kernel's quirks end here.
+ * Turns ordered records and readings of /proc into events. The kernel's quirks end here.
  *
- * Beside the model it keeps, for each address space, the ranges that are in doubt: those that may
- * have changed unseen, each with the time until which. A record that settles a range takes it out.
- * So whatever is still in doubt after a reading of /proc has not changed during that reading, and
- * can be copied from it, however busy the process was. That is how a snapshot joins the records.
+ * Its promise: for each process and each moment, either the events give the mappings that the
+ * kernel had, or a gap says that they may not. Once records flow and /proc can be read, every
+ * process becomes certain again. tests/unit/test-tracker.c holds it to that.
  */
 #pragma once
 
 #include "attach/attach.h"
-#include "decode/record.h"
 #include "drain/drain.h"
-#include "objects/objects.h"
+#include "track/services.h"
 
 /* The tracker borrows all of this. */
 struct tracker_setup {
 	const struct options *options;
-	struct broker *broker;
 	struct attach *attach;
-	struct objects *objects;
+	struct services services;
+	struct host_layout layout;
 	struct pool *pool;
 	const struct model *model; /* @sink applies each event to it. */
 	struct event_sink sink;
-	int cgroup_fd, wake_fd;
+	int cgroup_fd;
 	uint32_t command_pid;
 	uint64_t since; /* When the events were all live. */
 };
@@ -30,13 +28,15 @@ struct tracker_setup {
 struct tracker;
 
 int tracker_new(const struct tracker_setup *setup, struct tracker **ret);
+
+/* The services must have let go of its snapshots. Accepts NULL. */
 void tracker_free(struct tracker *tracker);
 
-/* After the first recording event: takes over what the model holds from an earlier run. */
+/* After the first recording and clock events: takes over what the model has of an earlier run. */
 int tracker_start(struct tracker *tracker);
 
 /* Sees the list of chunks as soon as it is drained, to ask for what will be gone by its turn. */
-int tracker_scout(struct tracker *tracker, const struct chunk *chunks);
+int tracker_prefetch(struct tracker *tracker, const struct chunk *chunks);
 
 /*
  * These return 0; -EAGAIN if they wait, briefly, for a file or for /proc, and are to be called
@@ -48,12 +48,15 @@ int tracker_reach(struct tracker *tracker, uint64_t time);
 /* No event is still to come before this time. */
 uint64_t tracker_now(const struct tracker *tracker);
 
-/* Collects finished looks and asks for those that are due. Once a round. */
+/* How often a record has contradicted an address space that was believed exact. */
+uint64_t tracker_size_mismatches(const struct tracker *tracker);
+
+/* Collects finished snapshots and asks for those that are due. Once a round. */
 int tracker_tend(struct tracker *tracker);
 
-/* Before the end: asks for a last look at whatever is polled, and for no other from then on. */
+/* Before the end: asks for a last snapshot of whatever is polled, and for no other from then on. */
 int tracker_finish(struct tracker *tracker);
-bool tracker_is_looking(const struct tracker *tracker);
+bool tracker_awaits_snapshots(const struct tracker *tracker);
 
 /* Whether every process that was there at the start has had its snapshot. */
 bool tracker_is_ready(const struct tracker *tracker);

@@ -80,13 +80,8 @@ static void add_segment(struct elf_file *file, const GElf_Phdr *header)
 
 	if (layout->n_segments == LAYOUT_SEGMENTS_MAX)
 		return;
-	if (layout->n_segments == 0) {
+	if (layout->n_segments == 0)
 		layout->base = header->p_vaddr & ~(page - 1);
-		file->first_segment_size =
-			align_up(header->p_vaddr + header->p_filesz, page) - layout->base;
-	}
-	uint64_t end = align_up(header->p_vaddr + header->p_memsz, page);
-	file->image_size = MAX(file->image_size, saturating_sub(end, layout->base));
 	layout->segments[layout->n_segments++] = segment_of(header);
 }
 

@@ -29,8 +29,6 @@ struct elf_file {
 	uint64_t entry;
 	struct layout layout;
 	struct load_segment eh_frame_header; /* PT_GNU_EH_FRAME; zeroed if there is none. */
-	/* In whole pages: the first segment's part of the file; all segments in memory. */
-	uint64_t first_segment_size, image_size;
 	uint8_t build_id[BUILD_ID_SIZE_MAX];
 	uint8_t build_id_size;
 	ARRAY(struct elf_section) sections;

@@ -1,23 +1,23 @@
 /*
- * One request to the broker's menu. A directory stands in for /proc and tracefs, and requests that
- * go straight to the kernel are bent to this process, so that no other is touched.
+ * One request to the broker's handlers. A directory stands in for /proc, and requests
+ * that go straight to the kernel are bent to this process, so that no other is touched.
  */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "broker/menu.h"
+#include "broker/handlers.h"
 #include "fuzz.h"
 
-static struct menu menu = { .cgroup_fd = -1 };
+static struct handlers handlers = { .cgroup_fd = -1 };
 static struct answer answer;
 static int client;
 static ino_t inside;
 
 static ino_t make_file(const char *path, const char *text)
 {
-	_cleanup_close_ int fd = openat(menu.proc_fd, path, O_WRONLY | O_CREAT, 0600);
+	_cleanup_close_ int fd = openat(handlers.proc_fd, path, O_WRONLY | O_CREAT, 0600);
 	struct stat status;
 
 	FUZZ_ASSERT(dprintf(fd, "%-100s", text) > 0 && fstat(fd, &status) == 0);
@@ -26,19 +26,17 @@ static ino_t make_file(const char *path, const char *text)
 
 static void set_up(void)
 {
-	static const char *const dirs[] = { "1",      "1/root",	     "1/root/tmp",
-					    "1/task", "1/task/1",    "1/map_files",
-					    "events", "events/task", "events/task/task_newtask" };
+	static const char *const dirs[] = { "1",      "1/root",	  "1/root/tmp",
+					    "1/task", "1/task/1", "1/map_files" };
 	int dir = open(fuzz_directory(), O_RDONLY | O_DIRECTORY), ends[2];
 
-	menu.proc_fd = menu.tracefs_fd = dir;
+	handlers.proc_fd = dir;
 	for (size_t i = 0; i < ARRAY_SIZE(dirs); i++)
 		FUZZ_ASSERT(mkdirat(dir, dirs[i], 0700) == 0);
 	inside = make_file("1/root/elf", "\177ELF");
 	make_file("1/outside", "\177ELF");
 	make_file("1/root/text", "text");
 	make_file("1/maps", "maps");
-	make_file("events/task/task_newtask/format", "name: task_newtask\nID: 65535\n");
 	FUZZ_ASSERT(symlinkat("/proc/self", dir, "self") == 0 &&
 		    symlinkat("..", dir, "1/root/up") == 0 &&
 		    symlinkat("../root/elf", dir, "1/map_files/1-2") == 0 &&
@@ -72,7 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	/* Not enabled, so that no timer is ever set to the fuzzer's idea of a period. */
 	request.attr.disabled = 1;
 
-	FUZZ_ASSERT(menu_answer(&menu, &request, size, &answer) == 0);
+	FUZZ_ASSERT(handlers_answer(&handlers, &request, size, &answer) == 0);
 	FUZZ_ASSERT(recvmsg(client, &message, MSG_DONTWAIT) == sizeof(reply) && !reply.more);
 	if (!CMSG_FIRSTHDR(&message))
 		return 0;

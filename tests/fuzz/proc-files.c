@@ -2,6 +2,7 @@
 #include "attach/cpus.h"
 #include "base/cleanup.h"
 #include "decode/procfs.h"
+#include "decode/region-list.h"
 #include "export/kernel.h"
 #include "fuzz.h"
 
@@ -32,6 +33,31 @@ static void try_kernel_notes(const uint8_t *data, size_t size)
 		    memmem(data, size, object.build_id, object.build_id_size));
 }
 
+/* Packed in two pieces, the lines come back as they were parsed. */
+static void try_region_list(const uint8_t *data, size_t size)
+{
+	_cleanup_(region_list_done) struct region_list list = { 0 };
+	_cleanup_(buffer_done) struct buffer text = { 0 };
+	_cleanup_(buffer_done) struct buffer scratch = { 0 };
+	struct cursor lines = cursor_over(data, size);
+	struct region parsed;
+
+	buffer_append(&text, data, size / 2);
+	if (region_list_consume(&list, &text) == 0) {
+		buffer_append(&text, data + size / 2, size - size / 2);
+		region_list_consume(&list, &text);
+	}
+
+	struct region_reader reader = region_list_read(&list);
+	for (const struct region *packed; (packed = region_reader_next(&reader));) {
+		FUZZ_ASSERT(maps_next(&lines, &scratch, &parsed) > 0);
+		FUZZ_ASSERT(memcmp(packed, &parsed, offsetof(struct region, name)) == 0 &&
+			    packed->perms == parsed.perms &&
+			    packed->name_size == parsed.name_size &&
+			    memcmp(packed->name, parsed.name, parsed.name_size) == 0);
+	}
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	_cleanup_(buffer_done) struct buffer scratch = { 0 };
@@ -52,6 +78,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	struct cursor path = cgroup_file_path(data, size);
 	buffer_append(&names, path.at, cursor_left(&path));
+	try_region_list(data, size);
 	try_cpu_list(data, size);
 	try_kernel_notes(data, size);
 	return 0;

@@ -1,17 +1,15 @@
 /*
- * The contents of a ring, through trimming; and through decoding, ordering and pairing. A source's
+ * The contents of a ring, through trimming; and through decoding and ordering. A source's
  * id is its probe plus 1.
  */
 #include "base/cleanup.h"
 #include "drain/trim.h"
 #include "fuzz.h"
+#include "order/dedup.h"
 #include "order/order.h"
-#include "order/pair.h"
-#include "order/twins.h"
 
 struct stages {
-	struct twins twins;
-	struct pairing pairing;
+	struct dedup dedup;
 	struct buffer borrowed; /* Everything that records point to, so that it is all read. */
 	uint64_t last_time;
 };
@@ -28,6 +26,11 @@ static void read_record(struct stages *stages, const struct record *record)
 			      record->map.region.name_size);
 	if (record->type == RECORD_COMM || record->type == RECORD_EXEC)
 		buffer_append(&stages->borrowed, record->comm.name, record->comm.size);
+	if (record->type == RECORD_BIRTH || record->type == RECORD_CGROUP_MOVE)
+		record_put_cgroup_path(&record->task, &stages->borrowed);
+	if (record->type == RECORD_CHANGE && record->change->header.n_spans)
+		buffer_append(&stages->borrowed, record->change->spans,
+			      record->change->header.n_spans * sizeof(struct raw_span));
 	if (record->type != RECORD_SAMPLE)
 		return;
 	buffer_append(&stages->borrowed, stack->callchain, 8 * stack->callchain_size);
@@ -37,35 +40,20 @@ static void read_record(struct stages *stages, const struct record *record)
 			      8 * (size_t)record->source->n_registers);
 }
 
-static void read_paired(struct stages *stages, uint64_t reached, uint64_t patience)
-{
-	for (const struct record *record;
-	     (record = pairing_peek(&stages->pairing, reached, patience));
-	     pairing_pop(&stages->pairing))
-		read_record(stages, record);
-}
-
 static int take(void *context, struct record *record)
 {
 	struct stages *stages = context;
 
-	if (twins_repeats(&stages->twins, record) == 0)
-		FUZZ_ASSERT(pairing_add(&stages->pairing, record) == 0);
-	read_paired(stages, record->time, UINT64_MAX);
+	if (dedup_is_repeat(&stages->dedup, record) == 0)
+		read_record(stages, record);
 	return 0;
 }
 
 static struct source make_source(enum probe probe)
 {
 	struct source source = { .id = probe + 1, .probe = probe, .n_registers = 3 };
-	struct layout *layout = &source.layout;
 
-	for (; layout->n_fields < PROBE_FIELDS_MAX && probe_kinds[probe].fields[layout->n_fields];
-	     layout->n_fields++) {
-		layout->fields[layout->n_fields].offset = 8 * layout->n_fields;
-		layout->fields[layout->n_fields].size = probe == PROBE_MADVISE ? 4 : 8;
-	}
-	source.sample_type = layout->n_fields ? PERF_SAMPLE_RAW : 0;
+	source.sample_type = probe_can_be_per_task(probe) ? 0 : PERF_SAMPLE_RAW;
 	if (probe == PROBE_FAULT)
 		source.sample_type = PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_PAGE_SIZE;
 	return source;
@@ -90,7 +78,7 @@ static void try_trimming(const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	_cleanup_(idmap_done) struct idmap sources = { 0 };
-	struct stages stages = { .twins.sources = &sources };
+	struct stages stages = { .dedup.sources = &sources };
 	struct source all[PROBE_COUNT];
 	struct ring ring = { 0 };
 	atomic_size_t account = 0;
@@ -102,16 +90,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	struct chunk *chunk = malloc(sizeof(*chunk) + size);
 	FUZZ_ASSERT(chunk && order_init(&order, &ring, 1, &sources, 0) == 0);
-	*chunk = (struct chunk){ .account = &account, .references = 1, .size = size };
+	*chunk = (struct chunk){ .account = &account, .size = size };
 	if (size)
 		memcpy(chunk->words, data, size);
 	order_add(&order, chunk);
 	order_release(&order, UINT64_MAX, take, &stages);
-	read_paired(&stages, UINT64_MAX, 0);
-	FUZZ_ASSERT(pairing_size(&stages.pairing) == 0);
 
-	pairing_done(&stages.pairing);
-	twins_done(&stages.twins);
+	dedup_done(&stages.dedup);
 	buffer_done(&stages.borrowed);
 	order_done(&order);
 	try_trimming(data, size);

@@ -17,7 +17,7 @@ from harness import (MMAPD, SOURCE, TIMEOUT, Nobody, Oracle, ask, at, now, run, 
                      wait_until, workload)
 
 CROWD = workload("crowd")
-POLL = ("-F", 0, "--unmaps=poll")  # The cheapest recording: closing tracepoints is slow.
+POLL = ("-F", 0, "--unmaps=poll")  # The quickest to start: it loads no BPF.
 
 
 def broker_of(recording):
@@ -111,7 +111,7 @@ def test_a_signal_closes_the_log_and_spares_the_process(record, spawn, number):
     look.check_exact(recording.wait())
     recording.log.run("verify")
     assert ask(process) and not Path(f"/proc/{broker}").exists()
-    assert "slows every system call" in recording.stderr
+    assert "tracing unmaps with BPF" in recording.stderr
 
 
 def test_a_command_that_outlives_the_signal_is_waited_for(record):
@@ -204,7 +204,7 @@ def test_check(nobody, tmp_path):
     report = run(MMAPD, "--check", "--", "touch", "ran", cwd=tmp_path).stdout
     assert re.search("^ok +unmaps +traced", report, re.M) and not os.listdir(tmp_path)
     report = nobody.run(MMAPD, "--check").stdout
-    for topic, remedy in ("tracefs", "run as root"), ("locked memory", "ulimit -l"):
+    for topic, remedy in ("BPF", "run as root"), ("locked memory", "ulimit -l"):
         assert re.search(f"^limited +{topic} .*{remedy}", report, re.M)
     report = nobody.run(MMAPD, "--check", "-D", "/log", status=1).stdout
     assert re.search("^FAILED +log .*-D", report, re.M)

@@ -1,5 +1,6 @@
 """`mmapctl maps --at` equals /proc/PID/maps at every moment tried, and is certain of it."""
 
+import platform
 import signal
 import sys
 
@@ -35,6 +36,15 @@ def check_mix(recording, process, pid, oracle=None, most=12):
 def test_random_mix(observe, attach, attached):
     log = check_mix(*observe(mix(1 + attached), f"--attach={attach}", attached=attached))
     assert {"munmap", "mremap", "brk", "shmdt"} <= {event["call"] for event in log.events("unmap")}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs gcc -m32")
+def test_random_mix_in_32_bits(observe, compile_c):
+    program = compile_c(SOURCE / "tests/workloads/mix.c", "-m32", "-pthread",
+                        "-idirafter", "/usr/include/x86_64-linux-gnu")
+    log = check_mix(*observe((program, *mix(3)[1:])))
+    assert {"munmap", "mremap", "brk", "shmdt"} <= {event["call"] for event in log.events("unmap")}
+    assert not log.gaps()
 
 
 @pytest.mark.slow

@@ -1,7 +1,6 @@
 """Changes that the kernel reports oddly or not at all. tests/workloads/scenes.c acts them out."""
 
 import os
-import platform
 import shutil
 from dataclasses import dataclass
 
@@ -49,17 +48,20 @@ def play(observe, here):
 @both_attachments
 @pytest.mark.parametrize("scene", [
     "fork", "vfork", "spawn", "clone-vm", "exec-from-thread", "failed-exec", "huge-argv",
-    "failed-mprotect", "stacks-grow", "silent-splits", "remapped-pages",
+    "failed-mprotect", "stacks-grow", "silent-splits", "remapped-pages", "dontfork",
+    "failed-fixed", "failed-move", "aio", "odd-moves", "fixed-over-alike",
 ])
 def test_exact_at_once(play, scene, attach):
-    play(scene, attach=attach)
+    log, _ = play(scene, attach=attach)
+    assert not log.gaps()
 
 
-@pytest.mark.guest
-@both_attachments
-@pytest.mark.parametrize("scene", ["dontfork", "failed-fixed", "failed-move", "aio"])
-def test_exact_or_in_doubt_until_settled(play, scene, attach):
-    play(scene, attach=attach, settles=Oracle.wait_certain)
+def test_map_fixed_is_a_new_mapping_even_where_it_looks_the_same(play):
+    log, [sight] = play("fixed-over-alike")
+    calls = [(*((int(event[key], 16) - sight.address) // PAGE for key in ("start", "end")),
+              event["call"]) for event in log.events("map")]
+    fixed = [call for call in calls if 0 < call[0] < 16]
+    assert fixed[:2] == [(1, 2, "mmap"), (3, 4, "mmap")] and fixed[-1] == (6, 9, "mmap")
 
 
 HUGE_ALIGNMENT = "-Wl,-z,max-page-size=0x200000"
@@ -75,14 +77,8 @@ LINKINGS = {
 @pytest.mark.parametrize("linking", LINKINGS)
 def test_exec_of_an_unusual_program(play, compile_c, linking):
     program = compile_c(SOURCE / "tests/workloads/scenes.c", *LINKINGS[linking])
-    play("exec", program, "plain", settles=Oracle.wait_certain)
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs gcc -m32")
-def test_32_bit_calls_escape_tracing_but_not_notice(play, compile_c):
-    program = compile_c(SOURCE / "tests/workloads/scenes.c", "-m32",
-                        "-idirafter", "/usr/include/x86_64-linux-gnu")
-    play("exec", program, "plain", settles=Oracle.wait_certain)
+    log, _ = play("exec", program, "plain")
+    assert not log.gaps() and "exec" not in {event["call"] for event in log.events("unmap")}
 
 
 @pytest.mark.guest

@@ -21,6 +21,7 @@ unit_tests = [
   'symbols',
   'selection',
   'text',
+  'tracker',
   'trim',
   'unwind',
   'unwind-table',
@@ -33,7 +34,8 @@ unit_main = static_library('unit-main',
 foreach name : unit_tests
   test(name,
     executable('test-' + name, 'test-@0@.c'.format(name),
-      link_with: unit_main, c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+      link_with: [unit_main, simulated_kernel],
+      c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
       dependencies: [daemon_core, public, synthetic, dependency('check'), dependency('libdw')]),
     suite: 'unit', timeout: 300)
 endforeach

@@ -1,5 +1,6 @@
 /* A real broker, asked about this very process. The tests hold with and without root. */
 #include <fcntl.h>
+#include <linux/bpf.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -7,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/io.h"
@@ -23,7 +25,8 @@ static void start(void)
 	struct mmapd_error err;
 
 	self = (uint32_t)getpid();
-	ck_assert_msg(broker_start(-1, &broker, &err) == 0, "%s", err.message);
+	ck_assert_msg(broker_start(&(struct broker_setup){ .cgroup_fd = -1 }, &broker, &err) == 0,
+		      "%s", err.message);
 	channel = broker_channel(broker, BROKER_FILES);
 }
 
@@ -87,25 +90,22 @@ START_TEST(tasks_are_listed_and_compared)
 }
 END_TEST
 
-START_TEST(what_is_not_on_the_menu_is_refused)
+START_TEST(what_the_recorder_has_no_need_of_is_refused)
 {
 	_cleanup_(buffer_done) struct buffer text = { 0 };
 	struct perf_event_attr attr = { .type = PERF_TYPE_BREAKPOINT, .exclude_kernel = 1 };
 
-	ck_assert_int_eq(broker_open_event(channel, &attr, (int)self, 0, NULL), -EOPNOTSUPP);
+	ck_assert_int_eq(broker_open_event(channel, &attr, (int)self, 0), -EOPNOTSUPP);
 	attr.type = PERF_TYPE_TRACEPOINT;
 	attr.config = 1;
-	ck_assert_int_eq(broker_open_event(channel, &attr, (int)self, 0, NULL), -EOPNOTSUPP);
+	ck_assert_int_eq(broker_open_event(channel, &attr, (int)self, 0), -EOPNOTSUPP);
 	attr.type = PERF_TYPE_SOFTWARE;
-	ck_assert_int_eq(broker_open_event(channel, &attr, 0, 0, NULL), -EINVAL);
-	ck_assert_int_eq(broker_open_event(channel, &attr, BROKER_CGROUP_TASKS, 0, NULL), -EINVAL);
+	ck_assert_int_eq(broker_open_event(channel, &attr, 0, 0), -EINVAL);
+	ck_assert_int_eq(broker_open_event(channel, &attr, BROKER_CGROUP_TASKS, 0), -EINVAL);
 	attr.sigtrap = 1;
-	ck_assert_int_eq(broker_open_event(channel, &attr, (int)self, 0, NULL), -EOPNOTSUPP);
+	ck_assert_int_eq(broker_open_event(channel, &attr, (int)self, 0), -EOPNOTSUPP);
 
-	ck_assert_int_eq(broker_read_tracepoint(channel, "task/../task/task_rename", &text),
-			 -EOPNOTSUPP);
-	ck_assert_int_eq(broker_read_tracepoint(channel, "syscalls/sys_enter_read", &text),
-			 -EOPNOTSUPP);
+	ck_assert_int_eq(broker_enrol(channel, self, true), -EOPNOTSUPP);
 	ck_assert_int_eq(broker_read_proc(channel, self, 0, PROC_FILE_COUNT, &text), -EINVAL);
 	ck_assert_uint_eq(text.size, 0);
 	ck_assert_int_eq(broker_ping(channel), 0);
@@ -194,6 +194,8 @@ static int try_the_sandbox(int dir_fd)
 	if (socket(AF_INET, SOCK_STREAM, 0) >= 0 || kill(getppid(), 0) == 0 ||
 	    fchmod(dir_fd, 0700) == 0)
 		return 5;
+	if (syscall(SYS_bpf, BPF_PROG_LOAD, NULL, 0) >= 0 || errno != ENOSYS)
+		return 7;
 	execl("/bin/false", "false", NULL);
 	return broker_ping(channel) == 0 ? 0 : 6;
 }
@@ -219,7 +221,7 @@ void add_tests(TCase *tests)
 	tcase_add_checked_fixture(tests, start, stop);
 	tcase_add_test(tests, maps_longer_than_a_packet_arrive_whole);
 	tcase_add_test(tests, tasks_are_listed_and_compared);
-	tcase_add_test(tests, what_is_not_on_the_menu_is_refused);
+	tcase_add_test(tests, what_the_recorder_has_no_need_of_is_refused);
 	tcase_add_test(tests, only_regular_elf_files_are_opened_by_path);
 	tcase_add_test(tests, a_jit_map_is_no_link);
 	tcase_add_test(tests, a_dead_broker_is_noticed);

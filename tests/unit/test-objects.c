@@ -20,7 +20,7 @@ static struct model model;
 static void set_up(void)
 {
 	test_store_start(&test);
-	ck_assert_int_eq(broker_start(-1, &broker, NULL), 0);
+	ck_assert_int_eq(broker_start(&(struct broker_setup){ .cgroup_fd = -1 }, &broker, NULL), 0);
 	ck_assert_int_eq(objects_new(broker, test.pool, test.dir_fd, GIB, &objects, NULL), 0);
 }
 
@@ -68,29 +68,26 @@ static struct mapped_file map(bool keep)
 	return mapped;
 }
 
-/* Asks, and drops the reference. Returns zeros for unknown. */
-static struct file_identity identify(struct mapped_file mapped)
+/* Asks, and drops the reference. Returns 0 for unknown. */
+static uint64_t identify(struct mapped_file mapped)
 {
-	struct file_identity identity = { 0 };
+	uint64_t version = 0;
 
 	ck_assert_int_eq(objects_request(objects, &mapped), 0);
-	while (objects_identify(objects, mapped.file, mapped.time, &identity) == IDENTITY_PENDING)
+	while (objects_identify(objects, mapped.file, mapped.time, &version) == IDENTITY_PENDING)
 		usleep(100);
 	file_unref(mapped.file);
-	return identity;
+	return version;
 }
 
 START_TEST(a_mapping_that_is_gone_is_identified_by_its_path)
 {
 	install("work", 1);
 	outlast_time_stamp();
-	struct file_identity identity = identify(map(false));
+	uint64_t version = identify(map(false));
 
-	ck_assert_uint_ne(identity.version, 0);
-	ck_assert_uint_eq(identity.first_segment_size, (size_t)getpagesize());
-	ck_assert_uint_eq(identity.image_size,
-			  align_up(0x1200 + TEST_TEXT_SIZE, (size_t)getpagesize()));
-	ck_assert_uint_eq(identify(map(false)).version, identity.version);
+	ck_assert_uint_ne(version, 0);
+	ck_assert_uint_eq(identify(map(false)), version);
 }
 END_TEST
 
@@ -102,29 +99,29 @@ START_TEST(content_that_came_after_the_mapping_is_never_taken_for_it)
 		if (_i) /* The inode's number is likely to be used again. */
 			ck_assert_int_eq(unlink(test_store_path(&test, "app")), 0);
 		install("other", 2);
-		ck_assert_uint_eq(identify(mapped).version, 0);
+		ck_assert_uint_eq(identify(mapped), 0);
 	}
 	outlast_time_stamp();
-	ck_assert_uint_ne(identify(map(false)).version, 0);
+	ck_assert_uint_ne(identify(map(false)), 0);
 }
 END_TEST
 
 START_TEST(each_content_of_an_inode_has_its_own_version_and_time)
 {
-	struct file_identity later;
+	uint64_t later;
 
 	install("first", 1);
 	outlast_time_stamp();
 	struct mapped_file early = map(false);
 	_cleanup_(file_unrefp) struct file *file = file_ref(early.file);
-	uint64_t first = identify(early).version;
+	uint64_t first = identify(early);
 
 	install("other", 2);
 	outlast_time_stamp();
-	uint64_t second = identify(map(false)).version;
+	uint64_t second = identify(map(false));
 	ck_assert(first && second && first != second);
 	ck_assert_int_eq(objects_identify(objects, file, early.time, &later), IDENTITY_KNOWN);
-	ck_assert_uint_eq(later.version, first);
+	ck_assert_uint_eq(later, first);
 }
 END_TEST
 
@@ -135,14 +132,14 @@ START_TEST(a_living_mapping_vouches_for_a_file_deleted_at_once)
 
 	ck_assert_int_eq(unlink(test_store_path(&test, "app")), 0);
 	/* Without privilege there is no way to it. */
-	ck_assert_int_eq(identify(mapped).version != 0, geteuid() == 0);
+	ck_assert_int_eq(identify(mapped) != 0, geteuid() == 0);
 }
 END_TEST
 
 START_TEST(what_is_no_elf_file_has_no_version)
 {
 	write_file(test_store_path(&test, "app"), "generated code", 14);
-	ck_assert_uint_eq(identify(map(true)).version, 0);
+	ck_assert_uint_eq(identify(map(true)), 0);
 }
 END_TEST
 

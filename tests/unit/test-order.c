@@ -1,6 +1,7 @@
-/* Races that a live kernel cannot be made to show on demand: late records, stalls within a call. */
+/* Races that a live kernel cannot be made to show on demand: late records. */
+#include <errno.h>
+
 #include "order/order.h"
-#include "order/pair.h"
 #include "unit.h"
 
 struct collected {
@@ -23,7 +24,7 @@ static struct chunk *exits(size_t ring, const uint64_t *times)
 {
 	struct chunk *chunk = calloc(1, sizeof(*chunk) + 1024);
 
-	*chunk = (struct chunk){ .account = &account, .references = 1, .ring = ring };
+	*chunk = (struct chunk){ .account = &account, .ring = ring };
 	for (uint64_t *word = chunk->words; *times; word += 7, times++, chunk->size += 56) {
 		word[0] = PERF_RECORD_EXIT | UINT64_C(56) << 48;
 		word[5] = *times;
@@ -73,100 +74,32 @@ START_TEST(a_record_that_wraps_is_joined)
 }
 END_TEST
 
-/* Well after the start, when no call can be left over from before it. */
-#define T0 (100 * SECOND)
-
-static void call(struct pairing *pairing, uint64_t time, uint32_t tid, enum probe probe,
-		 uint64_t value)
+/* Refuses each record once. */
+static int collect_reluctantly(void *context, struct record *record)
 {
-	struct record record = { T0 + time,   1,     tid,
-				 RECORD_CALL, probe, .call = { { value, 0x1000 } } };
+	static bool refuses;
 
-	ck_assert_int_eq(pairing_add(pairing, &record), 0);
+	refuses = !refuses;
+	return refuses ? -EAGAIN : collect(context, record);
 }
 
-static void map(struct pairing *pairing, uint64_t time, uint32_t tid)
+START_TEST(a_record_that_has_to_wait_comes_again)
 {
-	struct record record = { T0 + time, 1, tid, RECORD_MAP, .map.region = { 0x1000, 0x9000 } };
-
-	call(pairing, time, tid, PROBE_LOCK, 7);
-	ck_assert_int_eq(pairing_add(pairing, &record), 0);
-}
-
-/* Leaves out the locks that nothing speaks against. */
-static struct collected take(struct pairing *pairing, uint64_t reached)
-{
+	_cleanup_(idmap_done) struct idmap sources = { 0 };
+	_cleanup_(order_done) struct order order = { 0 };
+	struct source source = { .id = 1 };
+	struct ring rings[2] = { 0 };
 	struct collected got = { 0 };
+	int n_waits = 0;
 
-	for (struct record *record; (record = pairing_peek(pairing, T0 + reached, UINT64_MAX));
-	     pairing_pop(pairing))
-		if (record->type != RECORD_UNPAIRED || record->unpaired.suspect)
-			collect(&got, record);
-	return got;
-}
-
-START_TEST(a_call_stands_at_its_lock_and_a_failed_munmap_nowhere)
-{
-	_cleanup_(pairing_done) struct pairing pairing = { 0 };
-
-	call(&pairing, 1, 1, PROBE_MUNMAP, 0x1000);
-	map(&pairing, 2, 2);
-	call(&pairing, 3, 1, PROBE_LOCK, 7);
-	call(&pairing, 4, 2, PROBE_MUNMAP, 0x2000);
-	call(&pairing, 5, 2, PROBE_LOCK, 7);
-	map(&pairing, 6, 3);
-	call(&pairing, 7, 2, PROBE_MUNMAP_FAILED, (uint64_t)-EPERM);
-	ck_assert_uint_eq(take(&pairing, 8).n, 1);
-
-	struct collected got = take(&pairing, SECOND);
-	ck_assert(got.n == 2 && got.records[0].probe == PROBE_MUNMAP &&
-		  got.records[1].type == RECORD_MAP);
-	ck_assert(got.records[0].time == T0 + 3 && got.records[0].call.arguments[0] == 0x1000);
-}
-END_TEST
-
-START_TEST(an_outcome_that_comes_too_late_is_owned_up_to)
-{
-	_cleanup_(pairing_done) struct pairing pairing = { 0 };
-
-	call(&pairing, 1, 1, _i ? PROBE_MUNMAP : PROBE_MREMAP, 0x1000);
-	call(&pairing, 2, 1, PROBE_LOCK, 7);
-	ck_assert_uint_eq(take(&pairing, 3 * SECOND).n, (size_t)_i);
-	call(&pairing, 3 * SECOND, 1, _i ? PROBE_MUNMAP_FAILED : PROBE_MREMAP_DONE, 0x5000);
-
-	struct collected got = take(&pairing, 4 * SECOND);
-	ck_assert(got.n == 1 && got.records[0].type == RECORD_UNPAIRED);
-	ck_assert_uint_eq(got.records[0].unpaired.missed_at, T0 + 2);
-}
-END_TEST
-
-START_TEST(a_fork_stands_where_the_copy_was_made)
-{
-	_cleanup_(pairing_done) struct pairing pairing = { 0 };
-	struct record fork = { T0 + 4, 1, 1, RECORD_FORK, .fork = { 9, 9 } };
-
-	call(&pairing, 1, 1, PROBE_LOCK, 7);
-	call(&pairing, 2, 1, PROBE_LOCK, 8);
-	map(&pairing, 3, 2);
-	ck_assert_int_eq(pairing_add(&pairing, &fork), 0);
-
-	struct collected got = take(&pairing, 5);
-	ck_assert(got.n == 2 && got.records[0].type == RECORD_FORK && got.records[0].fork.pid == 9);
-}
-END_TEST
-
-START_TEST(a_lock_whose_entry_was_lost_is_suspect)
-{
-	_cleanup_(pairing_done) struct pairing pairing = { 0 };
-	struct record gap = { T0, .type = RECORD_GAP, .gap = { T0, T0 + 5 } };
-
-	ck_assert_int_eq(pairing_add(&pairing, &gap), 0);
-	call(&pairing, 4, 1, PROBE_MUNMAP, 0x1000);
-	call(&pairing, 6, 1, PROBE_LOCK, 7);
-	map(&pairing, 7, 2);
-
-	struct collected got = take(&pairing, SECOND);
-	ck_assert(got.n == 3 && got.records[1].type == RECORD_UNPAIRED && got.records[1].tid == 1);
+	idmap_put(&sources, 1, &source);
+	ck_assert_int_eq(order_init(&order, rings, 2, &sources, 10), 0);
+	order_add(&order, exits(0, (uint64_t[]){ 5, 30, 0 }));
+	order_notice(&order, &(struct record){ .time = 20, .type = RECORD_EVENT });
+	while (order_release(&order, 50, collect_reluctantly, &got) == -EAGAIN)
+		n_waits++;
+	ck_assert(n_waits == 3 && got.n == 3 && got.records[0].gap.cause == GAP_LATE);
+	ck_assert(got.records[1].type == RECORD_EVENT && got.records[2].type == RECORD_EXIT);
 }
 END_TEST
 
@@ -174,8 +107,5 @@ void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, rings_merge_by_time_and_a_late_record_is_a_gap);
 	tcase_add_test(tests, a_record_that_wraps_is_joined);
-	tcase_add_test(tests, a_call_stands_at_its_lock_and_a_failed_munmap_nowhere);
-	tcase_add_loop_test(tests, an_outcome_that_comes_too_late_is_owned_up_to, 0, 2);
-	tcase_add_test(tests, a_fork_stands_where_the_copy_was_made);
-	tcase_add_test(tests, a_lock_whose_entry_was_lost_is_suspect);
+	tcase_add_test(tests, a_record_that_has_to_wait_comes_again);
 }

@@ -57,8 +57,7 @@ static bool is_spared(void *const *frames, int depth)
 
 	for (int i = 0; i < depth; i++)
 		if (dladdr(frames[i], &place) &&
-		    (strstr(place.dli_fname, "libtraceevent") ||
-		     strstr(place.dli_fname, "libseccomp") ||
+		    (strstr(place.dli_fname, "libbpf") || strstr(place.dli_fname, "libseccomp") ||
 		     (place.dli_sname && strcmp(place.dli_sname, "setlocale") == 0)))
 			return true;
 	return false;

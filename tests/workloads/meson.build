@@ -4,6 +4,7 @@ workloads = {
   'crowd': [],
   'generator': [],
   'incidents': ['-fno-optimize-sibling-calls', '-fno-inline-functions'],
+  'lineage': [],
   'mix': [],
   'scenes': [],
   'service': ['-fno-optimize-sibling-calls'],

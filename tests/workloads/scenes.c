@@ -244,6 +244,46 @@ static void failed_move(void)
 	show(target);
 }
 
+/* Each call may fail, as kernels differ. Whatever it leaves behind must be in the log. */
+static void odd_moves(void)
+{
+	const int fixed = MREMAP_MAYMOVE | MREMAP_FIXED;
+	char *pieces = change_something(), *target = map_anonymous(20, PROT_READ);
+
+	show(mremap(pieces, 9 * PAGE, 9 * PAGE, fixed, target)); /* Two VMAs and a hole. */
+	pieces = map_anonymous(8, READ_WRITE);
+	show(mremap(pieces, 4 * PAGE, 4 * PAGE, fixed | MREMAP_DONTUNMAP, target + 10 * PAGE));
+	show(mremap(pieces, 4 * PAGE, 4 * PAGE, fixed, pieces + 2 * PAGE)); /* They overlap. */
+	show(mremap(pieces, 2 * PAGE, 6 * PAGE, fixed, pieces + 2 * PAGE));
+	REQUIRE(munmap(target, 4 * PAGE) == 0);
+	show(mremap(pieces + 4 * PAGE, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, target));
+	/* So large that the kernel aligns it to a huge page. */
+	show(mremap(pieces + 2 * PAGE, PAGE, 2048 * PAGE, MREMAP_MAYMOVE));
+
+	/* Locked pages are populated afterwards, under the read lock. */
+	pieces = map_anonymous(2, READ_WRITE);
+	REQUIRE(mlock(pieces, PAGE) == 0);
+	show(mremap(pieces, PAGE, 3 * PAGE, MREMAP_MAYMOVE));
+}
+
+static void replace(char *start, size_t pages, int protection)
+{
+	REQUIRE(mmap(start, pages * PAGE, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+		     0) == start);
+}
+
+/* These look like nothing, like an mprotect, and like a smaller mmap. */
+static void fixed_over_alike(void)
+{
+	char *start = map_anonymous(16, PROT_EXEC);
+
+	replace(start + PAGE, 1, PROT_EXEC);
+	replace(start + 3 * PAGE, 1, READ_WRITE);
+	REQUIRE(munmap(start + 7 * PAGE, PAGE) == 0);
+	replace(start + 6 * PAGE, 3, PROT_EXEC);
+	show(start);
+}
+
 /* The pages before the hole keep their new permissions. */
 static void failed_mprotect(void)
 {
@@ -349,11 +389,13 @@ static const struct {
 	{ "failed-move", failed_move },
 	{ "failed-mprotect", failed_mprotect },
 	{ "files", files },
+	{ "fixed-over-alike", fixed_over_alike },
 	{ "fork", fork_and_diverge },
 	{ "huge-argv", huge_argv },
 	{ "huge-munmaps", huge_munmaps },
 	{ "leader-exits", leader_exits },
 	{ "libraries", libraries },
+	{ "odd-moves", odd_moves },
 	{ "plain", plain },
 	{ "remapped-pages", remapped_pages },
 	{ "reused-id", reused_id },

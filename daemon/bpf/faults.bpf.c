@@ -1,0 +1,43 @@
+/* For --faults. Only x86 has these tracepoints, whose error code tells a write from a read. */
+#include "bpf/scope.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} faults_unsampled SEC(".maps");
+
+static __always_inline int count_fault(__u64 *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 index = 0;
+	__u64 *unsampled = bpf_map_lookup_elem(&faults_unsampled, &index);
+	struct raw_stack_reason record = {
+		.header.kind = RAW_FAULT,
+		.address = context[0],
+		.error_code = context[2],
+		.period = settings.fault_period,
+	};
+
+	/* Such a fault is not handled. A sampler's copy takes one where it runs off the stack. */
+	if (task->pagefault_disabled || !unsampled || !is_recorded(task) ||
+	    ++*unsampled < record.period)
+		return 0;
+	*unsampled = 0;
+	send(context, &stack_output, &record.header, sizeof(record));
+	return 0;
+}
+
+SEC("?tp_btf/page_fault_user")
+int on_user_fault(__u64 *context)
+{
+	return count_fault(context);
+}
+
+SEC("?tp_btf/page_fault_kernel")
+int on_kernel_fault(__u64 *context)
+{
+	/* At an address of the kernel's, it is none of the process's. */
+	return (__s64)context[0] < 0 ? 0 : count_fault(context);
+}

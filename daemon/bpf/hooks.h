@@ -1,0 +1,36 @@
+/* What the recorder can ask of the BPF programs, and what it is told about them. */
+#pragma once
+
+#include <stdint.h>
+
+#include "bpf/records.h"
+
+#define KERNEL_BTF_PATH "/sys/kernel/btf/vmlinux"
+
+/* The programs are attached in these groups. */
+enum hook_group {
+	HOOKS_TASKS = 1,
+	HOOKS_CHANGES = 2,
+	HOOKS_CALL_STACKS = 4,
+	HOOKS_FAULTS = 8,
+};
+
+struct hook_plan {
+	uint32_t groups;
+	uint32_t scope;
+	uint64_t call_stack_size, fault_period; /* As in struct hook_settings. */
+};
+
+/* How the release of the mmap lock is seen. */
+enum lock_hook {
+	LOCK_HOOK_TRACEPOINT,
+	LOCK_HOOK_FENTRY,
+	/* Before Linux 6.14, the kernel builds a cgroup path each time that this fires. */
+	LOCK_HOOK_SLOW_TRACEPOINT,
+};
+
+struct hook_status {
+	uint32_t groups; /* Those that are loaded. */
+	uint32_t lock_hook;
+	char why_none[256]; /* Cause and remedy. */
+};

@@ -1,0 +1,148 @@
+/*
+ * The fields of the kernel's types that the programs read. libbpf finds their offsets by name as it
+ * loads. After three underscores, a type's name goes on with a label for one of its forms.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#define PF_KTHREAD 0x00200000
+#define CLONE_THREAD 0x00010000
+#define MAP_FIXED 0x10
+#define MREMAP_FIXED 2
+#define MREMAP_DONTUNMAP 4
+#define VM_ACCESS_FLAGS 7
+#define VM_MAYSHARE 0x80
+#define ERRNO_MAX 4095
+#define PID_MAX_LIMIT (4 * 1024 * 1024)
+
+/* These two are read whole, so their layout has to be the kernel's. */
+struct upid {
+	int nr;
+	void *ns;
+};
+
+struct list_head {
+	struct list_head *next, *prev;
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+	int counter;
+} atomic_t;
+
+struct maple_tree {
+	void *ma_root;
+};
+
+struct rw_semaphore {
+	int unused;
+};
+
+struct mm_struct {
+	struct maple_tree mm_mt;
+	struct rw_semaphore mmap_lock;
+	atomic_t mm_users;
+	unsigned long total_vm, brk;
+};
+
+struct inode {
+	unsigned long i_ino;
+};
+
+struct file {
+	struct inode *f_inode;
+};
+
+struct vm_area_struct {
+	unsigned long vm_start, vm_flags, vm_pgoff;
+	struct file *vm_file;
+};
+
+struct vm_unmapped_area_info {
+	unsigned long length;
+};
+
+/* From Linux 6.14 on. Until then, the lock's tracepoints pass a path before "write". */
+struct trace_event_raw_mmap_lock {
+	__u64 memcg_id;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[];
+};
+
+struct kernfs_node {
+	const char *name;
+	__u64 id;
+};
+
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	struct cgroup_subsys_state *parent;
+};
+
+struct cgroup_root {
+	char name[64];
+};
+
+struct cgroup {
+	struct cgroup_subsys_state self;
+	int level;
+	struct kernfs_node *kn;
+	struct cgroup_root *root;
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+	struct list_head cgrp_links;
+};
+
+struct cgrp_cset_link {
+	struct cgroup *cgrp;
+	struct list_head cgrp_link;
+};
+
+struct cgroup_namespace {
+	struct css_set *root_cset;
+};
+
+struct nsproxy {
+	struct cgroup_namespace *cgroup_ns;
+};
+
+struct thread_info {
+	unsigned long flags;
+	__u32 status; /* x86 only. */
+};
+
+struct task_struct {
+	struct thread_info thread_info;
+	unsigned int flags;
+	unsigned int in_execve : 1;
+	int pid, tgid, pagefault_disabled;
+	__u64 start_boottime;
+	struct mm_struct *mm;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	struct css_set *cgroups;
+	struct nsproxy *nsproxy;
+};
+
+struct pt_regs___x86 {
+	unsigned long ax, bx, cx, dx, si, di, r8, r10, orig_ax;
+};
+
+struct pt_regs___arm64 {
+	__u64 regs[31], orig_x0;
+	__s32 syscallno;
+};
+
+#pragma clang attribute pop

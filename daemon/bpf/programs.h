@@ -1,0 +1,35 @@
+/*
+ * Loads the BPF programs that are built into mmapd, and attaches them. This runs in the broker.
+ *
+ * Only loading takes CAP_BPF. Nothing is pinned, so the programs end with the process. Every
+ * function but the first may be called from any thread, and returns 0 or a negative errno.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "bpf/hooks.h"
+
+struct programs;
+
+/* Attaches nothing yet. @cgroup_fd is the directory for SCOPE_CGROUP, or -1. */
+int programs_load(int cgroup_fd, struct programs **ret, struct mmapd_error *err);
+
+void programs_describe(struct programs *programs, struct hook_status *ret);
+
+/* Attaches the groups of @plan, and detaches the others. After a failure, any may be attached. */
+int programs_follow(struct programs *programs, const struct hook_plan *plan);
+
+/* Makes the BPF_OUTPUT event @event_fd the way out on @cpu. The kernel keeps it open. */
+int programs_set_output(struct programs *programs, bool for_stacks, int cpu, int event_fd);
+
+/* For SCOPE_LINEAGE. */
+int programs_enrol(struct programs *programs, uint32_t pid, bool enrolled);
+bool programs_is_enrolled(struct programs *programs, uint32_t pid);
+
+/* How many runs the kernel has skipped so far that could have reported a change or a task. */
+int programs_count_skipped(struct programs *programs, uint64_t *ret);
+
+/* Takes the oldest birth for which a ring had no room. -ENOENT: there is none. */
+int programs_take_lost_birth(struct programs *programs, struct raw_task *ret);

@@ -1,0 +1,156 @@
+/*
+ * Reads ranges of an address space from the kernel's maple tree, as spans. No helper does that
+ * under the write lock. The layout of a node is the same from Linux 6.1 to 7.3, and the self-test
+ * refuses a kernel on which it is not.
+ */
+#pragma once
+
+#include "bpf/scope.h"
+
+/* A pointer to a node carries its type. The node has its parent, its pivots, and then its slots. */
+#define NODE_ADDRESS(node) ((node) & ~255ULL)
+#define NODE_TYPE(node) ((node) >> 3 & 15)
+#define NODE_LEAF 1
+#define NODE_WITH_GAPS 3
+#define PIVOTS_MAX 15
+#define PIVOTS_WITH_GAPS 9
+
+/* Enough for a million VMAs. */
+#define WALK_STEPS_MAX (1 << 23)
+
+/* A record being put together, and the walk that fills it. Too large for a program's stack. */
+struct draft {
+	__u64 root, node, node_max;
+	__u64 at, end;
+	__u32 spans_wanted;
+	bool only_holes;
+	struct raw_change record;
+};
+
+/* One for each program, since one can interrupt another, but never itself. */
+enum draft_owner {
+	DRAFT_RELEASE,
+	DRAFT_UP_WRITE,
+	DRAFT_DOWNGRADE,
+	DRAFT_BIRTH,
+	DRAFT_OWNER_COUNT,
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, DRAFT_OWNER_COUNT);
+	__type(key, __u32);
+	__type(value, struct draft);
+} drafts SEC(".maps") __weak;
+
+static __always_inline struct draft *draft_begin(__u32 owner, enum raw_kind kind,
+						 struct mm_struct *mm)
+{
+	struct draft *draft = bpf_map_lookup_elem(&drafts, &owner);
+
+	if (draft) {
+		draft->root = (__u64)mm->mm_mt.ma_root;
+		draft->only_holes = false;
+		draft->record.header = (struct raw_header){ .kind = kind };
+		draft->record.total_pages = mm->total_vm;
+	}
+	return draft;
+}
+
+/* Without spans, it ends after @n_arguments. */
+static __always_inline void draft_send(void *context, struct draft *draft, __u64 n_arguments)
+{
+	__u64 n_spans = draft->record.header.n_spans;
+	__u64 size =
+		n_spans ? offsetof(struct raw_change, spans) + n_spans * sizeof(struct raw_span)
+			: offsetof(struct raw_change, arguments) + n_arguments * sizeof(__u64);
+
+	barrier_var(size);
+	if (size >= sizeof(struct raw_header) && size <= sizeof(struct raw_change))
+		send(context, &change_output, &draft->record.header, size);
+}
+
+static __always_inline void describe_vma(struct raw_span *span, struct vm_area_struct *vma)
+{
+	__u64 flags = BPF_CORE_READ(vma, vm_flags);
+	struct file *file = BPF_CORE_READ(vma, vm_file);
+
+	span->flags = SPAN_MAPPED | (flags & VM_ACCESS_FLAGS) | (flags & VM_MAYSHARE ? 8 : 0);
+	if (!file)
+		return;
+	span->inode = BPF_CORE_READ(file, f_inode, i_ino);
+	span->offset = BPF_CORE_READ(vma, vm_pgoff) * settings.page_size + span->start -
+		       BPF_CORE_READ(vma, vm_start);
+}
+
+struct walker {
+	struct draft *draft;
+	void *context;
+};
+
+/* Goes down one level. At a leaf it notes the span, and starts again from the root. */
+static long walk_step(__u64 step, struct walker *walker)
+{
+	struct draft *draft = walker->draft;
+	__u64 pivots[PIVOTS_MAX], slot = 0, max = draft->node_max, type = NODE_TYPE(draft->node);
+	__u64 *node = (__u64 *)NODE_ADDRESS(draft->node); // NOLINT(performance-no-int-to-ptr)
+	__u64 n_pivots = type == NODE_WITH_GAPS ? PIVOTS_WITH_GAPS : PIVOTS_MAX, i;
+
+	if (bpf_probe_read_kernel(pivots, sizeof(pivots), node + 1) < 0)
+		return 1;
+	for (i = 0; i < PIVOTS_MAX && i < n_pivots && (i == 0 || pivots[i]); i++) {
+		if (pivots[i] >= draft->at) {
+			max = pivots[i];
+			break;
+		}
+	}
+	bpf_probe_read_kernel(&slot, sizeof(slot), node + 1 + n_pivots + i);
+	if (type != NODE_LEAF) {
+		draft->node = slot;
+		draft->node_max = max;
+		return 0;
+	}
+
+	__u64 start = draft->at, end = max < draft->end ? max + 1 : draft->end;
+	if (!slot || !draft->only_holes) {
+		if (draft->only_holes && draft->record.header.n_spans == RAW_SPANS_MAX) {
+			draft_send(walker->context, draft, 0);
+			draft->record.header.n_spans = 0;
+		}
+		__u64 n = draft->record.header.n_spans;
+		barrier_var(n);
+		if (n >= RAW_SPANS_MAX)
+			return 1;
+
+		struct raw_span *span = &draft->record.spans[n];
+		*span = (struct raw_span){ start, end };
+		if (slot)
+			describe_vma(span, (void *)slot); // NOLINT(performance-no-int-to-ptr)
+		draft->record.header.n_spans = n + 1;
+	}
+	draft->at = --draft->spans_wanted ? end : draft->end;
+	draft->node = draft->root;
+	draft->node_max = ~0ULL;
+	return draft->at >= draft->end;
+}
+
+#define ALL_SPANS 0xffffffff
+#define TO_THE_END (~0ULL)
+
+/* Adds the first @spans_wanted spans of the pages that a range touches. */
+static __always_inline void walk(void *context, struct draft *draft, __u64 start, __u64 size,
+				 __u32 spans_wanted)
+{
+	struct walker walker = { draft, context };
+	__u64 mask = settings.page_size - 1, end = start + size + mask;
+
+	draft->at = start & ~mask;
+	draft->end = (end < start || size + mask < size ? TO_THE_END : end) & ~mask;
+	draft->node = draft->root;
+	draft->node_max = ~0ULL;
+	draft->spans_wanted = spans_wanted;
+	if (draft->at < draft->end)
+		bpf_loop(WALK_STEPS_MAX, walk_step, &walker, 0);
+	if (draft->at < draft->end)
+		draft->record.header.flags |= RAW_SPANS_CUT;
+}

@@ -1,0 +1,306 @@
+#include "broker/handlers.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/kcmp.h>
+#include <linux/mount.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "broker/files.h"
+
+/* A mount that is attached nowhere: no other process sees it, and it goes with its descriptor. */
+static int mount_privately(const char *type)
+{
+	_cleanup_close_ int context = (int)syscall(SYS_fsopen, type, FSOPEN_CLOEXEC);
+	if (context < 0 || syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+		return -errno;
+
+	int fd = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC,
+			      MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+				      MOUNT_ATTR_NOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
+/* perf numbers tasks as our PID namespace does, and /proc as that of whoever mounted it. */
+static int find_proc(void)
+{
+	_cleanup_close_ int fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	char self[16] = "";
+
+	if (fd >= 0 && readlinkat(fd, "self", self, sizeof(self) - 1) > 0 &&
+	    strtol(self, NULL, 10) == getpid())
+		return take_fd(&fd);
+	return mount_privately("proc");
+}
+
+int handlers_init(struct handlers *handlers, const struct broker_setup *setup,
+		  struct mmapd_error *err)
+{
+	*handlers = (struct handlers){ .proc_fd = find_proc(), .cgroup_fd = setup->cgroup_fd };
+	if (handlers->proc_fd < 0)
+		return error_set(
+			err, handlers->proc_fd,
+			"/proc does not show this PID namespace, and cannot be mounted: %m; "
+			"mount it, as unshare --mount-proc does");
+	if (setup->wants_bpf)
+		programs_load(setup->cgroup_fd, &handlers->programs, &handlers->why_no_programs);
+	return 0;
+}
+
+static int send_reply(struct answer *answer, struct reply reply)
+{
+	struct iovec parts[] = { { &reply, sizeof(reply) }, { answer->data, answer->size } };
+	struct msghdr message = { .msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts) };
+	_cleanup_close_ int fd = take_fd(&answer->fd);
+	union descriptor_message control = { .space = { 0 } };
+
+	if (fd >= 0) {
+		control.header.cmsg_len = CMSG_LEN(sizeof(fd));
+		control.header.cmsg_level = SOL_SOCKET;
+		control.header.cmsg_type = SCM_RIGHTS;
+		memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
+		message.msg_control = &control;
+		message.msg_controllen = sizeof(control);
+	}
+	answer->size = 0;
+	return TEMP_FAILURE_RETRY(sendmsg(answer->socket, &message, MSG_NOSIGNAL)) < 0 ? -errno : 0;
+}
+
+static int make_room(struct answer *answer, size_t size)
+{
+	if (sizeof(answer->data) - answer->size >= size)
+		return 0;
+	return send_reply(answer, (struct reply){ .more = true });
+}
+
+static int answer_with(struct answer *answer, const void *data, size_t size)
+{
+	int r = make_room(answer, size);
+	if (r < 0)
+		return r;
+	memcpy(answer->data + answer->size, data, size);
+	answer->size += size;
+	return 0;
+}
+
+static int answer_with_file(struct answer *answer, int dir_fd, const char *path)
+{
+	_cleanup_close_ int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+
+	for (;;) {
+		int r = make_room(answer, 8 * KIB);
+		if (r < 0)
+			return r;
+
+		ssize_t n =
+			read(fd, answer->data + answer->size, sizeof(answer->data) - answer->size);
+		if (n <= 0)
+			return n < 0 ? -errno : 0;
+		answer->size += (size_t)n;
+	}
+}
+
+static int answer_with_fd(struct answer *answer, int fd)
+{
+	if (fd < 0)
+		return fd;
+	answer->fd = fd;
+	return 0;
+}
+
+static bool is_allowed(const struct perf_event_attr *attr)
+{
+	/* Nothing that signals the observed process, and no kernel registers. */
+	return attr->type == PERF_TYPE_SOFTWARE && !attr->sigtrap &&
+	       !(attr->sample_type & PERF_SAMPLE_REGS_INTR);
+}
+
+static int open_event(struct handlers *handlers, const struct request *request)
+{
+	struct perf_event_attr attr = request->attr;
+	unsigned long flags = PERF_FLAG_FD_CLOEXEC;
+	int task = request->event_task;
+
+	if (!is_allowed(&attr))
+		return -EOPNOTSUPP;
+	if (task == BROKER_CGROUP_TASKS && handlers->cgroup_fd >= 0) {
+		task = handlers->cgroup_fd;
+		flags |= PERF_FLAG_PID_CGROUP;
+	} else if (task <= 0 && task != BROKER_ALL_TASKS) {
+		return -EINVAL;
+	}
+
+	attr.size = sizeof(attr);
+	_cleanup_close_ int fd =
+		(int)syscall(SYS_perf_event_open, &attr, task, request->cpu, -1, flags);
+	if (fd < 0)
+		return -errno;
+
+	int r = 0;
+	if (attr.config == PERF_COUNT_SW_BPF_OUTPUT && handlers->programs)
+		r = programs_set_output(handlers->programs,
+					attr.sample_type & PERF_SAMPLE_STACK_USER, request->cpu,
+					fd);
+	return r < 0 ? r : take_fd(&fd);
+}
+
+static int read_proc(struct handlers *handlers, const struct request *request,
+		     struct answer *answer)
+{
+	static const char *const names[PROC_FILE_COUNT] = {
+		[PROC_MAPS] = "maps",
+		[PROC_STAT] = "stat",
+		[PROC_STATUS] = "status",
+		[PROC_CGROUP] = "cgroup",
+	};
+	char path[64];
+
+	if (request->file >= PROC_FILE_COUNT)
+		return -EINVAL;
+	if (request->other_task)
+		snprintf(path, sizeof(path), "%" PRIu32 "/task/%" PRIu32 "/%s", request->task,
+			 request->other_task, names[request->file]);
+	else
+		snprintf(path, sizeof(path), "%" PRIu32 "/%s", request->task, names[request->file]);
+
+	int r = answer_with_file(answer, handlers->proc_fd, path);
+	return r == -ENOENT ? -ESRCH : r;
+}
+
+static int list_tasks(struct handlers *handlers, uint32_t pid, bool only_enrolled,
+		      struct answer *answer)
+{
+	char path[32] = ".";
+
+	if (pid)
+		snprintf(path, sizeof(path), "%" PRIu32 "/task", pid);
+	_cleanup_(closedirp) DIR *dir = open_listing(handlers->proc_fd, path);
+	if (!dir)
+		return errno == ENOENT ? -ESRCH : -errno;
+
+	for (;;) {
+		const struct dirent *entry = next_entry(dir);
+		if (!entry)
+			return -errno;
+
+		uint32_t id = (uint32_t)strtoul(entry->d_name, NULL, 10);
+		if (id == 0 || (only_enrolled && !programs_is_enrolled(handlers->programs, id)))
+			continue;
+		int r = answer_with(answer, &id, sizeof(id));
+		if (r < 0)
+			return r;
+	}
+}
+
+static int share_memory(uint32_t a, uint32_t b)
+{
+	long order = syscall(SYS_kcmp, a, b, KCMP_VM, 0, 0);
+
+	return order < 0 ? -errno : order == 0;
+}
+
+static int open_kallsyms(struct handlers *handlers)
+{
+	int fd = openat(handlers->proc_fd, "kallsyms", O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
+}
+
+static int describe_hooks(struct handlers *handlers, struct answer *answer)
+{
+	struct hook_status status = { 0 };
+
+	if (handlers->programs)
+		programs_describe(handlers->programs, &status);
+	else
+		snprintf(status.why_none, sizeof(status.why_none), "%.255s",
+			 handlers->why_no_programs.message);
+	return answer_with(answer, &status, sizeof(status));
+}
+
+static int collect_losses(struct programs *programs, struct answer *answer)
+{
+	struct raw_task birth;
+	uint64_t skipped;
+
+	int r = programs_count_skipped(programs, &skipped);
+	if (r == 0)
+		r = answer_with(answer, &skipped, sizeof(skipped));
+	/* The kernel can go on adding while this takes. */
+	for (int n = 0; r == 0 && n < LOST_BIRTHS_MAX; n++) {
+		if (programs_take_lost_birth(programs, &birth) < 0)
+			break;
+		r = answer_with(answer, &birth, sizeof(birth));
+	}
+	return r;
+}
+
+static int drive_programs(struct handlers *handlers, const struct request *request,
+			  struct answer *answer)
+{
+	switch (request->kind) {
+	case REQUEST_SET_HOOKS:
+		return programs_follow(handlers->programs, &request->hooks);
+	case REQUEST_ENROL:
+	case REQUEST_UNENROL:
+		return programs_enrol(handlers->programs, request->task,
+				      request->kind == REQUEST_ENROL);
+	case REQUEST_LIST_ENROLLED:
+		return list_tasks(handlers, 0, true, answer);
+	case REQUEST_COLLECT_LOSSES:
+		return collect_losses(handlers->programs, answer);
+	default:
+		return -EOPNOTSUPP;
+	}
+}
+
+static int carry_out(struct handlers *handlers, const struct request *request,
+		     struct answer *answer)
+{
+	switch (request->kind) {
+	case REQUEST_PING:
+		return 0;
+	case REQUEST_OPEN_EVENT:
+		return answer_with_fd(answer, open_event(handlers, request));
+	case REQUEST_DESCRIBE_HOOKS:
+		return describe_hooks(handlers, answer);
+	case REQUEST_READ_PROC:
+		return read_proc(handlers, request, answer);
+	case REQUEST_LIST_TASKS:
+		return list_tasks(handlers, request->task, false, answer);
+	case REQUEST_SHARE_MEMORY:
+		return share_memory(request->task, request->other_task);
+	case REQUEST_OPEN_MAPPED:
+		return answer_with_fd(answer, files_open_mapped(handlers->proc_fd, request->task,
+								request->start, request->end));
+	case REQUEST_OPEN_ELF:
+		return answer_with_fd(
+			answer, files_open_elf(handlers->proc_fd, request->task, request->text));
+	case REQUEST_OPEN_JIT_MAP:
+		return answer_with_fd(answer, files_open_jit_map(handlers->proc_fd, request->task,
+								 request->other_task));
+	case REQUEST_OPEN_KALLSYMS:
+		return answer_with_fd(answer, open_kallsyms(handlers));
+	default:
+		return handlers->programs ? drive_programs(handlers, request, answer) : -EOPNOTSUPP;
+	}
+}
+
+int handlers_answer(struct handlers *handlers, const struct request *request, size_t size,
+		    struct answer *answer)
+{
+	const size_t fixed = offsetof(struct request, text);
+	int result = -EBADMSG;
+
+	answer->fd = -1;
+	answer->size = 0;
+	if (size > fixed && size <= sizeof(*request) && request->text[size - fixed - 1] == '\0')
+		result = carry_out(handlers, request, answer);
+	return send_reply(answer, (struct reply){ .result = result });
+}

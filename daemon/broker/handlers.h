@@ -1,0 +1,27 @@
+/* Everything that is done with privilege. Each channel's thread calls handlers_answer(). */
+#pragma once
+
+#include "bpf/programs.h"
+#include "broker/protocol.h"
+
+struct handlers {
+	int proc_fd, cgroup_fd;
+	struct programs *programs; /* Or NULL. */
+	struct mmapd_error why_no_programs;
+};
+
+/* An answer being put together. What does not fit into one packet is sent ahead. */
+struct answer {
+	int socket;
+	int fd; /* To be passed on, or -1. */
+	size_t size;
+	char data[REPLY_DATA_MAX];
+};
+
+/* Finds /proc, which it may mount for itself alone, and tries to load the BPF programs. */
+int handlers_init(struct handlers *handlers, const struct broker_setup *setup,
+		  struct mmapd_error *err);
+
+/* Answers the @size bytes that came as @request. Fails only if the channel does. */
+int handlers_answer(struct handlers *handlers, const struct request *request, size_t size,
+		    struct answer *answer);

@@ -1,0 +1,81 @@
+#include "recorder/services.h"
+
+#include "base/clock.h"
+
+int live_services_init(struct live_services *services, struct broker *broker,
+		       struct objects *objects, struct pool *pool, int wake_fd)
+{
+	*services = (struct live_services){
+		.channel = broker_channel(broker, BROKER_EVENTS),
+		.objects = objects,
+		.pool = pool,
+	};
+	return proc_readers_start(broker, wake_fd, &services->readers);
+}
+
+void live_services_done(struct live_services *services)
+{
+	proc_readers_free(take_ptr(&services->readers));
+}
+
+static uint64_t now(_unused_ void *context)
+{
+	return clock_now();
+}
+
+static void start_snapshot(void *context, struct proc_snapshot *snapshot, bool urgent)
+{
+	proc_readers_ask(((struct live_services *)context)->readers, snapshot, urgent);
+}
+
+static struct proc_snapshot *collect_snapshots(void *context)
+{
+	return proc_readers_collect(((struct live_services *)context)->readers);
+}
+
+static int read_stat(void *context, uint32_t pid, struct task_stat *ret)
+{
+	return proc_read_stat(((struct live_services *)context)->channel, pid, pid, ret);
+}
+
+static int request_file(void *context, const struct mapped_file *mapped)
+{
+	return objects_request(((struct live_services *)context)->objects, mapped);
+}
+
+static void batch_files(void *context, bool begins)
+{
+	objects_batch(((struct live_services *)context)->objects, begins);
+}
+
+static enum identity_state identify_file(void *context, const struct file *file, uint64_t time,
+					 uint64_t *ret_version)
+{
+	return objects_identify(((struct live_services *)context)->objects, file, time,
+				ret_version);
+}
+
+static struct file *vdso(void *context)
+{
+	return objects_vdso(((struct live_services *)context)->objects);
+}
+
+static int unwind_stack(void *context, const struct process *process, const struct raw_stack *raw,
+			bool may_wait, struct stack **ret)
+{
+	struct live_services *services = context;
+
+	return unwind(services->objects, services->pool, process, raw, may_wait, ret);
+}
+
+const struct service_calls live_service_calls = {
+	.now = now,
+	.start_snapshot = start_snapshot,
+	.collect_snapshots = collect_snapshots,
+	.read_stat = read_stat,
+	.request_file = request_file,
+	.batch_files = batch_files,
+	.identify_file = identify_file,
+	.vdso = vdso,
+	.unwind = unwind_stack,
+};

@@ -1,0 +1,21 @@
+/* What the tracker is given on a real host: its clock, its /proc, and its files. */
+#pragma once
+
+#include "snapshot/proc-readers.h"
+#include "track/services.h"
+
+/* It starts zeroed. */
+struct live_services {
+	struct proc_readers *readers;
+	struct broker_channel *channel;
+	struct objects *objects;
+	struct pool *pool;
+};
+
+/* Their context is a struct live_services. */
+extern const struct service_calls live_service_calls;
+
+/* Starts the threads that read /proc. It borrows the rest. */
+int live_services_init(struct live_services *services, struct broker *broker,
+		       struct objects *objects, struct pool *pool, int wake_fd);
+void live_services_done(struct live_services *services);
