@@ -74,11 +74,12 @@ counts seconds.
 ## At what cost
 
 *--unmaps* *auto*|*trace*|*poll*
-	*trace* takes removals from tracepoints. It is exact, needs privilege, and
-	makes every system call on the host a little slower. *poll* finds them by
-	reading _/proc_ again, so it knows only between which two times they
-	happened. *auto*, the default, traces where it may. *mmapd* says which it
-	uses.
+	*trace* takes removals from BPF programs in the kernel. It is exact, and needs
+	root or *CAP_BPF* with *CAP_PERFMON*, and a kernel with BTF. *poll* finds them
+	by reading _/proc_ again, so it knows only between which two times they
+	happened. *auto*, the default, traces where it can, and otherwise polls and
+	says why. With *poll*, no BPF program is loaded unless *--faults* or *--config*
+	is given.
 
 *--attach* *auto*|*task*|*cpu*
 	Which kind of event serves *--pid* and _COMMAND_. Events for each *task*
@@ -139,13 +140,31 @@ sets _mmap_data_, which adds all the others: files mapped for reading or writing
 anonymous memory, heaps and stacks, SysV and POSIX shared memory, and memfds. It
 says nothing of what is in them, or of which pages are resident.
 
-The kernel has no record for a removal. Tracing takes *munmap*, *mremap*, *brk*,
-*shmdt*, *io_destroy* and *MAP_FIXED* from tracepoints. While it does, every
-system call on the host is slower, also in processes that are not recorded; and
-each of those calls costs a recorded process two or three more records. Both
-costs are measured in _docs/performance.md_. Releasing the tracepoints can take
-the kernel half a second or more, so *mmapd* exits that long after its log is
-complete.
+The kernel has no record for a removal. Tracing adds a BPF program that runs when
+a thread releases its process's mmap lock. It reports *munmap*, *mremap*, *brk*,
+*shmdt*, *io_destroy*, *MAP_FIXED*, the holes that the ELF loader leaves, and
+what *fork* copies, for 32-bit processes too. System calls that do not take that
+lock are not slowed. The costs are measured in _docs/performance.md_.
+
+Before Linux 6.14, the lock's tracepoint takes a global lock each time it fires,
+and on 6.1 it fires for every page fault on the host. On those kernels *mmapd*
+hooks the functions that release a semaphore instead, which adds a little to
+each write to a file. It has to use the tracepoint if the kernel preempts itself
+(_preempt=full_) or has no function tracer, and for *--map-stacks*. *--check*
+says which hook is in use.
+
+At its start, *mmapd* makes a few calls of its own and checks their records. If
+they are wrong, it treats the kernel as one without BPF.
+
+## Processes
+
+With BPF, the kernel decides at each fork whether the child is recorded. So a gap
+cannot lose a descendant, or hide that a pid has been used again. A process's
+cgroup is logged at its birth and at each move.
+
+Without BPF, the cgroup is read from _/proc_ after an exec and about once a
+second. A process that lives for less than about 0.2 s can then keep its
+parent's.
 
 ## Exactness
 
@@ -155,14 +174,13 @@ the kernel splits two like neighbours; which anonymous range it labels _[heap]_,
 _[stack]_ or _[anon:...]_; or the new name of a file that was renamed or
 deleted while it was mapped.
 
-A change that no record describes makes the process uncertain until a reading of
-_/proc_ has settled it, normally within half a second: a failed *MAP_FIXED*, a
-path longer than 4088 bytes, a stack that another process made grow, and any
-removal by a 32-bit process. *MADV_DONTFORK* is followed from the moment that
-*mmapd* attaches. Earlier advice, and a driver's, shows when a child is checked,
-a second after its fork. Any process that has changed is checked every ten
-minutes. What a check finds is logged with a gap that reaches back to the last
-one.
+Each BPF record carries the kernel's count of mapped pages, and *mmapd* compares
+its own with that. If they differ, the process is uncertain from the last time
+that they agreed until a reading of _/proc_ has settled it, normally within half
+a second. A path longer than 4088 bytes, a stack that another process made grow,
+and an *mremap* across more than 64 mappings and holes also take such a reading.
+Any process that has changed is compared with _/proc_ every ten minutes. What
+that finds is logged with a gap that reaches back to the last comparison.
 
 With events for each task, a thread that is born while *mmapd* attaches may lack
 them. So the threads are listed again 20 ms later. If one may have been missed,
@@ -186,10 +204,8 @@ call, or from which stack; like neighbours come as one; and whatever came and
 went in between is missing. A path that holds the four characters _\\012_ is
 taken to hold a line break.
 
-A process's resident size and cgroup are read about once a second while it
-runs, more seldom among many, and its cgroup also after an exec. One that lives
-for less than about 0.1 s, or 0.2 s while many programs start, can keep its
-parent's cgroup.
+A process's resident size is read about once a second while it runs, and more
+seldom among many.
 
 A step of the wall clock is noticed within a second; events until then keep the
 old clock's time.
@@ -215,7 +231,7 @@ old clock's time.
 |  lost-sight
 :  A process left the cgroup, or lacked its events, as after a setuid exec or a race with new threads.
 |  untraced
-:  A change that no record describes.
+:  A change that no record describes, a size that differs from the kernel's, or a run of a BPF program that the kernel skipped.
 
 A CPU that was not even present at the start ends the recording with an error;
 the service then starts again, and covers it.
@@ -253,6 +269,9 @@ _/usr/share/doc/mmapd/examples/alerts.yml_.
 
 *mmapd_events_total*{type}, *mmapd_gaps_total*{cause}, *mmapd_lost_records_total*{cause}
 	What was recorded and what was missed since the start.
+
+*mmapd_size_mismatches_total*
+	How often a process's recorded size was not the kernel's.
 
 *mmapd_lag_seconds*, *mmapd_updated_timestamp_seconds*
 	How far the log is behind the clock, and when the file was written.
@@ -305,7 +324,7 @@ the broker answers. If either process dies or hangs, systemd starts both again,
 and the pause is a gap with the cause *restart*.
 
 There are two processes. *mmapd-broker* keeps the capabilities that this host
-needs, and answers a fixed menu of requests. The recorder, which parses what
+needs, and answers a fixed set of requests. The recorder, which parses what
 other processes control, has none. Both run under seccomp, and neither dumps
 core.
 

@@ -23,6 +23,7 @@ from threading import Lock
 CORES = len(os.sched_getaffinity(0))
 AS_ROOT = ["sudo"] if os.geteuid() else []
 PRODUCT = ("ctl/", "daemon/", "lib/")
+BPF_SUFFIX = ".bpf.c"
 
 BUILDS: dict[str, list[str]] = {
     "build": [],
@@ -107,6 +108,15 @@ def after_build(directory: str, check: Check, *targets: str) -> Outcome:
     return check() if outcome.passed else outcome
 
 
+def host_headers() -> str:
+    return "/usr/include/" + capture(["gcc", "-print-multiarch"])[1].strip()
+
+
+def bpf_flags(architecture: str) -> list[str]:
+    return ["-target", "bpf", "-mcpu=v3", "-O2", "-g", "-ffreestanding", "-Wall", "-Werror",
+            f"-D__TARGET_ARCH_{architecture}", "-I../daemon", "-idirafter", host_headers()]
+
+
 def compilations() -> dict[str, list[str]]:
     """The compiler's flags for each C file. One that is not built here takes its neighbour's."""
     found = {}
@@ -118,13 +128,14 @@ def compilations() -> dict[str, list[str]]:
         found[path] = found[os.path.dirname(path)] = [
             word for word in words[first:words.index("-MD")] if not word.startswith("-m")]
     plain = ["-D_GNU_SOURCE", "-I../include"]
-    return {path: found.get(path, found.get(os.path.dirname(path), plain))
+    return {path: bpf_flags("x86") if path.endswith(BPF_SUFFIX)
+            else found.get(path, found.get(os.path.dirname(path), plain))
             for path in files("*.c")}
 
 
 def for_aarch64(flags: list[str]) -> list[str]:
     """The libraries' headers are the host's, so the result cannot be linked."""
-    host = "/usr/include/" + capture(["gcc", "-print-multiarch"])[1].strip()
+    host = host_headers()
     return [*(flag for flag in flags if flag != f"-I{host}"),
             "-idirafter", "/usr/include", "-idirafter", host]
 
@@ -136,8 +147,13 @@ def clang_tidy() -> Outcome:
 
 
 def cross_compile() -> Outcome:
-    return as_one((["aarch64-linux-gnu-gcc", *for_aarch64(flags), "-O0", "-g0", "-c", "-o",
-                    os.devnull, f"../{path}"] for path, flags in compilations().items()
+    def compiler(path: str, flags: list[str]) -> list[str]:
+        if path.endswith(BPF_SUFFIX):
+            return ["clang", *bpf_flags("arm64")]
+        return ["aarch64-linux-gnu-gcc", *for_aarch64(flags), "-O0", "-g0"]
+
+    return as_one(([*compiler(path, flags), "-c", "-o", os.devnull, f"../{path}"]
+                   for path, flags in compilations().items()
                    if path.startswith(PRODUCT) and "x86" not in path), cwd="build")
 
 

@@ -17,7 +17,7 @@ static __always_inline int count_fault(__u64 *context)
 		.header.kind = RAW_FAULT,
 		.address = context[0],
 		.error_code = context[2],
-		.period = settings.fault_period,
+		.period = SETTING(fault_period),
 	};
 
 	/* Such a fault is not handled. A sampler's copy takes one where it runs off the stack. */
@@ -29,13 +29,13 @@ static __always_inline int count_fault(__u64 *context)
 	return 0;
 }
 
-SEC("?tp_btf/page_fault_user")
+SEC("tp_btf/page_fault_user")
 int on_user_fault(__u64 *context)
 {
 	return count_fault(context);
 }
 
-SEC("?tp_btf/page_fault_kernel")
+SEC("tp_btf/page_fault_kernel")
 int on_kernel_fault(__u64 *context)
 {
 	/* At an address of the kernel's, it is none of the process's. */

@@ -146,3 +146,8 @@ struct pt_regs___arm64 {
 };
 
 #pragma clang attribute pop
+
+static __always_inline bool lock_tracepoints_pass_a_path(void)
+{
+	return !bpf_core_field_exists(struct trace_event_raw_mmap_lock, memcg_id);
+}

@@ -14,18 +14,25 @@ bpf_flags = [
     check: false).stdout().strip(),
 ]
 
-bpf_objects = []
-foreach name : ['scope', 'mmap-lock', 'tasks', 'faults']
-  bpf_objects += custom_target(input: name + '.bpf.c', output: name + '.bpf.o',
+bpf_usual = ['scope', 'mmap-lock', 'tasks'] + (host_machine.cpu_family() == 'x86_64' ? ['faults'] : [])
+bpf_objects = {}
+foreach name : bpf_usual + 'rwsem'
+  bpf_objects += {name: custom_target(input: name + '.bpf.c', output: name + '.bpf.o',
     depfile: name + '.bpf.d',
-    command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'])
+    command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'])}
 endforeach
-bpf_linked = custom_target(input: bpf_objects, output: 'mmapd.bpf.o',
-  command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'])
 
-daemon_sources += [
-  files('programs.c'),
-  custom_target(input: bpf_linked, output: 'skeleton.h', capture: true,
-    command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', 'mmapd']),
-]
+# A light skeleton loads all its programs or none, so there is one with fentry and one without.
+foreach set, names : {'usual': bpf_usual, 'with_fentry': bpf_usual + 'rwsem'}
+  inputs = []
+  foreach name : names
+    inputs += bpf_objects[name]
+  endforeach
+  linked = custom_target(input: inputs, output: set + '.o',
+    command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'])
+  daemon_sources += custom_target(input: linked, output: set + '.skel.h', capture: true,
+    command: [bpftool, 'gen', 'skeleton', '-L', '@INPUT@', 'name', set])
+endforeach
+
+daemon_sources += files('load.c', 'programs.c')
 daemon_dependencies += libbpf

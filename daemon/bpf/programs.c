@@ -8,17 +8,15 @@
 #include "bpf/programs.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <malloc.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "base/io.h"
-#include "bpf/skeleton.h"
+#include "bpf/load.h"
 #include "sandbox/sandbox.h"
 
 enum variant {
@@ -27,37 +25,32 @@ enum variant {
 	WITH_FENTRY,
 };
 
-/* They are attached in this order, so a hook that leaves notes comes before their reader. */
-static const struct hook {
-	const char *program;
+static const struct {
 	enum hook_group group;
 	enum variant variant;
-} hooks[] = {
-	{ "on_new_task", HOOKS_TASKS },
-	{ "on_cgroup_move", HOOKS_TASKS },
-	{ "on_room_found", HOOKS_CHANGES },
-	{ "on_release", HOOKS_CHANGES, WITH_TRACEPOINT },
-	{ "on_up_write", HOOKS_CHANGES, WITH_FENTRY },
-	{ "on_downgrade", HOOKS_CHANGES, WITH_FENTRY },
-	{ "on_task_exit", HOOKS_CHANGES },
-	{ "on_locking", HOOKS_CALL_STACKS },
-	{ "on_user_fault", HOOKS_FAULTS },
-	{ "on_kernel_fault", HOOKS_FAULTS },
+} hooks[PROGRAM_COUNT] = {
+	[PROGRAM_NEW_TASK] = { HOOKS_TASKS },
+	[PROGRAM_CGROUP_MOVE] = { HOOKS_TASKS },
+	[PROGRAM_ROOM_FOUND] = { HOOKS_CHANGES },
+	[PROGRAM_RELEASE] = { HOOKS_CHANGES, WITH_TRACEPOINT },
+	[PROGRAM_UP_WRITE] = { HOOKS_CHANGES, WITH_FENTRY },
+	[PROGRAM_DOWNGRADE] = { HOOKS_CHANGES, WITH_FENTRY },
+	[PROGRAM_TASK_EXIT] = { HOOKS_CHANGES },
+	[PROGRAM_LOCKING] = { HOOKS_CALL_STACKS },
+	[PROGRAM_USER_FAULT] = { HOOKS_FAULTS },
+	[PROGRAM_KERNEL_FAULT] = { HOOKS_FAULTS },
 };
 
 struct programs {
-	struct mmapd *skeleton;
-	int program_fds[ARRAY_SIZE(hooks)]; /* Negative if it is not loaded. */
+	struct loaded_programs loaded;
 	uint32_t loaded_groups;
+	uint64_t cgroup_id;
 
 	pthread_mutex_t lock; /* Guards the rest. */
-	int link_fds[ARRAY_SIZE(hooks)];
+	int link_fds[PROGRAM_COUNT];
 	uint32_t groups;
 	enum lock_hook lock_hook;
 };
-
-DEFINE_CLEANUP(struct btf *, btf__free)
-DEFINE_CLEANUP(struct mmapd *, mmapd__destroy)
 
 static bool kernel_preempts_itself(void)
 {
@@ -72,78 +65,38 @@ static bool kernel_preempts_itself(void)
 	       strstr(system.version, " PREEMPT ") || strstr(system.version, " PREEMPT_RT ");
 }
 
-static enum lock_hook choose_lock_hook(const struct btf *types)
+/* Returns 1 if the lock's tracepoint is slow, 0 or a negative errno. */
+static int load_and_locate(bool with_fentry, struct loaded_programs *ret)
 {
-	int id = btf__find_by_name_kind(types, "btf_trace_mmap_lock_released", BTF_KIND_TYPEDEF);
-	if (id < 0)
-		return LOCK_HOOK_TRACEPOINT; /* Loading will fail, and say so. */
+	LIBBPF_OPTS(bpf_test_run_opts, run);
 
-	/* It names a pointer to a function of (data, mm, [path,] write). */
-	const struct btf_type *pointer = btf__type_by_id(types, btf__type_by_id(types, id)->type);
-	if (btf_vlen(btf__type_by_id(types, pointer->type)) < 4)
-		return LOCK_HOOK_TRACEPOINT;
-	if (kernel_preempts_itself() ||
-	    btf__find_by_name_kind(types, "up_write", BTF_KIND_FUNC) < 0 ||
-	    btf__find_by_name_kind(types, "downgrade_write", BTF_KIND_FUNC) < 0)
-		return LOCK_HOOK_SLOW_TRACEPOINT;
-	return LOCK_HOOK_FENTRY;
-}
-
-static int survey_kernel(struct programs *programs, struct mmapd_error *err)
-{
-	_cleanup_(btf__freep) struct btf *types = btf__parse_raw(KERNEL_BTF_PATH);
-
-	if (!types)
-		return error_set(err, errno,
-				 "cannot read the kernel's BTF in " KERNEL_BTF_PATH
-				 ": %m; use Linux 6.1 or "
-				 "later with CONFIG_DEBUG_INFO_BTF, and mount /sys");
-	programs->lock_hook = choose_lock_hook(types);
-	programs->loaded_groups = HOOKS_TASKS | HOOKS_CHANGES | HOOKS_CALL_STACKS;
-	if (btf__find_by_name_kind(types, "btf_trace_page_fault_user", BTF_KIND_TYPEDEF) > 0)
-		programs->loaded_groups |= HOOKS_FAULTS;
-	return 0;
-}
-
-static int explain_load(int code, struct mmapd_error *err)
-{
-	if (code == -EPERM || code == -ENOSYS)
-		return error_set(
-			err, code,
-			"the kernel refuses to load BPF programs: %m; let the seccomp profile "
-			"or security module allow bpf(), outside any user namespace");
-	return error_set(err, code,
-			 "cannot load the BPF programs: %m; they need Linux 6.1 or later, with "
-			 "CONFIG_BPF_EVENTS and CONFIG_CGROUPS");
-}
-
-static int load(struct programs *programs, struct mmapd_error *err)
-{
-	_cleanup_(mmapd__destroyp) struct mmapd *skeleton = mmapd__open();
-	struct bpf_program *found[ARRAY_SIZE(hooks)];
-
-	if (!skeleton)
-		return explain_load(-errno, err);
-	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++) {
-		found[i] = bpf_object__find_program_by_name(skeleton->obj, hooks[i].program);
-		bpf_program__set_autoload(found[i],
-					  (hooks[i].group & programs->loaded_groups) &&
-						  (hooks[i].variant != WITH_FENTRY ||
-						   programs->lock_hook == LOCK_HOOK_FENTRY));
-	}
-	int r = mmapd__load(skeleton);
-	if (r == 0)
-		r = bpf_prog_test_run_opts(
-			bpf_program__fd(skeleton->progs.locate_self),
-			&(struct bpf_test_run_opts){ .sz = sizeof(struct bpf_test_run_opts) });
+	int r = load_programs(with_fentry, ret);
 	if (r < 0)
-		return explain_load(r, err);
+		return r;
+	r = bpf_prog_test_run_opts(ret->programs[PROGRAM_LOCATE_SELF], &run);
+	if (r < 0)
+		unload_programs(ret);
+	return r < 0 ? r : run.retval != 0;
+}
 
-	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++) {
-		programs->program_fds[i] = bpf_program__fd(found[i]);
-		programs->link_fds[i] = -1;
+static int load(struct programs *programs)
+{
+	struct loaded_programs faster;
+
+	int r = load_and_locate(false, &programs->loaded);
+	if (r < 0)
+		return r;
+	programs->lock_hook = r ? LOCK_HOOK_SLOW_TRACEPOINT : LOCK_HOOK_TRACEPOINT;
+	if (r && !kernel_preempts_itself() && load_and_locate(true, &faster) >= 0) {
+		unload_programs(&programs->loaded);
+		programs->loaded = faster;
+		programs->lock_hook = LOCK_HOOK_FENTRY;
 	}
-	programs->skeleton = take_ptr(&skeleton);
+	for (enum program each = 0; each < PROGRAM_COUNT; each++) {
+		programs->link_fds[each] = -1;
+		if (programs->loaded.programs[each])
+			programs->loaded_groups |= hooks[each].group;
+	}
 	return 0;
 }
 
@@ -156,26 +109,31 @@ int programs_load(int cgroup_fd, struct programs **ret, struct mmapd_error *err)
 		return error_set(
 			err, EPERM,
 			"BPF takes CAP_BPF and CAP_PERFMON; run as root or as mmapd.service");
+	if (access(KERNEL_BTF_PATH, F_OK) < 0)
+		return error_set(err, errno,
+				 "the kernel has no BTF in " KERNEL_BTF_PATH
+				 "; use Linux 6.1 or later "
+				 "with CONFIG_DEBUG_INFO_BTF, and mount /sys");
 	if (cgroup_fd >= 0 && fstat(cgroup_fd, &cgroup) < 0)
 		return error_set(err, errno, "cannot identify the cgroup: %m");
 
 	_cleanup_free_ struct programs *programs = malloc(sizeof(*programs));
 	if (!programs)
 		return error_no_memory(err);
-	*programs = (struct programs){ .lock = PTHREAD_MUTEX_INITIALIZER };
+	*programs =
+		(struct programs){ .cgroup_id = cgroup.st_ino, .lock = PTHREAD_MUTEX_INITIALIZER };
 
-	libbpf_set_print(NULL);
-	int r = survey_kernel(programs, err);
-	if (r == 0)
-		r = load(programs, err);
-	malloc_trim(0); /* The kernel's types took megabytes. */
+	int r = load(programs);
+	if (r == -EPERM || r == -ENOSYS)
+		return error_set(
+			err, r,
+			"the kernel refuses to load BPF programs: %m; let the seccomp profile "
+			"or security module allow bpf(), outside any user namespace");
 	if (r < 0)
-		return r;
-
-	programs->skeleton->bss->settings = (struct hook_settings){
-		.cgroup_id = cgroup.st_ino,
-		.page_size = (uint64_t)getpagesize(),
-	};
+		return error_set(
+			err, r,
+			"cannot load the BPF programs: %m; they need Linux 6.1 or later, with "
+			"CONFIG_BPF_EVENTS and CONFIG_CGROUPS");
 	*ret = take_ptr(&programs);
 	return 0;
 }
@@ -192,13 +150,13 @@ static int update_links(struct programs *programs)
 	enum variant unwanted =
 		programs->lock_hook == LOCK_HOOK_FENTRY ? WITH_TRACEPOINT : WITH_FENTRY;
 
-	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++) {
+	for (enum program i = 0; i < PROGRAM_COUNT; i++) {
 		int *link = &programs->link_fds[i];
 
 		if (!(hooks[i].group & programs->groups) || hooks[i].variant == unwanted)
 			closep(link);
 		else if (*link < 0 &&
-			 (*link = bpf_raw_tracepoint_open(NULL, programs->program_fds[i])) < 0)
+			 (*link = bpf_raw_tracepoint_open(NULL, programs->loaded.programs[i])) < 0)
 			return *link;
 	}
 	return 0;
@@ -206,17 +164,25 @@ static int update_links(struct programs *programs)
 
 int programs_follow(struct programs *programs, const struct hook_plan *plan)
 {
-	struct hook_settings *settings = &programs->skeleton->bss->settings;
+	const struct hook_settings settings = {
+		.scope = plan->scope,
+		.cgroup_id = programs->cgroup_id,
+		.page_size = (uint64_t)getpagesize(),
+		.call_stack_size = plan->call_stack_size,
+		.fault_period = plan->fault_period,
+	};
 
 	if (plan->groups & ~programs->loaded_groups)
 		return -EOPNOTSUPP;
 
+	int r = bpf_map_update_elem(programs->loaded.settings, &(uint32_t){ 0 }, &settings,
+				    BPF_ANY);
+	if (r < 0)
+		return r;
+
 	pthread_mutex_lock(&programs->lock);
-	settings->scope = plan->scope;
-	settings->call_stack_size = plan->call_stack_size;
-	settings->fault_period = plan->fault_period;
 	programs->groups = plan->groups;
-	int r = update_links(programs);
+	r = update_links(programs);
 	/* fentry takes the function tracer, which a kernel can lack or have switched off. */
 	if (r < 0 && programs->lock_hook == LOCK_HOOK_FENTRY) {
 		programs->lock_hook = LOCK_HOOK_SLOW_TRACEPOINT;
@@ -228,10 +194,9 @@ int programs_follow(struct programs *programs, const struct hook_plan *plan)
 
 int programs_set_output(struct programs *programs, bool for_stacks, int cpu, int event_fd)
 {
-	const struct bpf_map *outputs = for_stacks ? programs->skeleton->maps.stack_output
-						   : programs->skeleton->maps.change_output;
+	int outputs = for_stacks ? programs->loaded.stack_output : programs->loaded.change_output;
 
-	return bpf_map_update_elem(bpf_map__fd(outputs), &cpu, &event_fd, BPF_ANY);
+	return bpf_map_update_elem(outputs, &cpu, &event_fd, BPF_ANY);
 }
 
 int programs_enrol(struct programs *programs, uint32_t pid, bool enrolled)
@@ -239,7 +204,7 @@ int programs_enrol(struct programs *programs, uint32_t pid, bool enrolled)
 	const uint64_t arguments[] = { pid, enrolled };
 	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
 
-	return bpf_prog_test_run_opts(bpf_program__fd(programs->skeleton->progs.enrol), &run);
+	return bpf_prog_test_run_opts(programs->loaded.programs[PROGRAM_ENROL], &run);
 }
 
 bool programs_is_enrolled(struct programs *programs, uint32_t pid)
@@ -247,7 +212,7 @@ bool programs_is_enrolled(struct programs *programs, uint32_t pid)
 	uint32_t index = pid / 64;
 	uint64_t word = 0;
 
-	bpf_map_lookup_elem(bpf_map__fd(programs->skeleton->maps.enrolled), &index, &word);
+	bpf_map_lookup_elem(programs->loaded.enrolled, &index, &word);
 	return word >> pid % 64 & 1;
 }
 
@@ -258,14 +223,14 @@ int programs_count_skipped(struct programs *programs, uint64_t *ret)
 	uint64_t total = 0;
 	int r = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++) {
+	for (enum program i = 0; i < PROGRAM_COUNT; i++) {
 		struct bpf_prog_info info = { 0 };
 		uint32_t size = sizeof(info);
 
-		if (programs->program_fds[i] < 0 ||
+		if (!programs->loaded.programs[i] ||
 		    !(hooks[i].group & (HOOKS_TASKS | HOOKS_CHANGES)))
 			continue;
-		r = bpf_obj_get_info_by_fd(programs->program_fds[i], &info, &size);
+		r = bpf_obj_get_info_by_fd(programs->loaded.programs[i], &info, &size);
 		if (r < 0)
 			return r;
 		total += info.recursion_misses;
@@ -285,6 +250,5 @@ int programs_count_skipped(struct programs *programs, uint64_t *ret)
 
 int programs_take_lost_birth(struct programs *programs, struct raw_task *ret)
 {
-	return bpf_map_lookup_and_delete_elem(bpf_map__fd(programs->skeleton->maps.lost_births),
-					      NULL, ret);
+	return bpf_map_lookup_and_delete_elem(programs->loaded.lost_births, NULL, ret);
 }

@@ -114,10 +114,3 @@ struct hook_settings {
 	__u64 call_stack_size; /* An mmap of fewer bytes gets no stack. */
 	__u64 fault_period;
 };
-
-/* mmapd's own namespaces, as the kernel's addresses. A program fills this in. */
-struct viewpoint {
-	void *pid_namespace;
-	__u64 pid_level;
-	struct css_set *root_cgroups;
-};

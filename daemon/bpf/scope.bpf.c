@@ -4,23 +4,24 @@
 /* The kernel keeps the helpers that read its memory for programs under the GPL. */
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
-struct hook_settings settings;
-struct viewpoint viewpoint;
-
-SEC("raw_tp")
+/* Returns whether the lock's tracepoints are of the older, slow kind. */
+SEC("raw_tp/unattached")
 int locate_self(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct pid *pid = task->thread_pid;
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct viewpoint *self = SINGLETON_VALUE(viewpoint);
 
-	viewpoint.pid_level = pid->level;
-	viewpoint.pid_namespace = id_at_level(pid, viewpoint.pid_level).ns;
-	viewpoint.root_cgroups = BPF_CORE_READ(task, nsproxy, cgroup_ns, root_cset);
-	return 0;
+	if (self) {
+		self->pid_level = BPF_CORE_READ(pid, level);
+		self->pid_namespace = id_at_level(pid, self->pid_level).ns;
+		self->root_cgroups = BPF_CORE_READ(task, nsproxy, cgroup_ns, root_cset);
+	}
+	return lock_tracepoints_pass_a_path();
 }
 
 /* Takes a pid, and its bit. Only a program can change that without undoing a fork's change. */
-SEC("raw_tp")
+SEC("raw_tp/unattached")
 int enrol(struct bpf_raw_tracepoint_args *context)
 {
 	set_enrolled(context->args[0], context->args[1]);

@@ -4,11 +4,38 @@
 #include "bpf/kernel.h"
 #include "bpf/records.h"
 
-extern struct hook_settings settings;
-extern struct viewpoint viewpoint;
+/* mmapd's own namespaces, as the kernel's addresses. locate_self() fills this in. */
+struct viewpoint {
+	void *pid_namespace;
+	__u64 pid_level;
+	struct css_set *root_cgroups;
+};
+
+/* In maps, since Debian 12's bpftool and libbpf disagree on how to load a global variable. */
+#define SINGLETON(name, value_type)               \
+	struct {                                  \
+		__uint(type, BPF_MAP_TYPE_ARRAY); \
+		__uint(max_entries, 1);           \
+		__type(key, __u32);               \
+		__type(value, value_type);        \
+	} name SEC(".maps") __weak
+
+SINGLETON(settings, struct hook_settings);
+SINGLETON(viewpoint, struct viewpoint);
+
+#define SINGLETON_VALUE(name) ((__typeof__(name.value))bpf_map_lookup_elem(&name, &(__u32){ 0 }))
+
+#define SINGLETON_FIELD(name, field)                                   \
+	({                                                             \
+		__typeof__(name.value) value_ = SINGLETON_VALUE(name); \
+		value_ ? value_->field : 0;                            \
+	})
+#define SETTING(field) SINGLETON_FIELD(settings, field)
+#define VIEWPOINT(field) SINGLETON_FIELD(viewpoint, field)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(max_entries, 1); /* The loader makes that one for each CPU. */
 	__type(key, __u32);
 	__type(value, __u32);
 } change_output SEC(".maps") __weak, stack_output SEC(".maps") __weak;
@@ -50,6 +77,7 @@ static __always_inline long send(void *context, void *output, struct raw_header 
 				     size - sizeof(record->size));
 }
 
+/* Older verifiers allow the sum only on a @pid from BPF_CORE_READ(), which is a mere number. */
 static __always_inline struct upid id_at_level(struct pid *pid, __u64 level)
 {
 	struct upid id = { 0 };
@@ -60,19 +88,24 @@ static __always_inline struct upid id_at_level(struct pid *pid, __u64 level)
 	return id;
 }
 
-/* The number that mmapd knows @pid by; 0 if it is outside the PID namespace. */
-static __always_inline __u32 visible_id(struct pid *pid)
+/* The tid that mmapd knows @task by; 0 if it is outside the PID namespace. */
+static __always_inline __u32 visible_id(struct task_struct *task)
 {
-	if (BPF_CORE_READ(pid, level) < viewpoint.pid_level)
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	const struct viewpoint *self = SINGLETON_VALUE(viewpoint);
+
+	if (!self || BPF_CORE_READ(pid, level) < self->pid_level)
 		return 0;
 
-	struct upid id = id_at_level(pid, viewpoint.pid_level);
-	return id.ns == viewpoint.pid_namespace ? id.nr : 0;
+	struct upid id = id_at_level(pid, self->pid_level);
+	return id.ns == self->pid_namespace ? id.nr : 0;
 }
 
 static __always_inline __u32 process_id(struct task_struct *task)
 {
-	return viewpoint.pid_level ? visible_id(task->group_leader->thread_pid) : task->tgid;
+	struct task_struct *leader = task->group_leader;
+
+	return VIEWPOINT(pid_level) ? visible_id(leader) : task->tgid;
 }
 
 static __always_inline bool is_enrolled(__u32 pid)
@@ -99,9 +132,10 @@ static __always_inline void set_enrolled(__u32 pid, bool value)
 static __always_inline bool is_in_recorded_cgroup(struct task_struct *task)
 {
 	struct cgroup *cgroup = task->cgroups->dfl_cgrp;
+	__u64 recorded = SETTING(cgroup_id);
 
 	for (int depth = 0; cgroup && depth < CGROUP_DEPTH_MAX; depth++) {
-		if (cgroup->kn->id == settings.cgroup_id)
+		if (cgroup->kn->id == recorded)
 			return true;
 		cgroup = cgroup->self.parent->cgroup; /* Above the root, this reads as NULL. */
 	}
@@ -111,10 +145,11 @@ static __always_inline bool is_in_recorded_cgroup(struct task_struct *task)
 static __always_inline bool is_recorded(struct task_struct *task)
 {
 	__u32 pid = process_id(task);
+	__u64 scope = SETTING(scope);
 
 	if (!pid)
 		return false;
-	if (settings.scope == SCOPE_LINEAGE)
+	if (scope == SCOPE_LINEAGE)
 		return is_enrolled(pid);
-	return settings.scope == SCOPE_ALL || is_in_recorded_cgroup(task);
+	return scope == SCOPE_ALL || is_in_recorded_cgroup(task);
 }

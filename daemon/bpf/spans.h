@@ -61,13 +61,13 @@ static __always_inline struct draft *draft_begin(__u32 owner, enum raw_kind kind
 static __always_inline void draft_send(void *context, struct draft *draft, __u64 n_arguments)
 {
 	__u64 n_spans = draft->record.header.n_spans;
-	__u64 size =
-		n_spans ? offsetof(struct raw_change, spans) + n_spans * sizeof(struct raw_span)
-			: offsetof(struct raw_change, arguments) + n_arguments * sizeof(__u64);
 
-	barrier_var(size);
-	if (size >= sizeof(struct raw_header) && size <= sizeof(struct raw_change))
-		send(context, &change_output, &draft->record.header, size);
+	barrier_var(n_spans); /* Or the bound would be checked on a copy, unseen by the verifier. */
+	if (n_spans > RAW_SPANS_MAX)
+		return;
+	send(context, &change_output, &draft->record.header,
+	     n_spans ? offsetof(struct raw_change, spans) + n_spans * sizeof(struct raw_span)
+		     : offsetof(struct raw_change, arguments) + n_arguments * sizeof(__u64));
 }
 
 static __always_inline void describe_vma(struct raw_span *span, struct vm_area_struct *vma)
@@ -79,7 +79,7 @@ static __always_inline void describe_vma(struct raw_span *span, struct vm_area_s
 	if (!file)
 		return;
 	span->inode = BPF_CORE_READ(file, f_inode, i_ino);
-	span->offset = BPF_CORE_READ(vma, vm_pgoff) * settings.page_size + span->start -
+	span->offset = BPF_CORE_READ(vma, vm_pgoff) * SETTING(page_size) + span->start -
 		       BPF_CORE_READ(vma, vm_start);
 }
 
@@ -93,7 +93,7 @@ static long walk_step(__u64 step, struct walker *walker)
 {
 	struct draft *draft = walker->draft;
 	__u64 pivots[PIVOTS_MAX], slot = 0, max = draft->node_max, type = NODE_TYPE(draft->node);
-	__u64 *node = (__u64 *)NODE_ADDRESS(draft->node); // NOLINT(performance-no-int-to-ptr)
+	__u64 *node = (__u64 *)NODE_ADDRESS(draft->node);
 	__u64 n_pivots = type == NODE_WITH_GAPS ? PIVOTS_WITH_GAPS : PIVOTS_MAX, i;
 
 	if (bpf_probe_read_kernel(pivots, sizeof(pivots), node + 1) < 0)
@@ -125,7 +125,7 @@ static long walk_step(__u64 step, struct walker *walker)
 		struct raw_span *span = &draft->record.spans[n];
 		*span = (struct raw_span){ start, end };
 		if (slot)
-			describe_vma(span, (void *)slot); // NOLINT(performance-no-int-to-ptr)
+			describe_vma(span, (void *)slot);
 		draft->record.header.n_spans = n + 1;
 	}
 	draft->at = --draft->spans_wanted ? end : draft->end;
@@ -142,7 +142,7 @@ static __always_inline void walk(void *context, struct draft *draft, __u64 start
 				 __u32 spans_wanted)
 {
 	struct walker walker = { draft, context };
-	__u64 mask = settings.page_size - 1, end = start + size + mask;
+	__u64 mask = SETTING(page_size) - 1, end = start + size + mask;
 
 	draft->at = start & ~mask;
 	draft->end = (end < start || size + mask < size ? TO_THE_END : end) & ~mask;

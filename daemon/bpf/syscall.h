@@ -88,7 +88,6 @@ static __always_inline enum syscall syscall_of_i386(__u32 number, __u64 *argumen
 
 static __always_inline enum syscall current_syscall(struct task_struct *task, __u64 *arguments)
 {
-	// NOLINTNEXTLINE(performance-no-int-to-ptr)
 	struct pt_regs___x86 *registers = (void *)bpf_task_pt_regs(task);
 
 	/* Else it is in a fault, or the call has its result and is on its way out. */
@@ -168,7 +167,6 @@ static __always_inline enum syscall syscall_of_arm(int number)
 
 static __always_inline enum syscall current_syscall(struct task_struct *task, __u64 *arguments)
 {
-	// NOLINTNEXTLINE(performance-no-int-to-ptr)
 	struct pt_regs___arm64 *registers = (void *)bpf_task_pt_regs(task);
 	bool is_32_bit = task->thread_info.flags >> TIF_32BIT & 1;
 	__u64 mask = is_32_bit ? 0xffffffff : ~0ULL;

@@ -73,7 +73,7 @@ static long climb(__u64 step, struct task_draft **pointer)
 /* As mmapd reads /proc/PID/cgroup: the unified path, unless that is "/" and systemd has one. */
 static __always_inline void describe_cgroup(struct task_draft *draft, struct task_struct *task)
 {
-	struct css_set *cgroups = BPF_CORE_READ(task, cgroups), *roots = viewpoint.root_cgroups;
+	struct css_set *cgroups = BPF_CORE_READ(task, cgroups), *roots = VIEWPOINT(root_cgroups);
 
 	draft->cgroup = BPF_CORE_READ(cgroups, dfl_cgrp);
 	draft->root = BPF_CORE_READ(roots, dfl_cgrp);
@@ -103,9 +103,10 @@ describe_task(enum raw_kind kind, struct task_struct *task, __u32 pid, bool reco
 	if (!recorded)
 		return draft;
 
-	struct pid *ids = task->thread_pid;
-	if (ids->level > viewpoint.pid_level)
-		draft->record.inner_pid = id_at_level(ids, ids->level).nr;
+	struct pid *ids = BPF_CORE_READ(task, thread_pid);
+	__u64 level = BPF_CORE_READ(ids, level);
+	if (level > VIEWPOINT(pid_level))
+		draft->record.inner_pid = id_at_level(ids, level).nr;
 	draft->record.start = task->start_boottime;
 	describe_cgroup(draft, task);
 	return draft;
@@ -138,16 +139,16 @@ SEC("tp_btf/task_newtask")
 int on_new_task(__u64 *context)
 {
 	struct task_struct *parent = bpf_get_current_task_btf();
-	struct task_struct *child = (void *)context[0]; // NOLINT(performance-no-int-to-ptr)
+	struct task_struct *child = (void *)context[0];
 	__u32 pid = context[1] & CLONE_THREAD ? 0 : process_id(child);
 	if (!pid)
 		return 0;
 
-	bool recorded = is_recorded(settings.scope == SCOPE_LINEAGE ? parent : child);
+	bool recorded = is_recorded(SETTING(scope) == SCOPE_LINEAGE ? parent : child);
 	/* An outsider is worth a record if it takes the number of a process that was recorded. */
 	if (!recorded && !is_enrolled(pid))
 		return 0;
-	if (settings.scope == SCOPE_LINEAGE)
+	if (SETTING(scope) == SCOPE_LINEAGE)
 		set_enrolled(pid, recorded);
 
 	struct task_draft *draft = describe_task(RAW_BIRTH, child, pid, recorded);
@@ -158,7 +159,7 @@ int on_new_task(__u64 *context)
 	struct mm_struct *mm = child->mm;
 	if (recorded) {
 		record->parent_pid = process_id(parent);
-		record->parent_tid = visible_id(parent->thread_pid);
+		record->parent_tid = visible_id(parent);
 	}
 	if (recorded && mm && (__u64)mm == (__u64)parent->mm) {
 		record->header.flags |= RAW_SHARES_MEMORY;
@@ -179,12 +180,12 @@ int on_new_task(__u64 *context)
 SEC("tp_btf/cgroup_attach_task")
 int on_cgroup_move(__u64 *context)
 {
-	struct task_struct *task = (void *)context[2]; // NOLINT(performance-no-int-to-ptr)
+	struct task_struct *task = (void *)context[2];
 
 	/* A process's cgroup is that of its main thread. */
 	__u32 pid = task->pid == task->tgid ? process_id(task) : 0;
 	bool recorded = is_recorded(task);
-	if (!pid || (!recorded && settings.scope != SCOPE_CGROUP))
+	if (!pid || (!recorded && SETTING(scope) != SCOPE_CGROUP))
 		return 0;
 
 	struct task_draft *draft = describe_task(RAW_CGROUP_MOVE, task, pid, recorded);

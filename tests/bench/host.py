@@ -78,10 +78,10 @@ def overhead(bench: Bench) -> Iterator[Row]:
     with host() as namespace:
         # The difference is far smaller than the noise of one round.
         ours, bare = bench.alternate(partial(run_each, True), partial(run_each, False),
-                                     rounds=8 * bench.rounds)
+                                     rounds=12 * bench.rounds)
     for i, name in enumerate(programs):
         yield Row(f"{name} under --all: time", "s", [each[i][0] for each in ours],
-                  [each[i][0] for each in bare], Ratio(1.02), Ratio(1.005), "bare")
+                  [each[i][0] for each in bare], Ratio(1.02), Ratio(1.01), "bare")
         yield Row(f"{name} under --all: the recorder's share of one core", "%",
                   [100 * each[i][1] for each in ours])
 

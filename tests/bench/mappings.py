@@ -14,7 +14,7 @@ TRACING = ["-F", 0, "--unmaps=trace"]
 POLLING = ["-F", 0, "--unmaps=poll"]
 PERF_PLAIN = ["-e", "dummy", "-d", "-z", "-m", "8M"]
 
-# Those of daemon/decode/probe.c that a storm sets off, with their filters.
+# What it takes perf to place each unmap exactly, as far as a storm sets it off.
 PERF_TRACING = [
     *PERF_PLAIN,
     "-e", "mmap_lock:mmap_lock_acquire_returned", "--filter", "write == 1 && success == 1",
@@ -57,12 +57,15 @@ def storm(bench: Bench) -> Iterator[Row]:
     def pace(runs: list[Recorded]) -> list[float]:
         return [int(run.output) / pairs / 1e3 for run in runs]
 
+    def added(runs: list[Recorded]) -> list[float]:
+        return [time - usual for time, usual in zip(pace(runs), pace(bare))]
+
     yield Row(f"Storm of {pairs:,} pairs: log bytes a pair", "B", size(tracing), size(perf_plain),
               Ratio(1), Ratio(0.5), "perf, no unmaps")
     yield Row("Storm: recorder CPU a pair", "µs", cpu(tracing), cpu(perf_tracing),
-              Ratio(1), Ratio(0.5))
-    yield Row("Storm: workload's time a pair, tracing", "µs", pace(tracing), pace(perf_tracing),
-              Ratio(1), 8)
+              Ratio(0.6), Ratio(0.35))
+    yield Row("Storm: time added to a pair, tracing", "µs", added(tracing), added(perf_tracing),
+              Ratio(0.6), Ratio(0.4))
     yield Row("Storm: workload's time a pair, polling", "µs", pace(polling), pace(perf_plain),
               Ratio(1))
     yield Row("Storm: the same, tracing, against no recorder", "µs", pace(tracing), pace(bare),
@@ -119,7 +122,7 @@ def attach(bench: Bench) -> Iterator[Row]:
     work = f"Attaching to {60000 * len(holders):,} mappings"
     yield Row(f"{work}: time", "s", [run[0] for run in ours], [run[0] for run in peer], Ratio(1))
     yield Row(f"{work}: memory", "MiB", [run[1] for run in ours], [run[1] for run in peer],
-              32 * len(holders))
+              Ratio(1), Ratio(0.7))
 
 
 @benchmark("execs")

@@ -17,7 +17,7 @@ def boot(tmp_path):
     """Runs pytest in a new guest. The boots of one test share /out."""
     run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", tmp_path / "stage")
 
-    def start(kernel, arguments):
+    def start(kernel, arguments, preemption="voluntary"):
         script = f"""
             set -e
             mount -t tmpfs local /usr/local
@@ -28,7 +28,8 @@ def boot(tmp_path):
             /usr/bin/python3 -m pytest -c tests/live/pytest.ini --noconftest -p conftest \\
                 -q --tb=short --durations=0 {arguments}"""
         result = run(SOURCE / "tests/guest/boot", BUILD, tmp_path, script, status=None,
-                     timeout=3700, env={"GUEST_KERNEL": KERNELS[kernel], "GUEST_TIMEOUT": "3600"})
+                     timeout=3700, env={"GUEST_KERNEL": KERNELS[kernel], "GUEST_TIMEOUT": "3600",
+                                        "GUEST_APPEND": f"preempt={preemption}"})
         print(result.stdout, result.stderr)
         if result.returncode and (tmp_path / "journal.log").exists():
             print(*re.findall(".*mmapd.*", (tmp_path / "journal.log").read_text()), sep="\n")
@@ -50,8 +51,15 @@ def test_service_at_length(boot, kernel):
 
 @pytest.mark.slow
 @on_each_kernel
-def test_live_tests(boot, kernel):
-    boot(kernel, "-m 'guest and not slow' tests/live")
+@pytest.mark.parametrize("preemption", ["voluntary", "full"])
+def test_live_tests(boot, kernel, preemption):
+    boot(kernel, "-m 'guest and not slow' tests/live", preemption)
+
+
+@pytest.mark.slow
+@on_each_kernel
+def test_lock_hooks(boot, kernel):
+    boot(kernel, f"{INSIDE}/test_lock_hooks.py")
 
 
 @pytest.mark.slow

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import signal
-import subprocess
 
 import pytest
 
@@ -129,12 +128,13 @@ def test_paths_are_those_of_the_cgroup_namespace(record, cgroup, below):
     (cgroup.directory / "beside").mkdir()
     inside = ("sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec unshare --cgroup "$@"',
               directory.parent)
-    recording = record("-F", 0, "--", LINEAGE, wrapper=inside, stdin=subprocess.PIPE)
-    jobs = [int(ask(recording.process, f"move {target}"))
-            for target in (directory, cgroup.directory / "beside")]
+    recording = record("-F", 0, "--", LINEAGE, wrapper=inside)
+    daemon = ask(recording.process, "daemon mover")
+    for target in directory, cgroup.directory / "beside":
+        (target / "cgroup.procs").write_text(daemon)
     log = recording.finish()
     assert "tracing unmaps" in recording.stderr
-    assert [cgroups_of(log, job)[-1] for job in jobs] == ["/c", "/../beside"]
+    assert cgroups_of(log, daemon)[-2:] == ["/c", "/../beside"]
 
 
 def test_a_cgroup_is_entered_and_left_at_the_instant(record, cgroup, below, spawn):

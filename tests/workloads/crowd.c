@@ -78,6 +78,22 @@ static void calls(long count)
 		getppid();
 }
 
+static void faults(long count)
+{
+	char *start = map_anonymous(count, PROT_READ | PROT_WRITE);
+
+	madvise(start, count * PAGE, MADV_NOHUGEPAGE);
+	for (long i = 0; i < count; i++)
+		start[i * PAGE] = 1;
+	REQUIRE(munmap(start, count * PAGE) == 0);
+}
+
+static void writes(long count)
+{
+	while (count--)
+		REQUIRE(pwrite(marker, "x", 1, 0) == 1);
+}
+
 static void *churn_for_ever(void *size)
 {
 	long count = (long)size;
@@ -245,7 +261,7 @@ static const struct {
 	{ "mappings", mappings }, { "mark", mark },	      { "mmaps", mmaps },
 	{ "pairs", pairs },	  { "processes", processes }, { "relay", relay },
 	{ "requests", requests }, { "rings", rings },	      { "spin", spin },
-	{ "threads", threads },
+	{ "threads", threads },	  { "faults", faults },	      { "writes", writes },
 };
 
 int main(void)

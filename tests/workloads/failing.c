@@ -48,7 +48,7 @@ __attribute__((destructor)) static void finish(void)
 }
 
 /*
- * After a failed allocation these two libraries crash or spin, and setlocale() leaks. The programs
+ * After a failed allocation libseccomp crashes or spins, and setlocale() leaks. The programs
  * call them only as they start.
  */
 static bool is_spared(void *const *frames, int depth)
@@ -57,7 +57,7 @@ static bool is_spared(void *const *frames, int depth)
 
 	for (int i = 0; i < depth; i++)
 		if (dladdr(frames[i], &place) &&
-		    (strstr(place.dli_fname, "libbpf") || strstr(place.dli_fname, "libseccomp") ||
+		    (strstr(place.dli_fname, "libseccomp") ||
 		     (place.dli_sname && strcmp(place.dli_sname, "setlocale") == 0)))
 			return true;
 	return false;

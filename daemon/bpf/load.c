@@ -1,0 +1,80 @@
+#include "bpf/load.h"
+
+#include <bpf/libbpf.h>
+#include <errno.h>
+
+#include "bpf/usual.skel.h"
+#include "bpf/with_fentry.skel.h"
+
+#ifdef __x86_64__
+#define FAULT_PROGRAMS(progs)                                 \
+	[PROGRAM_USER_FAULT] = (progs).on_user_fault.prog_fd, \
+	[PROGRAM_KERNEL_FAULT] = (progs).on_kernel_fault.prog_fd,
+#else
+#define FAULT_PROGRAMS(progs)
+#endif
+
+/* The two skeletons have the same members, in types of their own. */
+#define DEFINE_LOADER(set)                                                                         \
+	static int load_##set(int n_cpus, struct loaded_programs *ret)                             \
+	{                                                                                          \
+		struct set *skeleton = set##__open();                                              \
+		if (!skeleton)                                                                     \
+			return -ENOMEM;                                                            \
+		skeleton->maps.change_output.max_entries = (__u32)n_cpus;                          \
+		skeleton->maps.stack_output.max_entries = (__u32)n_cpus;                           \
+		int r = set##__load(skeleton);                                                     \
+		if (r < 0) {                                                                       \
+			set##__destroy(skeleton);                                                  \
+			return r;                                                                  \
+		}                                                                                  \
+		*ret = (struct loaded_programs){                                                   \
+			.programs = { [PROGRAM_LOCATE_SELF] = skeleton->progs.locate_self.prog_fd, \
+				      [PROGRAM_ENROL] = skeleton->progs.enrol.prog_fd,             \
+				      [PROGRAM_NEW_TASK] = skeleton->progs.on_new_task.prog_fd,    \
+				      [PROGRAM_CGROUP_MOVE] =                                      \
+					      skeleton->progs.on_cgroup_move.prog_fd,              \
+				      [PROGRAM_ROOM_FOUND] =                                       \
+					      skeleton->progs.on_room_found.prog_fd,               \
+				      [PROGRAM_RELEASE] = skeleton->progs.on_release.prog_fd,      \
+				      [PROGRAM_TASK_EXIT] = skeleton->progs.on_task_exit.prog_fd,  \
+				      [PROGRAM_LOCKING] = skeleton->progs.on_locking.prog_fd,      \
+				      FAULT_PROGRAMS(skeleton->progs) },                           \
+			.settings = skeleton->maps.settings.map_fd,                                \
+			.enrolled = skeleton->maps.enrolled.map_fd,                                \
+			.lost_births = skeleton->maps.lost_births.map_fd,                          \
+			.change_output = skeleton->maps.change_output.map_fd,                      \
+			.stack_output = skeleton->maps.stack_output.map_fd,                        \
+			.skeleton = skeleton,                                                      \
+		};                                                                                 \
+		return 0;                                                                          \
+	}
+
+DEFINE_LOADER(usual)
+DEFINE_LOADER(with_fentry)
+
+int load_programs(bool with_fentry, struct loaded_programs *ret)
+{
+	int n_cpus = libbpf_num_possible_cpus();
+	if (n_cpus < 0)
+		return n_cpus;
+
+	int r = with_fentry ? load_with_fentry(n_cpus, ret) : load_usual(n_cpus, ret);
+	if (r < 0 || !with_fentry)
+		return r;
+
+	const struct with_fentry *skeleton = ret->skeleton;
+	ret->programs[PROGRAM_UP_WRITE] = skeleton->progs.on_up_write.prog_fd;
+	ret->programs[PROGRAM_DOWNGRADE] = skeleton->progs.on_downgrade.prog_fd;
+	ret->has_fentry = true;
+	return 0;
+}
+
+void unload_programs(struct loaded_programs *loaded)
+{
+	if (loaded->has_fentry)
+		with_fentry__destroy(loaded->skeleton);
+	else
+		usual__destroy(loaded->skeleton);
+	*loaded = (struct loaded_programs){ 0 };
+}

@@ -1,0 +1,36 @@
+/*
+ * Loads the programs that are built into mmapd. It uses libbpf's light skeletons, with which the
+ * kernel does the relocations itself. Reading its types here would take 12 MiB.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/* Hooks are attached in this order, so one that leaves notes comes before their reader. */
+enum program {
+	PROGRAM_LOCATE_SELF,
+	PROGRAM_ENROL,
+	PROGRAM_NEW_TASK,
+	PROGRAM_CGROUP_MOVE,
+	PROGRAM_ROOM_FOUND,
+	PROGRAM_RELEASE,
+	PROGRAM_UP_WRITE,
+	PROGRAM_DOWNGRADE,
+	PROGRAM_TASK_EXIT,
+	PROGRAM_LOCKING,
+	PROGRAM_USER_FAULT,
+	PROGRAM_KERNEL_FAULT,
+	PROGRAM_COUNT,
+};
+
+/* Descriptors, which the skeleton owns. */
+struct loaded_programs {
+	int programs[PROGRAM_COUNT]; /* 0 for one that is not in this skeleton. */
+	int settings, enrolled, lost_births, change_output, stack_output;
+	void *skeleton;
+	bool has_fentry;
+};
+
+/* Returns 0 or a negative errno. */
+int load_programs(bool with_fentry, struct loaded_programs *ret);
+void unload_programs(struct loaded_programs *loaded);
