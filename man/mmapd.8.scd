@@ -14,327 +14,431 @@ mmapd - record what processes map and unmap, and where their CPU time goes
 # DESCRIPTION
 
 *mmapd* is a flight recorder for address spaces. It writes every change to the
-mappings of the chosen processes, and samples of their call stacks, to a
-rotating log. *mmapctl*(1) reads the log, also while it is being written. The
-processes are not restarted, preloaded or stopped.
+memory mappings of the chosen processes to a rotating log, together with samples
+of their call stacks. It does not restart or stop the processes, and preloads
+nothing into them. *mmapctl*(1) reads the log, even while *mmapd* is writing it.
 
-An event is normally readable, and safe from a kill, within one second.
-Whatever may have hidden a change is logged as a gap, and each answer that a gap
-touches says so.
+An event normally reaches the log within one second. From then on it can be
+read, and it survives if *mmapd* is killed. Whenever *mmapd* may have missed a
+change, it logs a _gap_. If a gap could affect an answer, *mmapctl* warns on
+standard error and sets *certain* to false in its JSON.
 
-It is tested on Linux 6.1 and later. Without privilege it records the user's own
-processes, where _kernel.perf_event_paranoid_ is at most 2, and polls for
-unmaps. *--check* says what a host allows.
+*mmapd* is tested on Linux 6.1 and later. An unprivileged user can record their
+own processes if _kernel.perf_event_paranoid_ is 2 or lower. *mmapd* then finds
+removed mappings by polling (see *--unmaps*). Run *mmapd --check* to see what a
+host allows.
+
+The terms used here are defined in _docs/glossary.md_.
 
 # OPTIONS
 
-A _SIZE_ is written as 4096, 64K, 1.5G or 10MiB; every unit is a power of 1024.
-A _SPAN_ is written as 500ms, 90s, 5min, 2h, 7d or "1h 30min"; a lone number
-counts seconds.
+A _SIZE_ is written as 4096, 64K, 1.5G or 10MiB. Every unit is a power of 1024.
+A _SPAN_ is written as 500ms, 90s, 5min, 2h, 7d or "1h 30min". A _SPAN_ without
+a unit is in seconds.
 
-## Whom to record
+## Which processes to record
+
+Choose one of these four targets.
 
 *-p*, *--pid* _N_[,_N_...]
-	These processes, all their threads, and the children that they start. A
-	thread's id stands for its process. Ends when the last is gone.
+	Record these processes, all their threads, and the children that they start.
+	A thread id selects the thread's whole process. *mmapd* exits when the last
+	recorded process has ended.
 
 *-a*, *--all*
-	Every process in the PID namespace of *mmapd*.
+	Record every process in the PID namespace of *mmapd*.
 
 *--cgroup* _PATH_
-	A cgroup v2 subtree, named as in _/proc/PID/cgroup_ or by its directory.
+	Record the processes in a cgroup (v2) and in the cgroups below it. _PATH_ is
+	the cgroup's name as in _/proc/PID/cgroup_, or its directory.
 
 *--* _COMMAND_ [_ARG_...]
-	Starts it with the caller's credentials, streams, signal mask and limits,
-	and records it and its children from its first instruction until it ends.
+	Start _COMMAND_, and record it and its children from its first instruction
+	until it ends. It gets the caller's credentials, standard streams, signal
+	mask and resource limits.
 
 ## What to record
 
 *-F*, *--frequency* _HZ_
-	Samples for each second of CPU time; 0 for none. Default: 99, or 19 with
-	*--all* or *--cgroup*.
+	Take _HZ_ call stack samples per second of CPU time. 0 turns CPU sampling
+	off. Default: 99, or 19 with *--all* or *--cgroup*.
 
 *--stack-size* _SIZE_
-	How much of the stack a sample copies for unwinding, up to 64K. Beyond it,
-	frames are found by frame pointer only. Default: 16K.
+	Copy this much of the stack with each CPU sample, for unwinding. Frames
+	beyond the copy can be found only through frame pointers. *--map-stacks* and
+	*--faults* use the same size, but at most 8K. Default: 16K. Maximum: 64K.
 
 *--map-stacks*[=_SIZE_]
-	Record the call stack of each mapping of at least _SIZE_, or of every one.
-	Needs tracing. Default: off.
+	Record the call stack that creates each mapping of at least _SIZE_. Without
+	_SIZE_, do so for every mapping. This requires tracing (see *--unmaps*).
+	Default: off.
 
 *--faults* _N_
-	Sample one page fault in _N_, with its address. Default: off.
+	Sample one page fault in _N_, with the faulting address. Default: off.
 
 *--no-data*
-	Write executable mappings only, live and synthesized alike.
+	Log executable mappings only. This applies both to mappings that the kernel
+	reports and to those read from _/proc_.
 
 *--duration* _SPAN_
-	Stop after this long, as on SIGTERM. A _COMMAND_ is sent that signal.
+	Stop after this long, as if *mmapd* had received SIGTERM. A _COMMAND_ is
+	sent SIGTERM.
 
-## At what cost
+## Overhead
 
 *--unmaps* *auto*|*trace*|*poll*
-	*trace* takes removals from BPF programs in the kernel. It is exact, and needs
-	root or *CAP_BPF* with *CAP_PERFMON*, and a kernel with BTF. *poll* finds them
-	by reading _/proc_ again, so it knows only between which two times they
-	happened. *auto*, the default, traces where it can, and otherwise polls and
-	says why. With *poll*, no BPF program is loaded unless *--faults* or *--config*
-	is given.
+	Choose how *mmapd* learns that a mapping was removed.
+
+	*trace* uses BPF programs in the kernel, and is exact. It requires a kernel
+	with BTF, and either root or both *CAP_BPF* and *CAP_PERFMON*.
+
+	*poll* reads _/proc/PID/maps_ repeatedly. *mmapd* then knows only that a
+	removal happened between two readings. In this mode it loads no BPF program,
+	unless *--faults* or *--config* is given.
+
+	*auto*, the default, traces if the host allows it. Otherwise *mmapd* polls,
+	and prints the reason.
 
 *--attach* *auto*|*task*|*cpu*
-	Which kind of event serves *--pid* and _COMMAND_. Events for each *task*
-	spare other processes, but take threads × CPUs descriptors and slow the
-	creation of threads. Events for each *cpu* need privilege. *auto*, the
-	default, uses the first kind while it stays cheap.
+	Choose how *mmapd* opens its perf events for *--pid* and _COMMAND_.
+
+	*task* opens events on each recorded thread, so they cost other processes
+	nothing. They take threads × CPUs file descriptors, and make thread creation
+	slower.
+
+	*cpu* opens events on each CPU. This requires privilege.
+
+	*auto*, the default, chooses *task* if that needs few events or if *cpu* is
+	not permitted. Otherwise it chooses *cpu*.
 
 *--budget* _PERCENT_
-	The share of all the host's CPUs that *mmapd* may use; 0 for no limit. See
-	*BUDGET*. Default: with *--all* or *--cgroup* 1, but at least 5% of one
-	core; else no limit.
+	Limit *mmapd* to this share of the host's total CPU time; see *BUDGET*. 0
+	means no limit. With *--all* or *--cgroup*, the default is 1% of all CPUs or
+	5% of one core, whichever is more. Otherwise there is no limit by default.
 
 *--buffer-size* _SIZE_
-	The size of each CPU's two rings, for mappings and for samples, rounded up to
-	a power of two; the second has at least 128K. Rings are locked memory.
-	Default: by the number of CPUs.
+	Set the size of the ring buffers through which the kernel passes records to
+	*mmapd*. Each CPU has two: one for mappings and one for samples. _SIZE_ is
+	rounded up to a power of two, and the ring for samples gets at least 128K.
+	Ring buffers count as locked memory. The default depends on the number of
+	CPUs.
 
 ## The log
 
 *-D*, *--log-dir* _DIR_
-	Created if need be. An existing log is continued, and other files are left
-	alone. Default: *$LOGS_DIRECTORY*, else _./mmapd.data_. If root records into
-	another user's directory, the log belongs to that user.
+	Write the log in _DIR_, and create _DIR_ if necessary. *mmapd* continues a
+	log that is already there, and leaves other files alone. If root records
+	into another user's directory, the log belongs to that user. Default:
+	*$LOGS_DIRECTORY* if it is set, otherwise _./mmapd.data_.
 
 *--rotate-size* _SIZE_, *--rotate-interval* _SPAN_
-	When a new segment is begun. Defaults: 16M and 1h.
+	Start a new log file, called a _segment_, when the current one reaches this
+	size or this age. Defaults: 16M and 1h.
 
 *--max-size* _SIZE_, *--max-age* _SPAN_
-	The oldest segments are removed to keep the whole log, active segment and
-	symbol store included, within these. Defaults: 1G and 14d.
+	Delete the oldest segments to keep the log within this size and this age.
+	The limits cover the whole log, including the current segment and the stored
+	symbol tables. Defaults: 1G and 14d.
 
-## Other
+## Other options
 
 *--config* _FILE_
-	Read options from this file; see *mmapd.conf*(5). Flags win. No file is read
-	without it.
+	Read options from _FILE_; see *mmapd.conf*(5). Options on the command line
+	override it. Without *--config*, *mmapd* reads no configuration file.
 
 *--metrics-file* _FILE_
-	Keep Prometheus metrics in this file; see *METRICS*.
+	Write Prometheus metrics to _FILE_; see *METRICS*.
 
 *--check*
-	Try the other options against this host, print what is *ok*, what is
-	*limited* and what *FAILED*, each with its remedy, and record nothing. Exits
-	with 1 if recording would fail. With no target it tries a _COMMAND_.
+	Test whether this host can record with the other options given, but record
+	nothing. Each finding is printed as *ok*, *limited* or *FAILED*, with a
+	remedy for each problem. The exit status is 1 if recording would fail.
+	Without a target, *mmapd* tests whether it could record a _COMMAND_.
 
 *-q*, *--quiet*
 	Print only warnings and errors.
 
 *-h*, *--help*, *-V*, *--version*
+	Print a summary of the options, or the version, and exit.
 
 # WHAT IS RECORDED
 
 ## Mappings
 
-The kernel reports each new mapping, each change of permissions, and the growth
-of heaps and stacks. By itself it reports executable mappings only. *mmapd* also
-sets _mmap_data_, which adds all the others: files mapped for reading or writing,
-anonymous memory, heaps and stacks, SysV and POSIX shared memory, and memfds. It
-says nothing of what is in them, or of which pages are resident.
+The kernel's perf events report each new mapping, each change of permissions,
+and the growth of heaps and stacks. By default they cover executable mappings
+only. *mmapd* sets their _mmap_data_ flag to get all the others as well: files
+mapped for reading or writing, anonymous memory, heaps and stacks, SysV and
+POSIX shared memory, and memfds. The log does not say what a mapping contains,
+or which of its pages are resident.
 
-The kernel has no record for a removal. Tracing adds a BPF program that runs when
-a thread releases its process's mmap lock. It reports *munmap*, *mremap*, *brk*,
-*shmdt*, *io_destroy*, *MAP_FIXED*, the holes that the ELF loader leaves, and
-what *fork* copies, for 32-bit processes too. System calls that do not take that
-lock are not slowed. The costs are measured in _docs/performance.md_.
+Perf events do not report removals. To trace those, *mmapd* loads a BPF program
+that runs when a thread releases its process's mmap lock. The program reports
+*munmap*, *mremap*, *brk*, *shmdt*, *io_destroy*, *MAP_FIXED*, the holes that
+the ELF loader leaves, and what *fork* copies. It covers 32-bit processes too.
+System calls that do not take the mmap lock are not slowed. The measured costs
+are in _docs/performance.md_.
 
-Before Linux 6.14, the lock's tracepoint takes a global lock each time it fires,
-and on 6.1 it fires for every page fault on the host. On those kernels *mmapd*
-hooks the functions that release a semaphore instead, which adds a little to
-each write to a file. It has to use the tracepoint if the kernel preempts itself
-(_preempt=full_) or has no function tracer, and for *--map-stacks*. *--check*
-says which hook is in use.
+The program is normally attached to the mmap lock's tracepoint. Before Linux
+6.14 that tracepoint is slow, because it takes a global lock each time it fires.
+On Linux 6.1 it also fires for every page fault on the host. So before 6.14,
+*mmapd* hooks the kernel functions that release a semaphore instead, which adds
+a little time to each write to a file. It still has to use the tracepoint if the
+kernel is fully preemptible (_preempt=full_) or has no function tracer, and for
+*--map-stacks*. *--check* shows which hook is in use.
 
-At its start, *mmapd* makes a few calls of its own and checks their records. If
-they are wrong, it treats the kernel as one without BPF.
+At startup, *mmapd* tests tracing: it makes a few mapping calls itself, and
+checks the records that they produce. If the records are wrong, it proceeds as
+on a kernel without BPF.
 
 ## Processes
 
-With BPF, the kernel decides at each fork whether the child is recorded. So a gap
-cannot lose a descendant, or hide that a pid has been used again. A process's
-cgroup is logged at its birth and at each move.
+With BPF, a program in the kernel decides at each fork whether the child is to
+be recorded. So even during a gap, *mmapd* neither loses track of a descendant
+nor misses the reuse of a pid. It logs a process's cgroup when the process is
+created, and whenever the process moves to another cgroup.
 
-Without BPF, the cgroup is read from _/proc_ after an exec and about once a
-second. A process that lives for less than about 0.2 s can then keep its
-parent's.
+Without BPF, *mmapd* reads a process's cgroup from _/proc_ after an exec, and
+about once a second. A process that lives for less than about 0.2 s may then be
+logged with its parent's cgroup.
 
-## Exactness
+## Exactness with tracing
 
-With tracing, a *certain* answer has the same pages, permissions, shared or
-private flag, file and offset as _/proc/PID/maps_ had. It does not promise where
-the kernel splits two like neighbours; which anonymous range it labels _[heap]_,
-_[stack]_ or _[anon:...]_; or the new name of a file that was renamed or
-deleted while it was mapped.
+An answer that is marked *certain* matches what _/proc/PID/maps_ showed at that
+moment. It has the same pages, permissions, shared or private flag, file and
+offset. It may differ in three ways:
 
-Each BPF record carries the kernel's count of mapped pages, and *mmapd* compares
-its own with that. If they differ, the process is uncertain from the last time
-that they agreed until a reading of _/proc_ has settled it, normally within half
-a second. A path longer than 4088 bytes, a stack that another process made grow,
-and an *mremap* across more than 64 mappings and holes also take such a reading.
-Any process that has changed is compared with _/proc_ every ten minutes. What
-that finds is logged with a gap that reaches back to the last comparison.
+- Adjacent mappings with the same attributes may be split into lines
+  differently.
+- The labels _[heap]_, _[stack]_ and _[anon:...]_ may be on different anonymous
+  ranges.
+- A file that was renamed or deleted while it was mapped may keep its old name.
 
-With events for each task, a thread that is born while *mmapd* attaches may lack
-them. So the threads are listed again 20 ms later. If one may have been missed,
-the process is uncertain, and *mmapd* keeps attaching until each thread is known
-to have its events. That lasts as long as threads start one another in a chain,
-each within 20 ms of its own start. This takes for granted that no thread needs
-over 20 ms to be created; if one did, a check would find what it changed.
-*--attach=cpu* has no such race.
+*mmapd* checks its own picture of each process in two ways.
 
-With polling, a process that maps is read again five times a second, and a quiet
-one every three seconds; less often beyond 100 processes. No answer is certain.
-A removal carries the interval in which it happened, and a move shows as a
-removal and a new mapping.
+First, each BPF record carries the kernel's count of the process's mapped pages,
+and *mmapd* compares its own count with it. If they differ, *mmapd* rereads
+_/proc/PID/maps_, normally within half a second. Answers about the process are
+uncertain from the last time that the counts agreed until that reading.
+
+Second, *mmapd* compares each process whose mappings have changed with _/proc_
+every ten minutes. If it finds a difference, it logs the difference, and a gap
+that reaches back to the previous comparison.
+
+The records cannot fully describe three kinds of change, so these also leave a
+process uncertain until *mmapd* has reread _/proc_:
+
+- mapping a file whose path is longer than 4088 bytes;
+- the growth of a stack, when another process causes it;
+- an *mremap* that spans more than 64 mappings and holes.
+
+## Exactness with polling
+
+No answer is certain with polling. *mmapd* rereads the maps of a process five
+times a second while the process is creating mappings, and about every three
+seconds while it is quiet. With more than 100 processes, it reads each one less
+often.
+
+A removal is logged with the interval in which it happened. A mapping that moved
+is logged as a removal and a new mapping.
+
+## Threads that start while mmapd attaches
+
+With per-thread perf events (*--attach=task*), a thread that starts while
+*mmapd* is attaching may not get any events. *--attach=cpu* has no such race.
+
+To find such threads, *mmapd* lists the threads again 20 ms after attaching. If
+it may have missed one, it marks the process uncertain, and keeps attaching
+until it knows that every thread has its events. This goes on for as long as
+each new thread starts another one within 20 ms of its own start.
+
+The method assumes that creating a thread takes at most 20 ms. If it took
+longer and *mmapd* missed the thread, the checks described under *Exactness with
+tracing* would find the changes that the thread made.
 
 ## Synthesized events
 
-What was there before the recording, or changed in a gap, is read from _/proc_
-and marked *synthesized*. Such an event has the right addresses, permissions,
-file and offset. It cannot know when the mapping was made, by which thread or
-call, or from which stack; like neighbours come as one; and whatever came and
-went in between is missing. A path that holds the four characters _\\012_ is
-taken to hold a line break.
+*mmapd* reads _/proc_ to learn about mappings that existed before the recording
+began, or that changed during a gap. It marks the resulting events as
+*synthesized*. They have the right addresses, permissions, file and offset, but
+these limits:
 
-A process's resident size is read about once a second while it runs, and more
-seldom among many.
+- They do not say when a mapping was made, or by which thread, system call or
+  call stack.
+- Adjacent mappings with the same attributes appear as one.
+- A mapping that was both created and removed while *mmapd* could not see it is
+  missing.
+- _/proc_ writes a newline in a path as _\\012_, so a path that really contains
+  those four characters is logged with a newline.
 
-A step of the wall clock is noticed within a second; events until then keep the
-old clock's time.
+## Resident size and time
+
+*mmapd* reads the resident size of a running process about once a second. When
+it records many processes, it reads each one less often.
+
+If the wall clock is stepped, *mmapd* notices within a second. Events before it
+notices keep the time of the old clock.
 
 ## Gaps
+
+Each gap in the log has one of these causes:
 
 [[ *Cause*
 :[ *What happened*
 |  overflow
-:  A ring was full. A larger *--buffer-size* helps with bursts.
+:  A ring buffer was full. A larger *--buffer-size* helps with bursts.
 |  shed
-:  Samples were dropped, to keep up with mappings.
+:  *mmapd* dropped samples in order to keep up with mappings.
 |  throttled
-:  The kernel held samples back; see _kernel.perf_event_max_sample_rate_.
+:  The kernel limited the sampling rate; see _kernel.perf_event_max_sample_rate_.
 |  late
-:  A record came more than 150 ms after its time, as from a stalled virtual CPU.
+:  A record arrived more than 150 ms after its timestamp, for example from a stalled virtual CPU.
 |  restart
 :  *mmapd* was not running.
 |  disk
-:  The log could not be written.
+:  *mmapd* could not write the log.
 |  hotplug
-:  A CPU came online, and ran for up to a second unwatched.
+:  A CPU came online, and ran for up to a second before *mmapd* watched it.
 |  lost-sight
-:  A process left the cgroup, or lacked its events, as after a setuid exec or a race with new threads.
+:  A process left the recorded cgroup, or ran without perf events. The latter happens after a set-user-ID exec, or when a thread starts while *mmapd* attaches.
 |  untraced
-:  A change that no record describes, a size that differs from the kernel's, or a run of a BPF program that the kernel skipped.
+:  No record described a change, or *mmapd*'s count of mapped pages differed from the kernel's, or the kernel skipped a run of a BPF program.
 
-A CPU that was not even present at the start ends the recording with an error;
-the service then starts again, and covers it.
+*mmapd* can watch a CPU that comes online only if that CPU was present at
+startup. Any other new CPU makes it exit with an error. systemd then restarts
+the service, and the new recording includes that CPU.
 
 # BUDGET
 
-*mmapd* measures the CPU time of its two processes once a second. A burst may
-use ten seconds' worth of the budget. While it stays above, it goes down one
-level every two seconds, and says so:
+Once a second, *mmapd* compares the CPU time of its two processes (see *THE
+SERVICE*) with *--budget*. A burst may exceed the budget by ten seconds' worth
+of it. If usage stays over the budget after that, *mmapd* moves to the next
+level every two seconds, and prints a warning. Each level records less:
 
 [[ *Level*
-:[ *Records*
+:[ *What mmapd records*
 |  0
-:  what was asked for
+:  Everything that the options ask for.
 |  1
-:  a quarter of the CPU and fault samples
+:  A quarter of the CPU samples and page fault samples.
 |  2
-:  a sixteenth of them, and no stacks of mappings
+:  A sixteenth of those samples, and no call stacks for mappings.
 |  3
-:  the same, and polls for unmaps, even with *--unmaps=trace*
+:  As level 2, but it polls for removals, even with *--unmaps=trace*.
 
-Level 3 is taken only if events are what costs the time, and not the symbols of
-new executables, which are stored once and at every level.
+*mmapd* skips a level that would change nothing. It enters level 3 only if it
+is spending the time on processing events, and not on storing the symbols of new
+executables. It stores those once for each executable, at every level.
 
-After five seconds below half the budget it goes up one level. That wait
-doubles each time the step proves premature, up to about ten minutes. New
-mappings are recorded at every level, so a storm of them can exceed the budget.
-The time that the kernel spends on events within other processes is not counted.
+When usage has stayed below half the budget for five seconds, *mmapd* moves back
+one level. Each time that puts it over the budget again, the wait doubles, up to
+about ten minutes.
+
+The budget is not a hard limit. *mmapd* records new mappings at every level, so
+a flood of them can exceed it. It also does not count the time that the kernel
+spends producing records in the context of other processes.
 
 # METRICS
 
-The file is replaced atomically every five seconds, for the textfile collector
-of node_exporter. Anyone can read it. Example alerts are in
+With *--metrics-file*, *mmapd* replaces the file atomically every five seconds.
+The file is meant for the textfile collector of node_exporter, and is
+world-readable. Example alerts are in
 _/usr/share/doc/mmapd/examples/alerts.yml_.
 
-*mmapd_events_total*{type}, *mmapd_gaps_total*{cause}, *mmapd_lost_records_total*{cause}
-	What was recorded and what was missed since the start.
+*mmapd_events_total*{type}, *mmapd_gaps_total*{cause}
+	The events and the gaps logged since *mmapd* started.
+
+*mmapd_lost_records_total*{cause}
+	The records lost since *mmapd* started, where they could be counted.
 
 *mmapd_size_mismatches_total*
-	How often a process's recorded size was not the kernel's.
+	How often *mmapd*'s count of a process's mapped pages differed from the
+	kernel's.
 
-*mmapd_lag_seconds*, *mmapd_updated_timestamp_seconds*
-	How far the log is behind the clock, and when the file was written.
+*mmapd_lag_seconds*
+	How far the log is behind the present.
+
+*mmapd_updated_timestamp_seconds*
+	When the metrics file was written.
 
 *mmapd_cpu_seconds_total*, *mmapd_resident_bytes*
-	What the recorder and the broker use together.
+	The CPU time and resident memory of the recorder and the broker together.
 
-*mmapd_log_bytes*, *mmapd_log_writable*
-	The size of the log; 0 while writes to it fail.
+*mmapd_log_bytes*
+	The size of the log.
 
-*mmapd_sample_frequency_hertz*, *mmapd_unmaps_traced*, *mmapd_budget_level*
-	What is in force now.
+*mmapd_log_writable*
+	1 normally, and 0 while writes to the log fail.
+
+*mmapd_sample_frequency_hertz*, *mmapd_budget_level*
+	The current sampling frequency and budget level.
+
+*mmapd_unmaps_traced*
+	1 while *mmapd* traces removals, and 0 while it polls for them.
 
 *mmapd_processes*
-	The living processes that are being recorded.
+	The number of live processes being recorded.
 
-*mmapd_process_mappings*{pid,comm}, *mmapd_mappings_limit*
-	The five processes with the most mappings, and _vm.max_map_count_.
+*mmapd_process_mappings*{pid,comm}
+	The number of mappings of each of the five processes that have the most.
+
+*mmapd_mappings_limit*
+	The kernel's limit on that number, _vm.max_map_count_.
 
 # SIGNALS
 
 *SIGTERM*, *SIGINT*
-	Drain, write everything and close the log. A _COMMAND_ gets the signal too,
-	and is recorded for up to a second more. *mmapd* then waits for it to end,
-	and passes on further signals of these two kinds.
+	Stop recording. *mmapd* empties the ring buffers, writes all pending events
+	and closes the log.
+
+	A _COMMAND_ receives the signal too, and is recorded for up to one more
+	second. *mmapd* then waits for it to end, and forwards any further SIGTERM
+	or SIGINT to it.
 
 *SIGUSR1*
-	Begin a new segment.
+	Start a new segment.
 
 *SIGHUP*
-	Read the configuration file again, and apply frequency, unmaps, map stacks,
-	faults, budget, rotation and retention, with no gap in mappings. After an
-	error the old settings stay.
+	Reload the file given with *--config*. *mmapd* applies the new values of
+	*frequency*, *unmaps*, *map-stacks*, *faults* and *budget*, and the limits
+	for rotation and retention. Reloading causes no gap in the mappings. If it
+	fails, *mmapd* keeps the old settings.
 
 # THE SERVICE
 
-_mmapd.service_ records the whole host to _/var/log/mmapd_, as _/etc/mmapd.conf_
-says. The Debian package starts it. After *meson install*:
+_mmapd.service_ reads _/etc/mmapd.conf_, and by default records the whole host
+to _/var/log/mmapd_. The Debian package starts the service. After *meson
+install*, start it with:
 
 ```
 systemd-sysusers && systemctl enable --now mmapd
 ```
 
-It runs as the user *mmapd*, and members of the group *mmapd* can read the log.
-The log shows every process's addresses, so treat that group like *adm*.
+The service runs as the user *mmapd*. Members of the group *mmapd* can read the
+log. The log shows the addresses of every process, so grant that group as
+carefully as *adm*.
 
-*READY=1* is sent to *$NOTIFY_SOCKET* once events are live and the first
-snapshot is in the log. The watchdog is fed only while events keep settling and
-the broker answers. If either process dies or hangs, systemd starts both again,
-and the pause is a gap with the cause *restart*.
+*mmapd* sends *READY=1* to *$NOTIFY_SOCKET* once its perf events are enabled and
+its first snapshot of _/proc_ is in the log.
 
-There are two processes. *mmapd-broker* keeps the capabilities that this host
-needs, and answers a fixed set of requests. The recorder, which parses what
-other processes control, has none. Both run under seccomp, and neither dumps
-core.
+*mmapd* runs as two processes. The _broker_, named *mmapd-broker*, keeps the
+capabilities that are needed on this host, and answers a fixed set of requests.
+The _recorder_ has no capabilities, and parses all data that other processes
+control. Both run under seccomp, and neither dumps core.
+
+The recorder notifies systemd's watchdog only while it is making progress with
+events and the broker answers. If either process dies or hangs, systemd restarts
+both. The interruption is logged as a gap with the cause *restart*.
 
 # EXIT STATUS
 
-0; 1 on failure; 2 for a wrong call or a wrong configuration file.
+Without a _COMMAND_, the status is 0 on success, 1 on failure, and 2 for an
+invalid command line or configuration file.
 
-With a _COMMAND_ it is that command's, or 128 plus the signal that ended it;
-125 for a failure of *mmapd*; 126 if the command cannot be run; 127 if it is not
-found. A failure of *mmapd* never ends a command that has started.
+With a _COMMAND_, *mmapd* exits with the command's status, or with 128 plus the
+number of the signal that killed it. The status is 125 if *mmapd* itself failed,
+126 if the command could not be run, and 127 if it was not found. Once the
+command has started, a failure of *mmapd* never terminates it.
 
 # EXAMPLES
 

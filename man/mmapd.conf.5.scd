@@ -10,40 +10,54 @@ _/etc/mmapd.conf_
 
 # DESCRIPTION
 
-*mmapd*(8) reads the file that *--config* names; _mmapd.service_ names
-_/etc/mmapd.conf_. Flags on the command line win over the file, and a target
-among them replaces the file's.
+*mmapd*(8) reads a configuration file only if *--config* names one.
+_mmapd.service_ names _/etc/mmapd.conf_.
 
-Each line is _key_ *=* _value_, in the section *[mmapd]* or before any section.
-A comment starts with *#* or *;*, at the start of a line or after a space. A
-value can be put in single or double quotes. Of a repeated key the last counts,
-except that *pid* adds up. Letter case, indentation, *\_* for *-* in a key, CRLF
-and a byte order mark make no difference. The file is UTF-8, of at most 1M.
+Options on the command line override the file. If the command line names a
+target (*--all*, *--cgroup*, *--pid* or a _COMMAND_), *mmapd* ignores the file's
+target.
 
-An error names the file, the line and, for an unknown key, the nearest one. To
-try a file without recording:
+An error message gives the file name and line number. For an unknown key, it
+also suggests the most similar valid key. To test a file without recording:
 
 ```
 mmapd --config /etc/mmapd.conf --check
 ```
 
+# SYNTAX
+
+The file is UTF-8 text of at most 1M.
+
+- Each setting is a line of the form _key_ *=* _value_. It belongs in the
+  section *[mmapd]*, or before the first section header.
+- A comment starts with *#* or *;*, at the start of a line or after a space.
+- A value may be enclosed in single or double quotes.
+- If a key is repeated, the last value is used. The exception is *pid*, whose
+  values are combined.
+- Keys, the section name and keywords such as *yes* are case-insensitive. A key
+  may be written with *\_* instead of *-*.
+- Indentation, CRLF line endings and a byte order mark are ignored.
+
 # KEYS
 
-Each key is the long option of that name in *mmapd*(8), which explains it. Only
-*--config*, *--check*, *--help*, *--version* and a _COMMAND_ have none. A switch
-takes *yes* or *no*; *true*, *false*, *on*, *off*, *1* and *0* do as well.
+Each key is the name of a long option, and *mmapd*(8) explains what it does.
+*--config*, *--check*, *--help*, *--version* and _COMMAND_ can be given only on
+the command line.
+
+A boolean is *yes*, *true*, *on* or *1*; or *no*, *false*, *off* or *0*. Sizes
+and time spans are written as on the command line.
 
 [[ *Key*
 :[ *Value*
-:[ *A change takes*
+:[ *A change requires*
 |  all
-:  a switch
+:  a boolean
 :  a restart
 |  cgroup
 :  a path
 :  a restart
 |  pid
-:  numbers, with commas or spaces
+:  pids, separated by commas or spaces
 :  a restart
 |  frequency
 :  a number, or off
@@ -64,7 +78,7 @@ takes *yes* or *no*; *true*, *false*, *on*, *off*, *1* and *0* do as well.
 :  a size
 :  a reload
 |  rotate-interval, max-age
-:  a span
+:  a time span
 :  a reload
 |  log-dir, metrics-file
 :  a path
@@ -76,24 +90,27 @@ takes *yes* or *no*; *true*, *false*, *on*, *off*, *1* and *0* do as well.
 :  auto, task or cpu
 :  a restart
 |  duration
-:  a span
+:  a time span
 :  a restart
 |  no-data, quiet
-:  a switch
+:  a boolean
 :  a restart
 
-Exactly one of *all*, *cgroup* and *pid* must be set, here or by a flag. A
-relative path starts from the working directory of *mmapd*.
+Exactly one of *all*, *cgroup* and *pid* must be set, unless the command line
+names a target. Relative paths start from the working directory of *mmapd*.
 
-A reload is *systemctl reload mmapd*, or SIGHUP. It leaves no gap in mappings.
-After an error the old settings stay, all of them. A change that takes a restart
-draws a warning.
+# RELOADING
+
+To reload the file, run *systemctl reload mmapd* or send SIGHUP to *mmapd*.
+Reloading causes no gap in the mappings. If it fails, *mmapd* keeps all of its
+old settings. If a changed key requires a restart, *mmapd* prints a warning and
+keeps that key's old value.
 
 # PATHS UNDER SYSTEMD
 
-_mmapd.service_ can write only to _/var/log/mmapd_ and _/run/mmapd_. For a log
-elsewhere, give the directory to the user *mmapd*, and add *ReadWritePaths=*
-with *systemctl edit mmapd*.
+_mmapd.service_ can write only to _/var/log/mmapd_ and _/run/mmapd_. To keep the
+log elsewhere, make the user *mmapd* the owner of that directory. Then add the
+directory to *ReadWritePaths=* with *systemctl edit mmapd*.
 
 # EXAMPLE
 
@@ -101,12 +118,12 @@ with *systemctl edit mmapd*.
 [mmapd]
 cgroup = /system.slice
 frequency = 49
-map-stacks = 1M     # who makes the large mappings
+map-stacks = 1M     # call stacks for mappings of 1M or more
 max-size = 4G
 metrics-file = /run/mmapd/mmapd.prom
 ```
 
-Debian's node_exporter then finds the metrics after:
+To let Debian's node_exporter find that metrics file, link to it:
 
 ```
 ln -s /run/mmapd/mmapd.prom /var/lib/prometheus/node-exporter/
