@@ -14,39 +14,42 @@ cc program.c $(pkg-config --cflags --libs libmmapd)
 
 # DESCRIPTION
 
-The library answers the questions of *mmapctl*(1)'s *events*, *maps*, *resolve* and
-*usage*, with the same code and the same meaning. _mmapd.h_ describes every field.
+libmmapd gives C programs the *events*, *maps*, *resolve* and *usage* queries of
+*mmapctl*(1). Both use the same code, so the results mean the same. _mmapd.h_
+documents every field.
 
 ```
-int  mmapd_log_open(const char *dir, struct mmapd_log **ret, struct mmapd_error *err);
+int  mmapd_log_open(const char *dir, struct mmapd_log **ret,
+                    struct mmapd_error *err);
 int  mmapd_log_span(const struct mmapd_log *log, struct mmapd_time *ret_since,
                     struct mmapd_time *ret_until, struct mmapd_error *err);
 void mmapd_log_close(struct mmapd_log *log);
 ```
 
-A log may be written, rotated and vacuumed while it is open. Each question sees
-it as it is when asked, through a cursor of its own:
+*mmapd*(8) may append to an open log, rotate it and delete its old segments.
+Each query has its own cursor, and sees the log as it is when the query is made.
 
 [[ *Cursor*
-:[ *Lends*
-:< *For*
+:[ *Returns*
+:< *Once for each*
 |  *mmapd_events*
 :  *mmapd_event*
-:  each selected event, in order
+:  selected event, in order
 |  *mmapd_maps*
 :  *mmapd_mapping*
-:  each line of _/proc/PID/maps_ at one instant
+:  line of _/proc/PID/maps_ at one instant
 |  *mmapd_resolve*
 :  *mmapd_occupant*
-:  each address: what was there, or was there last
+:  address, with the mapping that covers it or last covered it
 |  *mmapd_usage*
 :  *mmapd_usage_point*
-:  each step of a process's life
+:  interval in the life of a process
 
 Every cursor has four functions, shown here for maps:
 
 ```
-int  mmapd_maps_open(const struct mmapd_log *log, const struct mmapd_query *query,
+int  mmapd_maps_open(const struct mmapd_log *log,
+                     const struct mmapd_query *query,
                      struct mmapd_maps **ret, struct mmapd_error *err);
 int  mmapd_maps_next(struct mmapd_maps *maps, const struct mmapd_mapping **ret,
                      struct mmapd_error *err);
@@ -55,79 +58,113 @@ void mmapd_maps_close(struct mmapd_maps *maps);
 ```
 
 *mmapd_resolve_open*() also takes an array of addresses and its length.
-*mmapd_usage_trend*() says where the number of mappings is heading.
+*mmapd_usage_trend*() returns the rate at which the mappings are growing.
 
-*Look at the coverage.* It says whether a gap, damage or polling touches the
-answer, or data mappings were left out. None of these is an error. The coverage
-of events is complete once *mmapd_events_next*() has returned 0.
+*Always check the coverage.* A call succeeds even if its result may be wrong or
+incomplete. The coverage says whether lost events (a gap), damage to the log or
+polling for unmaps affects the result. It also says whether only executable
+mappings were recorded. For events, the coverage is final only after
+*mmapd_events_next*() has returned 0.
 
 # QUERIES
 
-Zero a *struct mmapd_query*, set its _size_, and then what you need.
+Zero a *struct mmapd_query*, set its _size_, and then set the fields you need.
 
 _pid_, _comm_, _unit_, _cgroup_, _container_
-	As the options of *mmapctl*(1). Except for events, _pid_ has to name one process.
+	Filters, as in the options of *mmapctl*(1). _pid_ must name a single
+	process, except in a query for events.
 
 _since_, _until_, _at_
-	Set _wall_ alone; or _monotonic_ alone, as for a stamp from the kernel's log;
-	or copy the _time_ of an event or point, which stays exact where the wall
-	clock was set back. Opening waits up to 2.5 s for a time that a running
-	*mmapd* is about to write.
+	Give a time in one of three ways. Set only _wall_, for a wall-clock time.
+	Set only _monotonic_, for example to a timestamp from the kernel log. Or
+	copy the _time_ of an event or usage point, which is unambiguous even if the
+	wall clock was set back. If a running *mmapd* is about to write the
+	requested time, *\_open*() waits up to 2.5 s for it.
 
 _interval_
-	The step between points of usage, in nanoseconds.
+	The time between usage points, in nanoseconds.
 
 _flags_
-	*MMAPD_QUERY_HISTORY* gives every occupant of an address. *MMAPD_QUERY_FOLLOW*
-	lets a window of events start after the present end of the log. With or
-	without it, *mmapd_events_next*() can be called again after it returned 0, and
-	then returns what was written since.
+	*MMAPD_QUERY_HISTORY* returns every mapping that covered an address, not
+	just the last. *MMAPD_QUERY_FOLLOW* allows a query for events to start after
+	the current end of the log.
+
+To follow a log, call *mmapd_events_next*() again after it has returned 0. It
+then returns the events written in the meantime. This works with or without
+*MMAPD_QUERY_FOLLOW*.
 
 # RETURN VALUE
 
-*\_open*() returns 0, and *\_next*() 1 or, at the end, 0. On failure they return a
-negative errno, leave their outputs alone, and put a sentence with the cause and
-the remedy in _err_, unless that is NULL. After *\_next*() has failed, close the cursor.
+*\_open*() returns 0. *\_next*() returns 1 for a result, and 0 at the end. On
+failure, both return a negative errno and leave their outputs unchanged. Unless
+_err_ is NULL, they also store a message there that gives the cause and the
+remedy. If *\_next*() fails, close the cursor.
 
-What a cursor lends, strings included, is valid until the next call on it. Paths,
-names, symbols and messages can hold any bytes that an observed process chose:
-escape them before they reach a terminal, a page or a query.
+The cursor owns the results that it returns, including their strings. They are
+valid until the next call on that cursor.
+
+Paths, names, symbols and error messages can contain any bytes that a recorded
+process chose. Escape them before using them in a terminal, a web page or a
+database query.
 
 # ERRORS
 
-*ENOENT*, *EACCES*, *ENODATA*
-	The directory is missing, cannot be read, or holds no log.
+*ENOENT*
+	The directory does not exist.
 
-*EPROTONOSUPPORT*, *EOPNOTSUPP*
-	The log, or a flag or field of the query, is newer than the library.
+*EACCES*
+	The directory cannot be read.
 
-*EINVAL*, *EDOM*, *E2BIG*
-	The query is malformed; its _at_ is outside its window; its interval makes
-	more than 100,000 points.
+*ENODATA*
+	The directory holds no log.
 
-*ESRCH*, *ERANGE*, *ENOMSG*
-	The log has no such process, the time is outside it, or that was not
-	recorded. Events of a process that it lacks are none, and no error.
+*EPROTONOSUPPORT*
+	The log's format is newer than the library.
 
-Others, such as *ENOMEM* and *EIO*, come from the system.
+*EOPNOTSUPP*
+	The query uses a flag or field that is newer than the library.
+
+*EINVAL*
+	The query is malformed.
+
+*EDOM*
+	_at_ is outside the range from _since_ to _until_.
+
+*E2BIG*
+	_interval_ would give more than 100,000 points.
+
+*ESRCH*
+	The log has no such process. A query for events returns no events instead.
+
+*ERANGE*
+	The time is outside the log.
+
+*ENOMSG*
+	The requested data was not recorded.
+
+Other errors, such as *ENOMEM* and *EIO*, come from the system.
 
 # THREADS
 
-Threads can share a log. A cursor belongs to one thread at a time, and may outlive
-its log. The library prints nothing, starts no thread and uses no network: symbols
-come from the log's own store.
+Threads can share a log. Use each cursor from one thread at a time. A cursor
+stays usable after its log is closed.
+
+The library prints nothing, starts no threads and does not use the network. It
+takes function names only from the symbol store in the log directory.
 
 # COMPATIBILITY
 
-Symbols are versioned, and a released function keeps working. A struct that leads
-with _size_ may grow at its end: a program that needs a newer field checks that the
-_size_ it was lent covers that. Skip event types that you do not know, and expect new
-words in _kind_, _call_ and _detail_.
+The library's symbols are versioned, and released functions keep working. A
+struct whose first field is _size_ may gain fields at its end. Before reading a
+newer field of a returned struct, check that its _size_ covers that field. Skip
+event types that you do not know, and expect new values in _kind_, _call_ and
+_detail_.
 
 # EXAMPLE
 
-Prints a process's executable mappings as they were five minutes ago.
-_examples/crash.c_, installed with the documentation, is a whole program.
+This fragment prints a process's executable mappings as they were five minutes
+ago. For a complete program, see _examples/crash.c_, which is installed with the
+documentation.
 
 ```
 struct mmapd_query query = { .size = sizeof(query), .pid = "4242" };

@@ -2,7 +2,7 @@ mmapctl(1)
 
 # NAME
 
-mmapctl - ask a log of address spaces what was mapped, when, and by whom
+mmapctl - query the mappings and CPU profiles that mmapd recorded
 
 # SYNOPSIS
 
@@ -10,188 +10,238 @@ mmapctl - ask a log of address spaces what was mapped, when, and by whom
 
 # DESCRIPTION
 
-*mmapctl* reads the log that *mmapd*(8) writes. It needs no daemon and no
-privilege beyond reading the log's directory, which may be in use or copied from
-another machine. Answers go to standard output, and messages to standard error.
+*mmapctl* reads the log that *mmapd*(8) writes. It needs only read access to the
+log directory, and no running daemon. The log may still be in use, or may be a
+copy from another machine. Results go to standard output, and messages to
+standard error.
+
+This page uses these terms:
+
+_window_
+	The time range that *--since* and *--until* select.
+
+_gap_
+	A period in which *mmapd* may have missed events. See *CERTAINTY*.
+
+_snapshot_
+	A reading of _/proc/PID/maps_, with which *mmapd* fills in or corrects its
+	record of a process. A snapshot is _exact_ if it left no range in doubt.
+
+_checkpoint_
+	A copy of the state of all recorded processes, which *mmapd* writes to the
+	log from time to time. Reading can start at any checkpoint.
 
 # OPTIONS
 
-They may stand before or after the command. *mmapctl* _COMMAND_ *--help* lists
-those that a command takes. A process has to meet every filter that is given.
+Options may come before or after the command. *mmapctl* _COMMAND_ *--help* lists
+those that a command accepts. If several filters are given, a process must match
+all of them.
 
 *-D*, *--log-dir* _DIR_
-	The log. The default is _./mmapd.data_ if that exists, else _/var/log/mmapd_.
+	The log directory. The default is _./mmapd.data_ if that exists, and
+	otherwise _/var/log/mmapd_.
 
 *-p*, *--pid* _PID_[,_PID_...]
-	Only these processes. May be repeated. For a command that has a _PID_
-	argument, it can stand in for that.
+	Select these processes. May be repeated. A command that takes a _PID_
+	argument accepts this option in its place.
 
 *--comm* _NAME_
-	Only processes of this name or shell pattern. The kernel keeps 15 bytes of
-	a name; a longer _NAME_ matches by those.
+	Select processes by name or shell pattern. The kernel keeps only 15 bytes of
+	a name, so a longer _NAME_ is matched by its first 15.
 
 *--unit* _UNIT_
-	Only this systemd unit, or those that match a shell pattern. *.service* may
-	be left out. A slice takes in every unit below it.
+	Select a systemd unit by name or shell pattern. The suffix *.service* is
+	optional. A slice selects every unit below it.
 
 *--cgroup* _PATH_
-	Only this cgroup (v2) and those below it, with or without _/sys/fs/cgroup_.
+	Select this cgroup (v2) and those below it. The prefix _/sys/fs/cgroup_ is
+	optional.
 
 *--container* _ID_
-	Only this container: the start of its id under Docker, Podman, containerd
-	or CRI-O, or its name under LXC or systemd-nspawn. A _PID_ is then the
-	process's number inside the container.
+	Select one container. For Docker, Podman, containerd and CRI-O, give a
+	prefix of its id. For LXC and systemd-nspawn, give its name. With this
+	option, a _PID_ is the pid inside the container.
 
 *-S*, *--since* _TIME_; *-U*, *--until* _TIME_
-	Only this window, both ends included. It may reach beyond the log. If it
-	ends just beyond a log that is being written, *mmapctl* waits for that
-	part, which takes about a second.
+	Set the window. Both ends are inclusive, and may lie outside the log. If the
+	window ends just after the end of a log that is still being written,
+	*mmapctl* waits about a second for *mmapd* to write the rest.
 
 *-j*, *--json*
 	Print JSON; see *JSON* below.
 
 *-h*, *--help*; *-V*, *--version*
-	Show help with examples; show the version.
+	Show help with examples, or the version.
 
 # ARGUMENTS
 
-_PID_ is a pid, the tid of one of the process's threads, or a *process* id from
-the JSON. As a command's argument, a number that was reused means its holder at
-*--at*, else the latest. As a filter it means every holder in the window, and a tid
-means its whole process, for as long as that thread lives.
+_PID_ is a pid, the tid of any thread of the process, or a *process* id from the
+JSON output. The kernel reuses pids, so a number can match several processes:
 
-_ADDR_ is hexadecimal, with or without *0x*.
+- As a command's argument, it means the process that had the number at *--at*.
+  Without *--at*, it means the last process that had it.
+- As a filter, it selects every process that had the number in the window. A tid
+  selects its whole process, but only while that thread is alive.
 
-_TIME_ is one of these, in any letter case:
+_ADDR_ is a hexadecimal address, with or without *0x*.
+
+_TIME_ has one of these forms. Letter case does not matter.
 
 [[ *2026-03-01 14:05:07.25*
-:< Local time. The fraction, the seconds or the time of day may be left out.
+:< Local time. The fraction, the seconds or the whole time of day may be
+   omitted.
 |  *14:05*, *2:05 pm*
-:  Today.
+:  That time today.
 |  *Mar 01 14:05:07*
-:  As in the journal: the last such day. The output of *date*(1) works too.
+:  The journal's format, which means the most recent such date. The output of
+   *date*(1) is accepted too.
 |  *now*, *today*, *yesterday 14:05*
-:  Without a time of day, a day means its start.
+:  A day without a time means the start of that day.
 |  *-5min*, *1h 30min ago*, *+10s*
-:  From now, with the units of *systemd.time*(7).
+:  Relative to now, in the units of *systemd.time*(7).
 |  *2026-03-01T14:05:07+01:00*
-:  RFC 3339. Any date or time of day can be followed by an offset, *UTC*, the
-   local zone's abbreviation, or a name such as *Europe/Berlin*.
+:  RFC 3339. In the other forms too, a date or time of day may be followed by an
+   offset, *UTC*, the local zone's abbreviation, or a zone name such as
+   *Europe/Berlin*.
 |  *@1772370307.123456789*
 :  Seconds since 1970, exact to the nanosecond.
 |  *[8123.456789]*
-:  A stamp from the kernel's log. Quote it, for the shell's sake.
+:  A timestamp from the kernel log. Quote it in the shell.
 
-A spelling that could mean two times is refused, with the cause: *01/03/2026*, a
-bare number, or a local time in the hour that repeats when summer time ends.
+*mmapctl* rejects an ambiguous time and says why. Examples are *01/03/2026*, a
+bare number, and a local time in the hour that repeats when summer time ends.
 
-A stamp is taken as CLOCK_MONOTONIC, in the latest boot of the log that has it.
-The kernel's log has a clock of its own, which is not corrected by NTP, and can
-be off by milliseconds or, after weeks, by seconds. So for a crash it is best to
-leave out *--at*: the default is the process's last moment. A stamp up to a second
-after the process's end means that moment too, and one up to a second before it
-gets a reminder.
+*mmapctl* reads a kernel timestamp as CLOCK_MONOTONIC, in the most recent
+recorded boot that covers it. This is approximate: NTP does not correct the
+kernel log's clock, so it can be off by milliseconds, or by seconds after weeks
+of uptime. To examine a crash, omit *--at*, which defaults to the last moment of
+the process. A timestamp up to a second after the process ended also selects
+that moment. For a timestamp up to a second before it ended, *mmapctl* answers
+as asked and suggests omitting *--at*.
 
-Times are shown as the wall clock stood then. If it was set back and showed
-_TIME_ twice, the first counts, and *mmapctl* says so; a stamp reaches the other.
+Times are printed as the wall clock showed them during the recording. If the
+clock was set back and showed _TIME_ twice, *mmapctl* uses the first occurrence
+and says so. Use a kernel timestamp to select the second.
 
 # COMMANDS
 
 ## ps
 
-Lists the processes that were seen in the window, in the order of their start,
-each under the name that it had last. A process is listed if it met the filters
-at any time. Its state at the end of the window is *alive*, *exited*, *missed*
-(found to be gone, after a gap or a reboot) or *detached* (no longer watched).
-When *mmapd* stops, the processes that it was watching stay *alive*. A *--pid* that
-the log lacks gives an empty list here, and status 3 in the other commands.
+Lists the processes seen in the window, in order of their start. A process is
+listed if it matched the filters at any time, and appears under its last name.
+Its state at the end of the window is one of:
 
-JSON: *ppid*, *inner_pid*, *comm*, *cgroup*, *unit*, *container*, *state*, *started*,
-*exited* (null unless it is known to be gone), *first_seen*, *last_seen*.
+[[ *alive*
+:< Still running, or still being recorded when *mmapd* stopped
+|  *exited*
+:  *mmapd* saw it exit
+|  *missed*
+:  *mmapd* found it gone after a gap or a reboot
+|  *detached*
+:  *mmapd* no longer records it
+
+If the log has no process that matches *--pid*, *ps* prints an empty list. The
+other commands exit with status 3.
+
+JSON: *ppid*, *inner_pid* (the pid inside its container), *comm*, *cgroup*,
+*unit*, *container*, *state*, *started*, *exited* (null unless the process is
+known to be gone), *first_seen*, *last_seen*.
 
 ## events [--type TYPE[,TYPE...]] [--follow]
 
-Prints what happened, in order: time, pid, tid, thread name, type and details.
-A *?* after the type marks an uncertain event. With a process filter, the only
-events of the host that are shown are its gaps.
+Prints the recorded events in order, each with its time, pid, tid, thread name,
+type and details. A *?* after the type marks an uncertain event. Some events
+concern the whole host rather than one process. A process filter hides those,
+except for gaps.
 
 *-t*, *--type* _TYPE_[,_TYPE_...]
-	Only these types. May be repeated.
+	Show only these types. May be repeated.
 
 *-f*, *--follow*
-	At the end of the log wait for more, through rotations and restarts of
-	*mmapd*, until interrupted or past *--until*. Add *--since now* to see new
-	events only.
+	Keep waiting for new events until interrupted, or until *--until* has
+	passed. This continues across log rotations and restarts of *mmapd*. Add
+	*--since now* to see only new events.
 
-JSON: *time*, *monotonic* (nanoseconds), *boot*, *type*, *tid*, *comm*, and
-*synthesized*, which is true for what was read from _/proc_ and not seen to happen.
-For an event of the host, *pid*, *process* and *tid* are null. Further, by type:
+JSON: *time*, *monotonic* (nanoseconds), *boot*, *type*, *tid*, *comm*,
+*synthesized*. An event is synthesized if *mmapd* derived it from _/proc_
+instead of seeing it happen. In a host-wide event, *pid*, *process* and *tid*
+are null. Each type adds these keys:
 
 [[ *map*
-:< *start*, *end*, *perms*, *offset*, *path*, *device*, *inode*, *kind*, *call*
+:< *start*, *end*, *perms*, *offset*, *path*, *device*, *inode*, *kind* (as in
+   *usage*), *call*
 |  *unmap*
-:  *start*, *end*, *bytes* really removed, *call*; *since*, if it was found by
-   comparing with _/proc_ and happened between then and *time*
+:  *start*, *end*, *bytes* (how much of the range was mapped), *call*, *since*.
+   If *since* is set, a comparison with _/proc_ found the removal, which
+   happened between *since* and *time*.
 |  *move*
 :  *start*, *end*, *to*, *keeps_source*
 |  *fork*
-:  *kind* (*thread*, *process*, *shared* address space, or *found* in mid-life),
-   *ppid*, *ptid*
+:  *ppid*, *ptid*, *kind*. The kind is *thread*, *process*, *shared* (a process
+   that shares the address space) or *found* (already running when first seen).
 |  *exec*, *comm*
-:  *comm* is the new name
+:  No further keys; *comm* holds the new name
 |  *exit*
-:  *kind* (as the state in *ps*); *last*, if the process ends with this thread
+:  *kind* (a state, as in *ps*), *last* (the process ends with this thread)
 |  *cgroup*
 :  *cgroup*, *unit*, *container*, *inner_pid*
 |  *sample*
-:  *weight* in nanoseconds of CPU time
+:  *weight* (the CPU time that it represents, in nanoseconds)
 |  *fault*
-:  *address*, *kind*, *weight* in faults
+:  *address*, *kind*, *weight* (the number of faults that it represents)
 |  *usage*
 :  *resident_bytes*
 |  *object*
 :  *path*, *build_id*, *replaced_at*
 |  *jit*
-:  *start*, *end*, *name* (null if the range loses its names)
+:  *start*, *end*, *name* (null if the event clears the names of the range)
 |  *recording*
-:  *host*, *kernel*, *machine*, *version*, and *mmapd*'s options: *target*, *unmaps*,
-   *frequency*, *faults*, *map_stacks* (the least size; each 0 if off), *no_data*
+:  *host*, *kernel*, *machine*, *version*, and the options of *mmapd*: *target*,
+   *unmaps*, *no_data*, *frequency*, *faults*, *map_stacks* (the minimum mapping
+   size). Each of the last three is 0 if it is off.
 |  *clock*
 :  *boottime* (nanoseconds)
 |  *gap*
-:  *cause*, *scope* (*host* or *process*), *samples_only*, *lost* (0 if it could not
-   be counted), *since*, *until*
+:  *cause*, *scope* (*host* or *process*), *samples_only*, *lost* (a number of
+   records; 0 if they could not be counted), *since*, *until*
 |  *snapshot*
-:  *exact*, if the comparison with _/proc_ left nothing in doubt
+:  *exact*
 
-*call* is *mmap*, *munmap*, *mprotect*, *mremap*, *brk*, *shmat*, *shmdt*, *io_destroy*, *exec*,
-*stack* (the stack grew), *fork* (a range was left out of the child) or *unknown*. The
-*kind* of a mapping is as for *usage*. *mmapd*(8) explains the causes of gaps; a reader
-adds *damage*, and *vacuumed* where retention overtook it.
+*call* names the operation behind a change: *mmap*, *munmap*, *mprotect*,
+*mremap*, *brk*, *shmat*, *shmdt*, *io_destroy*, *exec*, *stack* (the stack
+grew), *fork* (the child did not inherit the range) or *unknown*.
 
-An event with a stack also has *depth*, *truncated* and *leaf*, an object of the
-*path* and *offset* of its first frame. In the kernel and in anonymous memory, *offset*
-is the address. *top*, *growth* and *faults* name frames.
+*mmapd*(8) explains the causes of gaps. *mmapctl* adds two of its own: *damage*,
+for an unreadable part of the log, and *vacuumed*, for a part that retention
+deleted before *mmapctl* could read it.
+
+An event with a call stack also has *depth*, *truncated* and *leaf*. *leaf* is
+an object with the *path* and *offset* of the innermost frame. For a frame in
+the kernel or in anonymous memory, *offset* is the address. To see function
+names, use *top*, *growth* or *faults*.
 
 ## maps PID [--at TIME]
 
-Prints the process's mappings in the format of _/proc/PID/maps_, byte for byte.
-Only on a terminal are control characters and invalid UTF-8 shown as \\xNN.
-*mmapd*(8) says in which respects a replay can differ from _/proc_.
+Prints the mappings of the process in the format of _/proc/PID/maps_, byte for
+byte. On a terminal, and only there, control characters and invalid UTF-8 are
+escaped as \\xNN. *mmapd*(8) lists the ways in which the recorded mappings can
+differ from what _/proc_ showed.
 
 *-a*, *--at* _TIME_
-	The default is the last moment in the window at which it was alive.
+	The moment to show. The default is the last moment in the window at which
+	the process was alive.
 
-JSON: the keys of a map event, where *time* is the moment asked about, and
-*mapped_at*. A line that the kernel merged from several calls has the *mapped_at*,
-*tid* and *call* of its oldest part. *mapped_at_exact* is false where that is only
-when the mapping was first seen.
+JSON: the keys of a *map* event, plus *mapped_at* and *mapped_at_exact*. *time*
+is the moment shown. If the kernel merged several mappings into one line,
+*mapped_at*, *tid* and *call* describe the oldest of them. If *mapped_at_exact*
+is false, *mapped_at* is only the time at which *mmapd* first saw the mapping.
 
 ## resolve PID ADDR... [--at TIME] [--history]
 
-Says what was at each address: file, offset, build id and symbol, of code and
-data alike, and who mapped it. If there was nothing, it says what was there last
-and who removed it. For the kernel's line
+Shows the file, offset, build id and symbol at each address, and the thread that
+mapped it. This works for data as well as code. If the address was not mapped,
+*resolve* shows the last mapping that covered it, and the thread that removed
+that mapping. For example, after the kernel has logged
 *app[4250]: segfault at 7f3a1c2b4119 ip ...*:
 
 ```
@@ -203,387 +253,483 @@ $ mmapctl resolve 4250 7f3a1c2b4119
   unmapped  2026-03-01 14:05:07.247031 by thread 4242 (munmap)
 ```
 
-A mapped address is answered at once. For another, the log is read backwards
-until an occupant is found, or the process's start or *--since* is reached. An
-unmapped address below 4096 is called a null pointer, without that search.
+A mapped address needs no search. For an unmapped one, *resolve* reads the log
+backwards until it finds a mapping, or reaches *--since* or the start of the
+process. It reports an unmapped address below 4096 as a null pointer, and does
+not search for it.
 
 *-a*, *--at* _TIME_
 	As for *maps*.
 
 *--history*
-	List every occupant up to that time, oldest first. A change of permissions
-	makes no new occupant, nor does mapping the same page of a file again.
+	List every mapping that covered the address up to that time, oldest first. A
+	change of permissions does not count as a new mapping. Neither does mapping
+	the same page of a file again.
 
-JSON: *time*, *address*, *mapped*, and of the occupant, or of the last one if
-*mapped* is false, or else null: *start*, *end*, *perms*, *path*, *file_offset*, *build_id*,
-*symbol*, *symbol_offset*, *mapped_at*, *mapped_at_exact*, *mapped_by*, *unmapped_at*,
-*unmapped_by* (a tid), *unmap_call*. If the removal was not seen, *unmapped_by* is
-null, and it happened between *unmapped_since* and *unmapped_at*. *start* and *end*
-bound what was left of one call's mapping, which may be part of a line of *maps*.
+JSON: *time*, *address*, *mapped*. The other keys describe the mapping at the
+address, or the last one if *mapped* is false. They are null if there was none:
+*start*, *end*, *perms*, *path*, *file_offset*, *build_id*, *symbol*,
+*symbol_offset*, *mapped_at*, *mapped_at_exact*, *mapped_by*, *unmapped_at*,
+*unmapped_by* (a tid), *unmap_call*.
+
+If *mmapd* did not see the removal, *unmapped_by* is null, and the removal
+happened between *unmapped_since* and *unmapped_at*. *start* and *end* cover
+what remained of the mapping that one call made. That can be less than the
+line in *maps*, because the kernel merges adjacent mappings.
 
 ## usage PID [--interval SPAN]
 
-Shows the number of mappings, the mapped bytes by kind and the resident size,
-at even steps over the process's life and at its last moment; then their peaks,
-with sparklines on a terminal. A mapping's kind is the first that fits of: *code*
-(executable), *shared*, *file*, *heap*, *stack* (the main thread's) and *anonymous*.
+Shows the number of mappings, the mapped bytes by kind, and the resident size.
+There is a row at regular intervals over the life of the process, and one for
+its last moment. The peaks follow, with sparklines on a terminal. The kind of a
+mapping is the first of these that applies: *code* (executable), *shared*,
+*file*, *heap*, *stack* (of the main thread), *anonymous*.
 
-The trend is the median slope in the second half of the rows since the last
-exec, so that neither start-up nor a spike counts; it takes seven rows. If the
-number of mappings grows, the last line says when it will meet
-*vm.max_map_count*, as that was when *mmapd* started.
+*usage* also reports a trend, if there are at least seven rows since the last
+exec. The trend is the median slope over the second half of those rows, so
+start-up and spikes do not distort it. If the number of mappings is growing, the
+last line predicts when it will reach *vm.max_map_count*. The prediction uses
+the value that this limit had when *mmapd* started.
 
 *-i*, *--interval* _SPAN_
-	The step, such as *500ms* or *5min*. The default makes up to about 40 rows, and
-	the limit is 100,000.
+	The time between rows, such as *500ms* or *5min*. The default gives up to
+	about 40 rows. At most 100,000 rows are allowed.
 
-JSON: *time*, *mappings*, *mapped_bytes*, *by_kind*, *resident_bytes* (null until it was
-sampled), *peak_mappings* and *peak_bytes* since the row before, *max_map_count*; and,
-null except in the last row, *mappings_per_second*, *bytes_per_second* and *limit_at*.
+JSON: *time*, *mappings*, *mapped_bytes*, *by_kind*, *resident_bytes* (null
+until it is first sampled), *peak_mappings* and *peak_bytes* (both since the
+previous row), *max_map_count*. The trend is in *mappings_per_second*,
+*bytes_per_second* and *limit_at*, which are null except in the last row.
 
 ## growth PID [--sort bytes|count|lines]
 
-Shows what the process mapped in the window and still has at its end, or had at
-its exit, to the byte through splits, moves and partial unmaps. What it inherited,
-or had when recording began, is no growth. A row is a call stack, where *mmapd* ran
-with *--map-stacks*, and else a name. COUNT counts each part of a split mapping;
-LINES, those that the kernel did not merge with a neighbour, which is what
-*vm.max_map_count* limits. Older mappings that were split into more parts get a row
-too, with no bytes.
+Shows the memory that the process mapped during the window and still had at the
+end of the window, or at its exit. The sizes stay exact through splits, moves
+and partial unmaps. Mappings that the process inherited, or already had when
+recording began, do not count.
+
+Mappings are grouped by call stack if *mmapd* ran with *--map-stacks*, and
+otherwise by path. COUNT is the number of mappings, where each piece of a split
+mapping counts as one. LINES is the number of those that the kernel did not
+merge with a neighbour, which is what *vm.max_map_count* limits. If mappings
+from before the window were split into more pieces, they get a row with 0 bytes.
 
 *--sort* bytes|count|lines
-	What orders the rows, largest first. The default is *bytes*.
+	The column to sort by, largest first. The default is *bytes*.
 
 *-n*, *--limit* _ROWS_
-	The default is 20, or all in JSON; 0 means all.
+	The most rows to print; 0 means all. The default is 20, or all in JSON.
 
-JSON: *bytes*, *count*, *lines*, *stack* (function names, leaf first; empty if there is
-none), *path* (of the largest mapping), *mixed* (others have another path), *split* (the
-row is about older mappings).
+JSON: *bytes*, *count*, *lines*, *stack* (function names, innermost first; empty
+if none was recorded), *path* (of the largest mapping), *mixed* (the row's
+mappings have different paths), *split* (the row counts new pieces of older
+mappings).
 
 ## objects [PATH|BUILD_ID] [--stale]
 
-Shows who had a file mapped in the window, with which permissions, and from when
-to when: first what has ended, then what lasts. A row stands for one process, file
-and set of permissions, for as long as any page is mapped so. The private data
-segments of a program or library are left out, since its code stands for them.
+Shows which processes had a file mapped during the window, with which
+permissions, and from when to when. There is a row for each combination of
+process, file and permissions. A row's period lasts as long as any page of the
+file is mapped with those permissions. Rows that have ended are printed first. A
+program or library is listed by its code only, without its private data
+segments.
 
-_PATH_ is a path, with or without " (deleted)"; its last parts, as in *libssl.so.3*;
-or a shell pattern for either. A symbolic link on this machine also stands for its
-target. A memfd is *memfd:*_NAME_. A SysV segment is *sysv:*_ID_, or its key as *ipcs*(1)
-shows it. INODE tells namesakes apart. Six digits of a _BUILD_ID_ are enough.
+The argument selects files in one of these ways:
+
+- a path, with or without " (deleted)";
+- the last components of a path, such as *libssl.so.3*;
+- a shell pattern for either of those;
+- *memfd:*_NAME_, for a memfd;
+- *sysv:*_ID_ or the key that *ipcs*(1) shows, for a SysV segment;
+- the first six or more digits of a build id.
+
+If _PATH_ is a symbolic link on the machine where *mmapctl* runs, it also
+selects the link's target. The INODE column distinguishes files with the same
+name.
 
 *--stale*
-	Only code whose path has since come to lead to other content. Installing the
-	same content again does not count. It shows who runs such a file at the end of
-	the window; with *--since*, also who did so earlier, even before it was replaced.
-	*mmapd* notices a replacement only while a process that it watches has the file
-	mapped.
+	Show only code that has been replaced on disk, so that its path now leads to
+	different content. Reinstalling identical content does not count. By
+	default, this lists the processes that run such a file at the end of the
+	window. With *--since*, it also lists those that ran it earlier, even before
+	it was replaced. *mmapd* notices a replacement only while a recorded process
+	has the file mapped.
 
 *-n*, *--limit* _ROWS_
-	The default is 10,000, or all in JSON; 0 means all.
+	The most rows to print; 0 means all. The default is 10,000, or all in JSON.
 
-JSON: *path*, *build_id*, *device*, *inode*, *comm*, *unit*, *container*, *perms*, *mapped_at*
-(for an inherited mapping, the fork; for one that was found, when it was first
-seen), *unmapped_at* (null while it lasts), *stale*, *replaced_at*.
+JSON: *path*, *build_id*, *device*, *inode*, *comm*, *unit*, *container*,
+*perms*, *mapped_at*, *unmapped_at* (null while it is mapped), *stale*,
+*replaced_at*. For an inherited mapping, *mapped_at* is the time of the fork.
+For one that *mmapd* found in _/proc_, it is the time at which it was first
+seen.
 
 ## faults [--by mapping|function|stack|process]
 
-Sums the page faults that *mmapd --faults* _N_ sampled, for the selected processes
-and their descendants. Unless _N_ is 1, the counts are estimates. The kinds are:
+Counts the page faults of the selected processes and their descendants. It needs
+a log recorded with *mmapd --faults* _N_, which samples one fault in _N_. Unless
+_N_ is 1, the counts are estimates. Each fault has one of these kinds:
 
 [[ *first-touch*
-:[ An anonymous page, not yet present
+:< An access to an anonymous page that was not yet present
 |  *file-read*
-:  A file's page, not yet present, read
+:  A read of a file page that was not yet present
 |  *copy-on-write*
-:  A write to a present page of a private mapping, or the first write to a private
-   file's page. The kernel spares the copy if nobody else has the page any more.
+:  A write to a present page of a private mapping, or the first write to a page
+   of a private file mapping. The kernel skips the copy if the page is no longer
+   shared.
 |  *shared-write*
 :  A write to a shared mapping
 |  *other*
-:  The rest, or not enough evidence
+:  Any other fault, or one that *mmapd* could not classify
 
 *--by* mapping|function|stack|process
-	What a row is, along with the kind. The default is *mapping*, where processes that
-	have it at one address, as after a fork, share the row. Beyond 65,536 rows, the
-	smallest are summed by name. Under *mmapd --unmaps=poll* these rows are uncertain,
-	since a mapping may have moved unseen. A fault within a system call counts for the
-	function that made the call.
+	How to group the faults; each kind gets its own row. The default is
+	*mapping*.
 
 *--kind* _KIND_
-	Only faults of this kind.
+	Count only faults of this kind.
 
 *-n*, *--limit* _ROWS_
-	The default is 30, or all in JSON; 0 means all.
+	The most rows to print; 0 means all. The default is 30, or all in JSON.
 
-JSON: *count*, *kind*, *scaled* (true for an estimate). By mapping: *path* and *start* (null
-where unknown or summed), *pid* and *process* (null for several). By function: *function*,
-*object*. By stack: *stack*. By process: *pid*, *process*, *comm*.
+With *--by mapping*, processes share a row if they have the mapping at the same
+address, as they do after a fork. Beyond 65,536 rows, the smallest rows are
+merged by path. If *mmapd* ran with *--unmaps=poll*, these rows are uncertain,
+because a mapping may have moved unnoticed.
+
+A fault inside a system call is attributed to the function that made the call.
+
+JSON: *count*, *kind*, *scaled* (true for an estimate), and for each grouping:
+
+[[ *mapping*
+:< *path* and *start* (null if unknown or merged), *pid* and *process* (null if
+   several processes share the row)
+|  *function*
+:  *function*, *object*
+|  *stack*
+:  *stack*
+|  *process*
+:  *pid*, *process*, *comm*
 
 ## top [--baseline SINCE..UNTIL]
 
-Shows the hottest functions. SELF counts the samples in a function itself, and
-TOTAL those anywhere below it too, once for each sample. Shares go by CPU time,
-so they hold even if the frequency changed. The TOTAL of *[truncated]* counts the
-stacks that do not reach their root.
+Shows the functions that used the most CPU time. SELF counts the samples in the
+function itself. TOTAL adds those in its callees, and counts a sample once even
+if the function is recursive. Percentages are weighted by CPU time, so they stay
+correct if the sampling frequency changed. The TOTAL of *[truncated]* is the
+number of samples whose stack could not be unwound to its root.
 
 *--baseline* _SINCE_.._UNTIL_
-	Compare with this window, under the same filters; either end may be left out.
-	Rows are ordered by the change in their share, up or down. Without *--since*,
-	the window starts where the baseline ends.
+	Compare with this time range, using the same filters. Either end may be
+	omitted. Rows are sorted by how much their share of the CPU time changed, in
+	either direction. Without *--since*, the window starts where the baseline
+	ends.
 
 *--sort* self|total
-	Which share orders the rows, and is compared. The default is *self*.
+	The share to sort by, and to compare with the baseline. The default is
+	*self*.
 
 *-n*, *--limit* _ROWS_
-	The default is 30, or all in JSON; 0 means all.
+	The most rows to print; 0 means all. The default is 30, or all in JSON.
 
-JSON: *function*, *object*, *self*, *total*, *self_share* and *total_share* (0 to 1). With a
-baseline also *baseline_self*, *baseline_total*, and for the share that *--sort* names,
-*baseline_share* and *change*.
+JSON: *function*, *object*, *self*, *total*, *self_share* and *total_share*
+(both from 0 to 1). A baseline adds *baseline_self*, *baseline_total*,
+*baseline_share* and *change*. The last two refer to the share that *--sort*
+selects.
 
 ## export --format folded|pprof|perf [-o FILE]
 
-Writes the CPU samples for another tool, to _FILE_ or stdout. A new file is closed
-to other users. If no samples were recorded, *folded* and *pprof* exit with 3, and
-*perf* says so and writes tasks and mappings alone.
+Writes the CPU samples in another tool's format, to _FILE_ or to standard
+output. A new file is created with mode 0640. If no samples were recorded,
+*folded* and *pprof* exit with status 3; *perf* warns, and writes only tasks and
+mappings.
 
 *folded*
-	Sorted lines of _comm_;_root_;…;_leaf_ _count_, with the thread's comm. In a name, a
-	semicolon becomes a colon, and a control or invalid byte \\x_NN_.
+	Sorted lines of the form _comm_;_root_;…;_leaf_ _count_, where _comm_ is
+	the thread's name. Within a name, a semicolon becomes a colon, and a control
+	character or invalid byte becomes \\xNN.
 
 *pprof*
-	A compressed profile that carries its own names. Its values are samples and
-	CPU nanoseconds; its labels, *comm* and *pid*.
+	A compressed profile that includes the function names. Its values are
+	samples and CPU nanoseconds. Its labels are *comm* and *pid*.
 
 *perf*
-	A perf.data with comms, forks, exits, mappings and call chains, in wall time;
-	into a pipe, it is written for *perf report -i -*. It has addresses and build
-	ids but no names, so its reader needs the binaries. The path of one that was
-	replaced gets the suffix "(replaced _HASH_)", so that it cannot take its
-	successor's names. Kernel frames can be named only if it is exported in the
-	boot that was recorded. The format knows neither unmaps nor truncated stacks.
+	A perf.data file with thread names, forks, exits, mappings and call chains,
+	timestamped by the wall clock. Into a pipe, *mmapctl* writes the variant
+	that *perf report -i -* reads. The format cannot express unmaps or mark a
+	stack as truncated.
+
+A perf.data file has addresses and build ids but no function names, so the tool
+that reads it needs the binaries. If a binary has been replaced, its path gets
+the suffix "(replaced _HASH_)", which keeps that tool from using the new file's
+symbols. Kernel frames can be named only if the export runs in the boot that
+was recorded.
 
 ## report -o FILE [--baseline SINCE..UNTIL]
 
-Writes one HTML page that works offline. It opens with the top growth, the hottest
-functions, stale objects and gaps. Its other views are memory over time, each
-address space as a picture, and flame graphs of CPU time and of live mapped bytes.
-All follow the chosen process and time range. The key *?* lists the other keys. The
-page tells paths, function names and the host's name, so a new file is closed to
-other users. An empty log gives a page that says so.
+Writes a single HTML page that works offline. The first view shows the largest
+growth, the hottest functions, stale objects and gaps. The other views show
+memory over time, a picture of each address space, and flame graphs of CPU time
+and of the bytes that are still mapped. The process and time range chosen on the
+page apply to every view. Press *?* for the keyboard shortcuts.
+
+The page contains paths, function names and the host's name, so a new file is
+created with mode 0640. For an empty log, the page says that it is empty.
 
 *-o*, *--output* _FILE_
-	The page; *-* for standard output.
+	The file to write, or *-* for standard output.
 
 *--baseline* _SINCE_.._UNTIL_
-	As for *top*. The CPU flame graph then shows which shares grew and shrank.
+	As for *top*. The CPU flame graph then shows which functions gained or lost
+	share.
 
-The page stays under 10 MB whatever the size of the log, and says where it has
-aggregated. Narrower filters bring the detail back.
+The page stays under 10 MB for a log of any size. To fit, *report* aggregates
+the data as follows, and the page says where it did. Use narrower filters to see
+more detail.
 
 [[ Time
-:[ Up to 768 slices, each with the moment at which most was mapped
+:< Up to 768 slices. Each shows the moment in it at which the most was mapped.
 |  Processes
-:  200 singly, the busiest and longest-lived; the others by name
+:  The 200 busiest and longest-lived are shown individually. The others are
+   grouped by name.
 |  Pictures
-:  16,000 mappings singly, the largest and longest-lived; the others as grey areas
+:  The 16,000 largest and longest-lived mappings are drawn individually. The
+   others are drawn as grey areas.
 |  CPU
-:  Up to 100,000 samples, drawn at random from the busiest processes and scaled
+:  Up to 100,000 samples. Beyond that, the busiest processes keep a random
+   subset of their samples, which is scaled up.
 |  Flame graphs
-:  30,000 frames each; lighter ones are merged into *[other]*
+:  30,000 frames each. Smaller frames are merged into *[other]*.
 
 ## status
 
-Shows the log's span and size, its losses, and what was recorded last.
+Shows the log's time span, size and losses, and the settings of its latest
+recording.
 
-JSON: *since*, *until*, *bytes*, *store_bytes*, *segments*, *events*, *gaps*, *lost*,
-*damaged* (the places that it noticed; *verify* finds all), *sealed* (false while the
-last segment is being written, or after a kill), *boots*, *boot*, *processes* alive at
-the end, and the keys of a recording event.
+JSON: *since*, *until*, *bytes*, *store_bytes* (the symbol store), *segments*,
+*events*, *gaps*, *lost*, *damaged*, *sealed*, *boots*, *boot*, *processes*
+(alive at the end), and the keys of a *recording* event. *damaged* counts only
+the damage that *status* came across; *verify* finds all of it. *sealed* is
+false while the last segment is being written, and after *mmapd* was killed.
 
 ## verify
 
-Checks and decodes every byte of the segments and the symbol store, lists each
-damaged place, and changes nothing. A last block that a crash cut short is the
-end of the log, and no damage.
+Checks and decodes every byte of the log's segments and symbol store, and lists
+each damaged range. It changes nothing. If a crash cut the last block short,
+that is treated as the end of the log, not as damage.
 
-JSON: rows of *type* *damage*, with *file*, *offset*, *bytes* and *reason*; then one of
-*type* *summary*, with *symbol_tables* and the counts of *status*.
+JSON: each damaged range is a row of *type* *damage*, with *file*, *offset*,
+*bytes* and *reason*. A last row of *type* *summary* has *symbol_tables*, and
+the keys of *status* from *bytes* to *sealed*.
 
 # FLEET COMMANDS
 
-*ship* sends a host's log to a server, and the *fleet* commands ask ClickHouse about
-all hosts at once. They share these options:
+*ship* sends one host's log to a server. The *fleet* commands query ClickHouse
+about all hosts at once. These options apply to both:
 
 *--clickhouse* _URL_
-	The server's HTTP interface, such as _http://db:8123_. HTTPS is verified.
+	The server's HTTP interface, such as _http://db:8123_. With HTTPS, the
+	server's certificate is verified.
 
 *--database* _NAME_
-	The default is *mmapd*.
+	The ClickHouse database. The default is *mmapd*.
 
 *--tenant* _NAME_
-	Sent as *X-Scope-OrgID*. For ClickHouse, it also makes the default database
-	*mmapd\_*_NAME_.
+	Send this name in the *X-Scope-OrgID* header. For ClickHouse, it also
+	changes the default database to *mmapd\_*_NAME_.
 
 *--cluster* _NAME_
-	Only *fleet init* needs it. The others fail unless the schema was made for it.
+	The ClickHouse cluster. Only *fleet init* needs it. If it is given to
+	another command, that command fails unless the database was created for this
+	cluster.
 
 *--credentials* _FILE_
-	One line: _USER_:_PASSWORD_, or *Bearer* _TOKEN_. Empty lines, lines that start with
-	*#*, and spaces at either end are ignored. A URL with a password is refused.
+	Read the credentials from this file. It holds one line, either
+	_USER_:_PASSWORD_ or *Bearer* _TOKEN_. Empty lines, lines that start with
+	*#*, and leading and trailing spaces are ignored. *mmapctl* rejects a
+	password in the URL.
 
 *--ca-file* _FILE_
 	Trust these PEM certificates instead of the system's.
 
 *--timeout* _SPAN_
-	For one request. The default is 5min.
+	The time limit for one request. The default is 5min.
 
-The commands that ask also take *--host* _NAME_, which may be a shell pattern, and
-*--label* _KEY_=_VALUE_, which may be repeated. They say how many hosts answered, and exit
-with 3 if none did. Samples are kept by process and minute: a window takes every
-such sum that it touches, and says so if that widens it. *--pid* takes no tids.
-*certain* is false if any of the chosen hosts has a gap in the window.
+The *fleet* queries also accept two filters: *--host* _NAME_, which may be a
+shell pattern, and *--label* _KEY_=_VALUE_, which may be repeated. They differ
+from the local commands in these ways:
+
+- They report how many hosts have data for the window, and exit with status 3 if
+  none has.
+- The server stores samples as sums for each process and minute. A query
+  includes every sum that overlaps the window, and says so if that widens the
+  window.
+- *--pid* does not accept tids.
+- *certain* is false if any selected host has a gap in the window.
 
 ## ship --clickhouse URL | --pyroscope URL
 
-Follows the log and sends its profiles, with names. ClickHouse also gets which
-programs and libraries ran, memory usage and gaps, and counts once what it is
-sent twice. Pyroscope may count that twice, and takes nothing older than an
-hour; that path is tested against a stand-in only.
+Follows the log and sends its CPU profiles, with function names. ClickHouse also
+receives memory usage, gaps, and the programs and libraries that ran. Data that
+is sent twice counts once in ClickHouse, but may count twice in Pyroscope.
+Pyroscope accepts nothing older than an hour. Shipping to Pyroscope is tested
+only against a mock server.
 
-A server that is down or busy is tried again, after 0.5 s at first and 5 min at
-most. Wrong credentials, a bad certificate, a missing or newer schema and a batch
-that ClickHouse rejects end it with status 1, and the next run sends what is
-missing. A profile that Pyroscope rejects, or fails on 11 times, is counted and
-left out.
+If the server is down or busy, *ship* retries. The delay starts at 0.5 s and
+grows to at most 5 min. *ship* exits with status 1 on wrong credentials, a bad
+certificate, a missing or newer schema, or a batch that ClickHouse rejects. The
+next run sends whatever is missing. If Pyroscope rejects a profile, or fails on
+it 11 times, *ship* skips that profile and counts the loss.
 
 *--once*
-	Send all that the log holds, and end.
+	Send everything that the log holds, then exit.
 
 *--label* _KEY_=_VALUE_
-	Attach this to all that is sent from now on; up to 20 times. _KEY_ is letters,
-	digits and underscores. For Pyroscope, it replaces a label of the same name.
+	Attach this label to everything that is sent from now on. May be given up to
+	20 times. _KEY_ consists of letters, digits and underscores. For Pyroscope,
+	it overrides a built-in label with the same key.
 
 *--host* _NAME_
-	The default is the name that the host had when it was recorded.
+	The host name to report. The default is the name in the log.
 
 *--state-dir* _DIR_
-	Where the position is kept, in a file for each log and server. The default is
-	*$STATE_DIRECTORY*, else the log directory.
+	Where *ship* saves how far it has got, in one file for each log and server.
+	The default is *$STATE_DIRECTORY* if that is set, and otherwise the log
+	directory.
 
 *--interval* _SPAN_
-	The pause between shipments. The default is 1min, at which samples arrive
-	within about two and a half minutes. A shorter one also sends the current
-	minute each time.
+	The pause between shipments. With the default of 1min, samples reach the
+	server within about two and a half minutes. With a shorter interval, each
+	shipment also includes the unfinished current minute.
 
 *--retries* _N_
-	For one request. The default is no limit, or 3 with *--once*.
+	How often to retry one request. The default is unlimited, or 3 with
+	*--once*.
 
-*mmapd-ship.service* runs it as a user who can only read the log, with the options
-in *SHIP_OPTIONS*, which _/etc/mmapd-ship.env_ sets.
+*mmapd-ship.service* runs *ship* as a user with read-only access to the log. It
+takes its options from *SHIP_OPTIONS* in _/etc/mmapd-ship.env_.
 
 ## fleet init [--retention SPAN]
 
-Creates the database and its tables, or brings them up to date, and drops the
-days that are older than the retention (30d, or as set before). It is safe to
-repeat; on a server older than version 20, which cannot expire rows itself, repeat
-it daily. With *--cluster*, give *--clickhouse* once for each node.
+Creates or updates the database and its tables, and drops the days that are
+older than the retention period. That period defaults to its previous setting,
+or to 30d for a new database. With *--cluster*, give *--clickhouse* once for
+each node.
+
+It is safe to run *fleet init* again. ClickHouse before version 20 cannot expire
+rows itself, so run it daily on such a server.
 
 ## fleet hosts [--silent] [--silent-after SPAN]
 
-Shows each host's last report. A host is silent if its shipped log ends more than
-10 minutes ago. *--since* and *--until* choose which gaps are counted; cause *vacuumed*
-means that retention removed a part of the log before it was shipped.
+Shows the last report of each host. *--silent* shows only the silent hosts:
+those whose shipped log ends more than 10 minutes ago, or as set by
+*--silent-after*. *--since* and *--until* select which gaps are counted. The gap
+cause *vacuumed* means that retention deleted part of the log before it was
+shipped.
 
-JSON: *host*, *silent*, *since*, *until*, *reported_at*, *version*, *kernel*, *machine*, *boot*,
-*cpus*, *frequency*, *gaps*, *lost*, *causes*, *labels*.
+JSON: *host*, *silent*, *since*, *until*, *reported_at*, *version*, *kernel*,
+*machine*, *boot*, *cpus*, *frequency*, *gaps*, *lost*, *causes*, *labels*.
 
 ## fleet top
 
-As *top*, with its options and keys. *--baseline-label* _KEY_=_VALUE_ compares with
-what was shipped under that label, which takes the place of a *--label* with the
-same key. It can be combined with *--baseline*.
+Like *top*, with the same options and JSON keys, and one more option:
+
+*--baseline-label* _KEY_=_VALUE_
+	Use the data that was shipped with this label as the baseline. For the
+	baseline, it replaces a *--label* with the same key. It can be combined with
+	*--baseline*.
 
 ## fleet objects [PATH|BUILD_ID] [--stale] [-n ROWS]
 
-Shows which hosts and units run, or ran, a program or library, in a row for each
-host, unit, container, path and build. The argument is as for *objects*; data files
-are not shipped. *running* is as of the host's last report. *lapsed* counts the
-processes that their host has stopped confirming, though it shipped no end.
+Shows which hosts and units run, or ran, a program or library. There is a row
+for each combination of host, unit, container, path and build. The argument is
+as for *objects*, but data files are not shipped and cannot be found here.
 
-JSON: *host*, *unit*, *container*, *path*, *build_id*, *processes*, *running*, *lapsed*,
-*mapped_at*, *unmapped_at*, *stale*, *replaced_at*.
+JSON: *host*, *unit*, *container*, *path*, *build_id*, *processes*, *running*,
+*lapsed*, *mapped_at*, *unmapped_at*, *stale*, *replaced_at*. *running* counts
+the processes that had the file mapped at the host's last report. *lapsed*
+counts those whose state is unknown: the host has stopped confirming the
+mapping, but never shipped its end.
 
 ## fleet export --format folded|pprof [-o FILE]
 
-As *export*. Processes are not told apart.
+Like *export*, but the output does not distinguish processes.
 
 ## fleet report -o FILE.html
 
-As *report*, with hosts in the place of processes, and without mappings. It takes
-*--baseline* and *--baseline-label*. Up to 200 hosts can be chosen on the page. With
-many stacks it has fewer slices of time, and then only the sum of all hosts.
-Memory is read once a minute, and a slice shows the mean, so a peak can be missed.
-The page tells of silent hosts and of gaps.
+Like *report*, but it shows hosts instead of processes, and no individual
+mappings. It accepts *--baseline* and *--baseline-label*. The page also lists
+silent hosts and gaps.
+
+Up to 200 hosts can be selected on the page. If there are many distinct stacks,
+the page uses fewer time slices. If that is not enough, it shows only the sum of
+all hosts. Memory usage is shipped once a minute and averaged over each slice,
+so the page can miss a peak.
 
 # CERTAINTY
 
-Every command says on standard error when its answer may be wrong or
-incomplete, and in JSON *certain* is then false. For mappings that is:
+If an answer may be wrong or incomplete, *mmapctl* warns on standard error and
+sets *certain* to false in JSON. The mappings of a process are uncertain:
 
-- from the start of a gap, which includes the time in which *mmapd* did not run,
-  until the process's next exact snapshot or exec;
-- from damage to the log until its next checkpoint;
-- under *mmapd --unmaps=poll*, where a mapping shows until the next poll after its
-  removal. The message says how long that can be.
+- from the start of a gap until the process's next exact snapshot or exec. Time
+  in which *mmapd* was not running counts as a gap.
+- from a damaged part of the log until the next checkpoint.
+- whenever *mmapd* polls for unmaps (*--unmaps=poll*), because a removed mapping
+  stays visible until the next poll. The warning says how long that can take.
 
-If a gap leaves none of a process's mappings known, *maps* and *resolve* exit with 3.
+If none of a process's mappings are known because of a gap, *maps* and *resolve*
+exit with status 3.
 
-A log made with *mmapd --no-data* has executable mappings only. *maps*, *events*,
-*growth*, *objects* and *faults* show those and say so. *usage*, and *resolve* of an
-address that never held code, exit with 3.
+A log recorded with *mmapd --no-data* holds only executable mappings. *maps*,
+*events*, *growth*, *objects* and *faults* show those, and warn that the others
+are missing. *usage* exits with status 3. So does *resolve*, for an address that
+never held code.
 
 # JSON
 
-One object a line, in valid UTF-8. Addresses and offsets are strings such as
-"0x7f3a1c2b4000", times are RFC 3339 in UTC with nanoseconds, and sizes and counts
-are numbers. Every row has *certain*. A row about a process has *pid* and *process*,
-an opaque id that is unique among hosts and boots. The *path* of anonymous memory
-is "". A path that is not UTF-8 has U+FFFD in *path*, and also *path_bytes*, in
-hexadecimal.
+The output has one object per line, and is valid UTF-8.
 
-Keys stay as they are. New keys, and new values of *type*, *kind*, *call*, *state* and
-*cause*, may appear. The text forms, except that of *maps*, are for people and may
-change.
+- Addresses and offsets are strings, such as "0x7f3a1c2b4000". Sizes and counts
+  are numbers. Times are RFC 3339, in UTC, with nanoseconds.
+- Every row has *certain*.
+- Every row about a process has *pid* and *process*. *process* is an opaque id
+  that is unique across hosts and boots.
+- The *path* of anonymous memory is "".
+- If a path is not valid UTF-8, *path* has U+FFFD for the invalid bytes, and
+  *path_bytes* has the original in hexadecimal.
+
+Existing keys are stable. Later versions may add keys, and new values of *type*,
+*kind*, *call*, *state* and *cause*. The text output is meant for people and may
+change, except that of *maps*.
 
 # ENVIRONMENT
 
 *TZ*
-	The zone in which times are read and shown.
+	The time zone in which times are parsed and printed.
 
 *DEBUGINFOD_URLS*
-	Servers to ask, by build id, for symbols that neither the log nor
-	_/usr/lib/debug_ has. See *debuginfod-client-config*(7).
+	Servers that *mmapctl* asks, by build id, for symbols that are neither in
+	the log nor in _/usr/lib/debug_. See *debuginfod-client-config*(7).
 
 *http_proxy*, *https_proxy*, *no_proxy*
-	For *ship* and *fleet*, as in *curl*(1).
+	Proxy settings for *ship* and *fleet*, as in *curl*(1).
 
 # EXIT STATUS
 
 *0*
-	An answer, "none found" included.
+	Success, even if nothing was found.
 
 *1*
-	A failure, such as a missing, foreign or newer log; or *verify* found damage.
+	A failure: for example, the log is missing, is not an *mmapd* log, or has a
+	newer format. *verify* also exits with 1 if it finds damage.
 
 *2*
-	A wrong call.
+	A usage error.
 
 *3*
-	The log cannot answer: it has no such process, the time is outside it, or
-	that was not recorded. The message names the option that would record it.
+	The log cannot answer the question: it has no such process, the time is
+	outside it, or the data was not recorded. In the last case, the message
+	names the *mmapd* option that records it.
 
 # SEE ALSO
 
