@@ -47,8 +47,7 @@ static __always_inline enum raw_kind kind_of(struct task_struct *task, enum sysc
 }
 
 /* Its result is not known yet, so this reads what is now at the source and the destination. */
-static __always_inline void describe_mremap(void *context, struct draft *draft,
-					    struct task_struct *task)
+static __always_inline void describe_mremap(struct draft *draft, struct task_struct *task)
 {
 	__u64 *arguments = draft->record.arguments, mask = SETTING(page_size) - 1;
 	__u64 from = arguments[MREMAP_FROM], old_size = (arguments[MREMAP_OLD_SIZE] + mask) & ~mask;
@@ -62,10 +61,11 @@ static __always_inline void describe_mremap(void *context, struct draft *draft,
 		arguments[MREMAP_WINDOW_SIZE] = notes->window_size;
 		notes->window_size = 0;
 	}
-	walk(context, draft, from, old_size, ALL_SPANS);
-	if (new_size > old_size)
-		walk(context, draft, from + old_size, new_size - old_size, 1);
-	walk(context, draft, arguments[MREMAP_WINDOW], arguments[MREMAP_WINDOW_SIZE], ALL_SPANS);
+	draft->ranges[0] = range_of(from, old_size, ALL_SPANS);
+	draft->ranges[1] =
+		range_of(from + old_size, new_size > old_size ? new_size - old_size : 0, 1);
+	draft->ranges[2] =
+		range_of(arguments[MREMAP_WINDOW], arguments[MREMAP_WINDOW_SIZE], ALL_SPANS);
 }
 
 static __always_inline int report(void *context, struct task_struct *task, enum moment moment,
@@ -113,17 +113,21 @@ static __always_inline int report(void *context, struct task_struct *task, enum 
 	record->arguments[4] = has_target ? arguments[4] : 0;
 	record->arguments[5] = 0;
 
-	if (kind == RAW_MREMAP) {
-		describe_mremap(context, draft, task);
-	} else if (kind == RAW_MAP_FIXED || (kind == RAW_MUNMAP && moment == WRITE_UNLOCK)) {
-		/* A munmap that kept the lock has failed, has hit nothing, or lay beside a stack.
-		 */
-		walk(context, draft, arguments[0], arguments[1], ALL_SPANS);
-		if (!record->header.n_spans)
-			record->header.kind = RAW_OTHER;
-	} else if (kind == RAW_IO_DESTROY || (kind == RAW_BRK && arguments[0])) {
-		walk(context, draft, record->arguments[0] + SETTING(page_size) - 1, TO_THE_END, 1);
-	}
+	/* A munmap that kept the lock has failed, has hit nothing, or lay beside a stack. */
+	bool tells_by_spans =
+		kind == RAW_MAP_FIXED || (kind == RAW_MUNMAP && moment == WRITE_UNLOCK);
+	if (kind == RAW_MREMAP)
+		describe_mremap(draft, task);
+	else if (tells_by_spans)
+		draft->ranges[0] = range_of(arguments[0], arguments[1], ALL_SPANS);
+	else if (kind == RAW_IO_DESTROY || (kind == RAW_BRK && arguments[0]))
+		draft->ranges[0] =
+			range_of(record->arguments[0] + SETTING(page_size) - 1, TO_THE_END, 1);
+
+	if (draft->ranges[0].end || draft->ranges[1].end || draft->ranges[2].end)
+		walk(context, draft);
+	if (tells_by_spans && !record->header.n_spans)
+		record->header.kind = RAW_OTHER;
 	draft_send(context, draft, kind == RAW_MREMAP ? RAW_ARGUMENTS_MAX : 2);
 	return 0;
 }

@@ -15,14 +15,17 @@
 #define PIVOTS_MAX 15
 #define PIVOTS_WITH_GAPS 9
 
+#define WALK_RANGES_MAX 3
+
 /* Enough for a million VMAs. */
 #define WALK_STEPS_MAX (1 << 23)
 
 /* A record being put together, and the walk that fills it. Too large for a program's stack. */
 struct draft {
 	__u64 root, node, node_max;
-	__u64 at, end;
-	__u32 spans_wanted;
+	struct walk_range {
+		__u64 at, end, spans_wanted;
+	} ranges[WALK_RANGES_MAX]; /* The first is being read. */
 	bool only_holes;
 	struct raw_change record;
 };
@@ -88,10 +91,25 @@ struct walker {
 	void *context;
 };
 
+static __always_inline void restart_from_root(struct draft *draft)
+{
+	draft->node = draft->root;
+	draft->node_max = ~0ULL;
+}
+
 /* Goes down one level. At a leaf it notes the span, and starts again from the root. */
 static long walk_step(__u64 step, struct walker *walker)
 {
 	struct draft *draft = walker->draft;
+	struct walk_range *range = &draft->ranges[0];
+
+	if (range->at >= range->end) {
+		range[0] = range[1];
+		range[1] = range[2];
+		range[2].end = 0;
+		return !range[0].end && !range[1].end;
+	}
+
 	__u64 pivots[PIVOTS_MAX], slot = 0, max = draft->node_max, type = NODE_TYPE(draft->node);
 	__u64 *node = (__u64 *)NODE_ADDRESS(draft->node);
 	__u64 n_pivots = type == NODE_WITH_GAPS ? PIVOTS_WITH_GAPS : PIVOTS_MAX, i;
@@ -99,7 +117,7 @@ static long walk_step(__u64 step, struct walker *walker)
 	if (bpf_probe_read_kernel(pivots, sizeof(pivots), node + 1) < 0)
 		return 1;
 	for (i = 0; i < PIVOTS_MAX && i < n_pivots && (i == 0 || pivots[i]); i++) {
-		if (pivots[i] >= draft->at) {
+		if (pivots[i] >= range->at) {
 			max = pivots[i];
 			break;
 		}
@@ -111,7 +129,7 @@ static long walk_step(__u64 step, struct walker *walker)
 		return 0;
 	}
 
-	__u64 start = draft->at, end = max < draft->end ? max + 1 : draft->end;
+	__u64 start = range->at, end = max < range->end ? max + 1 : range->end;
 	if (!slot || !draft->only_holes) {
 		if (draft->only_holes && draft->record.header.n_spans == RAW_SPANS_MAX) {
 			draft_send(walker->context, draft, 0);
@@ -128,29 +146,32 @@ static long walk_step(__u64 step, struct walker *walker)
 			describe_vma(span, (void *)slot);
 		draft->record.header.n_spans = n + 1;
 	}
-	draft->at = --draft->spans_wanted ? end : draft->end;
-	draft->node = draft->root;
-	draft->node_max = ~0ULL;
-	return draft->at >= draft->end;
+	range->at = --range->spans_wanted ? end : range->end;
+	restart_from_root(draft);
+	return 0;
 }
 
-#define ALL_SPANS 0xffffffff
+#define ALL_SPANS (~0ULL)
 #define TO_THE_END (~0ULL)
 
-/* Adds the first @spans_wanted spans of the pages that a range touches. */
-static __always_inline void walk(void *context, struct draft *draft, __u64 start, __u64 size,
-				 __u32 spans_wanted)
+/* The first @spans_wanted spans of the pages that so many bytes touch. */
+static __always_inline struct walk_range range_of(__u64 start, __u64 size, __u64 spans_wanted)
 {
-	struct walker walker = { draft, context };
 	__u64 mask = SETTING(page_size) - 1, end = start + size + mask;
 
-	draft->at = start & ~mask;
-	draft->end = (end < start || size + mask < size ? TO_THE_END : end) & ~mask;
-	draft->node = draft->root;
-	draft->node_max = ~0ULL;
-	draft->spans_wanted = spans_wanted;
-	if (draft->at < draft->end)
-		bpf_loop(WALK_STEPS_MAX, walk_step, &walker, 0);
-	if (draft->at < draft->end)
+	if (end < start || size + mask < size)
+		end = TO_THE_END;
+	return (struct walk_range){ start & ~mask, end & ~mask, spans_wanted };
+}
+
+/* Adds the spans of the draft's ranges. The verifier checks each call anew, which is slow. */
+static __always_inline void walk(void *context, struct draft *draft)
+{
+	struct walker walker = { draft, context };
+
+	restart_from_root(draft);
+	bpf_loop(WALK_STEPS_MAX, walk_step, &walker, 0);
+	if (draft->ranges[0].end)
 		draft->record.header.flags |= RAW_SPANS_CUT;
+	draft->ranges[0].end = draft->ranges[1].end = draft->ranges[2].end = 0;
 }

@@ -131,7 +131,8 @@ static __always_inline void send_holes(void *context, struct mm_struct *mm)
 	if (!draft)
 		return;
 	draft->only_holes = true;
-	walk(context, draft, 0, TO_THE_END, ALL_SPANS);
+	draft->ranges[0] = range_of(0, TO_THE_END, ALL_SPANS);
+	walk(context, draft);
 	draft_send(context, draft, 0);
 }
 

@@ -1,5 +1,6 @@
 #include "objects/workers.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
@@ -123,6 +124,9 @@ static void *work(void *context)
 		pthread_mutex_unlock(&workers->lock);
 
 		job->type->run(job, worker);
+		/* Reading a file takes megabytes, which this thread's arena would keep. */
+		if (job->type->class == JOB_STORE)
+			malloc_trim(0);
 
 		pthread_mutex_lock(&workers->lock);
 		workers->running[lane->class]--;

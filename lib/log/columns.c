@@ -3,6 +3,8 @@
 #include <zstd_errors.h>
 
 #define COMPRESSION_LEVEL 1
+/* A column repeats itself nearby or not at all, and zstd takes memory by the window. */
+#define WINDOW_LOG 15
 
 /* From this size on, a column is worth entropy tables of its own. */
 #define OWN_TABLES_SIZE 192
@@ -35,6 +37,7 @@ static size_t compress(struct packer *packer, size_t start, void *room)
 		return 0;
 	ZSTD_CCtx_reset(packer->context, ZSTD_reset_session_only);
 	ZSTD_CCtx_setParameter(packer->context, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+	ZSTD_CCtx_setParameter(packer->context, ZSTD_c_windowLog, WINDOW_LOG);
 	ZSTD_CCtx_setParameter(packer->context, ZSTD_c_contentSizeFlag, 0);
 	ZSTD_CCtx_setPledgedSrcSize(packer->context, packer->raw.size);
 

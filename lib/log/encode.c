@@ -1,6 +1,8 @@
 #include "log/codec.h"
 
 #define SCOPE_WEIGHT_MAX (4 * MIB)
+/* Larger blocks would compress hardly better, and take more memory. */
+#define BLOCK_EVENTS_WANTED (BLOCK_EVENTS_MAX / 2)
 
 void encoder_done(struct encoder *encoder)
 {
@@ -18,7 +20,7 @@ bool encoder_scope_is_full(const struct encoder *encoder)
 
 bool encoder_block_is_full(const struct encoder *encoder)
 {
-	return encoder->counts.events >= BLOCK_EVENTS_MAX || encoder_scope_is_full(encoder) ||
+	return encoder->counts.events >= BLOCK_EVENTS_WANTED || encoder_scope_is_full(encoder) ||
 	       encoder->packer.columns[COLUMN_OTHER].size >= MIB;
 }
 

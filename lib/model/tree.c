@@ -331,7 +331,10 @@ static int split(struct tree_cursor *cursor)
 
 	/* Near the insertion, so that a rising or falling run leaves well-filled nodes behind. */
 	struct tree_step full = cursor->steps[level], parent = cursor->steps[level + 1];
-	move_entries(full.node, CLAMP(full.position, FILL_MIN, SLOTS - FILL_MIN), added);
+	/* Only the last leaf takes an insertion behind its end, as a whole snapshot does. */
+	unsigned kept = full.position == SLOTS ? SLOTS - 1
+					       : CLAMP(full.position, FILL_MIN, SLOTS - FILL_MIN);
+	move_entries(full.node, kept, added);
 	summarize_child(parent.node, parent.position);
 	add_child(parent.node, parent.position + 1, added);
 	return 0;
