@@ -2,7 +2,7 @@
 
 #include "base/format.h"
 #include "message.h"
-#include "query/stamp.h"
+#include "replay/stamp.h"
 
 /* If the stamp is that of a crash and a little early, the answer lacks what led to the crash. */
 static void say_if_end_is_near(const char *dir, const struct moment *moment)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "command.h"
-#include "query/moment.h"
+#include "replay/moment.h"
 
 #define AT_OPTION                                                                     \
 	{                                                                             \

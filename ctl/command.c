@@ -7,8 +7,8 @@
 #include "base/format.h"
 #include "base/parse.h"
 #include "message.h"
-#include "query/stamp.h"
-#include "query/when.h"
+#include "replay/stamp.h"
+#include "time/when.h"
 
 const char *option_next(const struct invocation *invocation, const char *name, size_t *position)
 {

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "query/cgroup.h"
-#include "query/process.h"
+#include "replay/cgroup.h"
+#include "replay/process.h"
 
 enum {
 	STATUS_ANSWERED = 0,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "output.h"
-#include "query/feed.h"
+#include "replay/feed.h"
 
 /* The pid, tid and name columns, at their usual width. */
 struct task_text {

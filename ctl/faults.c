@@ -1,4 +1,4 @@
-#include "query/faults.h"
+#include "answers/faults.h"
 
 #include <inttypes.h>
 

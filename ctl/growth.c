@@ -1,4 +1,4 @@
-#include "query/growth.h"
+#include "answers/growth.h"
 
 #include <inttypes.h>
 

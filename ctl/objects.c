@@ -1,10 +1,10 @@
 #include <stdio.h>
 
+#include "answers/filename.h"
+#include "answers/replaced.h"
 #include "message.h"
 #include "objects-options.h"
 #include "output.h"
-#include "query/filename.h"
-#include "query/replaced.h"
 #include "symbols/symbolizer.h"
 
 struct listing {

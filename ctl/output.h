@@ -7,7 +7,7 @@
 
 #include "base/format.h"
 #include "command.h"
-#include "query/cgroup.h"
+#include "replay/cgroup.h"
 
 struct output {
 	bool json;

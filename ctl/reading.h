@@ -1,7 +1,7 @@
 /* A replay that shows its progress, and the names for what it meets. */
 #pragma once
 
-#include "query/replay.h"
+#include "replay/replay.h"
 #include "symbols/symbolizer.h"
 
 /* It starts zeroed. */

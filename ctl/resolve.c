@@ -1,4 +1,4 @@
-#include "query/resolve.h"
+#include "answers/resolve.h"
 
 #include <ctype.h>
 #include <inttypes.h>

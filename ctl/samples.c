@@ -1,7 +1,7 @@
 #include "samples.h"
 
 #include "message.h"
-#include "query/collector.h"
+#include "profile/collector.h"
 #include "reading.h"
 
 bool step_meets_selection(const struct replay *replay, int step, const struct event *event)

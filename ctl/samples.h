@@ -1,8 +1,8 @@
 /* Reads a window's CPU samples into a profile, for the commands that need nothing else. */
 #pragma once
 
-#include "query/profile.h"
-#include "query/replay.h"
+#include "profile/profile.h"
+#include "replay/replay.h"
 
 struct samples_request {
 	const char *dir;

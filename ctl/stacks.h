@@ -2,7 +2,7 @@
 #pragma once
 
 #include "output.h"
-#include "query/profile.h"
+#include "profile/profile.h"
 
 /*
  * "stack" in JSON: all its functions, leaf first. A table has the innermost few, under @title,

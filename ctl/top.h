@@ -2,7 +2,7 @@
 #pragma once
 
 #include "command.h"
-#include "query/ranking.h"
+#include "profile/ranking.h"
 
 #define TOP_TABLE_ROWS 30
 

@@ -1,4 +1,4 @@
-#include "query/usage.h"
+#include "answers/usage.h"
 
 #include <inttypes.h>
 #include <langinfo.h>

@@ -7,9 +7,9 @@
 
 #include "sandbox/sandbox.h"
 #include "service/check.h"
-#include "service/places.h"
-#include "service/say.h"
+#include "service/resolve-targets.h"
 #include "service/service.h"
+#include "util/say.h"
 
 /* Else a file opened later would take a closed one's place. COMMAND still finds it closed. */
 static void fill_standard_streams(void)

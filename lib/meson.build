@@ -1,4 +1,4 @@
-# A folder is a layer, and uses only those before it.
+# A folder is a layer, and uses only those before it. tools/layers.py checks that.
 lib_sources = []
 lib_dependencies = [xxhash, zstd]
 lib_includes = include_directories('.', '../include')
@@ -7,7 +7,10 @@ subdir('event')
 subdir('model')
 subdir('log')
 subdir('symbols')
-subdir('query')
+subdir('time')
+subdir('replay')
+subdir('profile')
+subdir('answers')
 
 core = declare_dependency(
   link_with: static_library('mmapd-core', lib_sources,

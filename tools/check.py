@@ -232,6 +232,7 @@ def static_checks() -> dict[str, Check]:
         "shellcheck": lambda: command("shellcheck", "-x", *scripts(rb"\b(ba)?sh\b")),
         "flake8": lambda: command("flake8", *files("*.py"), *scripts(b"python")),
         "mypy": mypy,
+        "layers": lambda: command(sys.executable, "tools/layers.py"),
         "javascript": javascript,
         "manuals": partial(after_build, "build", manuals),
         "aarch64": partial(after_build, "build", cross_compile),

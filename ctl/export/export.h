@@ -2,7 +2,7 @@
 #pragma once
 
 #include "command.h"
-#include "query/profile.h"
+#include "profile/profile.h"
 
 enum export_format {
 	EXPORT_FOLDED,

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/buffer.h"
-#include "query/profile.h"
+#include "profile/profile.h"
 
 /* Sorted lines of "comm;root;…;leaf count". Stacks that differ only in pid or tag share a line. */
 int folded_write(const struct profile *profile, FILE *file);

@@ -5,7 +5,7 @@
 #include <xxhash.h>
 
 #include "event/pool.h"
-#include "query/profile.h"
+#include "profile/profile.h"
 
 static inline uint64_t stable_hash(const void *data, size_t size, uint64_t seed)
 {

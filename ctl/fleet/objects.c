@@ -3,10 +3,10 @@
 
 #include <inttypes.h>
 
+#include "answers/filename.h"
 #include "message.h"
 #include "objects-options.h"
 #include "output.h"
-#include "query/filename.h"
 
 /* A host confirms what it still runs in every hour of its log. */
 #define CONFIRMED_WITHIN (2 * HOUR)

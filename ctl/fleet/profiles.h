@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/idmap.h"
-#include "query/profile.h"
+#include "profile/profile.h"
 #include "question.h"
 
 /* The rows of the profiles table that a scope takes. */

@@ -1,8 +1,8 @@
 /* Where a log is shipped to. Its functions retry what may pass, so a failure of theirs is final. */
 #pragma once
 
+#include "answers/lifetimes.h"
 #include "labels.h"
-#include "query/lifetimes.h"
 #include "window.h"
 
 /* Who ships, and how. */

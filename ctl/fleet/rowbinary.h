@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
-#include "query/cgroup.h"
+#include "replay/cgroup.h"
 
 static inline struct slice slice_of_string(const char *string)
 {

@@ -1,7 +1,7 @@
 /* A profile's stacks, in runs that have one owner's tag. */
 #pragma once
 
-#include "query/profile.h"
+#include "profile/profile.h"
 
 void profile_sort_by_tag(struct profile *profile);
 

@@ -6,8 +6,8 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 
-#include "query/filter.h"
 #include "question.h"
+#include "replay/filter.h"
 
 /* Two such lists, each twice, fit in a query of the usual max_query_size. */
 #define LIST_MAX 2500

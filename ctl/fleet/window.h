@@ -10,7 +10,7 @@
 
 #include "ids.h"
 #include "position.h"
-#include "query/collector.h"
+#include "profile/collector.h"
 
 /* Finds the ends of windows. It starts zeroed, at the start of an epoch. */
 struct cutter {

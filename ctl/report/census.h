@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "query/replaced.h"
+#include "answers/replaced.h"
 #include "report.h"
 
 #define CENSUS_PROCESSES_MAX 200

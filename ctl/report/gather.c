@@ -5,7 +5,7 @@
 
 #include "lives.h"
 #include "message.h"
-#include "query/cgroup.h"
+#include "replay/cgroup.h"
 #include "samples.h"
 #include "series.h"
 

@@ -1,7 +1,7 @@
 /* Numbers the distinct pairs of stack and name that mappings have, and names them at the end. */
 #pragma once
 
-#include "query/collector.h"
+#include "profile/collector.h"
 #include "report.h"
 
 /* It starts zeroed. Functions return 0 or -ENOMEM. */

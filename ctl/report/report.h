@@ -9,7 +9,7 @@
 
 #include "base/macro.h"
 #include "model/space.h"
-#include "query/profile.h"
+#include "profile/profile.h"
 
 /* The page stays below this size, by merging stacks and slices of time, and says where it did. */
 #define REPORT_SIZE_MAX 9000000

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "query/collector.h"
+#include "profile/collector.h"
 #include "subjects.h"
 
 struct samples;

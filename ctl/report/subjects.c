@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "query/cgroup.h"
+#include "replay/cgroup.h"
 
 #define SLICES_WANTED 768
 

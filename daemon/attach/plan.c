@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "sandbox/sandbox.h"
-#include "unwind/unwind.h"
+#include "util/registers.h"
 
 /* Each new thread inherits a copy of every event: 896 of them made creating one take 7.5 ms. */
 #define INHERITED_EVENTS_MAX 128
@@ -35,7 +35,7 @@ static void add_stack(struct perf_event_attr *attr, const struct plan *plan, enu
 	attr->sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 	/* Only a fault has an address, but the drain relies on one layout for all. */
 	attr->sample_type |= PERF_SAMPLE_ADDR;
-	attr->sample_regs_user = unwind_register_mask();
+	attr->sample_regs_user = SAMPLE_REGISTERS;
 	attr->sample_stack_user = (uint32_t)plan->stack_size;
 	/* Newer kernels refuse a user who leaves this open, even with exclude_kernel. */
 	attr->exclude_callchain_kernel = attr->exclude_kernel;

@@ -3,7 +3,7 @@
 
 #include "broker/broker.h"
 #include "decode/probe.h"
-#include "service/options.h"
+#include "util/settings.h"
 
 /* What this kernel lets the broker do. */
 struct abilities {

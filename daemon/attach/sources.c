@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
-#include "unwind/unwind.h"
+#include "util/registers.h"
 
 /* For the log, the store and the files being read. */
 #define DESCRIPTORS_SPARED 96
@@ -45,7 +45,7 @@ static int open_source(struct attach *attach, enum probe probe, int tid, int cpu
 		.sample_type = attr.sample_type,
 		.period = attr.sample_period,
 		.probe = probe,
-		.n_registers = (uint8_t)__builtin_popcountll(unwind_register_mask()),
+		.n_registers = SAMPLE_REGISTER_COUNT,
 		.cpu = cpu,
 		.generation = attach->generation,
 	};

@@ -9,7 +9,7 @@
 #include "bpf/spans.h"
 #include "bpf/syscall.h"
 
-enum moment {
+enum lock_moment {
 	WRITE_UNLOCK,
 	READ_UNLOCK,
 	DOWNGRADE,
@@ -68,7 +68,7 @@ static __always_inline void describe_mremap(struct draft *draft, struct task_str
 		range_of(arguments[MREMAP_WINDOW], arguments[MREMAP_WINDOW_SIZE], ALL_SPANS);
 }
 
-static __always_inline int report(void *context, struct task_struct *task, enum moment moment,
+static __always_inline int report(void *context, struct task_struct *task, enum lock_moment moment,
 				  enum draft_owner owner)
 {
 	__u64 arguments[SYSCALL_ARGUMENTS] = { 0 };

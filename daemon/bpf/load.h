@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 /* Hooks are attached in this order, so one that leaves notes comes before their reader. */
-enum program {
+enum program_id {
 	PROGRAM_LOCATE_SELF,
 	PROGRAM_ENROL,
 	PROGRAM_NEW_TASK,

@@ -92,7 +92,7 @@ static int load(struct programs *programs)
 		programs->loaded = faster;
 		programs->lock_hook = LOCK_HOOK_FENTRY;
 	}
-	for (enum program each = 0; each < PROGRAM_COUNT; each++) {
+	for (enum program_id each = 0; each < PROGRAM_COUNT; each++) {
 		programs->link_fds[each] = -1;
 		if (programs->loaded.programs[each])
 			programs->loaded_groups |= hooks[each].group;
@@ -150,7 +150,7 @@ static int update_links(struct programs *programs)
 	enum variant unwanted =
 		programs->lock_hook == LOCK_HOOK_FENTRY ? WITH_TRACEPOINT : WITH_FENTRY;
 
-	for (enum program i = 0; i < PROGRAM_COUNT; i++) {
+	for (enum program_id i = 0; i < PROGRAM_COUNT; i++) {
 		int *link = &programs->link_fds[i];
 
 		if (!(hooks[i].group & programs->groups) || hooks[i].variant == unwanted)
@@ -223,7 +223,7 @@ int programs_count_skipped(struct programs *programs, uint64_t *ret)
 	uint64_t total = 0;
 	int r = 0;
 
-	for (enum program i = 0; i < PROGRAM_COUNT; i++) {
+	for (enum program_id i = 0; i < PROGRAM_COUNT; i++) {
 		struct bpf_prog_info info = { 0 };
 		uint32_t size = sizeof(info);
 

@@ -102,7 +102,7 @@ struct raw_stack_reason {
 };
 
 /* Which processes are recorded. Those outside mmapd's PID namespace never are. */
-enum scope {
+enum recording_scope {
 	SCOPE_LINEAGE, /* The enrolled ones, and whatever they start. */
 	SCOPE_CGROUP,
 	SCOPE_ALL,

@@ -51,7 +51,7 @@ int handlers_init(struct handlers *handlers, const struct broker_setup *setup,
 	return 0;
 }
 
-static int send_reply(struct answer *answer, struct reply reply)
+static int send_reply(struct reply_builder *answer, struct reply reply)
 {
 	struct iovec parts[] = { { &reply, sizeof(reply) }, { answer->data, answer->size } };
 	struct msghdr message = { .msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts) };
@@ -70,14 +70,14 @@ static int send_reply(struct answer *answer, struct reply reply)
 	return TEMP_FAILURE_RETRY(sendmsg(answer->socket, &message, MSG_NOSIGNAL)) < 0 ? -errno : 0;
 }
 
-static int make_room(struct answer *answer, size_t size)
+static int make_room(struct reply_builder *answer, size_t size)
 {
 	if (sizeof(answer->data) - answer->size >= size)
 		return 0;
 	return send_reply(answer, (struct reply){ .more = true });
 }
 
-static int answer_with(struct answer *answer, const void *data, size_t size)
+static int answer_with(struct reply_builder *answer, const void *data, size_t size)
 {
 	int r = make_room(answer, size);
 	if (r < 0)
@@ -87,7 +87,7 @@ static int answer_with(struct answer *answer, const void *data, size_t size)
 	return 0;
 }
 
-static int answer_with_file(struct answer *answer, int dir_fd, const char *path)
+static int answer_with_file(struct reply_builder *answer, int dir_fd, const char *path)
 {
 	_cleanup_close_ int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
@@ -106,7 +106,7 @@ static int answer_with_file(struct answer *answer, int dir_fd, const char *path)
 	}
 }
 
-static int answer_with_fd(struct answer *answer, int fd)
+static int answer_with_fd(struct reply_builder *answer, int fd)
 {
 	if (fd < 0)
 		return fd;
@@ -151,7 +151,7 @@ static int open_event(struct handlers *handlers, const struct request *request)
 }
 
 static int read_proc(struct handlers *handlers, const struct request *request,
-		     struct answer *answer)
+		     struct reply_builder *answer)
 {
 	static const char *const names[PROC_FILE_COUNT] = {
 		[PROC_MAPS] = "maps",
@@ -174,7 +174,7 @@ static int read_proc(struct handlers *handlers, const struct request *request,
 }
 
 static int list_tasks(struct handlers *handlers, uint32_t pid, bool only_enrolled,
-		      struct answer *answer)
+		      struct reply_builder *answer)
 {
 	char path[32] = ".";
 
@@ -212,7 +212,7 @@ static int open_kallsyms(struct handlers *handlers)
 	return fd < 0 ? -errno : fd;
 }
 
-static int describe_hooks(struct handlers *handlers, struct answer *answer)
+static int describe_hooks(struct handlers *handlers, struct reply_builder *answer)
 {
 	struct hook_status status = { 0 };
 
@@ -224,7 +224,7 @@ static int describe_hooks(struct handlers *handlers, struct answer *answer)
 	return answer_with(answer, &status, sizeof(status));
 }
 
-static int collect_losses(struct programs *programs, struct answer *answer)
+static int collect_losses(struct programs *programs, struct reply_builder *answer)
 {
 	struct raw_task birth;
 	uint64_t skipped;
@@ -242,7 +242,7 @@ static int collect_losses(struct programs *programs, struct answer *answer)
 }
 
 static int drive_programs(struct handlers *handlers, const struct request *request,
-			  struct answer *answer)
+			  struct reply_builder *answer)
 {
 	switch (request->kind) {
 	case REQUEST_SET_HOOKS:
@@ -261,7 +261,7 @@ static int drive_programs(struct handlers *handlers, const struct request *reque
 }
 
 static int carry_out(struct handlers *handlers, const struct request *request,
-		     struct answer *answer)
+		     struct reply_builder *answer)
 {
 	switch (request->kind) {
 	case REQUEST_PING:
@@ -293,7 +293,7 @@ static int carry_out(struct handlers *handlers, const struct request *request,
 }
 
 int handlers_answer(struct handlers *handlers, const struct request *request, size_t size,
-		    struct answer *answer)
+		    struct reply_builder *answer)
 {
 	const size_t fixed = offsetof(struct request, text);
 	int result = -EBADMSG;

@@ -11,7 +11,7 @@ struct handlers {
 };
 
 /* An answer being put together. What does not fit into one packet is sent ahead. */
-struct answer {
+struct reply_builder {
 	int socket;
 	int fd; /* To be passed on, or -1. */
 	size_t size;
@@ -24,4 +24,4 @@ int handlers_init(struct handlers *handlers, const struct broker_setup *setup,
 
 /* Answers the @size bytes that came as @request. Fails only if the channel does. */
 int handlers_answer(struct handlers *handlers, const struct request *request, size_t size,
-		    struct answer *answer);
+		    struct reply_builder *answer);

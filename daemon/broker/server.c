@@ -11,7 +11,7 @@
 struct waiter {
 	struct handlers *handlers;
 	struct request request;
-	struct answer answer;
+	struct reply_builder answer;
 };
 
 static void *serve_channel(void *context)

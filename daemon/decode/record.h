@@ -8,8 +8,9 @@
 #include "base/idmap.h"
 #include "bpf/records.h"
 #include "decode/probe.h"
+#include "decode/raw-stack.h"
 #include "decode/region.h"
-#include "unwind/unwind.h"
+#include "event/event.h"
 
 enum record_type {
 	RECORD_NONE,

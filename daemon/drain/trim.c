@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/macro.h"
-#include "unwind/unwind.h"
+#include "util/registers.h"
 
 #define WORD sizeof(uint64_t)
 
@@ -33,7 +33,7 @@ static size_t find_stack(const struct view *record)
 	if (word(record, index) > PERF_SAMPLE_REGS_ABI_64)
 		index += (sizeof(uint32_t) + (uint16_t)word(record, index)) / WORD;
 	if (word(record, index) != PERF_SAMPLE_REGS_ABI_NONE)
-		index += (size_t)__builtin_popcountll(unwind_register_mask());
+		index += SAMPLE_REGISTER_COUNT;
 	return index + 1;
 }
 

@@ -5,7 +5,7 @@
 /* The clock's interrupt can get its sample in ahead of an earlier one. */
 #define SAMPLE_DISORDER_MAX (10 * MSEC)
 
-struct lane {
+struct ring_lane {
 	struct chunk *first, *last;
 	struct cursor unread; /* Of @first. */
 	struct record head;
@@ -17,8 +17,8 @@ int order_init(struct order *order, const struct ring *rings, size_t n_rings,
 {
 	*order = (struct order){
 		.sources = sources,
-		.lanes = calloc(n_rings, sizeof(struct lane)),
-		.heap = (struct lane **)calloc(n_rings, sizeof(struct lane *)),
+		.lanes = calloc(n_rings, sizeof(struct ring_lane)),
+		.heap = (struct ring_lane **)calloc(n_rings, sizeof(struct ring_lane *)),
 		.reached = since,
 	};
 	if (!order->lanes || !order->heap)
@@ -28,7 +28,7 @@ int order_init(struct order *order, const struct ring *rings, size_t n_rings,
 	return 0;
 }
 
-static void lane_drop_chunk(struct lane *lane)
+static void lane_drop_chunk(struct ring_lane *lane)
 {
 	struct chunk *done = lane->first;
 
@@ -50,7 +50,7 @@ void order_done(struct order *order)
 }
 
 /* Returns whether the lane has a head. */
-static inline bool lane_advance(const struct order *order, struct lane *lane)
+static inline bool lane_advance(const struct order *order, struct ring_lane *lane)
 {
 	while (lane->first) {
 		if (cursor_left(&lane->unread) == 0) {
@@ -74,7 +74,7 @@ static inline bool lane_advance(const struct order *order, struct lane *lane)
 
 static void sift_down(struct order *order)
 {
-	struct lane **heap = order->heap, *moved = heap[0];
+	struct ring_lane **heap = order->heap, *moved = heap[0];
 	size_t at = 0;
 
 	for (size_t child; (child = 2 * at + 1) < order->n_heap; at = child) {
@@ -98,7 +98,7 @@ static inline void advance_earliest(struct order *order)
 
 void order_add(struct order *order, struct chunk *chunk)
 {
-	struct lane *lane = &order->lanes[chunk->ring];
+	struct ring_lane *lane = &order->lanes[chunk->ring];
 
 	chunk->next = NULL;
 	if (lane->first) {
@@ -129,7 +129,7 @@ int order_notice(struct order *order, const struct record *record)
 	return 0;
 }
 
-static bool is_late(const struct order *order, const struct lane *lane)
+static bool is_late(const struct order *order, const struct ring_lane *lane)
 {
 	return lane->head.time + (lane->holds_samples ? SAMPLE_DISORDER_MAX : 0) < order->reached;
 }
@@ -149,7 +149,7 @@ static int replace_late(struct order *order)
 
 	for (; r == 0 && order->n_heap > 0 && is_late(order, order->heap[0]);
 	     advance_earliest(order)) {
-		const struct lane *lane = order->heap[0];
+		const struct ring_lane *lane = order->heap[0];
 
 		gap.gap.lost++;
 		gap.gap.samples_only &= lane->holds_samples;
@@ -181,7 +181,7 @@ int order_release(struct order *order, uint64_t horizon,
 	int r = 0;
 
 	while (r == 0) {
-		struct lane *lane = order->n_heap ? order->heap[0] : NULL;
+		struct ring_lane *lane = order->n_heap ? order->heap[0] : NULL;
 		struct record *notice = order->notices.n > order->n_notices_taken
 						? &order->notices.items[order->n_notices_taken]
 						: NULL;

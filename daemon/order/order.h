@@ -10,8 +10,8 @@
 
 struct order {
 	const struct idmap *sources;
-	struct lane *lanes;
-	struct lane **heap; /* The lanes that have a record, earliest first. */
+	struct ring_lane *lanes;
+	struct ring_lane **heap; /* The lanes that have a record, earliest first. */
 	size_t n_lanes, n_heap;
 	ARRAY(struct record) notices; /* Earliest first. */
 	size_t n_notices_taken;

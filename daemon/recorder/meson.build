@@ -1,5 +1,6 @@
 daemon_sources += files(
   'host.c',
+  'objects.c',
   'output.c',
   'recorder.c',
   'services.c',

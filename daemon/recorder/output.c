@@ -1,11 +1,11 @@
 #include "recorder/output.h"
 
-static struct model *logged_model(struct output *output)
+static struct model *logged_model(struct event_output *output)
 {
 	return output->no_data ? &output->code_model : &output->model;
 }
 
-int output_open(struct output *output, int dir_fd, const char *dir_name,
+int output_open(struct event_output *output, int dir_fd, const char *dir_name,
 		const struct log_limits *limits, bool no_data, struct mmapd_error *err)
 {
 	output->no_data = no_data;
@@ -13,7 +13,7 @@ int output_open(struct output *output, int dir_fd, const char *dir_name,
 			       err);
 }
 
-void output_done(struct output *output)
+void output_done(struct event_output *output)
 {
 	log_writer_free(output->writer);
 	model_done(&output->model);
@@ -25,7 +25,7 @@ static int apply(void *model, const struct event *event)
 	return model_apply(model, event);
 }
 
-int output_recover(struct output *output, struct pool *pool, uint64_t *ret_until,
+int output_recover(struct event_output *output, struct pool *pool, uint64_t *ret_until,
 		   struct mmapd_error *err)
 {
 	int r = log_writer_recover(output->writer, pool, logged_model(output), ret_until, err);
@@ -66,7 +66,7 @@ static bool keep_code(const struct model *model, struct event *event)
 	return true;
 }
 
-static int write_event(struct output *output, const struct event *event)
+static int write_event(struct event_output *output, const struct event *event)
 {
 	output->events[event->type]++;
 	if (event->type == EVENT_GAP) {
@@ -77,7 +77,7 @@ static int write_event(struct output *output, const struct event *event)
 	return r < 0 ? r : model_apply(logged_model(output), event);
 }
 
-static int write_code_only(struct output *output, const struct event *event)
+static int write_code_only(struct event_output *output, const struct event *event)
 {
 	struct event reduced = *event;
 	int r = keep_code(&output->code_model, &reduced) ? write_event(output, &reduced) : 0;
@@ -87,13 +87,13 @@ static int write_code_only(struct output *output, const struct event *event)
 
 static int take(void *context, const struct event *event)
 {
-	struct output *output = context;
+	struct event_output *output = context;
 	int r = output->no_data ? write_code_only(output, event) : write_event(output, event);
 
 	return r < 0 ? r : objects_observe(output->objects, &output->model, event);
 }
 
-struct event_sink output_sink(struct output *output)
+struct event_sink output_sink(struct event_output *output)
 {
 	return (struct event_sink){ take, output };
 }

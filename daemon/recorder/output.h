@@ -2,9 +2,9 @@
 #pragma once
 
 #include "log/writer.h"
-#include "objects/objects.h"
+#include "recorder/objects.h"
 
-struct output {
+struct event_output {
 	struct model model;
 	/*
 	 * With --no-data the log tells of a smaller world, and its checkpoints must agree with it.
@@ -18,12 +18,12 @@ struct output {
 };
 
 /* Locks the log. @output starts zeroed. */
-int output_open(struct output *output, int dir_fd, const char *dir_name,
+int output_open(struct event_output *output, int dir_fd, const char *dir_name,
 		const struct log_limits *limits, bool no_data, struct mmapd_error *err);
-void output_done(struct output *output);
+void output_done(struct event_output *output);
 
 /* Reads the model back from an existing log. *@ret_until is where that ends, or 0. */
-int output_recover(struct output *output, struct pool *pool, uint64_t *ret_until,
+int output_recover(struct event_output *output, struct pool *pool, uint64_t *ret_until,
 		   struct mmapd_error *err);
 
-struct event_sink output_sink(struct output *output);
+struct event_sink output_sink(struct event_output *output);

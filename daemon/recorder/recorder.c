@@ -9,7 +9,7 @@
 #include "recorder/output.h"
 #include "recorder/services.h"
 #include "recorder/stream.h"
-#include "service/say.h"
+#include "util/say.h"
 
 /* With the drain's pause and the hold-back, an event is on disk within a second. */
 #define FLUSH_PAUSE (400 * MSEC)
@@ -31,7 +31,7 @@ struct recorder {
 	int wake_fd, nice;
 
 	struct pool *pool;
-	struct output output;
+	struct event_output output;
 	struct attach attach;
 	struct objects *objects;
 	struct live_services services;
@@ -395,7 +395,7 @@ const struct recorder_mode *recorder_mode(const struct recorder *recorder)
 
 struct recorder_stats recorder_stats(const struct recorder *recorder)
 {
-	const struct output *output = &recorder->output;
+	const struct event_output *output = &recorder->output;
 	struct recorder_stats stats = {
 		.settled_until =
 			recorder->tracker ? tracker_now(recorder->tracker) : recorder->attached_at,

@@ -5,7 +5,8 @@
 #pragma once
 
 #include "broker/broker.h"
-#include "service/options.h"
+#include "log/writer.h"
+#include "util/settings.h"
 
 /* The recorder borrows all of this for its life. */
 struct recorder_setup {

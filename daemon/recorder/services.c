@@ -1,6 +1,7 @@
 #include "recorder/services.h"
 
 #include "base/clock.h"
+#include "unwind/unwind.h"
 
 int live_services_init(struct live_services *services, struct broker *broker,
 		       struct objects *objects, struct pool *pool, int wake_fd)
@@ -65,7 +66,8 @@ static int unwind_stack(void *context, const struct process *process, const stru
 {
 	struct live_services *services = context;
 
-	return unwind(services->objects, services->pool, process, raw, may_wait, ret);
+	return unwind(objects_code_source(services->objects), services->pool, process, raw,
+		      may_wait, ret);
 }
 
 const struct service_calls live_service_calls = {

@@ -1,6 +1,7 @@
 /* What the tracker is given on a real host: its clock, its /proc, and its files. */
 #pragma once
 
+#include "recorder/objects.h"
 #include "snapshot/proc-readers.h"
 #include "track/services.h"
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "service/options.h"
+#include "util/settings.h"
 
 #define BUDGET_WINDOW SECOND
 

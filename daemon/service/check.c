@@ -12,10 +12,10 @@
 #include "base/format.h"
 #include "base/io.h"
 #include "sandbox/sandbox.h"
-#include "service/places.h"
-#include "service/say.h"
+#include "service/resolve-targets.h"
+#include "util/say.h"
 
-enum verdict {
+enum check_result {
 	OK,
 	LIMITED,
 	FAILED,
@@ -23,7 +23,8 @@ enum verdict {
 
 static bool quiet;
 
-_printf_(3, 4) static bool show(enum verdict verdict, const char *topic, const char *format, ...)
+_printf_(3, 4) static bool show(enum check_result verdict, const char *topic, const char *format,
+				...)
 {
 	static const char *const words[] = { "ok", "limited", "FAILED" };
 	_cleanup_(buffer_done) struct buffer line = { 0 };

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
-#include "service/say.h"
+#include "util/say.h"
 
 static _Noreturn void run_when_released(int gate, char **argv, const sigset_t *mask)
 {
@@ -23,7 +23,7 @@ static _Noreturn void run_when_released(int gate, char **argv, const sigset_t *m
 	_exit(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
-int command_hold(struct command *command, char **argv, const sigset_t *mask,
+int command_hold(struct child_command *command, char **argv, const sigset_t *mask,
 		 struct mmapd_error *err)
 {
 	int ends[2];
@@ -39,11 +39,11 @@ int command_hold(struct command *command, char **argv, const sigset_t *mask,
 		closep(&ours);
 		run_when_released(theirs, argv, mask);
 	}
-	*command = (struct command){ .pid = pid, .gate = take_fd(&ours), .held = true };
+	*command = (struct child_command){ .pid = pid, .gate = take_fd(&ours), .held = true };
 	return 0;
 }
 
-void command_release(struct command *command)
+void command_release(struct child_command *command)
 {
 	if (!command->held)
 		return;
@@ -53,7 +53,7 @@ void command_release(struct command *command)
 	command->held = false;
 }
 
-static void wait_for(struct command *command, int flags)
+static void wait_for(struct child_command *command, int flags)
 {
 	int status;
 
@@ -63,7 +63,7 @@ static void wait_for(struct command *command, int flags)
 	command->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-void command_cancel(struct command *command)
+void command_cancel(struct child_command *command)
 {
 	if (!command->held)
 		return;
@@ -74,7 +74,7 @@ void command_cancel(struct command *command)
 	wait_for(command, 0);
 }
 
-void command_reap(struct command *command)
+void command_reap(struct child_command *command)
 {
 	wait_for(command, WNOHANG);
 }

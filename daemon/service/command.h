@@ -14,7 +14,7 @@ enum {
 };
 
 /* It starts zeroed, which stands for none. */
-struct command {
+struct child_command {
 	pid_t pid;
 	int gate;
 	bool held, ended;
@@ -22,17 +22,17 @@ struct command {
 };
 
 /* @mask is the signal mask that the program is to start with. */
-int command_hold(struct command *command, char **argv, const sigset_t *mask,
+int command_hold(struct child_command *command, char **argv, const sigset_t *mask,
 		 struct mmapd_error *err);
-void command_release(struct command *command);
+void command_release(struct child_command *command);
 
 /* Ends a command that is still held, without running it. */
-void command_cancel(struct command *command);
+void command_cancel(struct child_command *command);
 
 /* Sets @ended and @status if it has ended. Never waits. */
-void command_reap(struct command *command);
+void command_reap(struct child_command *command);
 
-static inline bool command_is_running(const struct command *command)
+static inline bool command_is_running(const struct child_command *command)
 {
 	return command->pid && !command->held && !command->ended;
 }

@@ -10,9 +10,9 @@
 
 #define CONFIG_SIZE_MAX MIB
 
-struct reading {
+struct config_reader {
 	const char *next, *end;
-	struct draft *draft;
+	struct partial_options *draft;
 	int line;
 	struct mmapd_error problem; /* The first, which ends the reading. */
 };
@@ -46,7 +46,7 @@ static size_t length_without_comment(const char *line, size_t length)
  */
 static char *next_line(char *line, int capacity, void *context)
 {
-	struct reading *reading = context;
+	struct config_reader *reading = context;
 	const char *start = reading->next, *stop = start;
 
 	if (start == reading->end || reading->problem.code)
@@ -71,8 +71,8 @@ static char *next_line(char *line, int capacity, void *context)
 	return line;
 }
 
-static int apply(struct draft *draft, const char *section, const char *name, const char *value,
-		 struct mmapd_error *err)
+static int apply(struct partial_options *draft, const char *section, const char *name,
+		 const char *value, struct mmapd_error *err)
 {
 	const struct key *key = key_find(name);
 	size_t length = strlen(value);
@@ -101,16 +101,16 @@ static int apply(struct draft *draft, const char *section, const char *name, con
 
 static int take_pair(void *context, const char *section, const char *name, const char *value)
 {
-	struct reading *reading = context;
+	struct config_reader *reading = context;
 
 	return apply(reading->draft, section, name, value, &reading->problem) == 0;
 }
 
-int config_parse(const char *path, const char *text, size_t size, struct draft *draft,
+int config_parse(const char *path, const char *text, size_t size, struct partial_options *draft,
 		 struct mmapd_error *err)
 {
 	static const char byte_order_mark[3] = { '\xef', '\xbb', '\xbf' };
-	struct reading reading = { .next = text, .end = text + size, .draft = draft };
+	struct config_reader reading = { .next = text, .end = text + size, .draft = draft };
 
 	if (memchr(text, '\0', size))
 		return error_set(err, EINVAL,
@@ -136,7 +136,7 @@ int config_parse(const char *path, const char *text, size_t size, struct draft *
 	return 0;
 }
 
-int config_load(const char *path, struct draft *draft, struct mmapd_error *err)
+int config_load(const char *path, struct partial_options *draft, struct mmapd_error *err)
 {
 	_cleanup_(buffer_done) struct buffer text = { 0 };
 

@@ -3,8 +3,8 @@
 
 #include "service/keys.h"
 
-int config_load(const char *path, struct draft *draft, struct mmapd_error *err);
+int config_load(const char *path, struct partial_options *draft, struct mmapd_error *err);
 
 /* Applies @size bytes of @text, which messages call @path. */
-int config_parse(const char *path, const char *text, size_t size, struct draft *draft,
+int config_parse(const char *path, const char *text, size_t size, struct partial_options *draft,
 		 struct mmapd_error *err);

@@ -14,7 +14,7 @@
 #define RING_SIZE_MAX GIB
 #define NAME_LENGTH_MAX 63
 
-struct draft draft_with_defaults(void)
+struct partial_options draft_with_defaults(void)
 {
 	const struct log_limits limits = {
 		.rotate_size = 16 * MIB,
@@ -23,7 +23,8 @@ struct draft draft_with_defaults(void)
 		.max_age = 14 * DAY,
 	};
 
-	return (struct draft){ .options = { .stack_size = 16 * KIB, .settings.limits = limits } };
+	return (struct partial_options){ .options = { .stack_size = 16 * KIB,
+						      .settings.limits = limits } };
 }
 
 static bool is_off(const char *value)
@@ -77,7 +78,8 @@ static int span_from(const char *value, uint64_t least, uint64_t *ret, struct mm
 	return r;
 }
 
-int draft_set_target(struct draft *draft, enum target_kind target, struct mmapd_error *err)
+int draft_set_target(struct partial_options *draft, enum target_kind target,
+		     struct mmapd_error *err)
 {
 	static const char *const names[] = {
 		[TARGET_PIDS] = "pid",
@@ -94,7 +96,7 @@ int draft_set_target(struct draft *draft, enum target_kind target, struct mmapd_
 	return 0;
 }
 
-static int set_pid(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_pid(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	static const char separators[] = ", \t\r\n"; /* As pidof and pgrep print them, too. */
 	_cleanup_free_ char *list = strdup(value);
@@ -119,7 +121,7 @@ static int set_pid(struct draft *draft, const char *value, struct mmapd_error *e
 	return draft_set_target(draft, TARGET_PIDS, err);
 }
 
-static int set_all(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_all(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	bool all;
 
@@ -133,34 +135,35 @@ static int set_all(struct draft *draft, const char *value, struct mmapd_error *e
 	return 0;
 }
 
-static int set_cgroup(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_cgroup(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	int r = set_path(&draft->options.cgroup, value, err);
 
 	return r < 0 ? r : draft_set_target(draft, TARGET_CGROUP, err);
 }
 
-static int set_log_dir(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_log_dir(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	return set_path(&draft->options.log_dir, value, err);
 }
 
-static int set_config(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_config(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	return set_path(&draft->options.config_file, value, err);
 }
 
-static int set_metrics_file(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_metrics_file(struct partial_options *draft, const char *value,
+			    struct mmapd_error *err)
 {
 	return set_path(&draft->options.metrics_file, value, err);
 }
 
-static int set_duration(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_duration(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	return span_from(value, MSEC, &draft->options.duration, err);
 }
 
-static int set_frequency(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_frequency(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	_cleanup_free_ char *number = strdup(value);
 	size_t length = strlen(value);
@@ -177,7 +180,7 @@ static int set_frequency(struct draft *draft, const char *value, struct mmapd_er
 	return r;
 }
 
-static int set_stack_size(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_stack_size(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	uint64_t size;
 
@@ -187,7 +190,8 @@ static int set_stack_size(struct draft *draft, const char *value, struct mmapd_e
 	return r;
 }
 
-static int set_buffer_size(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_buffer_size(struct partial_options *draft, const char *value,
+			   struct mmapd_error *err)
 {
 	uint64_t size, ring = (uint64_t)sysconf(_SC_PAGESIZE);
 
@@ -200,7 +204,7 @@ static int set_buffer_size(struct draft *draft, const char *value, struct mmapd_
 	return 0;
 }
 
-static int set_unmaps(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_unmaps(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	int r = choose(value, (const char *const[]){ "auto", "trace", "poll" }, err);
 
@@ -209,7 +213,7 @@ static int set_unmaps(struct draft *draft, const char *value, struct mmapd_error
 	return MIN(r, 0);
 }
 
-static int set_attach(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_attach(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	int r = choose(value, (const char *const[]){ "auto", "task", "cpu" }, err);
 
@@ -218,7 +222,7 @@ static int set_attach(struct draft *draft, const char *value, struct mmapd_error
 	return MIN(r, 0);
 }
 
-static int set_map_stacks(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_map_stacks(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	uint64_t *size = &draft->options.settings.map_stacks_size;
 	bool on;
@@ -233,7 +237,7 @@ static int set_map_stacks(struct draft *draft, const char *value, struct mmapd_e
 	return r;
 }
 
-static int set_faults(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_faults(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	uint64_t *period = &draft->options.settings.fault_period;
 
@@ -241,39 +245,42 @@ static int set_faults(struct draft *draft, const char *value, struct mmapd_error
 	return is_off(value) ? 0 : parse_count(value, UINT32_MAX, period, err);
 }
 
-static int set_budget(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_budget(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	draft->has_budget = true;
 	draft->budget_share = 0;
 	return is_off(value) ? 0 : parse_percent(value, &draft->budget_share, err);
 }
 
-static int set_rotate_size(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_rotate_size(struct partial_options *draft, const char *value,
+			   struct mmapd_error *err)
 {
 	return size_within(value, 4 * KIB, INT64_MAX, &draft->options.settings.limits.rotate_size,
 			   err);
 }
 
-static int set_max_size(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_max_size(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	return size_within(value, 64 * KIB, INT64_MAX, &draft->options.settings.limits.max_size,
 			   err);
 }
 
-static int set_rotate_interval(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_rotate_interval(struct partial_options *draft, const char *value,
+			       struct mmapd_error *err)
 {
 	return span_from(value, 100 * MSEC, &draft->options.settings.limits.rotate_interval, err);
 }
 
-static int set_max_age(struct draft *draft, const char *value, struct mmapd_error *err)
+static int set_max_age(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	return span_from(value, SECOND, &draft->options.settings.limits.max_age, err);
 }
 
-#define DEFINE_SWITCH(field)                                                                    \
-	static int set_##field(struct draft *draft, const char *value, struct mmapd_error *err) \
-	{                                                                                       \
-		return parse_boolean(value, &draft->options.field, err);                        \
+#define DEFINE_SWITCH(field)                                                     \
+	static int set_##field(struct partial_options *draft, const char *value, \
+			       struct mmapd_error *err)                          \
+	{                                                                        \
+		return parse_boolean(value, &draft->options.field, err);         \
 	}
 
 DEFINE_SWITCH(no_data)

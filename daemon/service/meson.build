@@ -7,8 +7,7 @@ daemon_sources += files(
   'metrics.c',
   'notify.c',
   'options.c',
-  'places.c',
-  'say.c',
+  'resolve-targets.c',
   'service.c',
 )
 

@@ -109,7 +109,7 @@ static int refuse_flag(int code, const char *word, struct mmapd_error *err)
 			 key_nearest(name, false)->name);
 }
 
-static int read_flags(int argc, char **argv, struct draft *draft, struct mmapd_error *err)
+static int read_flags(int argc, char **argv, struct partial_options *draft, struct mmapd_error *err)
 {
 	const struct getopt_tables tables = make_getopt_tables();
 	int code, end_of_flags = 1;
@@ -151,7 +151,7 @@ static void forget_target(struct options *options)
 	free(take_ptr(&options->cgroup));
 }
 
-static int fill_in_defaults(struct draft *draft, struct mmapd_error *err)
+static int fill_in_defaults(struct partial_options *draft, struct mmapd_error *err)
 {
 	struct options *options = &draft->options;
 	struct settings *settings = &options->settings;
@@ -192,7 +192,8 @@ static int check_consistency(const struct options *options, struct mmapd_error *
 	return 0;
 }
 
-static int read_everything(int argc, char **argv, struct draft *draft, struct mmapd_error *err)
+static int read_everything(int argc, char **argv, struct partial_options *draft,
+			   struct mmapd_error *err)
 {
 	int r = read_flags(argc, argv, draft, err);
 	if (r < 0 || draft->options.help || draft->options.version)
@@ -219,7 +220,7 @@ static int read_everything(int argc, char **argv, struct draft *draft, struct mm
 
 int options_parse(int argc, char **argv, struct options *ret, struct mmapd_error *err)
 {
-	struct draft draft = draft_with_defaults();
+	struct partial_options draft = draft_with_defaults();
 
 	int r = read_everything(argc, argv, &draft, err);
 	*ret = draft.options;

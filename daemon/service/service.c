@@ -9,8 +9,8 @@
 #include "base/format.h"
 #include "service/metrics.h"
 #include "service/notify.h"
-#include "service/places.h"
-#include "service/say.h"
+#include "service/resolve-targets.h"
+#include "util/say.h"
 
 #define REPORT_INTERVAL (5 * SECOND)
 /* How long the recording goes on for a COMMAND that was told to end. */

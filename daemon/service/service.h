@@ -4,12 +4,13 @@
 #include "recorder/recorder.h"
 #include "service/budget.h"
 #include "service/command.h"
+#include "service/options.h"
 
 struct service {
 	int argc;
 	char **argv;
 	struct options options;
-	struct command command;
+	struct child_command command;
 	struct broker *broker;
 	struct recorder *recorder;
 	int signal_fd, log_dir_fd, cgroup_fd, metrics_dir_fd; /* Each may be -1. */

@@ -24,7 +24,7 @@ static int adopt_threads(struct tracked_process *process, uint32_t tid,
 	return r;
 }
 
-static struct event found_event(const struct track_context *context, struct found_process found,
+static struct event found_event(const struct track_context *context, struct adoptee found,
 				const struct tracked_process *sharer)
 {
 	const struct proc_snapshot *snapshot = found.snapshot;
@@ -45,7 +45,7 @@ static struct event found_event(const struct track_context *context, struct foun
 	};
 }
 
-int adopt(struct discovery *discovery, struct found_process found, struct tracked_process **ret)
+int adopt(struct discovery *discovery, struct adoptee found, struct tracked_process **ret)
 {
 	struct track_context *context = discovery->context;
 	const struct proc_snapshot *snapshot = found.snapshot;
@@ -109,7 +109,7 @@ static int adopt_stranger(struct discovery *discovery, const struct record *reco
 			  struct tracked_process **ret)
 {
 	struct track_context *context = discovery->context;
-	struct found_process found = { record->pid, record->tid ?: record->pid };
+	struct adoptee found = { record->pid, record->tid ?: record->pid };
 
 	int r = snapshot_request_start(discovery->requests, record->pid, READ_EVERYTHING,
 				       REQUEST_DISCOVERS | REQUEST_URGENT);

@@ -3,14 +3,14 @@
 
 #include "track/discovery.h"
 
-struct found_process {
+struct adoptee {
 	uint32_t pid, tid;		      /* The thread is known to be alive. */
 	const struct proc_snapshot *snapshot; /* May be NULL. */
 	uint32_t parent_pid; /* These two are for want of a snapshot, and may be 0. */
 	uint64_t start;
 };
 
-int adopt(struct discovery *discovery, struct found_process found, struct tracked_process **ret);
+int adopt(struct discovery *discovery, struct adoptee found, struct tracked_process **ret);
 
 /*
  * Finds the process of @record, which is taken in if it belongs, as is its thread. NULL for an

@@ -102,8 +102,8 @@ static int take_child(struct discovery *discovery, const struct raw_task *birth,
 		r = add_child(parent, birth, ret);
 	} else if (r == 0 && !*ret) {
 		r = adopt(discovery,
-			  (struct found_process){ birth->pid, birth->pid, NULL, birth->parent_pid,
-						  birth->start },
+			  (struct adoptee){ birth->pid, birth->pid, NULL, birth->parent_pid,
+					    birth->start },
 			  ret);
 		if (r < 0)
 			return r;

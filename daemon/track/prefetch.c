@@ -6,12 +6,12 @@
 #define CROWD_OF_EXECS 4
 #define YOUTH (80 * MSEC)
 
-struct pass {
+struct prefetch_pass {
 	ARRAY(struct record) forks, others;
 	struct idmap exits, execs; /* By tid: the time of the first exit, and of the last exec. */
 };
 
-static void pass_done(struct pass *pass)
+static void pass_done(struct prefetch_pass *pass)
 {
 	free(pass->forks.items);
 	free(pass->others.items);
@@ -39,7 +39,8 @@ static bool is_of_interest(const struct cursor *records)
 	}
 }
 
-static int note_exit(struct prefetch *prefetch, struct pass *pass, const struct record *record)
+static int note_exit(struct prefetch *prefetch, struct prefetch_pass *pass,
+		     const struct record *record)
 {
 	uint64_t first = idmap_get_number(&pass->exits, record->tid);
 	struct tracked_process *process = process_find(prefetch->discovery->table, record->tid);
@@ -52,7 +53,7 @@ static int note_exit(struct prefetch *prefetch, struct pass *pass, const struct 
 				first ? MIN(first, record->time) : record->time);
 }
 
-static int note_other(struct pass *pass, const struct record *record)
+static int note_other(struct prefetch_pass *pass, const struct record *record)
 {
 	if (record->type == RECORD_EXEC &&
 	    record->time > idmap_get_number(&pass->execs, record->pid) &&
@@ -62,7 +63,7 @@ static int note_other(struct pass *pass, const struct record *record)
 }
 
 /* When the program that made @record ended, if that was by an exit in these chunks; else 0. */
-static uint64_t exit_time(const struct pass *pass, const struct record *record)
+static uint64_t exit_time(const struct prefetch_pass *pass, const struct record *record)
 {
 	uint64_t exited_at = idmap_get_number(&pass->exits, record->pid);
 
@@ -72,7 +73,7 @@ static uint64_t exit_time(const struct pass *pass, const struct record *record)
 		       : 0;
 }
 
-static int gather(struct prefetch *prefetch, const struct chunk *chunk, struct pass *pass)
+static int gather(struct prefetch *prefetch, const struct chunk *chunk, struct prefetch_pass *pass)
 {
 	struct cursor records = cursor_over(chunk->words, chunk->size);
 	struct record record;
@@ -116,7 +117,7 @@ static int compare_times(const void *a, const void *b)
 	return COMPARE(x, y);
 }
 
-static int note_children(struct prefetch *prefetch, struct pass *pass)
+static int note_children(struct prefetch *prefetch, struct prefetch_pass *pass)
 {
 	if (!sees_outsiders(prefetch) || pass->forks.n == 0)
 		return 0;
@@ -132,7 +133,7 @@ static int note_children(struct prefetch *prefetch, struct pass *pass)
 	return 0;
 }
 
-static int ask_for_cgroup(struct prefetch *prefetch, const struct pass *pass, uint32_t pid)
+static int ask_for_cgroup(struct prefetch *prefetch, const struct prefetch_pass *pass, uint32_t pid)
 {
 	if (idmap_get(&pass->exits, pid) ||
 	    !snapshot_requests_have_room(prefetch->discovery->requests) || !prefetch->reads_cgroups)
@@ -141,7 +142,7 @@ static int ask_for_cgroup(struct prefetch *prefetch, const struct pass *pass, ui
 				      READ_USAGE | READ_CGROUP | READ_INNER_PID, 0);
 }
 
-static int ask_early(struct prefetch *prefetch, const struct pass *pass,
+static int ask_early(struct prefetch *prefetch, const struct prefetch_pass *pass,
 		     const struct record *record)
 {
 	_cleanup_(file_unrefp) struct file *file = NULL;
@@ -168,7 +169,7 @@ static int ask_early(struct prefetch *prefetch, const struct pass *pass,
 	return ask_for_cgroup(prefetch, pass, record->pid);
 }
 
-static int ask_about_young(struct prefetch *prefetch, const struct pass *pass)
+static int ask_about_young(struct prefetch *prefetch, const struct prefetch_pass *pass)
 {
 	int r = 0;
 
@@ -183,7 +184,7 @@ static int ask_about_young(struct prefetch *prefetch, const struct pass *pass)
 
 int prefetch_run(struct prefetch *prefetch, const struct chunk *chunks)
 {
-	_cleanup_(pass_done) struct pass pass = { 0 };
+	_cleanup_(pass_done) struct prefetch_pass pass = { 0 };
 	const struct ring *rings = prefetch->discovery->attach->rings.items;
 	int r = 0;
 

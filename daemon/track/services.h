@@ -5,7 +5,7 @@
 #pragma once
 
 #include "decode/record.h"
-#include "objects/objects.h"
+#include "files/identity.h"
 #include "snapshot/proc-snapshot.h"
 
 struct service_calls {
@@ -17,7 +17,7 @@ struct service_calls {
 	struct proc_snapshot *(*collect_snapshots)(void *context);
 	int (*read_stat)(void *context, uint32_t pid, struct task_stat *ret);
 
-	/* These are as in objects/objects.h and unwind/unwind.h. */
+	/* These are as in recorder/objects.h and unwind/unwind.h. */
 	int (*request_file)(void *context, const struct mapped_file *mapped);
 	void (*batch_files)(void *context, bool begins);
 	enum identity_state (*identify_file)(void *context, const struct file *file, uint64_t time,

@@ -98,8 +98,8 @@ static int discover(struct discovery *discovery, const struct proc_snapshot *sna
 	if (snapshot->result == -EAGAIN)
 		return discovery_invite(discovery, pid);
 	if (snapshot->result < 0)
-		return adopt(discovery, (struct found_process){ pid, pid }, ret);
-	return adopt(discovery, (struct found_process){ pid, snapshot->live_tid, snapshot }, ret);
+		return adopt(discovery, (struct adoptee){ pid, pid }, ret);
+	return adopt(discovery, (struct adoptee){ pid, snapshot->live_tid, snapshot }, ret);
 }
 
 /* Its exit would have had its turn by now. */

@@ -13,7 +13,6 @@ const struct architecture architecture = {
 	.callee_saved = (2U << PERF_REG_ARM64_X29) - (1U << PERF_REG_ARM64_X19),
 	.call_size = 0,
 	.address_mask = (UINT64_C(1) << 48) - 1,
-	.sample_mask = (UINT64_C(2) << PERF_REG_ARM64_PC) - 1,
 	.sample_pc = PERF_REG_ARM64_PC,
 	.sample_position = { 0,	 1,  2,	 3,  4,	 5,  6,	 7,  8,	 9,  10, 11, 12, 13, 14, 15,
 			     16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31 },

@@ -15,8 +15,7 @@ struct architecture {
 	uint8_t call_size;
 	uint64_t address_mask; /* Strips a return address of its signature. */
 
-	uint64_t sample_mask; /* The registers that a sample carries, in perf's numbers. */
-	uint8_t sample_pc;    /* Positions among those. */
+	uint8_t sample_pc; /* Positions among SAMPLE_REGISTERS. */
 	uint8_t sample_position[REGISTERS_MAX];
 };
 

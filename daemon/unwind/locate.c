@@ -47,7 +47,8 @@ static int enter_mapping(struct locator *locator, const struct mapping *mapping)
 	if (locator->is_generated)
 		source = locator->neighbour = find_neighbour(locator->space, mapping);
 	locator->table =
-		source ? objects_unwind_table(locator->objects, source->file, &pending) : NULL;
+		source ? locator->source.table(locator->source.context, source->file, &pending)
+		       : NULL;
 	if (pending && locator->may_wait)
 		return -EAGAIN;
 	if (!locator->is_generated && !locator->table)

@@ -1,12 +1,13 @@
 /* Says which code an address of a process belongs to, and how to get past it. */
 #pragma once
 
-#include "objects/objects.h"
+#include "model/space.h"
+#include "unwind/code-source.h"
 #include "unwind/table.h"
 
 /* Set the first three. The rest remembers the last mapping, since callers are often close by. */
 struct locator {
-	struct objects *objects;
+	struct code_source source;
 	const struct space *space;
 	bool may_wait;
 

@@ -8,6 +8,7 @@ daemon_sources += files(
   'golang.c',
   'locate.c',
   'program.c',
+  'table-cache.c',
   'table.c',
   'unwind.c',
 )

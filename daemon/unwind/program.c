@@ -6,7 +6,7 @@
 #define REMEMBERED_MAX 8
 #define NO_REGISTER REGISTERS_MAX
 
-struct row {
+struct cfi_row {
 	uint8_t cfa_register;
 	int32_t cfa_operand;
 	struct recovery registers[REGISTERS_MAX];
@@ -17,7 +17,7 @@ struct machine {
 	const struct eh_entry *entry;
 	struct cursor code;
 	uint64_t location;
-	struct row row, initial, remembered[REMEMBERED_MAX];
+	struct cfi_row row, initial, remembered[REMEMBERED_MAX];
 	size_t n_remembered;
 };
 
@@ -116,7 +116,7 @@ static void describe_register(struct machine *machine, uint8_t instruction)
 
 static void describe_cfa(struct machine *machine, uint8_t instruction)
 {
-	struct row *row = &machine->row;
+	struct cfi_row *row = &machine->row;
 
 	if (instruction == DW_CFA_def_cfa_expression) {
 		row->cfa_register = CFA_BY_EXPRESSION;
@@ -192,7 +192,7 @@ static bool run(struct machine *machine, struct cursor code, uint64_t address)
 	return !machine->code.failed;
 }
 
-static bool has_frame_pointer(const struct row *row)
+static bool has_frame_pointer(const struct cfi_row *row)
 {
 	const struct recovery *link = &row->registers[architecture.frame_pointer];
 	const struct recovery *caller = &row->registers[architecture.return_address];
@@ -214,7 +214,7 @@ void eh_frame_rule(const struct eh_frame *frame, const struct eh_entry *entry, u
 		.location = entry->start,
 		.row.cfa_register = NO_REGISTER,
 	};
-	const struct row *row = &machine.row;
+	const struct cfi_row *row = &machine.row;
 
 	*ret = (struct rule){ .kind = RULE_DEAD_END };
 	if (!run(&machine, entry->common_program, address))

@@ -32,11 +32,6 @@ struct walk {
 	bool whole;
 };
 
-uint64_t unwind_register_mask(void)
-{
-	return architecture.sample_mask;
-}
-
 static void read_callchain(struct walk *walk, const struct raw_stack *raw)
 {
 	struct file *kernel = NULL;
@@ -55,7 +50,7 @@ static void read_callchain(struct walk *walk, const struct raw_stack *raw)
 		} else if (context == (uint64_t)PERF_CONTEXT_KERNEL &&
 			   walk->depth < STACK_DEPTH_MAX / 2) {
 			if (walk->depth == 0)
-				kernel = objects_kernel(walk->locator.objects);
+				kernel = walk->locator.source.kernel(walk->locator.source.context);
 			else
 				address--;
 			walk->frames[walk->depth++] =
@@ -288,12 +283,12 @@ static int add_user_frames(struct walk *walk, const struct raw_stack *raw)
 	return 0;
 }
 
-int unwind(struct objects *objects, struct pool *pool, const struct process *process,
+int unwind(struct code_source source, struct pool *pool, const struct process *process,
 	   const struct raw_stack *raw, bool may_wait, struct stack **ret)
 {
 	struct frame frames[STACK_DEPTH_MAX];
 	struct walk walk = {
-		.locator = { objects, &process->memory->space, may_wait },
+		.locator = { source, &process->memory->space, may_wait },
 		.frames = frames,
 	};
 

@@ -24,7 +24,6 @@ const struct architecture architecture = {
 	.callee_saved = 1U << RBX | 1U << RBP | 0xfU << R12,
 	.call_size = 8,
 	.address_mask = UINT64_MAX,
-	.sample_mask = ((2U << PERF_REG_X86_IP) - 1) | 0xffU << PERF_REG_X86_R8,
 	.sample_pc = LOW(IP),
 	.sample_position = { LOW(AX), LOW(DX), LOW(CX), LOW(BX), LOW(SI), LOW(DI), LOW(BP), LOW(SP),
 			     HIGH(R8), HIGH(R9), HIGH(R10), HIGH(R11), HIGH(R12), HIGH(R13),

@@ -166,7 +166,7 @@ bool file_same_backing(const struct file *a, const struct file *b)
 	       a->id.inode == b->id.inode;
 }
 
-struct stack_key {
+struct frames_key {
 	const struct frame *frames;
 	size_t depth;
 	bool truncated;
@@ -175,7 +175,7 @@ struct stack_key {
 static bool stack_matches(const void *item, const void *key)
 {
 	const struct stack *stack = item;
-	const struct stack_key *wanted = key;
+	const struct frames_key *wanted = key;
 
 	if (stack->depth != wanted->depth || stack->truncated != wanted->truncated)
 		return false;
@@ -191,7 +191,7 @@ static bool stack_matches(const void *item, const void *key)
 struct stack *pool_stack(struct pool *pool, const struct frame *frames, size_t depth,
 			 bool truncated)
 {
-	struct stack_key key = { frames, depth, truncated };
+	struct frames_key key = { frames, depth, truncated };
 	uint64_t hash = truncated;
 
 	for (size_t i = 0; i < depth; i++) {

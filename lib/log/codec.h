@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "log/names.h"
-#include "log/places.h"
+#include "log/range-coder.h"
 
 /* /proc tells a process's start in these. */
 #define START_TICK (10 * MSEC)
@@ -15,7 +15,7 @@ enum start_coding {
 };
 
 /* What the earlier events of a block let both sides expect. Each block starts from zero. */
-struct forecast {
+struct delta_state {
 	uint64_t time;
 	uint32_t newest_pid;
 	uint64_t map_start, offset; /* Of the last map with details. */
@@ -24,7 +24,7 @@ struct forecast {
 	uint64_t jit_end;
 };
 
-static inline enum column time_column(unsigned type)
+static inline enum log_column time_column(unsigned type)
 {
 	switch (type) {
 	case EVENT_MAP:
@@ -57,51 +57,52 @@ enum offset_coding {
 	OFFSET_GIVEN,
 };
 
-static inline uint64_t forecast_offset(const struct forecast *forecast, uint64_t start)
+static inline uint64_t expected_offset(const struct delta_state *deltas, uint64_t start)
 {
-	return forecast->offset + (start - forecast->map_start);
+	return deltas->offset + (start - deltas->map_start);
 }
 
 /* It starts zeroed. After an error it is fit only for encoder_done(). */
-struct encoder {
+struct event_encoder {
 	struct packer packer;
 	struct name_encoder names;
-	struct forecast forecast;
+	struct delta_state deltas;
 	struct idmap tasks;	  /* By pid and tid. */
 	uint64_t task_key;	  /* Of the last event. */
 	struct log_counts counts; /* Of the block so far. */
 	uint64_t late_since;	  /* Of the block's earliest late gap, or UINT64_MAX. */
-	struct places *places;
+	struct range_coder *ranges;
 };
 
 /* Leaves it zeroed. */
-void encoder_done(struct encoder *encoder);
+void encoder_done(struct event_encoder *encoder);
 
 /* Whether the block must end before another event, and whether the scope must too. */
-bool encoder_block_is_full(const struct encoder *encoder);
-bool encoder_scope_is_full(const struct encoder *encoder);
+bool encoder_block_is_full(const struct event_encoder *encoder);
+bool encoder_scope_is_full(const struct event_encoder *encoder);
 
 /* Between blocks only. */
-void encoder_new_scope(struct encoder *encoder);
+void encoder_new_scope(struct event_encoder *encoder);
 
 /* @since is the block's. Returns 0 or -ENOMEM, which may also show only at the block's end. */
-int encoder_put(struct encoder *encoder, uint64_t since, const struct event *event);
+int encoder_put(struct event_encoder *encoder, uint64_t since, const struct event *event);
 
 /* Appends the payload to @out, and fills in @block's sizes, checksum, counts and reach. */
-int encoder_end_block(struct encoder *encoder, struct block *block, struct buffer *out);
+int encoder_end_block(struct event_encoder *encoder, struct block *block, struct buffer *out);
 
-struct decoder;
+struct event_decoder;
 
 /* Returns NULL when out of memory. */
-struct decoder *decoder_new(struct pool *pool);
-void decoder_free(struct decoder *decoder);
-DEFINE_CLEANUP(struct decoder *, decoder_free)
+struct event_decoder *decoder_new(struct pool *pool);
+void decoder_free(struct event_decoder *decoder);
+DEFINE_CLEANUP(struct event_decoder *, decoder_free)
 
 /*
  * Borrows @payload. A scope's blocks come in their order, but need not all come. These two return
  * -EBADMSG for a payload that makes no sense, and the rest of its block is then left out.
  */
-int decoder_start_block(struct decoder *decoder, const struct block *block, const uint8_t *payload);
+int decoder_start_block(struct event_decoder *decoder, const struct block *block,
+			const uint8_t *payload);
 
 /* Returns 1 and lends *@ret until the next call, or 0 at the end of the block. */
-int decoder_next(struct decoder *decoder, const struct event **ret);
+int decoder_next(struct event_decoder *decoder, const struct event **ret);

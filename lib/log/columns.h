@@ -8,7 +8,7 @@
 
 #include "log/format.h"
 
-enum column {
+enum log_column {
 	COLUMN_SCOPE,
 	COLUMN_TYPE,
 	COLUMN_TASK,

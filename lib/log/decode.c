@@ -4,10 +4,10 @@ struct task {
 	uint32_t pid, tid;
 };
 
-struct decoder {
+struct event_decoder {
 	struct unpacker unpacker;
 	struct name_decoder names;
-	struct forecast forecast;
+	struct delta_state deltas;
 	ARRAY(struct task) tasks;
 	struct log_position last_block;
 	uint64_t scope;
@@ -15,19 +15,19 @@ struct decoder {
 	struct event event;
 	struct object object;
 	struct recording recording;
-	struct places places;
+	struct range_coder ranges;
 };
 
-struct decoder *decoder_new(struct pool *pool)
+struct event_decoder *decoder_new(struct pool *pool)
 {
-	struct decoder *decoder = calloc(1, sizeof(*decoder));
+	struct event_decoder *decoder = calloc(1, sizeof(*decoder));
 
 	if (decoder)
 		decoder->names.pool = pool;
 	return decoder;
 }
 
-void decoder_free(struct decoder *decoder)
+void decoder_free(struct event_decoder *decoder)
 {
 	if (!decoder)
 		return;
@@ -37,7 +37,8 @@ void decoder_free(struct decoder *decoder)
 	free(decoder);
 }
 
-int decoder_start_block(struct decoder *decoder, const struct block *block, const uint8_t *payload)
+int decoder_start_block(struct event_decoder *decoder, const struct block *block,
+			const uint8_t *payload)
 {
 	decoder->events_left = 0;
 	if (block->counts.events == 0)
@@ -58,15 +59,15 @@ int decoder_start_block(struct decoder *decoder, const struct block *block, cons
 	name_decoder_start_block(&decoder->names, decoder->unpacker.columns);
 	if (decoder->names.error)
 		return decoder->names.error;
-	places_reset(&decoder->places);
+	range_coder_reset(&decoder->ranges);
 	decoder->tasks.n = 0;
 	decoder->event = (struct event){ 0 };
-	decoder->forecast = (struct forecast){ .time = block->since };
+	decoder->deltas = (struct delta_state){ .time = block->since };
 	decoder->events_left = block->counts.events;
 	return 0;
 }
 
-static int get_task(struct decoder *decoder)
+static int get_task(struct event_decoder *decoder)
 {
 	struct cursor *columns = decoder->unpacker.columns;
 	uint64_t age = cursor_varint(&columns[COLUMN_TASK]);
@@ -74,7 +75,7 @@ static int get_task(struct decoder *decoder)
 	if (age > decoder->tasks.n)
 		return -EBADMSG;
 	if (age == 0) {
-		uint32_t *pid = &decoder->forecast.newest_pid;
+		uint32_t *pid = &decoder->deltas.newest_pid;
 
 		*pid += (uint32_t)unzigzag(cursor_varint(&columns[COLUMN_NEW_TASK]));
 		uint32_t tid = *pid + (uint32_t)unzigzag(cursor_varint(&columns[COLUMN_NEW_TASK]));
@@ -105,10 +106,10 @@ static uint8_t get_choice(struct cursor *in, unsigned count, uint8_t otherwise)
 	return choice < count ? choice : otherwise;
 }
 
-static void get_map(struct decoder *decoder, struct event *event)
+static void get_map(struct event_decoder *decoder, struct event *event)
 {
 	struct cursor *columns = decoder->unpacker.columns, *offsets = &columns[COLUMN_MAP_OFFSET];
-	struct forecast *forecast = &decoder->forecast;
+	struct delta_state *deltas = &decoder->deltas;
 	struct event_map *map = &event->map;
 	uint8_t shape = cursor_byte(&columns[COLUMN_MAP_SHAPE]);
 
@@ -117,7 +118,7 @@ static void get_map(struct decoder *decoder, struct event *event)
 				   .flags = shape >> SHAPE_FLAGS_SHIFT & SHAPE_FLAGS };
 	if (shape & SHAPE_HAS_DETAILS)
 		map->call = get_choice(&columns[COLUMN_MAP_CALL], CALL_COUNT, CALL_COUNT);
-	struct range range = places_get(&decoder->places, columns, event);
+	struct range range = range_coder_get(&decoder->ranges, columns, event);
 	map->start = range.start;
 	map->end = range.end;
 	if (!(shape & SHAPE_HAS_DETAILS))
@@ -130,17 +131,17 @@ static void get_map(struct decoder *decoder, struct event *event)
 	if (coding == OFFSET_ZERO)
 		map->offset = 0;
 	else if (coding == OFFSET_IN_STEP)
-		map->offset = forecast_offset(forecast, map->start);
+		map->offset = expected_offset(deltas, map->start);
 	else
 		map->offset = from_pages(cursor_varint(offsets));
-	forecast->map_start = map->start;
-	forecast->offset = map->offset;
+	deltas->map_start = map->start;
+	deltas->offset = map->offset;
 }
 
-static void get_unmap(struct decoder *decoder, struct event *event)
+static void get_unmap(struct event_decoder *decoder, struct event *event)
 {
 	struct cursor *columns = decoder->unpacker.columns, *in = &columns[COLUMN_UNMAP];
-	struct range range = places_get(&decoder->places, columns, event);
+	struct range range = range_coder_get(&decoder->ranges, columns, event);
 	uint64_t shape = cursor_varint(in);
 
 	event->unmap = (struct event_unmap){ .start = range.start,
@@ -153,10 +154,10 @@ static void get_unmap(struct decoder *decoder, struct event *event)
 		event->unmap.since = event->time - cursor_varint(in);
 }
 
-static void get_move(struct decoder *decoder, struct event *event)
+static void get_move(struct event_decoder *decoder, struct event *event)
 {
 	struct cursor *columns = decoder->unpacker.columns;
-	struct range range = places_get(&decoder->places, columns, event);
+	struct range range = range_coder_get(&decoder->ranges, columns, event);
 
 	event->move.start = range.start;
 	event->move.end = range.end;
@@ -164,15 +165,15 @@ static void get_move(struct decoder *decoder, struct event *event)
 	event->move.keeps_source = cursor_byte(&columns[COLUMN_OTHER]);
 }
 
-static void get_fork(struct decoder *decoder, struct event *event)
+static void get_fork(struct event_decoder *decoder, struct event *event)
 {
 	struct cursor *in = &decoder->unpacker.columns[COLUMN_FORK];
 	struct cursor *starts = &decoder->unpacker.columns[COLUMN_FORK_START];
-	struct forecast *forecast = &decoder->forecast;
+	struct delta_state *deltas = &decoder->deltas;
 	struct event_fork *fork = &event->fork;
 
 	fork->kind = get_choice(in, FORK_KIND_COUNT, FORK_FOUND);
-	fork->parent_pid = (uint32_t)get_change(in, &forecast->parent_pid);
+	fork->parent_pid = (uint32_t)get_change(in, &deltas->parent_pid);
 	fork->parent_tid = fork->parent_pid + (uint32_t)get_signed(in);
 	fork->space_pid = fork->parent_pid + (uint32_t)get_signed(in);
 
@@ -180,22 +181,22 @@ static void get_fork(struct decoder *decoder, struct event *event)
 	if (coding == START_NONE)
 		fork->start = 0;
 	else if (coding == START_BY_TIME)
-		fork->start = event->time + get_change(starts, &forecast->start_offset);
+		fork->start = event->time + get_change(starts, &deltas->start_offset);
 	else
-		fork->start = get_change(starts, &forecast->start_ticks) * START_TICK;
+		fork->start = get_change(starts, &deltas->start_ticks) * START_TICK;
 	if (fork->kind != FORK_THREAD)
-		places_forget(&decoder->places, event->pid);
+		range_coder_forget(&decoder->ranges, event->pid);
 }
 
-static void get_fault(struct decoder *decoder, struct event_fault *fault)
+static void get_fault(struct event_decoder *decoder, struct event_fault *fault)
 {
 	struct cursor *columns = decoder->unpacker.columns;
-	struct forecast *forecast = &decoder->forecast;
+	struct delta_state *deltas = &decoder->deltas;
 
 	fault->stack = names_get_stack(&decoder->names, columns, COLUMN_STACK);
-	fault->weight = get_change(&columns[COLUMN_WEIGHT], &forecast->fault_weight);
+	fault->weight = get_change(&columns[COLUMN_WEIGHT], &deltas->fault_weight);
 	fault->kind = get_choice(&columns[COLUMN_FAULT_KIND], FAULT_KIND_COUNT, FAULT_OTHER);
-	fault->address = get_change(&columns[COLUMN_FAULT_PAGE], &forecast->fault_page) << 12;
+	fault->address = get_change(&columns[COLUMN_FAULT_PAGE], &deltas->fault_page) << 12;
 	fault->address += cursor_varint(&columns[COLUMN_FAULT_BYTE]);
 }
 
@@ -238,11 +239,11 @@ static void get_gap(struct cursor *in, struct event *event)
 	event->gap.samples_only = cursor_byte(in);
 }
 
-static void get_body(struct decoder *decoder, struct event *event)
+static void get_body(struct event_decoder *decoder, struct event *event)
 {
 	struct cursor *columns = decoder->unpacker.columns, *other = &columns[COLUMN_OTHER];
 	struct name_decoder *names = &decoder->names;
-	struct forecast *forecast = &decoder->forecast;
+	struct delta_state *deltas = &decoder->deltas;
 
 	switch ((enum event_type)event->type) {
 	case EVENT_MAP:
@@ -258,7 +259,7 @@ static void get_body(struct decoder *decoder, struct event *event)
 		get_fork(decoder, event);
 		break;
 	case EVENT_EXEC:
-		places_forget(&decoder->places, event->pid);
+		range_coder_forget(&decoder->ranges, event->pid);
 		/* fall through */
 	case EVENT_COMM:
 		event->comm = names_get_text(names, columns, COLUMN_OTHER);
@@ -272,8 +273,7 @@ static void get_body(struct decoder *decoder, struct event *event)
 		break;
 	case EVENT_SAMPLE:
 		event->sample.stack = names_get_stack(names, columns, COLUMN_STACK);
-		event->sample.weight =
-			get_change(&columns[COLUMN_WEIGHT], &forecast->sample_weight);
+		event->sample.weight = get_change(&columns[COLUMN_WEIGHT], &deltas->sample_weight);
 		break;
 	case EVENT_FAULT:
 		get_fault(decoder, &event->fault);
@@ -287,8 +287,8 @@ static void get_body(struct decoder *decoder, struct event *event)
 		names_get_object(columns, &decoder->object);
 		break;
 	case EVENT_JIT:
-		event->jit.start = forecast->jit_end + get_signed(other);
-		event->jit.end = forecast->jit_end = event->jit.start + cursor_varint(other);
+		event->jit.start = deltas->jit_end + get_signed(other);
+		event->jit.end = deltas->jit_end = event->jit.start + cursor_varint(other);
 		event->jit.name = names_get_text(names, columns, COLUMN_OTHER);
 		break;
 	case EVENT_RECORDING:
@@ -311,14 +311,14 @@ static void get_body(struct decoder *decoder, struct event *event)
 }
 
 /* Every lost file has the same stand-in, which must not take on the content of one of them. */
-static bool is_for_caller(const struct decoder *decoder, const struct event *event)
+static bool is_for_caller(const struct event_decoder *decoder, const struct event *event)
 {
 	if (event->type == EVENT_OBJECT)
 		return event->object.file && event->object.file != decoder->names.unknown;
 	return event->type < EVENT_TYPE_COUNT;
 }
 
-static int get_event(struct decoder *decoder, struct event *event)
+static int get_event(struct event_decoder *decoder, struct event *event)
 {
 	struct cursor *columns = decoder->unpacker.columns;
 	uint8_t type = cursor_byte(&columns[COLUMN_TYPE]);
@@ -328,14 +328,14 @@ static int get_event(struct decoder *decoder, struct event *event)
 		return r;
 	event->type = type & TYPE_MASK;
 	event->synthesized = type & TYPE_SYNTHESIZED;
-	decoder->forecast.time += (get_signed(&columns[time_column(event->type)]) << 8) +
-				  cursor_byte(&columns[COLUMN_TIME_LOW]);
-	event->time = decoder->forecast.time;
+	decoder->deltas.time += (get_signed(&columns[time_column(event->type)]) << 8) +
+				cursor_byte(&columns[COLUMN_TIME_LOW]);
+	event->time = decoder->deltas.time;
 	get_body(decoder, event);
 	return decoder->names.error;
 }
 
-static bool a_column_has_failed(const struct decoder *decoder)
+static bool a_column_has_failed(const struct event_decoder *decoder)
 {
 	for (size_t i = 0; i < COLUMN_COUNT; i++)
 		if (decoder->unpacker.columns[i].failed)
@@ -343,7 +343,7 @@ static bool a_column_has_failed(const struct decoder *decoder)
 	return false;
 }
 
-int decoder_next(struct decoder *decoder, const struct event **ret)
+int decoder_next(struct event_decoder *decoder, const struct event **ret)
 {
 	while (decoder->events_left > 0) {
 		int r = get_event(decoder, &decoder->event);

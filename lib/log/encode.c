@@ -4,47 +4,47 @@
 /* Larger blocks would compress hardly better, and take more memory. */
 #define BLOCK_EVENTS_WANTED (BLOCK_EVENTS_MAX / 2)
 
-void encoder_done(struct encoder *encoder)
+void encoder_done(struct event_encoder *encoder)
 {
 	packer_done(&encoder->packer);
 	name_encoder_done(&encoder->names);
 	idmap_done(&encoder->tasks);
-	free(encoder->places);
+	free(encoder->ranges);
 	memset(encoder, 0, sizeof(*encoder));
 }
 
-bool encoder_scope_is_full(const struct encoder *encoder)
+bool encoder_scope_is_full(const struct event_encoder *encoder)
 {
 	return encoder->names.weight >= SCOPE_WEIGHT_MAX;
 }
 
-bool encoder_block_is_full(const struct encoder *encoder)
+bool encoder_block_is_full(const struct event_encoder *encoder)
 {
 	return encoder->counts.events >= BLOCK_EVENTS_WANTED || encoder_scope_is_full(encoder) ||
 	       encoder->packer.columns[COLUMN_OTHER].size >= MIB;
 }
 
-void encoder_new_scope(struct encoder *encoder)
+void encoder_new_scope(struct event_encoder *encoder)
 {
 	name_encoder_done(&encoder->names);
 }
 
-static int start_block(struct encoder *encoder, uint64_t since)
+static int start_block(struct event_encoder *encoder, uint64_t since)
 {
-	if (!encoder->places)
-		encoder->places = calloc(1, sizeof(*encoder->places));
-	if (!encoder->places)
+	if (!encoder->ranges)
+		encoder->ranges = calloc(1, sizeof(*encoder->ranges));
+	if (!encoder->ranges)
 		return -ENOMEM;
-	places_reset(encoder->places);
+	range_coder_reset(encoder->ranges);
 	name_encoder_start_block(&encoder->names, encoder->packer.columns);
 	idmap_done(&encoder->tasks);
 	encoder->task_key = 0;
 	encoder->late_since = UINT64_MAX;
-	encoder->forecast = (struct forecast){ .time = since };
+	encoder->deltas = (struct delta_state){ .time = since };
 	return 0;
 }
 
-static int put_task(struct encoder *encoder, const struct event *event)
+static int put_task(struct event_encoder *encoder, const struct event *event)
 {
 	struct buffer *columns = encoder->packer.columns;
 	uint64_t pid = event->pid, tid = event->tid;
@@ -54,22 +54,22 @@ static int put_task(struct encoder *encoder, const struct event *event)
 	buffer_put_varint(&columns[COLUMN_TASK], known ? encoder->tasks.n - unboxed(known) : 0);
 	if (known)
 		return 0;
-	buffer_put_varint(&columns[COLUMN_NEW_TASK], zigzag(pid - encoder->forecast.newest_pid));
+	buffer_put_varint(&columns[COLUMN_NEW_TASK], zigzag(pid - encoder->deltas.newest_pid));
 	buffer_put_varint(&columns[COLUMN_NEW_TASK], zigzag(tid - pid));
-	encoder->forecast.newest_pid = event->pid;
+	encoder->deltas.newest_pid = event->pid;
 	return idmap_put(&encoder->tasks, encoder->task_key, boxed(encoder->tasks.n));
 }
 
 /* The low byte is noise, and would spoil the statistics of the rest. */
-static void put_time(struct encoder *encoder, const struct event *event)
+static void put_time(struct event_encoder *encoder, const struct event *event)
 {
 	struct buffer *columns = encoder->packer.columns;
-	uint64_t step = event->time - encoder->forecast.time;
+	uint64_t step = event->time - encoder->deltas.time;
 
 	buffer_put_byte(&columns[COLUMN_TIME_LOW], (uint8_t)step);
 	buffer_put_varint(&columns[time_column(event->type)],
 			  zigzag((uint64_t)((int64_t)step >> 8)));
-	encoder->forecast.time = event->time;
+	encoder->deltas.time = event->time;
 }
 
 static void put_change(struct buffer *out, uint64_t value, uint64_t *last)
@@ -78,16 +78,16 @@ static void put_change(struct buffer *out, uint64_t value, uint64_t *last)
 	*last = value;
 }
 
-static void put_map(struct encoder *encoder, const struct event *event)
+static void put_map(struct event_encoder *encoder, const struct event *event)
 {
 	struct buffer *columns = encoder->packer.columns, *offsets = &columns[COLUMN_MAP_OFFSET];
-	struct forecast *forecast = &encoder->forecast;
+	struct delta_state *deltas = &encoder->deltas;
 	const struct event_map *map = &event->map;
 	bool has_details = map->file || map->stack || map->offset || map->call != CALL_MMAP;
 
 	buffer_put_byte(&columns[COLUMN_MAP_SHAPE], map->perms | map->flags << SHAPE_FLAGS_SHIFT |
 							    (has_details ? SHAPE_HAS_DETAILS : 0));
-	places_put(encoder->places, columns, event, (struct range){ map->start, map->end });
+	range_coder_put(encoder->ranges, columns, event, (struct range){ map->start, map->end });
 	if (!has_details)
 		return;
 
@@ -97,23 +97,24 @@ static void put_map(struct encoder *encoder, const struct event *event)
 
 	if (map->offset == 0) {
 		buffer_put_byte(offsets, OFFSET_ZERO);
-	} else if (map->offset == forecast_offset(forecast, map->start)) {
+	} else if (map->offset == expected_offset(deltas, map->start)) {
 		buffer_put_byte(offsets, OFFSET_IN_STEP);
 	} else {
 		buffer_put_byte(offsets, OFFSET_GIVEN);
 		buffer_put_varint(offsets, to_pages(map->offset));
 	}
-	forecast->map_start = map->start;
-	forecast->offset = map->offset;
+	deltas->map_start = map->start;
+	deltas->offset = map->offset;
 }
 
-static void put_unmap(struct encoder *encoder, const struct event *event)
+static void put_unmap(struct event_encoder *encoder, const struct event *event)
 {
 	struct buffer *columns = encoder->packer.columns, *out = &columns[COLUMN_UNMAP];
 	const struct event_unmap *unmap = &event->unmap;
 	uint64_t holes = unmap->end - unmap->start - unmap->bytes;
 
-	places_put(encoder->places, columns, event, (struct range){ unmap->start, unmap->end });
+	range_coder_put(encoder->ranges, columns, event,
+			(struct range){ unmap->start, unmap->end });
 	buffer_put_varint(out, (uint64_t)unmap->call << 2 | (holes ? UNMAP_HAS_HOLES : 0) |
 				       (unmap->since ? UNMAP_HAS_SINCE : 0));
 	if (holes)
@@ -122,49 +123,49 @@ static void put_unmap(struct encoder *encoder, const struct event *event)
 		buffer_put_varint(out, event->time - unmap->since);
 }
 
-static void put_move(struct encoder *encoder, const struct event *event)
+static void put_move(struct event_encoder *encoder, const struct event *event)
 {
 	struct buffer *columns = encoder->packer.columns;
 	const struct event_move *move = &event->move;
 
-	places_put(encoder->places, columns, event, (struct range){ move->start, move->end });
+	range_coder_put(encoder->ranges, columns, event, (struct range){ move->start, move->end });
 	buffer_put_varint(&columns[COLUMN_OTHER], to_signed_pages(move->to - move->start));
 	buffer_put_byte(&columns[COLUMN_OTHER], move->keeps_source);
 }
 
-static void put_fork(struct encoder *encoder, const struct event *event)
+static void put_fork(struct event_encoder *encoder, const struct event *event)
 {
 	struct buffer *out = &encoder->packer.columns[COLUMN_FORK];
 	struct buffer *starts = &encoder->packer.columns[COLUMN_FORK_START];
-	struct forecast *forecast = &encoder->forecast;
+	struct delta_state *deltas = &encoder->deltas;
 	const struct event_fork *fork = &event->fork;
 
 	buffer_put_byte(out, fork->kind);
-	put_change(out, fork->parent_pid, &forecast->parent_pid);
+	put_change(out, fork->parent_pid, &deltas->parent_pid);
 	buffer_put_varint(out, zigzag((uint64_t)fork->parent_tid - fork->parent_pid));
 	buffer_put_varint(out, zigzag((uint64_t)fork->space_pid - fork->parent_pid));
 	if (fork->start == 0) {
 		buffer_put_byte(out, START_NONE);
 	} else if (fork->start % START_TICK == 0) {
 		buffer_put_byte(out, START_BY_TICKS);
-		put_change(starts, fork->start / START_TICK, &forecast->start_ticks);
+		put_change(starts, fork->start / START_TICK, &deltas->start_ticks);
 	} else {
 		buffer_put_byte(out, START_BY_TIME);
-		put_change(starts, fork->start - event->time, &forecast->start_offset);
+		put_change(starts, fork->start - event->time, &deltas->start_offset);
 	}
 	if (fork->kind != FORK_THREAD)
-		places_forget(encoder->places, event->pid);
+		range_coder_forget(encoder->ranges, event->pid);
 }
 
-static void put_fault(struct encoder *encoder, const struct event_fault *fault)
+static void put_fault(struct event_encoder *encoder, const struct event_fault *fault)
 {
 	struct buffer *columns = encoder->packer.columns;
-	struct forecast *forecast = &encoder->forecast;
+	struct delta_state *deltas = &encoder->deltas;
 
 	names_put_stack(&encoder->names, columns, COLUMN_STACK, fault->stack);
-	put_change(&columns[COLUMN_WEIGHT], fault->weight, &forecast->fault_weight);
+	put_change(&columns[COLUMN_WEIGHT], fault->weight, &deltas->fault_weight);
 	buffer_put_byte(&columns[COLUMN_FAULT_KIND], fault->kind);
-	put_change(&columns[COLUMN_FAULT_PAGE], fault->address >> 12, &forecast->fault_page);
+	put_change(&columns[COLUMN_FAULT_PAGE], fault->address >> 12, &deltas->fault_page);
 	buffer_put_varint(&columns[COLUMN_FAULT_BYTE], fault->address & 0xfff);
 }
 
@@ -195,7 +196,7 @@ static void put_recording(struct buffer *out, const struct recording *recording)
 	buffer_put_byte(out, recording->no_data);
 }
 
-static void put_gap(struct encoder *encoder, const struct event *event)
+static void put_gap(struct event_encoder *encoder, const struct event *event)
 {
 	struct buffer *out = &encoder->packer.columns[COLUMN_OTHER];
 	const struct event_gap *gap = &event->gap;
@@ -211,11 +212,11 @@ static void put_gap(struct encoder *encoder, const struct event *event)
 	encoder->counts.lost += gap->lost;
 }
 
-static void put_body(struct encoder *encoder, const struct event *event)
+static void put_body(struct event_encoder *encoder, const struct event *event)
 {
 	struct buffer *columns = encoder->packer.columns, *other = &columns[COLUMN_OTHER];
 	struct name_encoder *names = &encoder->names;
-	struct forecast *forecast = &encoder->forecast;
+	struct delta_state *deltas = &encoder->deltas;
 
 	switch ((enum event_type)event->type) {
 	case EVENT_MAP:
@@ -231,7 +232,7 @@ static void put_body(struct encoder *encoder, const struct event *event)
 		put_fork(encoder, event);
 		break;
 	case EVENT_EXEC:
-		places_forget(encoder->places, event->pid);
+		range_coder_forget(encoder->ranges, event->pid);
 		/* fall through */
 	case EVENT_COMM:
 		names_put_text(names, columns, COLUMN_OTHER, event->comm);
@@ -245,7 +246,7 @@ static void put_body(struct encoder *encoder, const struct event *event)
 		break;
 	case EVENT_SAMPLE:
 		names_put_stack(names, columns, COLUMN_STACK, event->sample.stack);
-		put_change(&columns[COLUMN_WEIGHT], event->sample.weight, &forecast->sample_weight);
+		put_change(&columns[COLUMN_WEIGHT], event->sample.weight, &deltas->sample_weight);
 		break;
 	case EVENT_FAULT:
 		put_fault(encoder, &event->fault);
@@ -258,10 +259,10 @@ static void put_body(struct encoder *encoder, const struct event *event)
 		names_put_object(columns, event->object.object);
 		break;
 	case EVENT_JIT:
-		buffer_put_varint(other, zigzag(event->jit.start - forecast->jit_end));
+		buffer_put_varint(other, zigzag(event->jit.start - deltas->jit_end));
 		buffer_put_varint(other, event->jit.end - event->jit.start);
 		names_put_text(names, columns, COLUMN_OTHER, event->jit.name);
-		forecast->jit_end = event->jit.end;
+		deltas->jit_end = event->jit.end;
 		break;
 	case EVENT_RECORDING:
 		put_recording(other, event->recording);
@@ -281,7 +282,7 @@ static void put_body(struct encoder *encoder, const struct event *event)
 	}
 }
 
-int encoder_put(struct encoder *encoder, uint64_t since, const struct event *event)
+int encoder_put(struct event_encoder *encoder, uint64_t since, const struct event *event)
 {
 	uint64_t task_key = (uint64_t)event->tid << 32 | (event->tid - event->pid);
 	uint8_t type = event->type | (event->synthesized ? TYPE_SYNTHESIZED : 0);
@@ -301,7 +302,7 @@ int encoder_put(struct encoder *encoder, uint64_t since, const struct event *eve
 	return 0;
 }
 
-int encoder_end_block(struct encoder *encoder, struct block *block, struct buffer *out)
+int encoder_end_block(struct event_encoder *encoder, struct block *block, struct buffer *out)
 {
 	block->counts = encoder->counts;
 	encoder->counts = (struct log_counts){ 0 };

@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
-#include "log/reader.h"
+#include "log/position.h"
 
 #define LOG_VERSION 1
 #define LOG_INCOMPATIBLE_KNOWN 0

@@ -1,5 +1,4 @@
 lib_sources += files(
-  'catalog.c',
   'columns.c',
   'decode.c',
   'directory.c',
@@ -8,13 +7,13 @@ lib_sources += files(
   'index.c',
   'names-decode.c',
   'names-encode.c',
-  'places.c',
+  'range-coder.c',
   'reader.c',
+  'segment-list.c',
+  'segment-writer.c',
   'segment.c',
-  'shelf.c',
   'syncer.c',
   'verify.c',
   'walk.c',
   'writer.c',
 )
-lib_dependencies += threads

@@ -82,7 +82,8 @@ static struct text *define_text(struct name_decoder *names, struct cursor *in)
 	return ADD(names, &names->texts, text) ? take_ptr(&text) : NULL;
 }
 
-struct text *names_get_text(struct name_decoder *names, struct cursor *columns, enum column column)
+struct text *names_get_text(struct name_decoder *names, struct cursor *columns,
+			    enum log_column column)
 {
 	uint64_t reference = cursor_varint(&columns[column]);
 
@@ -138,7 +139,8 @@ static struct file *define_file(struct name_decoder *names, struct cursor *colum
 	return ADD(names, &names->files, file) ? take_ptr(&file) : NULL;
 }
 
-struct file *names_get_file(struct name_decoder *names, struct cursor *columns, enum column column)
+struct file *names_get_file(struct name_decoder *names, struct cursor *columns,
+			    enum log_column column)
 {
 	uint64_t reference = cursor_varint(&columns[column]);
 
@@ -237,7 +239,7 @@ static struct stack *build_stack(struct name_decoder *names, uint32_t node)
 }
 
 struct stack *names_get_stack(struct name_decoder *names, struct cursor *columns,
-			      enum column column)
+			      enum log_column column)
 {
 	uint64_t reference = cursor_varint(&columns[column]);
 	if (reference == REFERENCE_NONE)
@@ -248,11 +250,11 @@ struct stack *names_get_stack(struct name_decoder *names, struct cursor *columns
 	if (names->error || node >= STACK_ROOTS + names->nodes.n)
 		return fail(names, -EBADMSG);
 
-	struct known_stack *recent = &names->recent[node % ARRAY_SIZE(names->recent)];
+	struct cached_stack *recent = &names->recent[node % ARRAY_SIZE(names->recent)];
 	if (!recent->stack || recent->node != node) {
 		stack_unref(recent->stack);
 		*recent =
-			(struct known_stack){ build_stack(names, (uint32_t)node), (uint32_t)node };
+			(struct cached_stack){ build_stack(names, (uint32_t)node), (uint32_t)node };
 	}
 	return recent->stack;
 }

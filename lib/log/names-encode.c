@@ -31,7 +31,7 @@ void name_encoder_start_block(struct name_encoder *names, struct buffer *columns
 	names->last_file = names->last_address = 0;
 }
 
-void names_put_text(struct name_encoder *names, struct buffer *columns, enum column column,
+void names_put_text(struct name_encoder *names, struct buffer *columns, enum log_column column,
 		    struct text *text)
 {
 	const void *known = idmap_get(&names->numbers, (uintptr_t)text);
@@ -63,7 +63,7 @@ void names_put_object(struct buffer *columns, const struct object *object)
 	buffer_put_varint(out, object->replaced_at);
 }
 
-void names_put_file(struct name_encoder *names, struct buffer *columns, enum column column,
+void names_put_file(struct name_encoder *names, struct buffer *columns, enum log_column column,
 		    struct file *file)
 {
 	if (!file) {
@@ -177,7 +177,7 @@ static uint32_t put_callee(struct name_encoder *names, struct buffer *columns, u
 }
 
 /* Returns the node of its leaf. */
-static uint32_t put_path(struct name_encoder *names, struct buffer *columns, enum column column,
+static uint32_t put_path(struct name_encoder *names, struct buffer *columns, enum log_column column,
 			 const struct stack *stack)
 {
 	uint32_t node = stack->truncated, caller = NO_CALLER;
@@ -211,18 +211,20 @@ static uint32_t put_path(struct name_encoder *names, struct buffer *columns, enu
 	return node;
 }
 
-void names_put_stack(struct name_encoder *names, struct buffer *columns, enum column column,
+void names_put_stack(struct name_encoder *names, struct buffer *columns, enum log_column column,
 		     struct stack *stack)
 {
 	if (!stack) {
 		buffer_put_varint(&columns[column], REFERENCE_NONE);
 		return;
 	}
-	struct known_stack *recent = &names->recent[stack->pooled.hash % ARRAY_SIZE(names->recent)];
+	struct cached_stack *recent =
+		&names->recent[stack->pooled.hash % ARRAY_SIZE(names->recent)];
 	if (recent->stack == stack) {
 		buffer_put_varint(&columns[column], REFERENCE_KNOWN + recent->node);
 		return;
 	}
 	stack_unref(recent->stack);
-	*recent = (struct known_stack){ stack_ref(stack), put_path(names, columns, column, stack) };
+	*recent =
+		(struct cached_stack){ stack_ref(stack), put_path(names, columns, column, stack) };
 }

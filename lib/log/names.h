@@ -48,7 +48,7 @@ static inline uint32_t unboxed(const void *box)
 	return (uint32_t)((uintptr_t)box - 1);
 }
 
-struct known_stack {
+struct cached_stack {
 	struct stack *stack;
 	uint32_t node;
 };
@@ -72,7 +72,7 @@ struct name_encoder {
 	struct idmap numbers; /* Of texts and files, by their address. */
 	struct hashset frame_numbers;
 	struct idmap nodes; /* By parent and frame. */
-	struct known_stack recent[STACK_CACHE_SIZE / 32];
+	struct cached_stack recent[STACK_CACHE_SIZE / 32];
 	size_t weight; /* Roughly the memory that all this holds on to. */
 	uint64_t last_file, last_address;
 };
@@ -82,11 +82,11 @@ void name_encoder_done(struct name_encoder *names);
 void name_encoder_start_block(struct name_encoder *names, struct buffer *columns);
 
 /* Values may be NULL. Running out of memory makes a column fail. */
-void names_put_text(struct name_encoder *names, struct buffer *columns, enum column column,
+void names_put_text(struct name_encoder *names, struct buffer *columns, enum log_column column,
 		    struct text *text);
-void names_put_file(struct name_encoder *names, struct buffer *columns, enum column column,
+void names_put_file(struct name_encoder *names, struct buffer *columns, enum log_column column,
 		    struct file *file);
-void names_put_stack(struct name_encoder *names, struct buffer *columns, enum column column,
+void names_put_stack(struct name_encoder *names, struct buffer *columns, enum log_column column,
 		     struct stack *stack);
 void names_put_object(struct buffer *columns, const struct object *object);
 
@@ -102,7 +102,7 @@ struct name_decoder {
 	ARRAY(struct frame) frames;
 	ARRAY(struct stack_node) nodes;
 	struct idmap callees; /* By caller and rank. */
-	struct known_stack recent[STACK_CACHE_SIZE];
+	struct cached_stack recent[STACK_CACHE_SIZE];
 	struct file *unknown;
 	size_t text_size;
 	uint64_t last_file, last_address;
@@ -114,8 +114,10 @@ void name_decoder_done(struct name_decoder *names);
 void name_decoder_start_block(struct name_decoder *names, struct cursor *columns);
 
 /* These lend their value: a stack until the next one, the others to the end of the scope. */
-struct text *names_get_text(struct name_decoder *names, struct cursor *columns, enum column column);
-struct file *names_get_file(struct name_decoder *names, struct cursor *columns, enum column column);
+struct text *names_get_text(struct name_decoder *names, struct cursor *columns,
+			    enum log_column column);
+struct file *names_get_file(struct name_decoder *names, struct cursor *columns,
+			    enum log_column column);
 struct stack *names_get_stack(struct name_decoder *names, struct cursor *columns,
-			      enum column column);
+			      enum log_column column);
 void names_get_object(struct cursor *columns, struct object *ret);

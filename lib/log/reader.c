@@ -6,8 +6,8 @@
 
 #include <fcntl.h>
 
-#include "log/catalog.h"
 #include "log/codec.h"
+#include "log/segment-list.h"
 #include "log/walk.h"
 
 struct made_item {
@@ -43,9 +43,9 @@ struct progress {
 
 struct log_reader {
 	struct log_directory directory;
-	struct catalog catalog;
-	struct walk walk;
-	struct decoder *decoder;
+	struct segment_list list;
+	struct block_walk walk;
+	struct event_decoder *decoder;
 	struct block block;
 	struct buffer payload;
 	struct log_position epoch;
@@ -63,7 +63,7 @@ static int open_reader(int at_fd, const char *path, const char *name, struct poo
 	walk_init(&reader->walk, &reader->directory);
 	int r = log_directory_open(&reader->directory, at_fd, path, name, err);
 	if (r == 0)
-		r = catalog_update(&reader->catalog, &reader->directory, err);
+		r = segment_list_update(&reader->list, &reader->directory, err);
 	if (r < 0)
 		return r;
 	reader->decoder = decoder_new(pool);
@@ -92,7 +92,7 @@ void log_reader_free(struct log_reader *reader)
 	decoder_free(reader->decoder);
 	buffer_done(&reader->payload);
 	walk_done(&reader->walk);
-	catalog_done(&reader->catalog);
+	segment_list_done(&reader->list);
 	log_directory_done(&reader->directory);
 	free(reader);
 }
@@ -100,13 +100,13 @@ void log_reader_free(struct log_reader *reader)
 int log_reader_epochs(struct log_reader *reader, const struct log_epoch **ret, size_t *ret_n,
 		      struct mmapd_error *err)
 {
-	int r = catalog_update(&reader->catalog, &reader->directory, err);
+	int r = segment_list_update(&reader->list, &reader->directory, err);
 	if (r < 0)
 		return r;
-	if (catalog_list_epochs(&reader->catalog) < 0)
+	if (segment_list_gather_epochs(&reader->list) < 0)
 		return error_no_memory(err);
-	*ret = reader->catalog.epochs.items;
-	*ret_n = reader->catalog.epochs.n;
+	*ret = reader->list.epochs.items;
+	*ret_n = reader->list.epochs.n;
 	return 0;
 }
 
@@ -115,10 +115,10 @@ int log_reader_span(struct log_reader *reader, struct log_time *ret_since,
 {
 	const struct log_epoch *first, *last;
 
-	int r = catalog_update(&reader->catalog, &reader->directory, err);
+	int r = segment_list_update(&reader->list, &reader->directory, err);
 	if (r < 0)
 		return r;
-	catalog_ends(&reader->catalog, &first, &last);
+	segment_list_ends(&reader->list, &first, &last);
 	if (!first)
 		return error_set(
 			err, ENODATA,
@@ -131,15 +131,15 @@ int log_reader_span(struct log_reader *reader, struct log_time *ret_since,
 
 bool log_reader_is_sealed(const struct log_reader *reader)
 {
-	return catalog_is_sealed(&reader->catalog);
+	return segment_list_is_sealed(&reader->list);
 }
 
 uint64_t log_reader_late_gaps_until(const struct log_reader *reader, const struct log_time *at)
 {
 	uint64_t until = 0;
 
-	for (size_t i = 0; i < reader->catalog.segments.n; i++) {
-		const struct segment_index *index = &reader->catalog.segments.items[i].index;
+	for (size_t i = 0; i < reader->list.segments.n; i++) {
+		const struct segment_index *index = &reader->list.segments.items[i].index;
 
 		until = MAX(until, segment_index_late_gaps_until(index, at));
 	}
@@ -148,14 +148,14 @@ uint64_t log_reader_late_gaps_until(const struct log_reader *reader, const struc
 
 int log_reader_summary(struct log_reader *reader, struct log_summary *ret, struct mmapd_error *err)
 {
-	int r = catalog_update(&reader->catalog, &reader->directory, err);
+	int r = segment_list_update(&reader->list, &reader->directory, err);
 
-	return r < 0 ? r : catalog_summarize(&reader->catalog, &reader->directory, ret, err);
+	return r < 0 ? r : segment_list_summarize(&reader->list, &reader->directory, ret, err);
 }
 
 /* Whether @epoch's checkpoint is damaged, and replaying the epoch @before can stand in for it. */
-static int needs_detour(struct log_reader *reader, const struct log_epoch *epoch,
-			const struct log_epoch *before, struct mmapd_error *err)
+static int needs_checkpoint_fallback(struct log_reader *reader, const struct log_epoch *epoch,
+				     const struct log_epoch *before, struct mmapd_error *err)
 {
 	_cleanup_(segment_close) struct segment segment = SEGMENT_CLOSED;
 	_cleanup_(buffer_done) struct buffer scratch = { 0 };
@@ -172,21 +172,21 @@ static int needs_detour(struct log_reader *reader, const struct log_epoch *epoch
 int log_reader_seek(struct log_reader *reader, struct log_position position,
 		    struct mmapd_error *err)
 {
-	const struct catalog *catalog = &reader->catalog;
+	const struct segment_list *list = &reader->list;
 	const struct log_epoch *first, *last, *epoch, *before;
 
-	catalog_ends(catalog, &first, &last);
+	segment_list_ends(list, &first, &last);
 	if (!last || position.segment > last->position.segment) {
-		int r = catalog_update(&reader->catalog, &reader->directory, err);
+		int r = segment_list_update(&reader->list, &reader->directory, err);
 		if (r < 0)
 			return r;
-		if (position.segment > catalog->segments.items[catalog->segments.n - 1].sequence)
+		if (position.segment > list->segments.items[list->segments.n - 1].sequence)
 			return error_set(err, ERANGE, "%s has no segment %s; was it replaced?",
 					 reader->directory.name,
 					 segment_name(position.segment).text);
 	}
-	catalog_find(catalog, position, &epoch, &before);
-	int r = before ? needs_detour(reader, epoch, before, err) : 0;
+	segment_list_find(list, position, &epoch, &before);
+	int r = before ? needs_checkpoint_fallback(reader, epoch, before, err) : 0;
 	if (r < 0)
 		return r;
 
@@ -205,7 +205,7 @@ int log_reader_seek(struct log_reader *reader, struct log_position position,
 	return 0;
 }
 
-static bool is_on_detour(const struct log_reader *reader)
+static bool is_falling_back(const struct log_reader *reader)
 {
 	const struct log_position goal = reader->at.goal.position;
 
@@ -221,13 +221,13 @@ struct log_position log_reader_epoch(const struct log_reader *reader)
 
 struct log_time log_reader_reached(const struct log_reader *reader)
 {
-	return is_on_detour(reader) ? reader->at.goal.since : reader->at.reached;
+	return is_falling_back(reader) ? reader->at.goal.since : reader->at.reached;
 }
 
 bool log_reader_may_have_gap(const struct log_reader *reader, uint64_t until)
 {
 	const struct progress *at = &reader->at;
-	_cleanup_(walk_done) struct walk walk;
+	_cleanup_(walk_done) struct block_walk walk;
 	struct log_damage damage;
 	struct block block;
 	int step;
@@ -310,7 +310,7 @@ static void tell_pause(struct log_reader *reader, struct log_time since)
 
 	if (!at->begun) {
 		/* It lies before what was sought, unless the whole log begins with a loss. */
-		catalog_ends(&reader->catalog, &first, &last);
+		segment_list_ends(&reader->list, &first, &last);
 		if (!block->counts.gaps || !first ||
 		    position_compare(first->position, block->position) != 0)
 			return;
@@ -435,8 +435,9 @@ static int next_in_block(struct log_reader *reader, const struct event **ret,
 			at->clock_time = (*ret)->time;
 			at->clock = (*ret)->clock;
 		}
-		return block->kind == BLOCK_EVENTS && !is_on_detour(reader) ? LOG_EVENT
-									    : LOG_CHECKPOINT_EVENT;
+		return block->kind == BLOCK_EVENTS && !is_falling_back(reader)
+			       ? LOG_EVENT
+			       : LOG_CHECKPOINT_EVENT;
 	}
 	at->in_block = false;
 	if (r == 0)
@@ -457,7 +458,7 @@ int log_reader_next(struct log_reader *reader, const struct event **ret, struct 
 			const struct made_item *made = &at->queue[at->n_taken++];
 
 			*ret = &made->event;
-			if (made->item != LOG_EVENT || !is_on_detour(reader))
+			if (made->item != LOG_EVENT || !is_falling_back(reader))
 				return (int)made->item;
 			if (at->begun)
 				return LOG_CHECKPOINT_EVENT;

@@ -5,31 +5,9 @@
 #pragma once
 
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/error.h"
-#include "base/macro.h"
-#include "event/event.h"
-
-/* An instant of the log. */
-struct log_time {
-	uint8_t boot[BOOT_ID_SIZE];
-	uint64_t monotonic, wall;
-};
-
-/* Stays valid for as long as its segment exists, so it can be stored. Ordered by its fields. */
-struct log_position {
-	uint64_t segment, offset;
-};
-
-static inline int position_compare(struct log_position a, struct log_position b)
-{
-	return COMPARE(a.segment, b.segment) ?: COMPARE(a.offset, b.offset);
-}
-
-struct log_epoch {
-	struct log_position position;
-	struct log_time since, until; /* It has one boot, and no step of the wall clock. */
-};
+#include "log/position.h"
+#include "log/summary.h"
 
 enum log_item {
 	LOG_END,	      /* For now: a later call returns what was written since. */
@@ -59,11 +37,11 @@ int log_reader_epochs(struct log_reader *reader, const struct log_epoch **ret, s
 int log_reader_span(struct log_reader *reader, struct log_time *ret_since,
 		    struct log_time *ret_until, struct mmapd_error *err);
 
+/* From seals and block headers. Decodes no events, and leaves the reader where it is. */
+int log_reader_summary(struct log_reader *reader, struct log_summary *ret, struct mmapd_error *err);
+
 /* Whether the newest segment had its seal, when epochs or span were last asked for. */
 bool log_reader_is_sealed(const struct log_reader *reader);
-
-/* A gap is late if it began more than this before its event. */
-#define LATE_GAP_DELAY SECOND
 
 /*
  * The monotonic time up to which one must read to have met every late gap that began at or before

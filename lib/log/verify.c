@@ -2,16 +2,16 @@
 
 #include <fcntl.h>
 
-#include "log/catalog.h"
 #include "log/codec.h"
+#include "log/segment-list.h"
 #include "log/walk.h"
 
 struct check {
 	struct log_directory directory;
-	struct catalog catalog;
-	struct walk walk;
+	struct segment_list list;
+	struct block_walk walk;
 	struct pool *pool;
-	struct decoder *decoder;
+	struct event_decoder *decoder;
 	struct buffer payload;
 	struct log_counts counts;
 };
@@ -22,7 +22,7 @@ static void check_done(struct check *check)
 	decoder_free(check->decoder);
 	pool_release(check->pool);
 	walk_done(&check->walk);
-	catalog_done(&check->catalog);
+	segment_list_done(&check->list);
 	log_directory_done(&check->directory);
 }
 
@@ -71,7 +71,7 @@ int log_verify(const char *dir, struct log_damage_sink sink, struct log_summary 
 	walk_init(&check.walk, &check.directory);
 	int r = log_directory_open(&check.directory, AT_FDCWD, dir, dir, err);
 	if (r == 0)
-		r = catalog_update(&check.catalog, &check.directory, err);
+		r = segment_list_update(&check.list, &check.directory, err);
 	if (r < 0)
 		return r;
 	check.pool = pool_new();
@@ -89,7 +89,7 @@ int log_verify(const char *dir, struct log_damage_sink sink, struct log_summary 
 			sink.take(sink.context, &damage);
 		}
 	}
-	r = catalog_summarize(&check.catalog, &check.directory, ret, err);
+	r = segment_list_summarize(&check.list, &check.directory, ret, err);
 	if (r < 0)
 		return r;
 	ret->events = check.counts.events;

@@ -3,17 +3,17 @@
 /* A step of this file's own: nothing to tell, go on. */
 #define WALK_ON (WALK_VACUUMED + 1)
 
-void walk_init(struct walk *walk, const struct log_directory *directory)
+void walk_init(struct block_walk *walk, const struct log_directory *directory)
 {
-	*walk = (struct walk){ .directory = directory, .segment = SEGMENT_CLOSED };
+	*walk = (struct block_walk){ .directory = directory, .segment = SEGMENT_CLOSED };
 }
 
-void walk_done(struct walk *walk)
+void walk_done(struct block_walk *walk)
 {
 	segment_close(&walk->segment);
 }
 
-void walk_seek(struct walk *walk, struct log_position position)
+void walk_seek(struct block_walk *walk, struct log_position position)
 {
 	walk_done(walk);
 	walk_init(walk, walk->directory);
@@ -34,8 +34,8 @@ struct log_damage damage_at(struct log_position position, uint64_t size, const c
  * Opens the first segment from @wanted on. Returns 1, or 0 if there is none. *@ret_older says
  * whether one before @wanted is left: retention goes by age, so then it removed nothing later.
  */
-static int open_from(const struct walk *walk, uint64_t wanted, struct segment *ret, bool *ret_older,
-		     struct mmapd_error *err)
+static int open_from(const struct block_walk *walk, uint64_t wanted, struct segment *ret,
+		     bool *ret_older, struct mmapd_error *err)
 {
 	_cleanup_(sequence_list_done) sequence_list list = { 0 };
 
@@ -65,7 +65,7 @@ static int open_from(const struct walk *walk, uint64_t wanted, struct segment *r
 }
 
 /* Goes on in @segment, which it takes. @wanted is where the walk should have gone on. */
-static int enter(struct walk *walk, struct segment *segment, struct log_position wanted,
+static int enter(struct block_walk *walk, struct segment *segment, struct log_position wanted,
 		 bool has_older, struct log_damage *ret_damage)
 {
 	walk_seek(walk, wanted);
@@ -84,7 +84,7 @@ static int enter(struct walk *walk, struct segment *segment, struct log_position
 	return has_older ? WALK_DAMAGE : WALK_VACUUMED;
 }
 
-static int open_due(struct walk *walk, struct log_damage *ret_damage, struct mmapd_error *err)
+static int open_due(struct block_walk *walk, struct log_damage *ret_damage, struct mmapd_error *err)
 {
 	struct segment segment;
 	bool has_older = false;
@@ -95,7 +95,7 @@ static int open_due(struct walk *walk, struct log_damage *ret_damage, struct mma
 	return enter(walk, &segment, walk->next, has_older, ret_damage);
 }
 
-static int pass_header(struct walk *walk, struct log_damage *ret_damage)
+static int pass_header(struct block_walk *walk, struct log_damage *ret_damage)
 {
 	*ret_damage = damage_at(walk->next, MIN(walk->segment.size, SEGMENT_HEADER_SIZE),
 				"the header is damaged, or the file is no segment");
@@ -104,8 +104,8 @@ static int pass_header(struct walk *walk, struct log_damage *ret_damage)
 }
 
 /* Returns WALK_END where the whole blocks of this segment end, for now. */
-static int read_block(struct walk *walk, struct block *ret_block, struct log_damage *ret_damage,
-		      struct mmapd_error *err)
+static int read_block(struct block_walk *walk, struct block *ret_block,
+		      struct log_damage *ret_damage, struct mmapd_error *err)
 {
 	struct log_position at = walk->next;
 
@@ -130,8 +130,8 @@ static int read_block(struct walk *walk, struct block *ret_block, struct log_dam
 	return WALK_DAMAGE;
 }
 
-static int leave_segment(struct walk *walk, struct block *ret_block, struct log_damage *ret_damage,
-			 struct mmapd_error *err)
+static int leave_segment(struct block_walk *walk, struct block *ret_block,
+			 struct log_damage *ret_damage, struct mmapd_error *err)
 {
 	_cleanup_(segment_close) struct segment later = SEGMENT_CLOSED;
 	struct log_position wanted = { walk->next.segment + 1, 0 };
@@ -163,7 +163,7 @@ static int leave_segment(struct walk *walk, struct block *ret_block, struct log_
 	return WALK_DAMAGE;
 }
 
-int walk_next(struct walk *walk, struct block *ret_block, struct log_damage *ret_damage,
+int walk_next(struct block_walk *walk, struct block *ret_block, struct log_damage *ret_damage,
 	      struct mmapd_error *err)
 {
 	int r;

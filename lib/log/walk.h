@@ -5,9 +5,9 @@
 #pragma once
 
 #include "log/segment.h"
-#include "log/verify.h"
+#include "log/summary.h"
 
-struct walk {
+struct block_walk {
 	const struct log_directory *directory;
 	struct segment segment; /* Closed if the one that is due could not be opened. */
 	struct log_position next;
@@ -23,14 +23,14 @@ enum walk_step {
 	WALK_VACUUMED,
 };
 
-void walk_init(struct walk *walk, const struct log_directory *directory);
-void walk_done(struct walk *walk);
+void walk_init(struct block_walk *walk, const struct log_directory *directory);
+void walk_done(struct block_walk *walk);
 
 /* An offset of 0 is the start of a segment, and a segment of 0 is the oldest. */
-void walk_seek(struct walk *walk, struct log_position position);
+void walk_seek(struct block_walk *walk, struct log_position position);
 
 /* Returns an enum walk_step, with *@ret_block or *@ret_damage, or a negative errno. */
-int walk_next(struct walk *walk, struct block *ret_block, struct log_damage *ret_damage,
+int walk_next(struct block_walk *walk, struct block *ret_block, struct log_damage *ret_damage,
 	      struct mmapd_error *err);
 
 struct log_damage damage_at(struct log_position position, uint64_t size, const char *reason);

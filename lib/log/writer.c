@@ -5,7 +5,8 @@
 #include "log/writer.h"
 
 #include "log/codec.h"
-#include "log/shelf.h"
+#include "log/reader.h"
+#include "log/segment-writer.h"
 
 /* An epoch lasts this many events, and at least twice as many as its checkpoint has. */
 #define EPOCH_EVENTS 262144
@@ -22,9 +23,9 @@ struct pending {
 
 struct log_writer {
 	const struct model *model;
-	struct shelf shelf;
+	struct segment_writer segments;
 	struct segment_index index; /* Of the open segment. */
-	struct encoder encoder;
+	struct event_encoder encoder;
 	ARRAY(struct pending) pending;
 	struct buffer payloads, bytes;
 
@@ -52,13 +53,13 @@ int log_writer_open(int dir_fd, const char *dir_name, const struct log_limits *l
 	if (!writer)
 		return error_no_memory(err);
 
-	int r = shelf_open(&writer->shelf, dir_fd, dir_name, err);
+	int r = segment_writer_open(&writer->segments, dir_fd, dir_name, err);
 	if (r < 0) {
 		log_writer_free(writer);
 		return r;
 	}
 	writer->model = model;
-	writer->shelf.limits = *limits;
+	writer->segments.limits = *limits;
 	*ret = writer;
 	return 0;
 }
@@ -78,7 +79,7 @@ void log_writer_free(struct log_writer *writer)
 	drop_buffers(writer);
 	free(writer->pending.items);
 	segment_index_done(&writer->index);
-	shelf_done(&writer->shelf);
+	segment_writer_done(&writer->segments);
 	free(writer);
 }
 
@@ -106,7 +107,7 @@ static int replay_last_epoch(struct log_reader *reader, struct model *model,
 int log_writer_recover(struct log_writer *writer, struct pool *pool, struct model *model,
 		       uint64_t *ret_until, struct mmapd_error *err)
 {
-	const struct log_directory *directory = &writer->shelf.directory;
+	const struct log_directory *directory = &writer->segments.directory;
 	_cleanup_(log_reader_freep) struct log_reader *reader = NULL;
 
 	*ret_until = 0;
@@ -127,7 +128,7 @@ int log_writer_recover(struct log_writer *writer, struct pool *pool, struct mode
 
 static void close_segment(struct log_writer *writer, bool sealed)
 {
-	shelf_close_segment(&writer->shelf, sealed);
+	segment_writer_close_segment(&writer->segments, sealed);
 	segment_index_done(&writer->index);
 	writer->in_epoch = false;
 }
@@ -220,23 +221,23 @@ static int begin_epoch(struct log_writer *writer, uint64_t since, const struct e
 
 static int write_pending(struct log_writer *writer)
 {
-	struct shelf *shelf = &writer->shelf;
+	struct segment_writer *segments = &writer->segments;
 	struct buffer *out = &writer->bytes;
-	bool opens = shelf->fd < 0;
+	bool opens = segments->fd < 0;
 	size_t taken = 0;
 
 	out->size = 0;
 	if (opens)
 		segment_header_put(out, &(struct segment_header){
 						.version = LOG_VERSION,
-						.sequence = shelf->end.segment,
-						.previous_end = shelf->previous_end,
+						.sequence = segments->end.segment,
+						.previous_end = segments->previous_end,
 					});
 	for (size_t i = 0; i < writer->pending.n; i++) {
 		struct block *block = &writer->pending.items[i].block;
 		size_t start = out->size;
 
-		block->position = shelf->end;
+		block->position = segments->end;
 		block->position.offset += start;
 		if (writer->pending.items[i].starts_scope)
 			writer->scope = block->position.offset;
@@ -256,7 +257,7 @@ static int write_pending(struct log_writer *writer)
 	}
 	writer->pending.n = writer->payloads.size = 0;
 
-	int r = shelf_write(shelf, out);
+	int r = segment_writer_write(segments, out);
 	if (out->size > MIB) { /* A large checkpoint is rare, and its room not worth keeping. */
 		buffer_done(out);
 		buffer_done(&writer->payloads);
@@ -266,12 +267,12 @@ static int write_pending(struct log_writer *writer)
 
 static void seal(struct log_writer *writer)
 {
-	if (writer->shelf.fd < 0)
+	if (writer->segments.fd < 0)
 		return;
 	writer->bytes.size = 0;
-	segment_index_put_seal(&writer->index, writer->shelf.end, &writer->bytes);
+	segment_index_put_seal(&writer->index, writer->segments.end, &writer->bytes);
 	/* A missing seal loses no event. If the disk is at fault, the next write will tell. */
-	close_segment(writer, shelf_write(&writer->shelf, &writer->bytes) == 0);
+	close_segment(writer, segment_writer_write(&writer->segments, &writer->bytes) == 0);
 	buffer_done(&writer->bytes);
 }
 
@@ -284,14 +285,15 @@ static uint64_t tighter(uint64_t a, uint64_t b)
 /* Retention removes whole segments, so each must be a small part of what may be kept. */
 static uint64_t rotate_size(const struct log_writer *writer)
 {
-	return tighter(writer->shelf.limits.rotate_size, shelf_capacity(&writer->shelf) / 4);
+	return tighter(writer->segments.limits.rotate_size,
+		       segment_writer_capacity(&writer->segments) / 4);
 }
 
 static bool is_rotation_due(const struct log_writer *writer)
 {
-	const struct log_limits *limits = &writer->shelf.limits;
+	const struct log_limits *limits = &writer->segments.limits;
 
-	return writer->shelf.end.offset - writer->segment_base >= rotate_size(writer) ||
+	return writer->segments.end.offset - writer->segment_base >= rotate_size(writer) ||
 	       writer->written - writer->segment_since >=
 		       tighter(limits->rotate_interval, limits->max_age / 2);
 }
@@ -400,24 +402,24 @@ int log_writer_rotate(struct log_writer *writer, uint64_t until)
 
 void log_writer_set_limits(struct log_writer *writer, const struct log_limits *limits)
 {
-	writer->shelf.limits = *limits;
+	writer->segments.limits = *limits;
 	/* Under a lower limit, the open segment alone may leave no room for what is pending. */
-	if (writer->shelf.fd >= 0 && is_rotation_due(writer)) {
-		writer->shelf.limits.max_size = 0;
+	if (writer->segments.fd >= 0 && is_rotation_due(writer)) {
+		writer->segments.limits.max_size = 0;
 		if (writer->in_epoch)
 			settle(writer, write_block(writer, saturating_sub(writer->after, 1)),
 			       writer->after);
 		seal(writer);
-		writer->shelf.limits = *limits;
+		writer->segments.limits = *limits;
 	}
 }
 
 struct log_writer_stats log_writer_stats(const struct log_writer *writer)
 {
-	const struct shelf *shelf = &writer->shelf;
+	const struct segment_writer *segments = &writer->segments;
 
 	return (struct log_writer_stats){
-		.bytes = shelf->closed_bytes + shelf->end.offset + shelf->store_bytes,
+		.bytes = segments->closed_bytes + segments->end.offset + segments->store_bytes,
 		.events_dropped = writer->lost_in_all,
 		.gaps = writer->gaps,
 		.write_error = writer->error,

@@ -9,12 +9,8 @@
 #pragma once
 
 #include "base/error.h"
+#include "log/limits.h"
 #include "model/model.h"
-
-struct log_limits {
-	uint64_t rotate_size, rotate_interval;
-	uint64_t max_size, max_age;
-};
 
 struct log_writer_stats {
 	uint64_t bytes;		       /* Segments and store. */

@@ -1,6 +1,6 @@
 #include "public/convert.h"
 
-#include "query/stamp.h"
+#include "replay/stamp.h"
 
 /* The size of a query in the first release, and hence the least. */
 #define QUERY_SIZE_MIN (offsetof(struct mmapd_query, flags) + sizeof(uint64_t))
@@ -40,7 +40,7 @@ static int time_from(const struct mmapd_log *log, const struct mmapd_time *time,
 }
 
 int question_from(const struct mmapd_log *log, const struct mmapd_query *query,
-		  struct question *ret, struct mmapd_error *err)
+		  struct public_query *ret, struct mmapd_error *err)
 {
 	struct selection *selection = &ret->selection;
 	struct mmapd_query copy = { 0 };
@@ -48,7 +48,7 @@ int question_from(const struct mmapd_log *log, const struct mmapd_query *query,
 	int r = query ? copy_query(query, &copy, err) : 0;
 	if (r < 0)
 		return r;
-	*ret = (struct question){
+	*ret = (struct public_query){
 		.selection = { copy.pid, copy.comm, copy.unit, copy.cgroup, copy.container,
 			       .follows = copy.flags & MMAPD_QUERY_FOLLOW },
 		.interval = copy.interval,
@@ -69,7 +69,7 @@ int question_from(const struct mmapd_log *log, const struct mmapd_query *query,
 }
 
 int question_about_process(const struct mmapd_log *log, const struct mmapd_query *query,
-			   struct question *ret, struct mmapd_error *err)
+			   struct public_query *ret, struct mmapd_error *err)
 {
 	int r = question_from(log, query, ret, err);
 	if (r < 0)

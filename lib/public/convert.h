@@ -1,14 +1,14 @@
 /* Between the public structs and the query layer's. */
 #pragma once
 
-#include "query/moment.h"
+#include "replay/moment.h"
 
 struct mmapd_log {
 	char *dir; /* Absolute, so that the caller may change its directory. */
 };
 
 /* A query, checked. It borrows the strings. */
-struct question {
+struct public_query {
 	struct selection selection;
 	struct log_time at;
 	uint64_t interval;
@@ -17,11 +17,11 @@ struct question {
 
 /* @query may be NULL. */
 int question_from(const struct mmapd_log *log, const struct mmapd_query *query,
-		  struct question *ret, struct mmapd_error *err);
+		  struct public_query *ret, struct mmapd_error *err);
 
 /* Likewise, and it has to name one process. */
 int question_about_process(const struct mmapd_log *log, const struct mmapd_query *query,
-			   struct question *ret, struct mmapd_error *err);
+			   struct public_query *ret, struct mmapd_error *err);
 
 struct mmapd_time public_time(const struct log_time *time);
 struct mmapd_coverage public_coverage(const struct coverage *coverage);

@@ -1,5 +1,5 @@
 #include "public/convert.h"
-#include "query/feed.h"
+#include "replay/feed.h"
 #include "symbols/symbolizer.h"
 
 _Static_assert((int)MMAPD_EVENT_SNAPSHOT == EVENT_SNAPSHOT &&
@@ -47,7 +47,7 @@ static int own_strings(struct mmapd_events *events, struct selection *selection)
 int mmapd_events_open(const struct mmapd_log *log, const struct mmapd_query *query,
 		      struct mmapd_events **ret, struct mmapd_error *err)
 {
-	struct question question;
+	struct public_query question;
 
 	int r = question_from(log, query, &question, err);
 	if (r < 0)

@@ -17,7 +17,7 @@ DEFINE_CLEANUP(struct mmapd_maps *, mmapd_maps_close)
 int mmapd_maps_open(const struct mmapd_log *log, const struct mmapd_query *query,
 		    struct mmapd_maps **ret, struct mmapd_error *err)
 {
-	struct question question;
+	struct public_query question;
 
 	int r = question_about_process(log, query, &question, err);
 	if (r < 0)

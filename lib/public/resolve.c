@@ -1,4 +1,4 @@
-#include "query/resolve.h"
+#include "answers/resolve.h"
 
 #include "public/convert.h"
 
@@ -28,7 +28,7 @@ int mmapd_resolve_open(const struct mmapd_log *log, const struct mmapd_query *qu
 		       const uint64_t *addresses, size_t n_addresses, struct mmapd_resolve **ret,
 		       struct mmapd_error *err)
 {
-	struct question question;
+	struct public_query question;
 
 	int r = question_about_process(log, query, &question, err);
 	if (r < 0)

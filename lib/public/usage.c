@@ -1,4 +1,4 @@
-#include "query/usage.h"
+#include "answers/usage.h"
 
 #include "public/convert.h"
 
@@ -21,7 +21,7 @@ DEFINE_CLEANUP(struct mmapd_usage *, mmapd_usage_close)
 int mmapd_usage_open(const struct mmapd_log *log, const struct mmapd_query *query,
 		     struct mmapd_usage **ret, struct mmapd_error *err)
 {
-	struct question question;
+	struct public_query question;
 
 	int r = question_about_process(log, query, &question, err);
 	if (r < 0)

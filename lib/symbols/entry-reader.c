@@ -13,7 +13,7 @@ struct unpacked {
 	size_t n_ranges;
 };
 
-struct chunk {
+struct symbol_chunk {
 	uint64_t first_address, checksum;
 	const uint8_t *packed;
 	uint32_t packed_size, size;
@@ -26,7 +26,7 @@ struct entry {
 	uint32_t flags;
 	struct object object;
 	struct layout layout;
-	struct chunk *chunks;
+	struct symbol_chunk *chunks;
 	size_t n_chunks, memory;
 };
 
@@ -104,7 +104,7 @@ static int read_chunk_list(struct entry *entry, struct cursor *index, struct cur
 	entry->memory += n * sizeof(*entry->chunks);
 
 	for (size_t i = 0; i < n; i++) {
-		struct chunk *chunk = &entry->chunks[i];
+		struct symbol_chunk *chunk = &entry->chunks[i];
 
 		chunk->first_address = cursor_u64(index);
 		chunk->packed_size = cursor_u32(index);
@@ -193,7 +193,7 @@ static bool read_ranges(struct cursor *cursor, uint64_t address, struct unpacked
 	return !cursor->failed;
 }
 
-static int unpack(const struct chunk *chunk, struct unpacked *ret, const char **ret_problem)
+static int unpack(const struct symbol_chunk *chunk, struct unpacked *ret, const char **ret_problem)
 {
 	_cleanup_(unpacked_done) struct unpacked unpacked = { 0 };
 
@@ -255,7 +255,7 @@ size_t entry_memory(const struct entry *entry)
 
 void entry_repack(struct entry *entry)
 {
-	for (struct chunk *chunk = entry->chunks; chunk < entry->chunks + entry->n_chunks;
+	for (struct symbol_chunk *chunk = entry->chunks; chunk < entry->chunks + entry->n_chunks;
 	     chunk++) {
 		if (!chunk->unpacked.ranges)
 			continue;
@@ -275,7 +275,7 @@ size_t entry_packed_size(const struct entry *entry)
 /* The list ends in a zeroed chunk, so every chunk has a next one. */
 static int compare_to_chunk(const void *key, const void *item)
 {
-	const struct chunk *chunk = item;
+	const struct symbol_chunk *chunk = item;
 	uint64_t address = *(const uint64_t *)key;
 
 	if (address < chunk->first_address)
@@ -293,7 +293,7 @@ static int compare_to_range(const void *key, const void *item)
 
 int entry_find(struct entry *entry, uint64_t address, const struct named_range **ret)
 {
-	struct chunk *chunk =
+	struct symbol_chunk *chunk =
 		bsearch(&address, entry->chunks, entry->n_chunks, sizeof(*chunk), compare_to_chunk);
 
 	*ret = NULL;

@@ -29,20 +29,20 @@ struct store {
 };
 
 /* An entry being written. */
-struct draft {
+struct pending_entry {
 	struct store *store;
 	int fd;
 	uint64_t size;
 };
 
-struct stored {
+struct stored_entry {
 	uint64_t used_at, size;
 	struct store_path path;
 };
 
 struct survey {
 	int log_dir_fd;
-	ARRAY(struct stored) entries;
+	ARRAY(struct stored_entry) entries;
 };
 
 static char *put_hex(char *text, const uint8_t *bytes, size_t size)
@@ -185,7 +185,7 @@ static int note_entry(void *context, const char *path)
 	if (fstatat(survey->log_dir_fd, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
 		return 0;
 
-	struct stored stored = { timespec_to_ns(status.st_mtim), (uint64_t)status.st_size };
+	struct stored_entry stored = { timespec_to_ns(status.st_mtim), (uint64_t)status.st_size };
 	stpcpy(stored.path.text, path);
 	return array_push(&survey->entries, stored);
 }
@@ -200,7 +200,7 @@ static int remove_file(void *context, const char *path)
 
 static int compare_use(const void *a, const void *b)
 {
-	const struct stored *x = a, *y = b;
+	const struct stored_entry *x = a, *y = b;
 
 	return COMPARE(x->used_at, y->used_at);
 }
@@ -224,7 +224,7 @@ static int trim_to(struct store *store, uint64_t room)
 		array_sort(&survey.entries, compare_use);
 	}
 	for (size_t i = 0; i < survey.entries.n && r == 0; i++) {
-		const struct stored *stored = &survey.entries.items[i];
+		const struct stored_entry *stored = &survey.entries.items[i];
 
 		if (stored->used_at >= oldest && store->entry_bytes + store->draft_bytes <= room)
 			break;
@@ -271,7 +271,7 @@ enum store_holding store_holding(struct store *store, const struct object *objec
 /* Room is made before each write, so that the limit holds at every moment. */
 static int write_draft(void *context, const void *data, size_t size)
 {
-	struct draft *draft = context;
+	struct pending_entry *draft = context;
 	struct store *store = draft->store;
 	uint64_t max_size = store->max_size;
 	int r = 0;
@@ -318,7 +318,7 @@ int store_add(struct store *store, const struct object *object, entry_producer p
 	if (fd < 0)
 		return fd;
 
-	struct draft draft = { .store = store, .fd = fd };
+	struct pending_entry draft = { .store = store, .fd = fd };
 	int r = produce(context, (struct entry_output){ write_draft, &draft });
 	if (r == 0 && fdatasync(fd) < 0)
 		r = -errno;

@@ -11,7 +11,7 @@
 #include "symbols/store.h"
 
 /* What is known of one content. */
-struct table {
+struct symbol_table {
 	uint8_t hash[CONTENT_HASH_SIZE];
 	struct entry *stored, *found; /* From the store and from the finder. Each may be NULL. */
 	bool loaded, finder_failed;
@@ -49,7 +49,7 @@ int symbolizer_open(const char *dir, struct symbolizer **ret, struct mmapd_error
 	return 0;
 }
 
-static void unload_table(struct table *table)
+static void unload_table(struct symbol_table *table)
 {
 	entry_free(take_ptr(&table->stored));
 	entry_free(take_ptr(&table->found));
@@ -58,7 +58,7 @@ static void unload_table(struct table *table)
 
 void symbolizer_free(struct symbolizer *symbolizer)
 {
-	struct table *table;
+	struct symbol_table *table;
 
 	if (!symbolizer)
 		return;
@@ -120,14 +120,14 @@ static int find_entry(const struct symbolizer *symbolizer, const struct object *
 	return r < 0 ? r : entry_open(&bytes, ret, &problem);
 }
 
-static size_t table_memory(const struct table *table)
+static size_t table_memory(const struct symbol_table *table)
 {
 	return (table->stored ? entry_memory(table->stored) : 0) +
 	       (table->found ? entry_memory(table->found) : 0);
 }
 
 static int load_table(struct symbolizer *symbolizer, const struct object *object,
-		      struct table *table)
+		      struct symbol_table *table)
 {
 	const char *problem;
 
@@ -142,10 +142,10 @@ static int load_table(struct symbolizer *symbolizer, const struct object *object
 	return r == -ENOMEM ? r : 0;
 }
 
-static void trim_cache(struct symbolizer *symbolizer, const struct table *spared)
+static void trim_cache(struct symbolizer *symbolizer, const struct symbol_table *spared)
 {
 	while (symbolizer->memory > symbolizer->cache_size) {
-		struct table *table, *oldest = NULL;
+		struct symbol_table *table, *oldest = NULL;
 
 		HASHSET_FOREACH(&symbolizer->tables, table)
 			if (table != spared && table_memory(table) > 0 &&
@@ -160,16 +160,17 @@ static void trim_cache(struct symbolizer *symbolizer, const struct table *spared
 
 static bool table_matches(const void *item, const void *key)
 {
-	const struct table *table = item;
+	const struct symbol_table *table = item;
 
 	return memcmp(table->hash, key, CONTENT_HASH_SIZE) == 0;
 }
 
-static struct table *get_table(struct symbolizer *symbolizer, const struct object *object)
+static struct symbol_table *get_table(struct symbolizer *symbolizer, const struct object *object)
 {
 	uint64_t key = hash_bytes(object->hash, CONTENT_HASH_SIZE, 0);
 
-	struct table *table = hashset_find(&symbolizer->tables, key, table_matches, object->hash);
+	struct symbol_table *table =
+		hashset_find(&symbolizer->tables, key, table_matches, object->hash);
 	if (!table) {
 		table = calloc(1, sizeof(*table));
 		if (!table || hashset_add(&symbolizer->tables, key, table) < 0) {
@@ -222,7 +223,7 @@ static int name_in_file(struct symbolizer *symbolizer, const struct file *file,
 	if (!file || !file->object)
 		return 0;
 
-	struct table *table = get_table(symbolizer, file->object);
+	struct symbol_table *table = get_table(symbolizer, file->object);
 	if (!table)
 		return -ENOMEM;
 	/* The stored entry has the names of the PLT, which a debug file lacks. */

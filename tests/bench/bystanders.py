@@ -72,18 +72,22 @@ def bystanders(bench: Bench) -> Iterator[Row]:
             if recorded:
                 recorder = record_all(bench, namespace, directory / "data")
                 stack.callback(recorder.finish)
+            # A service has long since read the kernel's symbols, as its first sample makes it do.
+            timed(namespace, *copying)
+            if recorded:
+                recorder.recording.log.wait_past()
                 wait_until(partial(is_at_rest, recorder), "the recorder to settle")
             else:
-                time.sleep(0.12)  # As long a pause as the other side has had.
-            timed(namespace, *copying)  # For the CPU to wake up.
+                time.sleep(0.12)  # Only the other side would have paused.
+            timed(namespace, *copying[:-1], "count=10000")  # For the CPU to wake up.
             return [work() for _, work in works.values()]
 
     with host() as namespace:
-        copying = ["dd", "if=/dev/zero", "of=/dev/null", "bs=512", f"count={bench.size(100_000)}"]
+        copying = ["dd", "if=/dev/zero", "of=/dev/null", "bs=512", f"count={bench.size(60_000)}"]
         works: dict[str, tuple[str, Work]] = {
             "dd bs=512": ("ms", partial(timed, namespace, *copying)),
             "find over /usr/lib": ("ms", partial(timed, namespace, "find", "/usr/lib")),
-            "A Redis GET": ("µs", start_redis(namespace, directory, bench.size(12_000))),
+            "A Redis GET": ("µs", start_redis(namespace, directory, bench.size(4000))),
             "An nginx request": ("µs", start_nginx(namespace, directory, 0.08 * bench.scale)),
         }
         run_each(True)  # The caches fill, and the symbols are stored.

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "query/replay.h"
+#include "replay/replay.h"
 #include "synthetic.h"
 
 #define FREQUENCY 19

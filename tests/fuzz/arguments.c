@@ -4,15 +4,15 @@
  */
 #include "arguments.h"
 
+#include "answers/filename.h"
 #include "base/clock.h"
 #include "base/escape.h"
 #include "base/format.h"
 #include "base/parse.h"
 #include "mmapctl.h"
-#include "query/cgroup.h"
-#include "query/filename.h"
-#include "query/selection.h"
-#include "query/when.h"
+#include "replay/cgroup.h"
+#include "replay/selection.h"
+#include "time/when.h"
 
 #define NOW (UINT64_C(1772370307) * SECOND)
 

@@ -11,7 +11,7 @@
 #include "fuzz.h"
 
 static struct handlers handlers = { .cgroup_fd = -1 };
-static struct answer answer;
+static struct reply_builder answer;
 static int client;
 static ino_t inside;
 

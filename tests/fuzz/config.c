@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "fuzz.h"
 #include "service/config.h"
+#include "service/options.h"
 
 static void check_options(const struct options *options)
 {
@@ -17,7 +18,7 @@ static void check_options(const struct options *options)
 
 static void try_file(const char *text, size_t size)
 {
-	struct draft draft = draft_with_defaults();
+	struct partial_options draft = draft_with_defaults();
 	struct mmapd_error err;
 
 	if (config_parse("file", text, size, &draft, &err) < 0) {

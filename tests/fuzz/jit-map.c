@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "fuzz.h"
-#include "objects/jit-file.h"
+#include "runtimes/jit-file.h"
 
 static void list_functions(const uint8_t *text, size_t size, struct buffer *list)
 {

@@ -12,7 +12,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	_cleanup_(pool_releasep) struct pool *pool = pool_new();
-	_cleanup_(decoder_freep) struct decoder *decoder = decoder_new(pool);
+	_cleanup_(decoder_freep) struct event_decoder *decoder = decoder_new(pool);
 	_cleanup_(model_done) struct model model = { 0 };
 	struct cursor in = cursor_over(data, size);
 	struct block block = { 0 };

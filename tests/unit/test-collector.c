@@ -1,6 +1,6 @@
 /* Which name a sample in generated code gets, given when names arrive. */
 #include "log-fixture.h"
-#include "query/collector.h"
+#include "profile/collector.h"
 
 #define PID 7
 #define CODE UINT64_C(0x10000)

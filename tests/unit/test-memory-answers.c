@@ -1,9 +1,9 @@
 #include <string.h>
 
+#include "answers/faults.h"
+#include "answers/filename.h"
+#include "answers/lifetimes.h"
 #include "log-fixture.h"
-#include "query/faults.h"
-#include "query/filename.h"
-#include "query/lifetimes.h"
 
 #define PAGE UINT64_C(4096)
 #define PIDS 4

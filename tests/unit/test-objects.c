@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "files/file-cache.h"
 #include "log-fixture.h"
-#include "objects/catalog.h"
-#include "objects/jit-file.h"
-#include "objects/objects.h"
+#include "recorder/objects.h"
+#include "runtimes/jit-file.h"
 #include "symbol-fixture.h"
 
 static struct test_store test;

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "service/keys.h"
+#include "service/options.h"
 #include "unit.h"
 
 static struct options options;

@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "query/ranking.h"
+#include "profile/ranking.h"
 #include "unit.h"
 
 /* Each letter of @path is a function, leaf first. */

@@ -1,5 +1,5 @@
-#include "query/cgroup.h"
-#include "query/selection.h"
+#include "replay/cgroup.h"
+#include "replay/selection.h"
 #include "unit.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"

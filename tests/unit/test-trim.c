@@ -17,7 +17,7 @@ struct shape {
 static void put_sample(struct buffer *out, const struct shape *shape, uint64_t room)
 {
 	size_t start = out->size;
-	size_t n_registers = shape->abi ? __builtin_popcountll(unwind_register_mask()) : 0;
+	size_t n_registers = shape->abi ? SAMPLE_REGISTER_COUNT : 0;
 
 	buffer_put_le(out, PERF_RECORD_SAMPLE, 8);
 	for (int i = 0; i < 4; i++)

@@ -19,26 +19,27 @@
 #include "unwind/table.h"
 #include "unwind/unwind.h"
 
-struct objects {
+struct world {
 	struct pool *pool;
 	struct memory memory;
 	struct idmap tables; /* By inode. */
 	bool loading;
 };
 
-struct unwind_table *objects_unwind_table(struct objects *objects, struct file *file,
-					  bool *ret_pending)
+static struct unwind_table *lend_table(void *context, struct file *file, bool *ret_pending)
 {
-	*ret_pending = objects->loading;
-	return objects->loading ? NULL : idmap_get(&objects->tables, file->id.inode);
+	const struct world *world = context;
+
+	*ret_pending = world->loading;
+	return world->loading ? NULL : idmap_get(&world->tables, file->id.inode);
 }
 
-struct file *objects_kernel(struct objects *objects _unused_)
+static struct file *lend_kernel(void *context _unused_)
 {
 	return NULL;
 }
 
-static void world_done(struct objects *world)
+static void world_done(struct world *world)
 {
 	struct unwind_table *table;
 
@@ -49,10 +50,10 @@ static void world_done(struct objects *world)
 	pool_release(world->pool);
 }
 
-#define WORLD(name) _cleanup_(world_done) struct objects name = { .pool = pool_new() }
+#define WORLD(name) _cleanup_(world_done) struct world name = { .pool = pool_new() }
 #define STACK(name) _cleanup_(stack_unrefp) struct stack *name
 
-static void map(struct objects *world, struct mapping mapping, const char *path, uint64_t inode)
+static void map(struct world *world, struct mapping mapping, const char *path, uint64_t inode)
 {
 	_cleanup_(file_unrefp) struct file *file =
 		path ? pool_file(world->pool, path, strlen(path),
@@ -63,7 +64,7 @@ static void map(struct objects *world, struct mapping mapping, const char *path,
 	ck_assert_int_eq(space_map(&world->memory.space, &mapping, false), 0);
 }
 
-static void load_table(struct objects *world, const struct mapping *mapping, const char *path,
+static void load_table(struct world *world, const struct mapping *mapping, const char *path,
 		       uint64_t inode)
 {
 	_cleanup_close_ int fd = inode ? open(path, O_RDONLY) : memfd_create("vdso", 0);
@@ -77,7 +78,7 @@ static void load_table(struct objects *world, const struct mapping *mapping, con
 	idmap_put(&world->tables, inode, table);
 }
 
-static void map_own_code(struct objects *world)
+static void map_own_code(struct world *world)
 {
 	FILE *maps = fopen("/proc/self/maps", "r");
 	char line[4400], perms[5], path[4097];
@@ -98,17 +99,18 @@ static void map_own_code(struct objects *world)
 	fclose(maps);
 }
 
-static struct stack *walk(struct objects *world, const struct raw_stack *raw)
+static struct stack *walk(struct world *world, const struct raw_stack *raw)
 {
 	struct process process = { .memory = &world->memory };
 	struct stack *stack = NULL;
 
-	if (unwind(world, world->pool, &process, raw, false, &stack) != 0)
+	if (unwind((struct code_source){ lend_table, lend_kernel, world }, world->pool, &process,
+		   raw, false, &stack) != 0)
 		abort();
 	return stack;
 }
 
-static bool frame_is_at(struct objects *world, const struct frame *frame, uint64_t address)
+static bool frame_is_at(struct world *world, const struct frame *frame, uint64_t address)
 {
 	const struct mapping *mapping = space_find(&world->memory.space, address);
 
@@ -170,7 +172,7 @@ static void shadow_step(struct shadow *shadow, const struct user_regs_struct *be
 		shadow->n--;
 }
 
-static struct stack *sample(struct objects *world, pid_t child, const struct user_regs_struct *r,
+static struct stack *sample(struct world *world, pid_t child, const struct user_regs_struct *r,
 			    uint64_t *ret_top)
 {
 	static uint64_t words[8192];
@@ -260,7 +262,7 @@ static void make_up(struct made_up *sample, uint64_t pc, uint64_t frame_pointer,
 	sample->registers[architecture.sample_position[architecture.frame_pointer]] = frame_pointer;
 }
 
-static void map_code(struct objects *world, const char *path, unsigned perms)
+static void map_code(struct world *world, const char *path, unsigned perms)
 {
 	map(world, (struct mapping){ CODE, CODE + MIB, .perms = PERM_EXEC | perms }, path, 7);
 }
@@ -387,8 +389,12 @@ START_TEST(a_table_on_its_way_is_waited_for_only_if_allowed)
 	world.loading = true;
 	map_code(&world, "/bin/slow", 0);
 	make_up(&sample, CODE + 1, 0, NULL, 0);
-	ck_assert_int_eq(unwind(&world, world.pool, &process, &sample.raw, true, &stack), -EAGAIN);
-	ck_assert_int_eq(unwind(&world, world.pool, &process, &sample.raw, false, &stack), 0);
+	ck_assert_int_eq(unwind((struct code_source){ lend_table, lend_kernel, &world }, world.pool,
+				&process, &sample.raw, true, &stack),
+			 -EAGAIN);
+	ck_assert_int_eq(unwind((struct code_source){ lend_table, lend_kernel, &world }, world.pool,
+				&process, &sample.raw, false, &stack),
+			 0);
 	ck_assert(stack->truncated);
 }
 END_TEST

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/format.h"
-#include "query/when.h"
+#include "time/when.h"
 #include "unit.h"
 
 /* Sunday, 2026-03-01 14:05:07.5 in Berlin. */

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <stddef.h>
+
+#include "util/registers.h"
+
+/* The parts of a perf sample, as the kernel wrote them. Pointers are aligned to 8 bytes. */
+struct raw_stack {
+	const uint64_t *callchain; /* PERF_SAMPLE_CALLCHAIN, context markers included. */
+	size_t callchain_size;
+	uint64_t abi;		   /* PERF_SAMPLE_REGS_ABI_*. */
+	const uint64_t *registers; /* Those of SAMPLE_REGISTERS; NULL if there is no ABI. */
+	const uint8_t *bytes;	   /* From the user stack pointer on. */
+	size_t size;
+};

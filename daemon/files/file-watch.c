@@ -1,0 +1,60 @@
+#include "files/file-watch.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+/* A file that is written without end must not keep the main thread reading. */
+#define READS_MAX 16
+
+int watcher_open(void)
+{
+	return inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+}
+
+int watcher_add(int watcher, int fd, uint32_t mask)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	int watch = watcher < 0 ? 0 : inotify_add_watch(watcher, path, mask);
+	return watch < 0 ? 0 : watch;
+}
+
+void watcher_remove(int watcher, int watch)
+{
+	if (watch)
+		inotify_rm_watch(watcher, watch);
+}
+
+static void note(struct watch_news *news, int watch)
+{
+	if (watch_has_fired(news, watch))
+		return;
+	if (watch < 0 || news->n == WATCH_NEWS_MAX)
+		news->overflowed = true;
+	else
+		news->watches[news->n++] = watch;
+}
+
+bool watcher_read(int watcher, struct watch_news *news)
+{
+	for (int reads = 0; watcher >= 0 && reads < READS_MAX; reads++) {
+		/* Only files are watched, so no name follows an event. */
+		_Alignas(struct inotify_event) char bytes[256 * sizeof(struct inotify_event)];
+
+		ssize_t size = read(watcher, bytes, sizeof(bytes));
+		for (ssize_t at = 0; at < size; at += (ssize_t)sizeof(struct inotify_event))
+			note(news, ((const struct inotify_event *)(bytes + at))->wd);
+		if (size < (ssize_t)sizeof(bytes))
+			break;
+	}
+	return news->n > 0 || news->overflowed;
+}
+
+bool watch_has_fired(const struct watch_news *news, int watch)
+{
+	for (unsigned i = 0; i < news->n; i++)
+		if (news->watches[i] == watch)
+			return true;
+	return news->overflowed && watch;
+}

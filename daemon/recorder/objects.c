@@ -1,0 +1,284 @@
+#include "recorder/objects.h"
+
+#include <malloc.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "base/hashset.h"
+#include "base/io.h"
+#include "files/identity.h"
+#include "files/kernel-symbols.h"
+#include "files/replaced.h"
+#include "runtimes/jit.h"
+#include "unwind/table-cache.h"
+
+#define VDSO_LABEL "[vdso]"
+
+struct objects {
+	struct workers *workers;
+	struct store *store;
+	struct file_cache cache;
+	struct identities identities;
+	struct tables tables;
+	struct replacements replacements;
+	struct kernel kernel;
+	struct jits jits;
+	struct file *vdso;
+	bool limits_changed;
+	int error; /* From a call that could not return it. */
+};
+
+/* Every 64-bit process has the same one, so the recorder's own stands for all. */
+static int add_vdso(struct objects *objects)
+{
+	const Elf64_Ehdr *image = (void *)getauxval(AT_SYSINFO_EHDR); /* NOLINT(*-no-int-to-ptr) */
+	size_t size = image ? image->e_shoff + (size_t)image->e_shnum * image->e_shentsize : 0;
+	struct file_id id = { .version = hash_bytes(image, size, 0) | 1 };
+
+	objects->vdso = pool_file(objects->cache.pool, VDSO_LABEL, strlen(VDSO_LABEL), id);
+	struct file_entry *known =
+		objects->vdso ? file_cache_get(&objects->cache, objects->vdso) : NULL;
+	if (!known)
+		return -ENOMEM;
+	known->handle = handle_new(objects->workers, DEVICE_OF_STORE);
+	if (!known->handle)
+		return -ENOMEM;
+	known->handle->fd = memfd_create("vdso", MFD_CLOEXEC);
+	return known->handle->fd < 0 ? -errno : write_all(known->handle->fd, image, size);
+}
+
+int objects_new(struct broker *broker, struct pool *pool, int log_dir_fd, uint64_t max_log_size,
+		struct objects **ret, struct mmapd_error *err)
+{
+	_cleanup_(store_freep) struct store *store = NULL;
+
+	/* Left to itself, malloc would let each thread keep the megabytes that it once needed. */
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MMAP_THRESHOLD, 2 * MIB);
+	mallopt(M_TRIM_THRESHOLD, 2 * MIB);
+
+	_cleanup_free_ struct objects *objects = calloc(1, sizeof(*objects));
+	int r = objects ? store_new(log_dir_fd, &store) : -ENOMEM;
+	if (r == 0)
+		r = workers_new(broker, &objects->workers);
+	if (r < 0)
+		return error_set(err, r, "cannot start the threads that read mapped files: %m");
+
+	struct file_cache *cache = &objects->cache;
+	objects->store = take_ptr(&store);
+	*cache = (struct file_cache){ objects->workers, objects->store, pool };
+	objects->identities.cache = objects->tables.cache = objects->kernel.cache = cache;
+	objects->replacements = replacements_start(cache);
+	jits_start(&objects->jits, objects->workers, pool);
+	objects_set_max_log_size(objects, max_log_size);
+
+	r = add_vdso(objects);
+	if (r < 0) {
+		objects_free(take_ptr(&objects));
+		return error_set(err, r, "cannot copy the vDSO: %m");
+	}
+	*ret = take_ptr(&objects);
+	return 0;
+}
+
+void objects_free(struct objects *objects)
+{
+	/* A stuck thread may yet wake and use it. This pointer quiets leak checkers. */
+	static struct objects *volatile abandoned _unused_;
+
+	if (!objects)
+		return;
+	if (!workers_stop(objects->workers)) {
+		abandoned = objects;
+		return;
+	}
+	jits_done(&objects->jits);
+	kernel_done(&objects->kernel);
+	replacements_done(&objects->replacements);
+	tables_done(&objects->tables);
+	identities_done(&objects->identities);
+	file_cache_done(&objects->cache);
+	file_unref(objects->vdso);
+	workers_free(objects->workers);
+	store_free(objects->store);
+	free(objects);
+}
+
+void objects_set_max_log_size(struct objects *objects, uint64_t max_log_size)
+{
+	store_set_max_size(objects->store, max_log_size ? max_log_size / 2 : UINT64_MAX);
+	objects->limits_changed = true;
+}
+
+void objects_set_max_age(struct objects *objects, uint64_t max_age)
+{
+	/* An entry's last use can be later than its last mark. */
+	const uint64_t margin = 2 * STORE_REFRESH_INTERVAL;
+
+	store_set_max_age(objects->store,
+			  max_age && max_age < UINT64_MAX - margin ? max_age + margin : UINT64_MAX);
+	objects->limits_changed = true;
+}
+
+static void collect(struct objects *objects)
+{
+	int r = workers_collect(objects->workers);
+
+	if (r < 0)
+		objects->error = r;
+}
+
+void objects_batch(struct objects *objects, bool begins)
+{
+	workers_batch(objects->cache.workers, begins);
+}
+
+int objects_request(struct objects *objects, const struct mapped_file *mapped)
+{
+	collect(objects);
+	return identities_request(&objects->identities, mapped);
+}
+
+enum identity_state objects_identify(struct objects *objects, const struct file *file,
+				     uint64_t time, uint64_t *ret_version)
+{
+	collect(objects);
+	return identities_get(&objects->identities, file, time, ret_version);
+}
+
+static int observe_map(struct objects *objects, const struct model *model,
+		       const struct event *event)
+{
+	const struct file *file = event->map.file;
+
+	if (!(event->map.perms & PERM_EXEC))
+		return 0;
+	if (file && file->id.version)
+		return file_cache_observe_map(&objects->cache, model, event);
+
+	/* Not a label such as [vsyscall], nor a file on a disk that could not be read. */
+	const struct process *process = model_process(model, event->pid);
+	if (process && (!file || (file_is_backed(file) && file->id.major == 0)))
+		return jits_follow(&objects->jits, process, false);
+	return 0;
+}
+
+static int observe_stack(struct objects *objects, const struct model *model, uint32_t pid,
+			 const struct stack *stack)
+{
+	for (size_t i = 0; stack && i < stack->depth; i++) {
+		const struct frame *frame = &stack->frames[i];
+
+		if (frame->kind == FRAME_KERNEL)
+			kernel_note_frame(&objects->kernel, frame->address);
+		/* Its file may have had no executable mapping since the recording began. */
+		if (frame->kind == FRAME_INFERRED) {
+			struct file_entry *known = file_cache_get(&objects->cache, frame->file);
+
+			if (!known || file_cache_want(&objects->cache, known) < 0)
+				return -ENOMEM;
+		}
+		if (frame->kind != FRAME_ANONYMOUS)
+			continue;
+
+		const struct process *process = model_process(model, pid);
+		return process ? jits_follow(&objects->jits, process, true) : 0;
+	}
+	return 0;
+}
+
+int objects_observe(struct objects *objects, const struct model *model, const struct event *event)
+{
+	switch (event->type) {
+	case EVENT_MAP:
+		return observe_map(objects, model, event);
+	case EVENT_SAMPLE:
+		return observe_stack(objects, model, event->pid, event->sample.stack);
+	case EVENT_FAULT:
+		return observe_stack(objects, model, event->pid, event->fault.stack);
+	case EVENT_FORK:
+	case EVENT_EXEC:
+	case EVENT_EXIT:
+		return jits_observe(&objects->jits, model, event);
+	default:
+		return 0;
+	}
+}
+
+static void forget(void *context, struct file_entry *known)
+{
+	struct objects *objects = context;
+
+	tables_drop(&objects->tables, known);
+	replacements_forget(&objects->replacements, known);
+}
+
+int objects_step(struct objects *objects, const struct model *model, uint64_t time,
+		 struct event_sink sink)
+{
+	collect(objects);
+	int r = objects->error;
+	if (r == 0 && objects->limits_changed)
+		r = file_cache_trim_store(&objects->cache);
+	objects->limits_changed = false;
+
+	objects_batch(objects, true);
+	if (r == 0)
+		r = identities_step(&objects->identities, time);
+	objects_batch(objects, false);
+	if (r == 0)
+		r = file_cache_step(&objects->cache, model, time, sink);
+	if (r == 0)
+		r = tables_step(&objects->tables, model);
+	if (r == 0)
+		r = replacements_step(&objects->replacements, model);
+	if (r == 0)
+		r = kernel_step(&objects->kernel, time, sink);
+	if (r == 0)
+		r = jits_step(&objects->jits, model, time, sink);
+	if (r == 0 && file_cache_is_crowded(&objects->cache))
+		r = file_cache_forget(&objects->cache, model, forget, objects);
+	return r;
+}
+
+void objects_finish(struct objects *objects)
+{
+	jits_finish(&objects->jits);
+	replacements_finish(&objects->replacements);
+}
+
+bool objects_pending(const struct objects *objects)
+{
+	return objects->cache.due.n > 0 || objects->kernel.is_due ||
+	       objects->replacements.next_check_at == 0 || jits_pending(&objects->jits) ||
+	       workers_are_busy(objects->workers);
+}
+
+static struct unwind_table *lend_table(void *context, struct file *file, bool *ret_pending)
+{
+	struct objects *objects = context;
+
+	*ret_pending = false;
+	if (!file || !file->id.version)
+		return NULL;
+
+	collect(objects);
+	struct file_entry *known = file_cache_get(&objects->cache, file);
+	return known ? tables_get(&objects->tables, known, ret_pending) : NULL;
+}
+
+static struct file *lend_kernel(void *objects)
+{
+	return kernel_file(&((struct objects *)objects)->kernel);
+}
+
+struct code_source objects_code_source(struct objects *objects)
+{
+	return (struct code_source){ lend_table, lend_kernel, objects };
+}
+
+struct file *objects_vdso(struct objects *objects)
+{
+	return objects->vdso;
+}

@@ -1,0 +1,4 @@
+daemon_sources += files(
+  'jit-file.c',
+  'jit.c',
+)

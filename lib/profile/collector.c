@@ -1,0 +1,413 @@
+#include "profile/collector.h"
+
+#include <search.h>
+#include <string.h>
+
+/* A place in generated code. Its name can come after its samples. */
+struct site {
+	uint64_t start, end; /* One byte, but for a search key. */
+	struct file *name;
+};
+
+/* The sites of one pid that wait for a name, as a search tree. */
+struct waiting {
+	void *root;
+};
+
+/* Compared as bytes, together with the sites that follow it. */
+struct raw_stack_key {
+	struct stack *stack;
+	struct text *comm;
+	uint64_t pid, tag;
+	size_t n_sites; /* One for each FRAME_ANONYMOUS, in order. */
+};
+
+struct bucket {
+	uint64_t count, weight;
+	struct raw_stack_key key;
+	struct site *sites[];
+};
+
+struct collector {
+	bool by_pid;
+	ARRAY(struct bucket *) buckets;
+	struct hashset bucket_set;
+	struct bucket *probe; /* With room for the deepest stack. */
+	ARRAY(struct site *) sites;
+	struct idmap named;   /* Sites, by the address of their name. */
+	struct idmap waiting; /* By pid. */
+};
+
+struct collector *collector_new(bool by_pid)
+{
+	_cleanup_free_ struct collector *collector = calloc(1, sizeof(*collector));
+	if (!collector)
+		return NULL;
+
+	collector->by_pid = by_pid;
+	collector->probe = malloc(sizeof(struct bucket) + STACK_DEPTH_MAX * sizeof(struct site *));
+	return collector->probe ? take_ptr(&collector) : NULL;
+}
+
+static void keep_site(void *site _unused_)
+{
+}
+
+static void waiting_free(struct waiting *waiting)
+{
+	if (waiting)
+		tdestroy(waiting->root, keep_site);
+	free(waiting);
+}
+
+static void stop_waiting(struct collector *collector)
+{
+	struct waiting *waiting;
+
+	IDMAP_FOREACH(&collector->waiting, waiting)
+		waiting_free(waiting);
+	idmap_done(&collector->waiting);
+}
+
+static void forget(struct collector *collector)
+{
+	stop_waiting(collector);
+	for (size_t i = 0; i < collector->buckets.n; i++) {
+		stack_unref(collector->buckets.items[i]->key.stack);
+		text_unref(collector->buckets.items[i]->key.comm);
+		free(collector->buckets.items[i]);
+	}
+	for (size_t i = 0; i < collector->sites.n; i++) {
+		file_unref(collector->sites.items[i]->name);
+		free(collector->sites.items[i]);
+	}
+	collector->buckets.n = collector->sites.n = 0;
+	hashset_done(&collector->bucket_set);
+	idmap_done(&collector->named);
+}
+
+void collector_free(struct collector *collector)
+{
+	if (!collector)
+		return;
+	forget(collector);
+	free(collector->buckets.items);
+	free(collector->sites.items);
+	free(collector->probe);
+	free(collector);
+}
+
+size_t collector_size(const struct collector *collector)
+{
+	return collector->buckets.n;
+}
+
+/* Ranges that overlap are equal. */
+static int compare_sites(const void *first, const void *second)
+{
+	const struct site *a = first, *b = second;
+
+	return (a->start >= b->end) - (a->end <= b->start);
+}
+
+static struct site *site_new(struct collector *collector, uint64_t address, struct file *name)
+{
+	_cleanup_free_ struct site *site = malloc(sizeof(*site));
+	if (!site || array_push(&collector->sites, site) < 0)
+		return NULL;
+
+	*site = (struct site){ address, address + 1, file_ref(name) };
+	return take_ptr(&site);
+}
+
+static struct site *named_site(struct collector *collector, struct file *name)
+{
+	struct site *site = idmap_get(&collector->named, (uintptr_t)name);
+	if (site)
+		return site;
+
+	site = site_new(collector, 0, name);
+	return site && idmap_put(&collector->named, (uintptr_t)name, site) == 0 ? site : NULL;
+}
+
+static struct site *waiting_site(struct collector *collector, uint32_t pid, uint64_t address)
+{
+	struct waiting *waiting = idmap_get(&collector->waiting, pid);
+	if (!waiting) {
+		waiting = calloc(1, sizeof(*waiting));
+		if (!waiting || idmap_put(&collector->waiting, pid, waiting) < 0) {
+			free(waiting);
+			return NULL;
+		}
+	}
+
+	struct site **found =
+		tfind(&(struct site){ address, address + 1 }, &waiting->root, compare_sites);
+	if (found)
+		return *found;
+	struct site *site = site_new(collector, address, NULL);
+	return site && tsearch(site, &waiting->root, compare_sites) ? site : NULL;
+}
+
+static struct site *site_at(struct collector *collector, const struct process *process,
+			    uint64_t address)
+{
+	if (!process || address == UINT64_MAX)
+		return named_site(collector, NULL);
+
+	const struct mapping *function = space_find(&process->memory->jit, address);
+	if (function)
+		return named_site(collector, function->file);
+	return waiting_site(collector, process->pid, address);
+}
+
+/* The sites in a range stop waiting. With a @name, which they take, returns 0 or -ENOMEM. */
+static int settle(struct collector *collector, uint32_t pid, uint64_t start, uint64_t end,
+		  const struct text *name)
+{
+	struct waiting *waiting = idmap_get(&collector->waiting, pid);
+	struct site range = { start, end }, **found;
+
+	while (waiting && start < end && (found = tfind(&range, &waiting->root, compare_sites))) {
+		struct site *site = *found;
+
+		tdelete(site, &waiting->root, compare_sites);
+		if (!name)
+			continue;
+		site->name = pool_file(name->pooled.pool, name->bytes, name->size,
+				       (struct file_id){ 0 });
+		if (!site->name)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static size_t key_size(const struct bucket *bucket)
+{
+	return sizeof(bucket->key) + bucket->key.n_sites * sizeof(struct site *);
+}
+
+static const void *key_bytes(const struct bucket *bucket)
+{
+	return (const char *)bucket + offsetof(struct bucket, key);
+}
+
+static bool bucket_matches(const void *item, const void *key)
+{
+	return key_size(item) == key_size(key) &&
+	       memcmp(key_bytes(item), key_bytes(key), key_size(key)) == 0;
+}
+
+static struct bucket *keep_bucket(struct collector *collector, const struct bucket *probe)
+{
+	uint64_t hash = hash_bytes(key_bytes(probe), key_size(probe), 0);
+	struct bucket *found = hashset_find(&collector->bucket_set, hash, bucket_matches, probe);
+	if (found)
+		return found;
+
+	size_t size = offsetof(struct bucket, key) + key_size(probe);
+	_cleanup_free_ struct bucket *bucket = malloc(size);
+	if (!bucket || array_reserve(&collector->buckets, collector->buckets.n + 1) < 0 ||
+	    hashset_add(&collector->bucket_set, hash, bucket) < 0)
+		return NULL;
+	memcpy(bucket, probe, size);
+	stack_ref(bucket->key.stack);
+	text_ref(bucket->key.comm);
+	collector->buckets.items[collector->buckets.n++] = bucket;
+	return take_ptr(&bucket);
+}
+
+int collector_add(struct collector *collector, const struct process *process, uint32_t tid,
+		  struct stack *stack, uint64_t count, uint64_t weight, uint64_t tag)
+{
+	struct bucket *probe = collector->probe;
+
+	*probe = (struct bucket){ .key = { .stack = stack, .tag = tag } };
+	if (process) {
+		const struct thread *thread = idmap_get(&process->threads, tid);
+
+		probe->key.comm = thread && thread->comm ? thread->comm : process->comm;
+		probe->key.pid = collector->by_pid ? process->pid : 0;
+	}
+	for (size_t i = 0; stack && i < MIN(stack->depth, STACK_DEPTH_MAX); i++) {
+		if (stack->frames[i].kind != FRAME_ANONYMOUS)
+			continue;
+		struct site *site = site_at(collector, process, stack->frames[i].address);
+		if (!site)
+			return -ENOMEM;
+		probe->sites[probe->key.n_sites++] = site;
+	}
+
+	struct bucket *bucket = keep_bucket(collector, probe);
+	if (!bucket)
+		return -ENOMEM;
+	bucket->count += count;
+	bucket->weight += weight;
+	return 0;
+}
+
+int collector_take(struct collector *collector, const struct replay *replay,
+		   const struct event *event, uint64_t tag)
+{
+	const struct model *model = replay_model(replay);
+
+	switch (event->type) {
+	case EVENT_SAMPLE: {
+		const struct process *process = model_process(model, event->pid);
+
+		if (!replay_selects(replay, process))
+			return 0;
+		return collector_add(collector, process, event->tid, event->sample.stack, 1,
+				     event->sample.weight, tag);
+	}
+	/* A name may follow an exit, but it is not that of code which has since been replaced. */
+	case EVENT_JIT:
+		if (!event->jit.name || event->jit.name->size == 0)
+			return 0;
+		return settle(collector, event->pid, event->jit.start, event->jit.end,
+			      event->jit.name);
+	case EVENT_MAP:
+		if (event->map.call != CALL_MMAP)
+			return 0;
+		return settle(collector, event->pid, event->map.start, event->map.end, NULL);
+	case EVENT_FORK:
+	case EVENT_EXEC:
+		if (event->type == EVENT_EXEC || event->fork.kind != FORK_THREAD)
+			waiting_free(idmap_remove(&collector->waiting, event->pid));
+		return 0;
+	default:
+		if (model_is_new_boot(model, event))
+			stop_waiting(collector);
+		return 0;
+	}
+}
+
+/* Looks up each distinct frame once. */
+struct namer {
+	struct symbolizer *symbolizer;
+	struct profile *profile;
+	struct hashset known;
+	ARRAY(struct named_frame *) frames;
+	struct buffer name;
+};
+
+struct named_frame {
+	struct frame frame;
+	uint32_t function;
+};
+
+static void namer_done(struct namer *namer)
+{
+	idmap_free_values(&namer->known.by_hash);
+	free(namer->frames.items);
+	buffer_done(&namer->name);
+}
+
+static bool frame_matches(const void *item, const void *key)
+{
+	const struct frame *a = item, *b = key;
+
+	return a->address == b->address && a->file == b->file && a->kind == b->kind;
+}
+
+static struct frame frame_at(const struct bucket *bucket, size_t depth, size_t *n_sites)
+{
+	struct frame frame = bucket->key.stack->frames[depth];
+
+	if (frame.kind == FRAME_ANONYMOUS)
+		frame.file = bucket->sites[(*n_sites)++]->name;
+	return frame;
+}
+
+static struct named_frame *know_frame(struct namer *namer, struct frame frame)
+{
+	uint64_t hash = hash_bytes(&frame.address, sizeof(frame.address), (uintptr_t)frame.file);
+	struct named_frame *named = hashset_find(&namer->known, hash, frame_matches, &frame);
+	if (named)
+		return named;
+
+	named = malloc(sizeof(*named));
+	if (!named || hashset_add(&namer->known, hash, named) < 0) {
+		free(named);
+		return NULL;
+	}
+	named->frame = frame;
+	return array_push(&namer->frames, named) < 0 ? NULL : named;
+}
+
+static int compare_frames(const void *first, const void *second)
+{
+	const struct frame *a = *(struct frame *const *)first, *b = *(struct frame *const *)second;
+	int order = a->file == b->file ? 0
+				       : strcmp(a->file ? a->file->path->bytes : "",
+						b->file ? b->file->path->bytes : "");
+
+	return order ?: COMPARE(a->address, b->address);
+}
+
+/* In order, so that even a small cache reads each table of symbols only once. */
+static int name_frames(struct namer *namer, const struct collector *collector)
+{
+	for (size_t i = 0; i < collector->buckets.n; i++) {
+		const struct bucket *bucket = collector->buckets.items[i];
+		const struct stack *stack = bucket->key.stack;
+
+		for (size_t depth = 0, n_sites = 0; stack && depth < stack->depth; depth++)
+			if (!know_frame(namer, frame_at(bucket, depth, &n_sites)))
+				return -ENOMEM;
+	}
+	array_sort(&namer->frames, compare_frames);
+
+	for (size_t i = 0; i < namer->frames.n; i++) {
+		struct named_frame *named = namer->frames.items[i];
+		struct symbol symbol;
+
+		namer->name.size = 0;
+		if (symbolizer_display_name(namer->symbolizer, &named->frame, &namer->name) < 0 ||
+		    symbolizer_lookup(namer->symbolizer, &named->frame, &symbol) < 0)
+			return -ENOMEM;
+		const char *name = buffer_string(&namer->name);
+		if (!name ||
+		    profile_add_function(namer->profile, name, symbol.object, &named->function) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int name_bucket(struct namer *namer, const struct bucket *bucket)
+{
+	const struct stack *stack = bucket->key.stack;
+	uint32_t functions[STACK_DEPTH_MAX + 1];
+	size_t depth = 0, n_sites = 0;
+
+	for (; stack && depth < MIN(stack->depth, STACK_DEPTH_MAX); depth++) {
+		const struct named_frame *named =
+			know_frame(namer, frame_at(bucket, depth, &n_sites));
+		if (!named)
+			return -ENOMEM;
+		functions[depth] = named->function;
+	}
+	if ((depth == 0 || stack->truncated) &&
+	    profile_add_function(namer->profile, PROFILE_TRUNCATED, "", &functions[depth++]) < 0)
+		return -ENOMEM;
+
+	struct profile_owner owner = {
+		.comm = bucket->key.comm ? bucket->key.comm->bytes : NULL,
+		.pid = (uint32_t)bucket->key.pid,
+		.tag = bucket->key.tag,
+	};
+	return profile_add_stack(namer->profile, owner, functions, depth, bucket->count,
+				 bucket->weight);
+}
+
+int collector_finish(struct collector *collector, struct symbolizer *symbolizer,
+		     struct profile *profile)
+{
+	_cleanup_(namer_done) struct namer namer = { symbolizer, profile };
+	int r = name_frames(&namer, collector);
+
+	for (size_t i = 0; i < collector->buckets.n && r == 0; i++)
+		r = name_bucket(&namer, collector->buckets.items[i]);
+	forget(collector);
+	return r;
+}

@@ -1,0 +1,5 @@
+lib_sources += files(
+  'collector.c',
+  'profile.c',
+  'ranking.c',
+)

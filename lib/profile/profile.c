@@ -1,0 +1,144 @@
+#include "profile/profile.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+
+void profile_done(struct profile *profile)
+{
+	char *comm;
+
+	for (size_t i = 0; i < profile->functions.n; i++)
+		free(profile->functions.items[i]);
+	for (size_t i = 0; i < profile->stacks.n; i++)
+		free(profile->stacks.items[i]);
+	HASHSET_FOREACH(&profile->comms, comm)
+		free(comm);
+	free(profile->functions.items);
+	free(profile->stacks.items);
+	hashset_done(&profile->function_set);
+	hashset_done(&profile->stack_set);
+	hashset_done(&profile->comms);
+	*profile = (struct profile){ 0 };
+}
+
+static uint64_t function_hash(const struct profile_function *function)
+{
+	return hash_bytes(function->name, strlen(function->name),
+			  hash_bytes(function->object, strlen(function->object), 0));
+}
+
+static bool function_matches(const void *item, const void *key)
+{
+	const struct profile_function *a = item, *b = key;
+
+	return strcmp(a->name, b->name) == 0 && strcmp(a->object, b->object) == 0;
+}
+
+const struct profile_function *profile_find_function(const struct profile *profile,
+						     const struct profile_function *like)
+{
+	return hashset_find(&profile->function_set, function_hash(like), function_matches, like);
+}
+
+int profile_add_function(struct profile *profile, const char *name, const char *object,
+			 uint32_t *ret)
+{
+	const struct profile_function *found =
+		profile_find_function(profile, &(struct profile_function){ name, object });
+	if (found) {
+		*ret = found->index;
+		return 0;
+	}
+
+	size_t name_size = strlen(name) + 1, object_size = strlen(object) + 1;
+	_cleanup_free_ struct profile_function *function =
+		malloc(sizeof(*function) + name_size + object_size);
+	if (!function || array_reserve(&profile->functions, profile->functions.n + 1) < 0)
+		return -ENOMEM;
+	char *text = (char *)(function + 1);
+	*function = (struct profile_function){
+		.name = memcpy(text, name, name_size),
+		.object = memcpy(text + name_size, object, object_size),
+		.index = (uint32_t)profile->functions.n,
+	};
+	if (hashset_add(&profile->function_set, function_hash(function), function) < 0)
+		return -ENOMEM;
+	*ret = function->index;
+	profile->functions.items[profile->functions.n++] = take_ptr(&function);
+	return 0;
+}
+
+static bool string_matches(const void *item, const void *key)
+{
+	return strcmp(item, key) == 0;
+}
+
+static const char *keep_comm(struct profile *profile, const char *comm)
+{
+	uint64_t hash = hash_bytes(comm, strlen(comm), 0);
+	const char *found = hashset_find(&profile->comms, hash, string_matches, comm);
+	if (found)
+		return found;
+
+	_cleanup_free_ char *copy = strdup(comm);
+	return copy && hashset_add(&profile->comms, hash, copy) == 0 ? take_ptr(&copy) : NULL;
+}
+
+struct stack_key {
+	struct profile_owner owner;
+	const uint32_t *functions;
+	size_t depth;
+};
+
+static bool stack_matches(const void *item, const void *key)
+{
+	const struct profile_stack *stack = item;
+	const struct stack_key *wanted = key;
+
+	return stack->owner.comm == wanted->owner.comm && stack->owner.pid == wanted->owner.pid &&
+	       stack->owner.tag == wanted->owner.tag && stack->depth == wanted->depth &&
+	       (stack->depth == 0 ||
+		memcmp(stack->functions, wanted->functions, stack->depth * sizeof(uint32_t)) == 0);
+}
+
+static struct profile_stack *keep_stack(struct profile *profile, const struct stack_key *key)
+{
+	const uint64_t owner[] = { (uintptr_t)key->owner.comm, key->owner.pid, key->owner.tag };
+	size_t size = key->depth * sizeof(uint32_t);
+	uint64_t hash = hash_bytes(key->functions, size, hash_bytes(owner, sizeof(owner), 0));
+
+	struct profile_stack *found = hashset_find(&profile->stack_set, hash, stack_matches, key);
+	if (found)
+		return found;
+
+	_cleanup_free_ struct profile_stack *stack = malloc(sizeof(*stack) + size);
+	if (!stack || array_reserve(&profile->stacks, profile->stacks.n + 1) < 0 ||
+	    hashset_add(&profile->stack_set, hash, stack) < 0)
+		return NULL;
+	*stack = (struct profile_stack){ .owner = key->owner, .depth = key->depth };
+	if (size > 0)
+		memcpy(stack->functions, key->functions, size);
+	profile->stacks.items[profile->stacks.n++] = stack;
+	return take_ptr(&stack);
+}
+
+int profile_add_stack(struct profile *profile, struct profile_owner owner,
+		      const uint32_t *functions, size_t depth, uint64_t count, uint64_t weight)
+{
+	owner.comm = keep_comm(profile, owner.comm ? owner.comm : "");
+	if (!owner.comm)
+		return -ENOMEM;
+
+	struct profile_stack *stack =
+		keep_stack(profile, &(struct stack_key){ owner, functions, depth });
+	if (!stack)
+		return -ENOMEM;
+	stack->count += count;
+	stack->weight += weight;
+	profile->count += count;
+	profile->weight += weight;
+	return 0;
+}

@@ -1,0 +1,144 @@
+#include "profile/ranking.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+
+void ranking_done(struct ranking *ranking)
+{
+	free(ranking->rows.items);
+	*ranking = (struct ranking){ 0 };
+}
+
+struct function_sums {
+	struct profile_sums sums;
+	const struct profile_stack *last; /* So that recursion counts once. */
+};
+
+/* One for each function. */
+static struct function_sums *tally_functions(const struct profile *profile)
+{
+	struct function_sums *tallies = calloc(profile->functions.n + 1, sizeof(*tallies));
+
+	for (size_t i = 0; tallies && i < profile->stacks.n; i++) {
+		const struct profile_stack *stack = profile->stacks.items[i];
+
+		for (size_t level = 0; level < stack->depth; level++) {
+			struct function_sums *tally = &tallies[stack->functions[level]];
+
+			if (level == 0) {
+				tally->sums.self += stack->count;
+				tally->sums.self_weight += stack->weight;
+			}
+			if (tally->last != stack) {
+				tally->sums.total += stack->count;
+				tally->sums.total_weight += stack->weight;
+				tally->last = stack;
+			}
+		}
+	}
+	return tallies;
+}
+
+static int add_baseline(struct ranking *ranking, const struct profile *profile,
+			const struct profile *baseline)
+{
+	_cleanup_free_ struct function_sums *tallies = tally_functions(baseline);
+	if (!tallies)
+		return -ENOMEM;
+
+	ranking->has_baseline = true;
+	ranking->baseline_count = baseline->count;
+	ranking->baseline_weight = baseline->weight;
+	for (size_t i = 0; i < baseline->functions.n; i++) {
+		const struct profile_function *function = baseline->functions.items[i];
+		const struct profile_function *same = profile_find_function(profile, function);
+		struct ranking_row row = { function->name, function->object,
+					   .baseline = tallies[i].sums };
+
+		if (same && same->index < ranking->rows.n)
+			ranking->rows.items[same->index].baseline = row.baseline;
+		else if (array_push(&ranking->rows, row) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+int profile_rank(const struct profile *profile, const struct profile *baseline, struct ranking *ret)
+{
+	_cleanup_(ranking_done) struct ranking ranking = {
+		.count = profile->count,
+		.weight = profile->weight,
+	};
+	_cleanup_free_ struct function_sums *tallies = tally_functions(profile);
+	if (!tallies)
+		return -ENOMEM;
+
+	for (size_t i = 0; i < profile->functions.n; i++) {
+		const struct profile_function *function = profile->functions.items[i];
+		struct ranking_row row = { function->name, function->object, tallies[i].sums };
+
+		if (array_push(&ranking.rows, row) < 0)
+			return -ENOMEM;
+	}
+	if (baseline && add_baseline(&ranking, profile, baseline) < 0)
+		return -ENOMEM;
+	*ret = ranking;
+	ranking.rows.items = NULL;
+	return 0;
+}
+
+static uint64_t samples_of(const struct profile_sums *sums, enum ranking_order order)
+{
+	return order == RANK_BY_SELF ? sums->self : sums->total;
+}
+
+double profile_share(const struct profile_sums *sums, enum ranking_order order, uint64_t count,
+		     uint64_t weight)
+{
+	uint64_t own_weight = order == RANK_BY_SELF ? sums->self_weight : sums->total_weight;
+
+	if (weight > 0)
+		return (double)own_weight / (double)weight;
+	return count > 0 ? (double)samples_of(sums, order) / (double)count : 0;
+}
+
+double ranking_change(const struct ranking *ranking, const struct ranking_row *row,
+		      enum ranking_order order)
+{
+	return profile_share(&row->now, order, ranking->count, ranking->weight) -
+	       profile_share(&row->baseline, order, ranking->baseline_count,
+			     ranking->baseline_weight);
+}
+
+struct sorting {
+	const struct ranking *ranking;
+	enum ranking_order order;
+};
+
+static int compare_rows(const void *first, const void *second, void *context)
+{
+	const struct ranking_row *a = first, *b = second;
+	const struct sorting *sorting = context;
+	enum ranking_order other = sorting->order == RANK_BY_SELF ? RANK_BY_TOTAL : RANK_BY_SELF;
+	const enum ranking_order orders[] = { sorting->order, other };
+
+	/* Without a baseline, the change is the share itself. */
+	for (size_t i = 0; i < 2; i++) {
+		double x = fabs(ranking_change(sorting->ranking, a, orders[i]));
+		double y = fabs(ranking_change(sorting->ranking, b, orders[i]));
+
+		if (x != y)
+			return x < y ? 1 : -1;
+	}
+	int by_name = strcmp(a->function, b->function);
+	return by_name ? by_name : strcmp(a->object, b->object);
+}
+
+void ranking_sort(struct ranking *ranking, enum ranking_order order)
+{
+	if (ranking->rows.n > 1)
+		qsort_r(ranking->rows.items, ranking->rows.n, sizeof(struct ranking_row),
+			compare_rows, &(struct sorting){ ranking, order });
+}

@@ -1,0 +1,48 @@
+/* The functions of a profile, ordered by their share of it, or by the change in that share. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* A stack counts as its leaf's @self, and once in the @total of each function on it. */
+struct profile_sums {
+	uint64_t self, total;		    /* Samples. */
+	uint64_t self_weight, total_weight; /* CPU time. */
+};
+
+struct ranking_row {
+	const char *function, *object; /* Borrowed. */
+	struct profile_sums now, baseline;
+};
+
+/* Functions with their sums. It starts zeroed; a caller that has sums already fills it by hand. */
+struct ranking {
+	ARRAY(struct ranking_row) rows;
+	uint64_t count, weight; /* Of all samples. */
+	uint64_t baseline_count, baseline_weight;
+	bool has_baseline;
+};
+
+enum ranking_order {
+	RANK_BY_SELF,
+	RANK_BY_TOTAL,
+};
+
+void ranking_done(struct ranking *ranking);
+
+/* A row for each function of either profile, matched by name and object. @baseline may be NULL. */
+int profile_rank(const struct profile *profile, const struct profile *baseline,
+		 struct ranking *ret);
+
+/*
+ * The part that @sums are of all, from 0 to 1. It goes by CPU time, since the frequency can change
+ * within a window; if @weight is 0, by samples.
+ */
+double profile_share(const struct profile_sums *sums, enum ranking_order order, uint64_t count,
+		     uint64_t weight);
+
+/* Largest share first; with a baseline, the largest change in share, up or down, first. */
+void ranking_sort(struct ranking *ranking, enum ranking_order order);
+
+/* By how much the share of @row has changed against the baseline, from -1 to 1. */
+double ranking_change(const struct ranking *ranking, const struct ranking_row *row,
+		      enum ranking_order order);

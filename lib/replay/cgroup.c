@@ -1,0 +1,113 @@
+#include "replay/cgroup.h"
+
+#include "base/macro.h"
+
+/* Steps *@part, which starts zeroed, to the component of @path before it. */
+static bool previous_component(const struct text *path, struct slice *part)
+{
+	if (!path)
+		return false;
+
+	const char *end = part->bytes ? part->bytes : path->bytes + path->size;
+	while (end > path->bytes && end[-1] == '/')
+		end--;
+	const char *start = end;
+	while (start > path->bytes && start[-1] != '/')
+		start--;
+	*part = (struct slice){ start, (size_t)(end - start) };
+	return part->size > 0;
+}
+
+static bool strip_prefix(struct slice *text, const char *prefix)
+{
+	size_t size = strlen(prefix);
+
+	if (text->size <= size || memcmp(text->bytes, prefix, size) != 0)
+		return false;
+	*text = (struct slice){ text->bytes + size, text->size - size };
+	return true;
+}
+
+static bool strip_suffix(struct slice *text, const char *suffix)
+{
+	size_t size = strlen(suffix);
+
+	if (text->size <= size || memcmp(text->bytes + text->size - size, suffix, size) != 0)
+		return false;
+	text->size -= size;
+	return true;
+}
+
+static bool is_unit(struct slice name)
+{
+	static const char *const suffixes[] = { ".service", ".scope", ".socket", ".mount",
+						".swap" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
+		if (strip_suffix(&name, suffixes[i]))
+			return true;
+	return false;
+}
+
+struct slice cgroup_unit(const struct text *path)
+{
+	for (struct slice part = { 0 }; previous_component(path, &part);) {
+		if (!is_unit(part))
+			continue;
+		/* systemd guards a name that could be taken for one of the kernel's files. */
+		strip_prefix(&part, "_");
+		return part;
+	}
+	return (struct slice){ 0 };
+}
+
+bool cgroup_any_component(const struct text *path, bool (*matches)(struct slice, const void *),
+			  const void *context)
+{
+	for (struct slice part = { 0 }; previous_component(path, &part);)
+		if (matches(part, context))
+			return true;
+	return false;
+}
+
+/* "ID" under the cgroupfs driver; "docker-ID.scope", "cri-containerd-ID.scope" and so on else. */
+static struct slice id_in(struct slice name)
+{
+	strip_suffix(&name, ".scope");
+	if (name.size < CONTAINER_ID_SIZE)
+		return (struct slice){ 0 };
+
+	struct slice id = { name.bytes + name.size - CONTAINER_ID_SIZE, CONTAINER_ID_SIZE };
+	name.size -= CONTAINER_ID_SIZE;
+	/* conmon bears the id of the container that it watches from outside. */
+	if ((name.size > 0 && id.bytes[-1] != '-' && id.bytes[-1] != ':') ||
+	    strip_suffix(&name, "-conmon-") || strspn(id.bytes, "0123456789abcdef") != id.size)
+		return (struct slice){ 0 };
+	return id;
+}
+
+static struct slice container_in(struct slice name)
+{
+	struct slice lxc = name, nspawn = name, machine = name;
+
+	if (strip_prefix(&lxc, "lxc.payload."))
+		return lxc;
+	if (strip_prefix(&nspawn, "systemd-nspawn@") && strip_suffix(&nspawn, ".service"))
+		return nspawn;
+	/* libvirt registers its virtual machines in the same way. */
+	if (strip_prefix(&machine, "machine-") && strip_suffix(&machine, ".scope") &&
+	    strncmp(machine.bytes, "qemu\\", strlen("qemu\\")) != 0)
+		return machine;
+	return id_in(name);
+}
+
+struct slice cgroup_container(const struct text *path)
+{
+	for (struct slice part = { 0 }; previous_component(path, &part);) {
+		struct slice container = container_in(part);
+
+		if (container.size)
+			return container;
+	}
+	return (struct slice){ 0 };
+}

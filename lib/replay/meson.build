@@ -1,0 +1,13 @@
+lib_sources += files(
+  'cgroup.c',
+  'coverage.c',
+  'feed.c',
+  'filter.c',
+  'moment.c',
+  'peek.c',
+  'process.c',
+  'replay.c',
+  'selection.c',
+  'stamp.c',
+  'timeline.c',
+)

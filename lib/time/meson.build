@@ -1,0 +1,5 @@
+lib_sources += files(
+  'calendar.c',
+  'clocks.c',
+  'when.c',
+)
