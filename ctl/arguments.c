@@ -6,8 +6,9 @@
 #include <string.h>
 
 #include "base/format.h"
-#include "catalog.h"
-#include "message.h"
+#include "cli/message.h"
+#include "cli/options.h"
+#include "command-table.h"
 
 #define OPTIONS_MAX 64
 #define FIRST_LONG_CODE 256

@@ -1,7 +1,7 @@
 /* From the command line to an invocation. */
 #pragma once
 
-#include "command.h"
+#include "cli/command.h"
 
 /*
  * Returns 0, or says what is wrong and returns the exit status. After --help or --version, which

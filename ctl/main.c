@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "arguments.h"
-#include "message.h"
+#include "cli/message.h"
 
 int main(int argc, char **argv)
 {

@@ -1,35 +1,12 @@
-ctl_sources = files(
-  'arguments.c',
-  'at.c',
-  'catalog.c',
-  'command.c',
-  'destination.c',
-  'event-json.c',
-  'event-text.c',
-  'events.c',
-  'faults.c',
-  'fields.c',
-  'growth.c',
-  'maps.c',
-  'message.c',
-  'objects.c',
-  'output.c',
-  'ps.c',
-  'reading.c',
-  'resolve.c',
-  'samples.c',
-  'stacks.c',
-  'status.c',
-  'symbols.c',
-  'top.c',
-  'usage.c',
-  'verify.c',
-)
-ctl_dependencies = [core, dependency('smartcols')]
+ctl_sources = files('arguments.c', 'command-table.c')
+ctl_dependencies = [core]
 ctl_includes = include_directories('.')
+subdir('cli')
+subdir('output')
 subdir('export')
 subdir('report')
 subdir('fleet')
+subdir('commands')
 
 mmapctl = executable('mmapctl', 'main.c', ctl_sources,
   include_directories: ctl_includes, dependencies: ctl_dependencies, install: true)

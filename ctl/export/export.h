@@ -1,7 +1,7 @@
 /* What `export` and `fleet export` share. Functions return 0, or say why and return a status. */
 #pragma once
 
-#include "command.h"
+#include "cli/command.h"
 #include "profile/profile.h"
 
 enum export_format {

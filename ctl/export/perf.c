@@ -7,11 +7,11 @@
 #include <string.h>
 
 #include "base/escape.h"
-#include "destination.h"
+#include "cli/destination.h"
+#include "cli/message.h"
+#include "cli/samples.h"
 #include "export/kernel.h"
 #include "export/perffile.h"
-#include "message.h"
-#include "samples.h"
 
 #define GUESSES_COUNT 4096
 

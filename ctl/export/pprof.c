@@ -18,7 +18,7 @@ struct string {
 };
 
 /* Failure shows in @out. */
-struct encoder {
+struct pprof_writer {
 	const struct profile *profile;
 	struct buffer *out;
 	struct buffer scratch;
@@ -28,20 +28,20 @@ struct encoder {
 	ARRAY(uint64_t) locations;
 };
 
-static void encoder_done(struct encoder *encoder)
+static void pprof_writer_done(struct pprof_writer *writer)
 {
-	buffer_done(&encoder->scratch);
-	idmap_free_values(&encoder->strings.by_hash);
-	free(encoder->function_ids);
-	free(encoder->locations.items);
+	buffer_done(&writer->scratch);
+	idmap_free_values(&writer->strings.by_hash);
+	free(writer->function_ids);
+	free(writer->locations.items);
 }
 
-static void put(struct encoder *encoder, const Pprof__Profile *part)
+static void put(struct pprof_writer *writer, const Pprof__Profile *part)
 {
-	uint8_t *room = buffer_room(encoder->out, pprof__profile__get_packed_size(part));
+	uint8_t *room = buffer_room(writer->out, pprof__profile__get_packed_size(part));
 
 	if (room)
-		encoder->out->size += pprof__profile__pack(part, room);
+		writer->out->size += pprof__profile__pack(part, room);
 }
 
 static bool string_matches(const void *item, const void *key)
@@ -49,21 +49,21 @@ static bool string_matches(const void *item, const void *key)
 	return strcmp(((const struct string *)item)->text, key) == 0;
 }
 
-static struct string *put_string(struct encoder *encoder, const char *text)
+static struct string *put_string(struct pprof_writer *writer, const char *text)
 {
 	uint64_t hash = hash_bytes(text, strlen(text), 0);
-	struct string *string = hashset_find(&encoder->strings, hash, string_matches, text);
+	struct string *string = hashset_find(&writer->strings, hash, string_matches, text);
 	if (string)
 		return string;
 
-	encoder->scratch.size = 0;
-	buffer_put_utf8(&encoder->scratch, text, strlen(text));
-	char *valid = (char *)buffer_string(&encoder->scratch);
-	int64_t index = (int64_t)hashset_size(&encoder->strings);
+	writer->scratch.size = 0;
+	buffer_put_utf8(&writer->scratch, text, strlen(text));
+	char *valid = (char *)buffer_string(&writer->scratch);
+	int64_t index = (int64_t)hashset_size(&writer->strings);
 	string = malloc(sizeof(*string));
-	if (!valid || !string || hashset_add(&encoder->strings, hash, string) < 0) {
+	if (!valid || !string || hashset_add(&writer->strings, hash, string) < 0) {
 		free(string);
-		encoder->out->failed = true;
+		writer->out->failed = true;
 		return NULL;
 	}
 	*string = (struct string){ text, index };
@@ -71,51 +71,51 @@ static struct string *put_string(struct encoder *encoder, const char *text)
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	part.n_string_table = 1;
 	part.string_table = &valid;
-	put(encoder, &part);
+	put(writer, &part);
 	return string;
 }
 
-static int64_t string_index(struct encoder *encoder, const char *text)
+static int64_t string_index(struct pprof_writer *writer, const char *text)
 {
-	const struct string *string = put_string(encoder, text);
+	const struct string *string = put_string(writer, text);
 
 	return string ? string->index : 0;
 }
 
-static uint64_t mapping_id(struct encoder *encoder, const char *object)
+static uint64_t mapping_id(struct pprof_writer *writer, const char *object)
 {
-	struct string *string = *object ? put_string(encoder, object) : NULL;
+	struct string *string = *object ? put_string(writer, object) : NULL;
 	if (!string || string->mapping_id)
 		return string ? string->mapping_id : 0;
 
 	Pprof__Mapping mapping = PPROF__MAPPING__INIT;
-	mapping.id = string->mapping_id = ++encoder->n_mappings;
+	mapping.id = string->mapping_id = ++writer->n_mappings;
 	mapping.filename = string->index;
 	mapping.has_functions = true;
 
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	part.n_mapping = 1;
 	part.mapping = (Pprof__Mapping *[]){ &mapping };
-	put(encoder, &part);
+	put(writer, &part);
 	return mapping.id;
 }
 
-static uint64_t location_id(struct encoder *encoder, uint32_t index)
+static uint64_t location_id(struct pprof_writer *writer, uint32_t index)
 {
-	const struct profile_function *source = encoder->profile->functions.items[index];
-	if (encoder->function_ids[index])
-		return encoder->function_ids[index];
+	const struct profile_function *source = writer->profile->functions.items[index];
+	if (writer->function_ids[index])
+		return writer->function_ids[index];
 
 	Pprof__Function function = PPROF__FUNCTION__INIT;
-	function.id = encoder->function_ids[index] = ++encoder->n_functions;
-	function.name = string_index(encoder, source->name);
+	function.id = writer->function_ids[index] = ++writer->n_functions;
+	function.name = string_index(writer, source->name);
 
 	Pprof__Line line = PPROF__LINE__INIT;
 	line.function_id = function.id;
 
 	Pprof__Location location = PPROF__LOCATION__INIT;
 	location.id = function.id;
-	location.mapping_id = mapping_id(encoder, source->object);
+	location.mapping_id = mapping_id(writer, source->object);
 	location.n_line = 1;
 	location.line = (Pprof__Line *[]){ &line };
 
@@ -123,28 +123,28 @@ static uint64_t location_id(struct encoder *encoder, uint32_t index)
 	part.n_function = part.n_location = 1;
 	part.function = (Pprof__Function *[]){ &function };
 	part.location = (Pprof__Location *[]){ &location };
-	put(encoder, &part);
+	put(writer, &part);
 	return location.id;
 }
 
-static void put_sample(struct encoder *encoder, const struct profile_stack *stack)
+static void put_sample(struct pprof_writer *writer, const struct profile_stack *stack)
 {
-	if (array_reserve(&encoder->locations, stack->depth) < 0) {
-		encoder->out->failed = true;
+	if (array_reserve(&writer->locations, stack->depth) < 0) {
+		writer->out->failed = true;
 		return;
 	}
 	for (size_t level = 0; level < stack->depth; level++)
-		encoder->locations.items[level] = location_id(encoder, stack->functions[level]);
+		writer->locations.items[level] = location_id(writer, stack->functions[level]);
 
 	Pprof__Label comm = PPROF__LABEL__INIT, pid = PPROF__LABEL__INIT;
-	comm.key = string_index(encoder, "comm");
-	comm.str = string_index(encoder, stack->owner.comm);
-	pid.key = string_index(encoder, "pid");
+	comm.key = string_index(writer, "comm");
+	comm.str = string_index(writer, stack->owner.comm);
+	pid.key = string_index(writer, "pid");
 	pid.num = stack->owner.pid;
 
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
 	sample.n_location_id = stack->depth;
-	sample.location_id = encoder->locations.items;
+	sample.location_id = writer->locations.items;
 	sample.n_value = 2;
 	sample.value = (int64_t[]){ (int64_t)stack->count, (int64_t)stack->weight };
 	sample.n_label = stack->owner.pid ? 2 : 1;
@@ -153,19 +153,19 @@ static void put_sample(struct encoder *encoder, const struct profile_stack *stac
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	part.n_sample = 1;
 	part.sample = (Pprof__Sample *[]){ &sample };
-	put(encoder, &part);
+	put(writer, &part);
 }
 
-static void put_header(struct encoder *encoder)
+static void put_header(struct pprof_writer *writer)
 {
-	const struct profile *profile = encoder->profile;
+	const struct profile *profile = writer->profile;
 	Pprof__ValueType samples = PPROF__VALUE_TYPE__INIT, cpu = PPROF__VALUE_TYPE__INIT;
 
-	put_string(encoder, "");
-	samples.type = string_index(encoder, "samples");
-	samples.unit = string_index(encoder, "count");
-	cpu.type = string_index(encoder, "cpu");
-	cpu.unit = string_index(encoder, "nanoseconds");
+	put_string(writer, "");
+	samples.type = string_index(writer, "samples");
+	samples.unit = string_index(writer, "count");
+	cpu.type = string_index(writer, "cpu");
+	cpu.unit = string_index(writer, "nanoseconds");
 
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	part.n_sample_type = 2;
@@ -174,22 +174,22 @@ static void put_header(struct encoder *encoder)
 	part.period = profile->count ? (int64_t)(profile->weight / profile->count) : 0;
 	part.time_nanos = (int64_t)profile->since;
 	part.duration_nanos = (int64_t)saturating_sub(profile->until, profile->since);
-	put(encoder, &part);
+	put(writer, &part);
 }
 
 int pprof_encode(const struct profile *profile, size_t first, size_t n, struct buffer *out)
 {
-	_cleanup_(encoder_done) struct encoder encoder = {
+	_cleanup_(pprof_writer_done) struct pprof_writer writer = {
 		.profile = profile,
 		.out = out,
 		.function_ids = calloc(profile->functions.n + 1, sizeof(uint64_t)),
 	};
-	if (!encoder.function_ids)
+	if (!writer.function_ids)
 		return -ENOMEM;
 
-	put_header(&encoder);
+	put_header(&writer);
 	for (size_t i = first; i < first + n && !out->failed; i++)
-		put_sample(&encoder, profile->stacks.items[i]);
+		put_sample(&writer, profile->stacks.items[i]);
 	return out->failed ? -ENOMEM : 0;
 }
 

@@ -1,10 +1,11 @@
-#include "clickhouse.h"
+#include "fleet/clickhouse.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "cli/message.h"
+#include "cli/options.h"
 #include "export/gzip.h"
-#include "message.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
 

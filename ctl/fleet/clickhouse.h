@@ -1,8 +1,8 @@
 /* One database of a ClickHouse server, through its HTTP interface. */
 #pragma once
 
-#include "http.h"
-#include "rowbinary.h"
+#include "fleet/http.h"
+#include "fleet/rowbinary.h"
 
 /* The options that clickhouse_open() reads, for a command's table. */
 /* clang-format off */

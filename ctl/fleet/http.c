@@ -1,4 +1,4 @@
-#include "http.h"
+#include "fleet/http.h"
 
 #include <ctype.h>
 #include <curl/curl.h>
@@ -9,7 +9,8 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/io.h"
-#include "message.h"
+#include "cli/message.h"
+#include "cli/options.h"
 
 #define CREDENTIALS_SIZE_MAX (16 * KIB)
 #define TENANT_SIZE_MAX 150

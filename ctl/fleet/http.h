@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "command.h"
+#include "cli/command.h"
 
 #define HTTP_REPLY_MAX GIB
 

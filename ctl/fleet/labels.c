@@ -1,8 +1,9 @@
-#include "labels.h"
+#include "fleet/labels.h"
 
 #include <ctype.h>
 
-#include "message.h"
+#include "cli/message.h"
+#include "cli/options.h"
 
 #define LABEL_KEY_MAX 128
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "command.h"
+#include "cli/command.h"
 
 /* With those that the shipper adds, this stays within Pyroscope's 30. */
 #define LABELS_MAX 20

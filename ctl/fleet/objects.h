@@ -1,7 +1,7 @@
 /* Which hosts and units run, or ran, which programs and libraries. */
 #pragma once
 
-#include "question.h"
+#include "fleet/question.h"
 
 /* The processes of one host, unit and container that had one build of one path mapped. */
 struct usership {

@@ -1,12 +1,12 @@
-#include "pass.h"
+#include "fleet/pass.h"
 
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/format.h"
-#include "message.h"
-#include "symbols.h"
-#include "tags.h"
+#include "cli/message.h"
+#include "cli/symbols.h"
+#include "fleet/tags.h"
 
 /* Longer than objects and JIT names take to be logged, and than lifetimes are held back. */
 #define SETTLING_TIME (20 * SECOND)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "receiver.h"
+#include "fleet/receiver.h"
 
 struct shipment {
 	const char *dir;

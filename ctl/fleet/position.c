@@ -2,7 +2,7 @@
  * The file has a fixed size and is overwritten in place by one write, which a kill cannot tear and
  * a full disk does not stop. It holds 64-bit little-endian numbers: magic, fields, checksum.
  */
-#include "position.h"
+#include "fleet/position.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,9 +1,10 @@
-#include "profiles.h"
+#include "fleet/profiles.h"
 
 #include <inttypes.h>
 
 #include "base/format.h"
-#include "message.h"
+#include "cli/message.h"
+#include "fleet/where.h"
 
 /* As many as fit in a query of the usual max_query_size. */
 #define IDS_A_QUERY 10000

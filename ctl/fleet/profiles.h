@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/idmap.h"
+#include "fleet/turnout.h"
 #include "profile/profile.h"
-#include "question.h"
 
 /* The rows of the profiles table that a scope takes. */
 struct extent {

@@ -1,9 +1,7 @@
-#include "question.h"
+#include "fleet/question.h"
 
-#include <inttypes.h>
-
-#include "base/format.h"
-#include "message.h"
+#include "cli/message.h"
+#include "cli/options.h"
 
 int question_open(struct question *question, const struct invocation *invocation)
 {
@@ -65,95 +63,4 @@ const char *question_keep(struct question *question, struct buffer *text)
 		return NULL;
 	*text = (struct buffer){ 0 };
 	return string;
-}
-
-static int count_hosts(struct question *question, const struct scope *scope, struct turnout *ret,
-		       uint64_t *ret_sampling, struct mmapd_error *err)
-{
-	_cleanup_(buffer_done) struct buffer labels = { 0 };
-	uint64_t until = MIN(scope->selection.until ?: UINT64_MAX, clock_read(CLOCK_REALTIME));
-	const char *where;
-	struct cursor rows;
-
-	int r = question_where(question, &(struct scope){ 0 }, TABLE_HOSTS, &where, err);
-	if (r < 0)
-		return r;
-	sql_put_labels(&labels, scope);
-	if (!buffer_string(&labels))
-		return error_no_memory(err);
-
-	r = clickhouse_select(
-		&question->db, &rows, err,
-		"SELECT count(), countIf(answers), countIf(answers AND heard < %" PRIu64 "),"
-		" countIf(samples) FROM (SELECT host, max(until) AS heard,"
-		" argMax((%s) AS labelled, until) AS belongs,"
-		" max((labelled AND until >= %" PRIu64 " AND since <= %" PRIu64 ") AS overlaps)"
-		" AS answers, max(overlaps AND frequency > 0) AS samples"
-		" FROM hosts WHERE %s GROUP BY host) WHERE answers OR belongs",
-		saturating_sub(until, SILENT_AFTER), buffer_string(&labels), scope->selection.since,
-		scope->selection.until ?: UINT64_MAX, where);
-	if (r < 0)
-		return r;
-
-	ret->hosts = cursor_u64(&rows);
-	ret->answered = cursor_u64(&rows);
-	ret->silent = cursor_u64(&rows);
-	*ret_sampling = cursor_u64(&rows);
-	return clickhouse_check_rows(&question->db, &rows, err);
-}
-
-static int count_gaps(struct question *question, const struct scope *scope, bool needs_samples,
-		      struct turnout *ret, struct mmapd_error *err)
-{
-	const char *where;
-	struct cursor rows;
-
-	int r = question_where(question, scope, TABLE_GAPS, &where, err);
-	if (r >= 0)
-		r = clickhouse_select(&question->db, &rows, err,
-				      "SELECT count(), uniqExact(host),"
-				      " arrayStringConcat(arraySort(groupUniqArray(cause)), ', ')"
-				      " FROM gaps FINAL WHERE %s%s",
-				      where, needs_samples ? "" : " AND NOT samples_only");
-	if (r < 0)
-		return r;
-
-	ret->gaps = cursor_u64(&rows);
-	ret->hosts_with_gaps = cursor_u64(&rows);
-	struct slice causes = row_slice(&rows);
-	if (ret->gaps)
-		say("the %s is uncertain: %" PRIu64 " gap%s (%.*s) on %" PRIu64
-		    " host%s; `mmapctl fleet hosts` shows where",
-		    scope->name, ret->gaps, plural(ret->gaps), (int)causes.size, causes.bytes,
-		    ret->hosts_with_gaps, plural(ret->hosts_with_gaps));
-	return clickhouse_check_rows(&question->db, &rows, err);
-}
-
-int question_say_turnout(struct question *question, const struct scope *scope, bool needs_samples,
-			 struct turnout *ret, struct mmapd_error *err)
-{
-	uint64_t sampling = 0;
-
-	*ret = (struct turnout){ 0 };
-	int r = count_hosts(question, scope, ret, &sampling, err);
-	if (r < 0)
-		return r;
-	if (ret->answered == 0)
-		return error_set(
-			err, ERANGE,
-			"no host%s has shipped anything for the %s; `mmapctl fleet hosts` shows who has, and up to when",
-			question->host || scope->labels.n ? " with that name or label" : "",
-			scope->name);
-	if (needs_samples && sampling == 0)
-		return error_set(
-			err, ENOMSG,
-			"no host was taking CPU samples in the %s; mmapd takes them with --frequency",
-			scope->name);
-
-	say("%" PRIu64 " of %" PRIu64 " host%s answered for the %s", ret->answered, ret->hosts,
-	    plural(ret->hosts), scope->name);
-	if (ret->silent)
-		say("%" PRIu64 " of them fell silent more than %s before its end", ret->silent,
-		    format_span(SILENT_AFTER).text);
-	return count_gaps(question, scope, needs_samples, ret, err);
 }

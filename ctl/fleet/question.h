@@ -1,11 +1,8 @@
-/* What the commands that ask the fleet share: the server, the filters, and who answered. */
+/* What the commands that ask the fleet share: the server and the filters. */
 #pragma once
 
-#include "base/clock.h"
-#include "labels.h"
-#include "schema.h"
-
-#define SILENT_AFTER (10 * MINUTE)
+#include "fleet/labels.h"
+#include "fleet/schema.h"
 
 /* clang-format off */
 #define QUESTION_OPTIONS \
@@ -41,29 +38,3 @@ void question_done(struct question *question);
 
 /* Takes the contents of @text, which then last as long as @question. NULL when out of memory. */
 const char *question_keep(struct question *question, struct buffer *text);
-
-/* The condition that a row's labels are those of @scope. */
-void sql_put_labels(struct buffer *sql, const struct scope *scope);
-
-/* The condition on @table's rows for the filters of @scope that it has columns for. */
-int question_where(struct question *question, const struct scope *scope, enum table_id table,
-		   const char **ret, struct mmapd_error *err);
-
-struct turnout {
-	uint64_t hosts;	   /* That meet the filters. */
-	uint64_t answered; /* Of those, the ones whose logs reach into the window. */
-	uint64_t silent;   /* Of those, the ones whose logs end well before it does. */
-	uint64_t gaps, hosts_with_gaps;
-};
-
-/*
- * Says how many hosts answered, and which gaps touch the answer. -ERANGE if none did; -ENOMSG if
- * samples are needed and none was taking any.
- */
-int question_say_turnout(struct question *question, const struct scope *scope, bool needs_samples,
-			 struct turnout *ret, struct mmapd_error *err);
-
-static inline const char *plural(uint64_t n)
-{
-	return n == 1 ? "" : "s";
-}

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "answers/lifetimes.h"
-#include "labels.h"
-#include "window.h"
+#include "fleet/labels.h"
+#include "fleet/window.h"
 
 /* Who ships, and how. */
 struct sender {

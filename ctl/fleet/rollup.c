@@ -1,4 +1,4 @@
-#include "rollup.h"
+#include "fleet/rollup.h"
 
 #include <string.h>
 
@@ -9,7 +9,7 @@ void rollup_done(struct rollup *rollup)
 	IDMAP_FOREACH(&rollup->programs, program) {
 		text_unref(program->comm);
 		text_unref(program->cgroup);
-		free(program->tallies.items);
+		free(program->functions.items);
 	}
 	idmap_free_values(&rollup->programs);
 	free(rollup->scratch.items);
@@ -36,29 +36,30 @@ static struct program *program_for(struct rollup *rollup, const struct owner *ow
 	return program;
 }
 
-static int compare_tallies(const void *a, const void *b)
+static int compare_ids(const void *a, const void *b)
 {
-	uint64_t x = ((const struct tally *)a)->id, y = ((const struct tally *)b)->id;
+	uint64_t x = ((const struct rollup_function *)a)->id,
+		 y = ((const struct rollup_function *)b)->id;
 
 	return COMPARE(x, y);
 }
 
-/* Where a function's tally is, and the last stack that it has counted. */
+/* Where a function's sums are, and the last stack that it has counted. */
 struct slot {
-	uint32_t tally, stack; /* Each from 1 on. */
+	uint32_t sums, stack; /* Each from 1 on. */
 };
 
-static int find_tally(struct program *program, size_t n_sorted, uint64_t id, struct slot *slot)
+static int find_sums(struct program *program, size_t n_sorted, uint64_t id, struct slot *slot)
 {
-	struct tally fresh = { .id = id };
-	struct tally *found = n_sorted ? bsearch(&fresh, program->tallies.items, n_sorted,
-						 sizeof(fresh), compare_tallies)
-				       : NULL;
+	struct rollup_function fresh = { .id = id };
+	struct rollup_function *found = n_sorted ? bsearch(&fresh, program->functions.items,
+							   n_sorted, sizeof(fresh), compare_ids)
+						 : NULL;
 
-	if (!found && array_push(&program->tallies, fresh) < 0)
+	if (!found && array_push(&program->functions, fresh) < 0)
 		return -ENOMEM;
-	slot->tally = (uint32_t)(found ? (size_t)(found - program->tallies.items) + 1
-				       : program->tallies.n);
+	slot->sums = (uint32_t)(found ? (size_t)(found - program->functions.items) + 1
+				      : program->functions.n);
 	return 0;
 }
 
@@ -72,36 +73,35 @@ static int add_stack(struct program *program, size_t n_sorted, const struct prof
 
 		if (slot->stack == number)
 			continue;
-		if (!slot->tally &&
-		    find_tally(program, n_sorted, ids[stack->functions[i]], slot) < 0)
+		if (!slot->sums && find_sums(program, n_sorted, ids[stack->functions[i]], slot) < 0)
 			return -ENOMEM;
 
-		struct tally *tally = &program->tallies.items[slot->tally - 1];
+		struct rollup_function *sums = &program->functions.items[slot->sums - 1];
 		slot->stack = number;
-		tally->total += (uint32_t)stack->count;
-		tally->total_cpu += stack->weight;
-		tally->self += i == 0 ? (uint32_t)stack->count : 0;
-		tally->self_cpu += i == 0 ? stack->weight : 0;
+		sums->total += (uint32_t)stack->count;
+		sums->total_cpu += stack->weight;
+		sums->self += i == 0 ? (uint32_t)stack->count : 0;
+		sums->self_cpu += i == 0 ? stack->weight : 0;
 	}
 	return 0;
 }
 
-/* Sorts the tallies from @n_sorted on, and merges them into those before. */
+/* Sorts the functions from @n_sorted on, and merges them into those before. */
 static int restore_order(struct rollup *rollup, struct program *program, size_t n_sorted)
 {
-	struct tally *items = program->tallies.items;
-	size_t n_fresh = program->tallies.n - n_sorted;
+	struct rollup_function *items = program->functions.items;
+	size_t n_fresh = program->functions.n - n_sorted;
 
 	if (n_fresh == 0)
 		return 0;
 	if (array_reserve(&rollup->scratch, n_fresh) < 0)
 		return -ENOMEM;
-	rollup->n_tallies += n_fresh;
+	rollup->n_function_sums += n_fresh;
 
-	struct tally *fresh =
+	struct rollup_function *fresh =
 		memcpy(rollup->scratch.items, items + n_sorted, n_fresh * sizeof(*fresh));
-	qsort(fresh, n_fresh, sizeof(*fresh), compare_tallies);
-	for (size_t at = program->tallies.n; n_fresh > 0;)
+	qsort(fresh, n_fresh, sizeof(*fresh), compare_ids);
+	for (size_t at = program->functions.n; n_fresh > 0;)
 		items[--at] = n_sorted > 0 && items[n_sorted - 1].id > fresh[n_fresh - 1].id
 				      ? items[--n_sorted]
 				      : fresh[--n_fresh];
@@ -120,7 +120,7 @@ int rollup_add(struct rollup *rollup, const struct share *share,
 	program->since = MIN(program->since, share->since);
 	program->until = MAX(program->until, share->until);
 
-	size_t n_sorted = program->tallies.n;
+	size_t n_sorted = program->functions.n;
 	for (size_t i = 0; i < n; i++)
 		if (add_stack(program, n_sorted, stacks[i], (uint32_t)i + 1, ids, slots) < 0)
 			return -ENOMEM;

@@ -6,11 +6,11 @@
 #pragma once
 
 #include "base/clock.h"
-#include "window.h"
+#include "fleet/window.h"
 
 #define ROLLUP_SPAN (10 * MINUTE)
 
-struct tally {
+struct rollup_function {
 	uint64_t id;
 	uint32_t self, total;
 	uint64_t self_cpu, total_cpu;
@@ -21,14 +21,14 @@ struct program {
 	uint64_t id;
 	struct text *comm, *cgroup;
 	uint64_t since, until, samples, cpu;
-	ARRAY(struct tally) tallies; /* By id. */
+	ARRAY(struct rollup_function) functions; /* By id. */
 };
 
 /* It starts zeroed. */
 struct rollup {
 	struct idmap programs;
-	size_t n_tallies;
-	ARRAY(struct tally) scratch;
+	size_t n_function_sums;
+	ARRAY(struct rollup_function) scratch;
 };
 
 /* Leaves it zeroed. */

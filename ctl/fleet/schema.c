@@ -1,4 +1,4 @@
-#include "schema.h"
+#include "fleet/schema.h"
 
 #include <stdio.h>
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "clickhouse.h"
+#include "fleet/clickhouse.h"
 
 #define SCHEMA_VERSION 1
 

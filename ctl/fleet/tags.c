@@ -1,4 +1,4 @@
-#include "tags.h"
+#include "fleet/tags.h"
 
 #include "base/macro.h"
 

@@ -1,12 +1,12 @@
 /* Writes the rows of schema.c. Each function here puts its table's columns in their order there. */
 #include "base/clock.h"
 #include "base/escape.h"
-#include "message.h"
-#include "receiver.h"
-#include "rollup.h"
-#include "schema.h"
+#include "cli/message.h"
+#include "fleet/receiver.h"
+#include "fleet/rollup.h"
+#include "fleet/schema.h"
+#include "fleet/tags.h"
 #include "symbols/symbolizer.h"
-#include "tags.h"
 
 #define BATCH_SIZE MIB
 /* A server takes at most 100 partitions in one insert. */
@@ -198,7 +198,7 @@ static void add_rollup_piece(struct receiver *to, bool settled)
 	const struct program *program;
 
 	IDMAP_FOREACH(&batcher->block.sums.programs, program) {
-		const struct tally *tallies = program->tallies.items;
+		const struct rollup_function *function_sums = program->functions.items;
 		struct sum sum = {
 			.minute = batcher->block.minute,
 			.part = STABLE_HASH_NUMBERS(batcher->block.id, batcher->block.piece,
@@ -216,11 +216,11 @@ static void add_rollup_piece(struct receiver *to, bool settled)
 			start_host_row(to, TABLE_ROLLUPS, sum.minute, &batcher->block.recording);
 		put_program(row, program->comm, program->cgroup);
 		put_sum(row, &sum);
-		PUT_ARRAY(row, program->tallies.n, row_put_u64, tallies[i].id);
-		PUT_ARRAY(row, program->tallies.n, row_put_u32, tallies[i].self);
-		PUT_ARRAY(row, program->tallies.n, row_put_u32, tallies[i].total);
-		PUT_ARRAY(row, program->tallies.n, row_put_u64, tallies[i].self_cpu);
-		PUT_ARRAY(row, program->tallies.n, row_put_u64, tallies[i].total_cpu);
+		PUT_ARRAY(row, program->functions.n, row_put_u64, function_sums[i].id);
+		PUT_ARRAY(row, program->functions.n, row_put_u32, function_sums[i].self);
+		PUT_ARRAY(row, program->functions.n, row_put_u32, function_sums[i].total);
+		PUT_ARRAY(row, program->functions.n, row_put_u64, function_sums[i].self_cpu);
+		PUT_ARRAY(row, program->functions.n, row_put_u64, function_sums[i].total_cpu);
 	}
 	rollup_done(&batcher->block.sums);
 	batcher->block.piece++;
@@ -277,7 +277,7 @@ static int add_window(struct receiver *to, const struct window *window, struct p
 			       stacks, end - first, ids, n_functions) < 0)
 			return error_no_memory(err);
 	}
-	if (batcher->block.sums.n_tallies >= ROLLUP_TALLIES_MAX)
+	if (batcher->block.sums.n_function_sums >= ROLLUP_TALLIES_MAX)
 		add_rollup_piece(to, settled);
 	return 0;
 }

@@ -3,12 +3,13 @@
 
 #include "base/clock.h"
 #include "base/escape.h"
+#include "cli/message.h"
+#include "cli/options.h"
 #include "export/formats.h"
-#include "http.h"
-#include "message.h"
-#include "receiver.h"
-#include "rowbinary.h"
-#include "tags.h"
+#include "fleet/http.h"
+#include "fleet/receiver.h"
+#include "fleet/rowbinary.h"
+#include "fleet/tags.h"
 
 #define PUSH_PATH "/push.v1.PusherService/Push"
 

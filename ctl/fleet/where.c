@@ -1,12 +1,10 @@
-/*
- * Filters as SQL. So that they mean just what they do on one host, the server lists a column's
- * distinct values, the local filters judge them, and the verdict goes back as a list of hashes.
- */
+#include "fleet/where.h"
+
 #include <ctype.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 
-#include "question.h"
+#include "base/clock.h"
 #include "replay/filter.h"
 
 /* Two such lists, each twice, fit in a query of the usual max_query_size. */

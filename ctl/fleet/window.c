@@ -1,4 +1,4 @@
-#include "window.h"
+#include "fleet/window.h"
 
 #include "base/clock.h"
 

@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "ids.h"
-#include "position.h"
+#include "fleet/ids.h"
+#include "fleet/position.h"
 #include "profile/collector.h"
 
 /* Finds the ends of windows. It starts zeroed, at the start of an epoch. */

@@ -1,6 +1,6 @@
-#include "boxes.h"
+#include "report/boxes.h"
 
-#include "subjects.h"
+#include "report/subjects.h"
 
 #define MERGED_MAX 8000
 #define KEPT_MAX (REPORT_BOXES_MAX - MERGED_MAX)

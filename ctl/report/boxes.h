@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "report.h"
+#include "report/report.h"
 
 /* All but @report starts zeroed. Functions return 0 or -ENOMEM. */
 struct boxes {

@@ -1,8 +1,8 @@
-#include "calltree.h"
+#include "report/calltree.h"
 
 #include <string.h>
 
-#include "cells.h"
+#include "report/cells.h"
 
 #define NODES_BUILT_MAX 600000
 #define NODES_SHOWN_MAX 30000U

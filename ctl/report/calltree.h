@@ -1,7 +1,7 @@
 /* Profiles as the page has them: one tree of calls, and rows of sums that refer to its nodes. */
 #pragma once
 
-#include "encoder.h"
+#include "report/encoder.h"
 
 struct calltree_source {
 	const struct profile *profile;

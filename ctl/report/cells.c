@@ -1,4 +1,4 @@
-#include "cells.h"
+#include "report/cells.h"
 
 void cells_done(struct cells *cells)
 {

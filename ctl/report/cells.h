@@ -1,7 +1,7 @@
 /* Sums by an id and a report_tag(), which can be made fewer by merging slices of time. */
 #pragma once
 
-#include "report.h"
+#include "report/report.h"
 
 struct cell {
 	uint64_t tag;

@@ -1,9 +1,9 @@
-#include "census.h"
+#include "report/census.h"
 
 #include <string.h>
 
 #include "base/clock.h"
-#include "message.h"
+#include "cli/message.h"
 
 #define NAMES_MAX 4096
 

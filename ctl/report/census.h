@@ -5,7 +5,7 @@
 #pragma once
 
 #include "answers/replaced.h"
-#include "report.h"
+#include "report/report.h"
 
 #define CENSUS_PROCESSES_MAX 200
 #define CENSUS_GROUPS_MAX 60

@@ -1,4 +1,4 @@
-#include "encoder.h"
+#include "report/encoder.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "report.h"
+#include "report/report.h"
 
 /* It starts zeroed. Running out of memory sets @out's @failed. */
 struct encoder {

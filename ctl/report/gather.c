@@ -1,13 +1,13 @@
-#include "gather.h"
+#include "report/gather.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "lives.h"
-#include "message.h"
+#include "cli/message.h"
 #include "replay/cgroup.h"
-#include "samples.h"
-#include "series.h"
+#include "report/lives.h"
+#include "report/samples.h"
+#include "report/series.h"
 
 #define STALE_MAX 100000
 

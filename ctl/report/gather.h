@@ -1,7 +1,7 @@
 /* Fills a report from a log, in memory that does not grow with the log's length. */
 #pragma once
 
-#include "subjects.h"
+#include "report/subjects.h"
 #include "symbols/symbolizer.h"
 
 struct gather_source {

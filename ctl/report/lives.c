@@ -1,4 +1,4 @@
-#include "lives.h"
+#include "report/lives.h"
 
 #define CELLS_MAX 100000
 

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "boxes.h"
-#include "cells.h"
-#include "origins.h"
+#include "report/boxes.h"
+#include "report/cells.h"
+#include "report/origins.h"
 
 /* What is kept about an address space. It starts zeroed. */
 struct lives_owner {

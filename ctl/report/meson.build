@@ -16,7 +16,6 @@ report_page_sources = files('calltree.c', 'cells.c', 'encoder.c', 'page.c', 'rep
 ctl_sources += [report_assets, report_page_sources, files(
   'boxes.c',
   'census.c',
-  'command.c',
   'gather.c',
   'lives.c',
   'origins.c',

@@ -1,4 +1,4 @@
-#include "origins.h"
+#include "report/origins.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/collector.h"
-#include "report.h"
+#include "report/report.h"
 
 /* It starts zeroed. Functions return 0 or -ENOMEM. */
 struct origins {

@@ -1,9 +1,9 @@
 /* A report as one HTML file. web/data.js describes the JSON in it. */
 #include "base/clock.h"
-#include "calltree.h"
-#include "destination.h"
-#include "message.h"
+#include "cli/destination.h"
+#include "cli/message.h"
 #include "report-assets.h"
+#include "report/calltree.h"
 
 #define LIST_ROWS_MAX 1000U
 #define ORIGIN_DEPTH_MAX 24U

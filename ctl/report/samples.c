@@ -1,4 +1,4 @@
-#include "samples.h"
+#include "report/samples.h"
 
 #define SAMPLES_MAX 100000
 #define FRAMES_MAX 1500000

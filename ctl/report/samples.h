@@ -6,7 +6,7 @@
 #pragma once
 
 #include "profile/collector.h"
-#include "subjects.h"
+#include "report/subjects.h"
 
 struct samples;
 

@@ -1,4 +1,4 @@
-#include "series.h"
+#include "report/series.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/model.h"
-#include "report.h"
+#include "report/report.h"
 
 /* All but @report starts zeroed. Functions return 0 or -ENOMEM. */
 struct series {

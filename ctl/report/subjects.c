@@ -1,4 +1,4 @@
-#include "subjects.h"
+#include "report/subjects.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "census.h"
+#include "report/census.h"
 
 /* It starts zeroed. */
 struct subjects {

@@ -42,7 +42,7 @@ endforeach
 
 test('report',
   executable('test-report', 'test-report.c',
-    objects: mmapctl.extract_objects('destination.c', 'message.c', report_page_sources),
+    objects: mmapctl.extract_objects(ctl_printing_sources, report_page_sources),
     include_directories: ctl_includes, link_with: unit_main,
     dependencies: [core, dependency('check')]),
   suite: 'unit', timeout: 300)

@@ -1,0 +1,46 @@
+#include "export/export.h"
+#include "cli/samples.h"
+#include "export/perf.h"
+
+static int run(const struct invocation *invocation)
+{
+	_cleanup_(profile_done) struct profile profile = { 0 };
+	struct export_options options = { 0 };
+	bool certain = true;
+
+	int status = export_read_options(invocation, true, &options);
+	if (status != 0)
+		return status;
+	if (options.format == EXPORT_PERF)
+		return perf_export(invocation->dir, &invocation->selection, options.path);
+
+	struct samples_request request = {
+		.dir = invocation->dir,
+		.selection = &invocation->selection,
+		.window_name = "window",
+		.by_pid = options.format == EXPORT_PPROF,
+	};
+	status = samples_read(&request, &profile, &certain);
+	return status != 0 ? status : export_profile(&profile, &options);
+}
+
+const struct command command_export = {
+	.name = "export",
+	.summary = "Write the CPU samples in the format of another tool",
+	.details =
+		"folded  Lines of comm;root;…;leaf count, for flamegraph.pl and speedscope.\n"
+		"pprof   For go tool pprof. Like folded, it carries its own names.\n"
+		"perf    A perf.data, for perf report, perf script and hotspot. It has addresses,\n"
+		"        so those tools need the binaries.\n",
+	.examples = "  mmapctl export --format folded --since -1h | flamegraph.pl >cpu.svg\n"
+		    "  mmapctl export --format pprof --unit api -o cpu.pb.gz\n"
+		    "  mmapctl export --format perf --pid 4711 -o perf.data\n",
+	.options =
+		(const struct command_option[]){
+			{ "format", 'f', "folded|pprof|perf", "What to write" },
+			{ "output", 'o', "FILE", "Where to write it (stdout)" },
+			{ 0 },
+		},
+	.takes = TAKES_PROCESSES | TAKES_WINDOW,
+	.run = run,
+};

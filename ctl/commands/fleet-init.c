@@ -1,0 +1,228 @@
+/* mmapctl fleet init. Every step can be repeated, so an interrupted run is finished by the next. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "cli/message.h"
+#include "cli/options.h"
+#include "fleet/schema.h"
+
+#define RETENTION_DEFAULT_DAYS 30
+#define RETENTION_MAX_DAYS 3650
+
+/* The first major version in which every release has TTL. */
+#define SERVER_WITH_TTL 20
+
+/* On a cluster, the plain name is the Distributed table's. */
+static const char *local_suffix(const struct clickhouse *db)
+{
+	return db->cluster ? "_local" : "";
+}
+
+static int select_number(struct clickhouse *db, const char *sql, uint64_t *ret,
+			 struct mmapd_error *err)
+{
+	struct cursor rows;
+
+	int r = clickhouse_select(db, &rows, err, "SELECT toUInt64((%s))", sql);
+	if (r < 0)
+		return r;
+	*ret = cursor_u64(&rows);
+	return clickhouse_check_rows(db, &rows, err);
+}
+
+static int check_cluster(struct clickhouse *db, struct mmapd_error *err)
+{
+	struct cursor rows;
+
+	int r = clickhouse_select(
+		db, &rows, err,
+		"SELECT count(), uniqExact(shard_num) FROM system.clusters WHERE cluster = '%s'",
+		db->cluster);
+	if (r < 0)
+		return r;
+
+	uint64_t nodes = cursor_u64(&rows), shards = cursor_u64(&rows);
+	r = clickhouse_check_rows(db, &rows, err);
+	if (r < 0)
+		return r;
+	if (nodes == 0)
+		return error_set(
+			err, ENOENT,
+			"%s knows no cluster %s; add it to remote_servers in its configuration",
+			db->http.url, db->cluster);
+	if (nodes > shards)
+		say("cluster %s has replicas: its internal_replication must be false, so that each of them is written to",
+		    db->cluster);
+	return 0;
+}
+
+/* Leaves *@ret zeroed on a node that has none yet. */
+static int read_own_schema(struct clickhouse *db, struct schema *ret, struct mmapd_error *err)
+{
+	int r = schema_read(db, "versions_local", ret, err);
+	if (r == -ENOENT)
+		r = schema_read(db, "versions", ret, err);
+	return r == -ENOENT ? 0 : r;
+}
+
+static int create_table(struct clickhouse *db, const struct table *table, struct mmapd_error *err)
+{
+	_cleanup_(buffer_done) struct buffer columns = { 0 };
+
+	table_put_columns(&columns, table, true);
+	if (!buffer_string(&columns))
+		return error_no_memory(err);
+
+	int r = clickhouse_execute(
+		db, err,
+		"CREATE TABLE IF NOT EXISTS `%s`.%s%s %s ENGINE = ReplacingMergeTree(%s)"
+		" PARTITION BY day ORDER BY (%s) SETTINGS index_granularity = %u",
+		db->database, table->name, local_suffix(db), buffer_string(&columns), table->rank,
+		table->key, table->granule ?: 8192);
+	if (r < 0 || !db->cluster)
+		return r;
+	return clickhouse_execute(
+		db, err,
+		"CREATE TABLE IF NOT EXISTS `%s`.%s %s ENGINE = Distributed('%s', '%s', '%s_local', %s)",
+		db->database, table->name, buffer_string(&columns), db->cluster, db->database,
+		table->name, table->shard_key);
+}
+
+static int drop_expired(struct clickhouse *db, const struct table *table, uint32_t days,
+			struct mmapd_error *err)
+{
+	_cleanup_(buffer_done) struct buffer reply = { 0 };
+	struct cursor rows;
+
+	int r = clickhouse_select(
+		db, &rows, err,
+		"SELECT DISTINCT toString(day) FROM %s%s WHERE day <= toDate(%" PRIu64 ")",
+		table->name, local_suffix(db),
+		saturating_sub(clock_read(CLOCK_REALTIME) / DAY, days + 1));
+	if (r < 0)
+		return r;
+
+	/* The next request would overwrite the rows. */
+	reply = http_take_reply(&db->http);
+	while (r >= 0 && cursor_left(&rows)) {
+		_cleanup_(buffer_done) struct buffer day = { 0 };
+
+		sql_put_string(&day, row_slice(&rows));
+		if (rows.failed)
+			return clickhouse_bad_answer(db, err);
+		if (!buffer_string(&day))
+			return error_no_memory(err);
+		r = clickhouse_execute(db, err, "ALTER TABLE `%s`.%s%s DROP PARTITION %s",
+				       db->database, table->name, local_suffix(db),
+				       buffer_string(&day));
+	}
+	return r;
+}
+
+static int describe_schema(struct clickhouse *db, uint32_t days, struct mmapd_error *err)
+{
+	uint64_t now = clock_read(CLOCK_REALTIME);
+
+	return clickhouse_execute(
+		db, err,
+		"INSERT INTO `%s`.versions%s (day, applied_at, version, retention_days, cluster)"
+		" VALUES (%" PRIu64 ", %" PRIu64 ", %d, %" PRIu32 ", '%s')",
+		db->database, local_suffix(db), now / DAY, now, SCHEMA_VERSION, days,
+		db->cluster ?: "");
+}
+
+/* @days is 0 to keep the retention as it is. */
+static int init_node(struct clickhouse *db, uint32_t days, struct mmapd_error *err)
+{
+	struct schema old = { 0 };
+	uint64_t server = 0;
+
+	int r = clickhouse_execute(db, err, "CREATE DATABASE IF NOT EXISTS `%s`", db->database);
+	if (r >= 0)
+		r = select_number(db, "splitByChar('.', version())[1]", &server, err);
+	if (r >= 0)
+		r = read_own_schema(db, &old, err);
+	if (r >= 0 && old.version)
+		r = schema_check(db, &old, err);
+	if (r >= 0 && old.cluster[0] && !db->cluster)
+		r = error_set(err, EINVAL,
+			      "database %s at %s was made for a cluster; add --cluster %s",
+			      db->database, db->http.url, old.cluster);
+	if (r >= 0 && db->cluster)
+		r = check_cluster(db, err);
+
+	days = days ?: old.retention_days ?: RETENTION_DEFAULT_DAYS;
+	for (const struct table *table = tables; r >= 0 && table < tables + TABLE_COUNT; table++) {
+		r = create_table(db, table, err);
+		if (r < 0 || table == &tables[TABLE_VERSIONS])
+			continue;
+		r = drop_expired(db, table, days, err);
+		if (r >= 0 && server >= SERVER_WITH_TTL)
+			r = clickhouse_execute(
+				db, err,
+				"ALTER TABLE `%s`.%s%s MODIFY TTL day + INTERVAL %" PRIu32
+				" DAY SETTINGS materialize_ttl_after_modify = 0",
+				db->database, table->name, local_suffix(db), days + 1);
+	}
+	if (r >= 0 && (old.version != SCHEMA_VERSION || old.retention_days != days))
+		r = describe_schema(db, days, err);
+	if (r < 0)
+		return r;
+
+	say("database %s at %s has schema version %d, and keeps %" PRIu32 " days%s", db->database,
+	    db->http.url, SCHEMA_VERSION, days,
+	    server >= SERVER_WITH_TTL
+		    ? ""
+		    : "; this server has no TTL, so repeat this command daily to drop older ones");
+	return 0;
+}
+
+static int run(const struct invocation *invocation)
+{
+	uint64_t retention = 0;
+	size_t position = 0;
+
+	int status = option_span(invocation, "retention", &retention);
+	if (status)
+		return status;
+	if (option_value(invocation, "retention") &&
+	    (retention < DAY || retention > RETENTION_MAX_DAYS * DAY))
+		return wrong_call(invocation, "--retention takes from 1d to %dd",
+				  RETENTION_MAX_DAYS);
+
+	const char *url = option_next(invocation, "clickhouse", &position);
+	do {
+		_cleanup_(clickhouse_done) struct clickhouse db = { 0 };
+		struct mmapd_error err;
+		struct schema schema;
+
+		status = clickhouse_open(&db, invocation, url);
+		if (status)
+			return status;
+		if (init_node(&db, (uint32_t)((retention + DAY - 1) / DAY), &err) < 0)
+			return fail(&err);
+
+		url = option_next(invocation, "clickhouse", &position);
+		if (!url && db.cluster && schema_require(&db, &schema, &err) < 0)
+			say("cluster %s is not ready until its other nodes are: %s", db.cluster,
+			    err.message);
+	} while (url);
+	return STATUS_ANSWERED;
+}
+
+const struct command command_fleet_init = {
+	.name = "fleet init",
+	.summary = "Create the fleet's tables in ClickHouse, and apply their retention",
+	.details = "It is safe to repeat. With --cluster, give --clickhouse once for each node.\n",
+	.examples =
+		"  mmapctl fleet init --clickhouse http://db:8123 --retention 90d\n"
+		"  mmapctl fleet init --cluster prod --clickhouse http://db1:8123 --clickhouse http://db2:8123\n",
+	.options =
+		(const struct command_option[]){
+			CLICKHOUSE_OPTIONS,
+			{ "retention", 0, "SPAN", "Keep this many days (30d, or as set before)" },
+			{ 0 },
+		},
+	.run = run,
+};

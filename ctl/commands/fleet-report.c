@@ -1,0 +1,402 @@
+/* mmapctl fleet report: the local page, with hosts where that has processes. */
+#include "report/report.h"
+
+#include <inttypes.h>
+
+#include "base/format.h"
+#include "cli/message.h"
+#include "cli/options.h"
+#include "fleet/objects.h"
+#include "fleet/profiles.h"
+#include "fleet/tags.h"
+#include "fleet/where.h"
+
+#define SLICES_MAX 120
+#define HOSTS_MAX 200
+#define LISTED_MAX 1000
+#define GROUPS_MAX 300000
+
+/* Each pair of host and slice repeats the stacks, and the page has room for about so many. */
+#define CELLS_MAX 100000
+#define SLICES_MIN 6
+
+_Static_assert(HOSTS_MAX < REPORT_SUBJECTS_MAX && SLICES_MAX <= REPORT_SLICES_MAX &&
+		       (HOSTS_MAX + 1) * SLICES_MAX <= REPORT_POINTS_MAX,
+	       "more than a page has room for");
+
+struct page {
+	struct question question;
+	struct report report;
+	struct extent extent;
+	bool by_host;
+	uint64_t slices_max;
+	const char *subject, *slice; /* Expressions of a row's host and minute. */
+};
+
+static void page_done(struct page *page)
+{
+	report_done(&page->report);
+	question_done(&page->question);
+}
+
+static const char *keep(struct page *page, struct slice text)
+{
+	return text.size ? report_keep(&page->report, "%.*s", (int)text.size, text.bytes) : NULL;
+}
+
+#define ADD(page, list, ...) \
+	((page)->report.out_of_memory |= array_push(&(page)->report.list, __VA_ARGS__) < 0)
+
+/* @host is from keep(), so equal names are one pointer. */
+static uint32_t subject_of(const struct page *page, const char *host)
+{
+	for (size_t i = 1; i < page->report.subjects.n; i++)
+		if (page->report.subjects.items[i].name == host)
+			return (uint32_t)i;
+	return REPORT_EVERYTHING;
+}
+
+/* Gives up detail in time, and then by host, before it gives up stacks. */
+static int choose_detail(struct page *page, struct mmapd_error *err)
+{
+	struct clickhouse *db = &page->question.db;
+	struct cursor rows;
+
+	page->by_host = true;
+	page->slices_max = SLICES_MAX;
+	if (page->extent.samples <= CELLS_MAX)
+		return 0;
+
+	int r = clickhouse_select_in_blocks(
+		db, tables[TABLE_PROFILES].granule, &rows, err,
+		"SELECT uniqArray(stack.id), uniq(host) FROM profiles WHERE %s",
+		page->extent.where);
+	if (r < 0)
+		return r;
+
+	uint64_t stacks = cursor_u64(&rows), hosts = cursor_u64(&rows);
+	uint64_t pairs = MAX(CELLS_MAX / (stacks ?: 1), SLICES_MIN);
+	page->by_host = hosts <= MIN(pairs, HOSTS_MAX);
+	page->slices_max = CLAMP(page->by_host ? pairs / (hosts ?: 1) : pairs, 1, SLICES_MAX);
+	return clickhouse_check_rows(db, &rows, err);
+}
+
+/* Slices are whole minutes, as the rows are. */
+static void set_window(struct page *page)
+{
+	struct report *report = &page->report;
+	uint64_t first = page->extent.since / MINUTE,
+		 minutes = page->extent.until / MINUTE - first + 1;
+	uint64_t step = (minutes + page->slices_max - 1) / page->slices_max;
+
+	report->n_slices = (uint32_t)((minutes + step - 1) / step);
+	report->since = first * MINUTE;
+	report->until = report->since + report->n_slices * step * MINUTE;
+	page->slice =
+		report_keep(report,
+			    "toUInt64(least(intDiv(greatest(toInt64(toUInt32(minute)) - %" PRIu64
+			    ", 0), %" PRIu64 "), %" PRIu32 "))",
+			    first * 60, step * 60, report->n_slices - 1);
+}
+
+static int add_hosts(struct page *page, struct mmapd_error *err)
+{
+	_cleanup_(buffer_done) struct buffer sql = { 0 };
+	struct clickhouse *db = &page->question.db;
+	struct cursor rows = { 0 };
+	int r = 0;
+
+	ADD(page, subjects, (struct report_subject){ .name = "All hosts" });
+	if (page->by_host)
+		r = clickhouse_select(db, &rows, err,
+				      "SELECT host, arrayStringConcat(argMax(labels, until), ', ')"
+				      " FROM profiles FINAL WHERE %s GROUP BY host"
+				      " ORDER BY sum(cpu) DESC, host LIMIT %d",
+				      page->extent.where, HOSTS_MAX);
+	else
+		ADD(page, notes,
+		    "There are too many stacks to tell hosts apart. --host, --unit or a shorter window gives more detail.");
+	if (r < 0)
+		return r;
+
+	while (cursor_left(&rows)) {
+		struct slice host = row_slice(&rows), labels = row_slice(&rows);
+
+		buffer_puts(&sql, sql.size ? ", " : "toUInt64(indexOf([");
+		sql_put_string(&sql, host);
+		ADD(page, subjects,
+		    (struct report_subject){ .name = keep(page, host),
+					     .detail = keep(page, labels) });
+	}
+	/*
+	 * Without hosts the subject is 0, but not as a constant, which not every server groups by.
+	 */
+	buffer_puts(&sql, sql.size ? "], host))" : "toUInt64(empty(host) > 1)");
+	page->subject = question_keep(&page->question, &sql);
+	if (page->report.subjects.n > HOSTS_MAX)
+		ADD(page, notes,
+		    report_keep(
+			    &page->report,
+			    "Only the %d busiest hosts can be chosen. The whole has the others too.",
+			    HOSTS_MAX));
+	if (!page->subject || page->report.out_of_memory)
+		return error_no_memory(err);
+	return clickhouse_check_rows(db, &rows, err);
+}
+
+/* Sums what the server left out as one more stack of each host and slice. */
+static int add_remainders(struct page *page, const struct extent *extent, const char *tag,
+			  struct profile *profile, struct mmapd_error *err)
+{
+	size_t first = 0, n = profile->stacks.n;
+	struct cursor rows;
+	uint32_t other;
+
+	int r = clickhouse_select(&page->question.db, &rows, err,
+				  "SELECT toUInt64(%s) AS tag, sum(samples), sum(cpu)"
+				  " FROM profiles FINAL WHERE %s GROUP BY tag ORDER BY tag",
+				  tag, extent->where);
+	if (r < 0)
+		return r;
+	if (profile_add_function(profile, "[other]", "", &other) < 0)
+		return error_no_memory(err);
+
+	profile_sort_by_tag(profile);
+	while (cursor_left(&rows)) {
+		struct profile_owner owner = { .tag = cursor_u64(&rows) };
+		uint64_t samples = cursor_u64(&rows), cpu = cursor_u64(&rows);
+
+		for (; first < n && profile->stacks.items[first]->owner.tag <= owner.tag; first++) {
+			samples = saturating_sub(samples, profile->stacks.items[first]->count);
+			cpu = saturating_sub(cpu, profile->stacks.items[first]->weight);
+		}
+		if (samples && profile_add_stack(profile, owner, &other, 1, samples, cpu) < 0)
+			return error_no_memory(err);
+	}
+	ADD(page, notes, "The rarest stacks were not fetched, and are summed as [other].");
+	return clickhouse_check_rows(&page->question.db, &rows, err);
+}
+
+static bool is_sound_tag(const struct report *report, uint64_t tag)
+{
+	uint32_t subject = report_tag_subject(tag), slice = report_tag_first(tag);
+
+	return subject < report->subjects.n && slice < report->n_slices &&
+	       tag == report_tag(subject, slice, 0);
+}
+
+static int add_stacks(struct page *page, const struct extent *extent, const char *slice,
+		      struct profile *profile, struct mmapd_error *err)
+{
+	struct grouping grouping = {
+		.tag = report_keep(&page->report, "%s * %" PRIu64 " + %s * %" PRIu64, page->subject,
+				   report_tag(1, 0, 0), slice, report_tag(0, 1, 0)),
+		.limit = GROUPS_MAX,
+	};
+
+	int r = profiles_fetch(&page->question, extent, &grouping, profile, err);
+	if (r >= 0 && profile->count < extent->samples)
+		r = add_remainders(page, extent, grouping.tag, profile, err);
+	for (size_t i = 0; r >= 0 && i < profile->stacks.n; i++)
+		if (!is_sound_tag(&page->report, profile->stacks.items[i]->owner.tag))
+			r = clickhouse_bad_answer(&page->question.db, err);
+	return r;
+}
+
+/* A point holds until the next, so a subject that stops reporting needs one of zeros. */
+static void end_points(struct page *page, const struct report_point *next)
+{
+	const struct report *report = &page->report;
+
+	if (report->points.n == 0)
+		return;
+	struct report_point last = report->points.items[report->points.n - 1];
+	if (last.slice + 1 <
+	    (next && next->subject == last.subject ? next->slice : report->n_slices))
+		ADD(page, points,
+		    (struct report_point){ .subject = last.subject, .slice = last.slice + 1 });
+}
+
+/* A point is the mean, over the minutes of its slice, of the sums over all processes. */
+static int add_memory(struct page *page, struct mmapd_error *err)
+{
+	struct clickhouse *db = &page->question.db;
+	const char *where;
+	struct cursor rows;
+
+	int r = question_where(&page->question, &page->question.scope, TABLE_USAGE, &where, err);
+	if (r >= 0)
+		r = clickhouse_select(
+			db, &rows, err,
+			"SELECT subject, %s AS slice,"
+			" (arrayMap(x -> toUInt64(x), avgForEach(sums)) AS means)[1],"
+			" means[2], means[3], means[4], means[5], means[6], means[7], means[8]"
+			" FROM (SELECT arrayJoin(if(%s > 0, [0, %s], [toUInt64(0)])) AS subject, minute,"
+			" [sum(toUInt64(mappings)), sum(resident_bytes), sum(heap_bytes),"
+			" sum(stack_bytes), sum(anonymous_bytes), sum(file_bytes), sum(shared_bytes),"
+			" sum(code_bytes)] AS sums FROM usage FINAL WHERE %s"
+			" AND minute >= toDateTime(%" PRIu64 ") AND minute < toDateTime(%" PRIu64
+			")"
+			" GROUP BY subject, minute) GROUP BY subject, slice ORDER BY subject, slice",
+			page->slice, page->subject, page->subject, where,
+			page->report.since / SECOND, page->report.until / SECOND);
+	if (r < 0)
+		return r;
+
+	while (cursor_left(&rows)) {
+		uint64_t subject = cursor_u64(&rows), slice = cursor_u64(&rows);
+		struct report_point point = { (uint32_t)subject, (uint32_t)slice };
+		bool is_sound = subject < page->report.subjects.n && slice < page->report.n_slices;
+
+		point.mappings = cursor_u64(&rows);
+		point.resident_bytes = cursor_u64(&rows);
+		for (size_t i = 0; i < ARRAY_SIZE(usage_kinds); i++)
+			point.bytes[usage_kinds[i]] = cursor_u64(&rows);
+		if (!is_sound)
+			cursor_fail(&rows);
+		end_points(page, &point);
+		ADD(page, points, point);
+	}
+	end_points(page, NULL);
+	return clickhouse_check_rows(db, &rows, err);
+}
+
+static int add_stale(struct page *page, struct mmapd_error *err)
+{
+	struct usership_filter filter = { .stale = true, .limit = LISTED_MAX + 1 };
+	struct cursor rows;
+
+	int r = userships_select(&page->question, &filter, &rows, err);
+	if (r < 0)
+		return r;
+	while (cursor_left(&rows)) {
+		struct usership row = usership_read(&rows);
+		const char *host = keep(page, row.host);
+
+		ADD(page, stale,
+		    (struct report_stale){ .subject = subject_of(page, host),
+					   .path = keep(page, row.path),
+					   .build_id = keep(page, row.build_id),
+					   .user = host,
+					   .unit = keep(page, row.unit),
+					   .since = row.since,
+					   .until = row.until,
+					   .replaced_at = row.replaced_at });
+	}
+	return clickhouse_check_rows(&page->question.db, &rows, err);
+}
+
+static int add_gaps(struct page *page, struct mmapd_error *err)
+{
+	const char *where;
+	struct cursor rows;
+
+	int r = question_where(&page->question, &page->question.scope, TABLE_GAPS, &where, err);
+	if (r >= 0)
+		r = clickhouse_select(&page->question.db, &rows, err,
+				      "SELECT host, cause, since, until, lost, samples_only"
+				      " FROM gaps FINAL WHERE %s ORDER BY since LIMIT %d",
+				      where, LISTED_MAX + 1);
+	if (r < 0)
+		return r;
+	while (cursor_left(&rows)) {
+		struct report_gap gap = { .subject =
+						  subject_of(page, keep(page, row_slice(&rows))) };
+
+		gap.cause = keep(page, row_slice(&rows));
+		gap.since = cursor_u64(&rows);
+		gap.until = cursor_u64(&rows);
+		gap.lost = cursor_u64(&rows);
+		gap.samples_only = cursor_byte(&rows);
+		ADD(page, gaps, gap);
+	}
+	return clickhouse_check_rows(&page->question.db, &rows, err);
+}
+
+static int fill(struct page *page, const struct scope *baseline, struct mmapd_error *err)
+{
+	struct report *report = &page->report;
+	const struct turnout *turnout = &page->extent.turnout;
+	struct extent before;
+
+	int r = profiles_measure(&page->question, &page->question.scope, &page->extent, err);
+	if (r < 0)
+		return r;
+
+	ADD(page, facts,
+	    (struct report_fact){ "Hosts",
+				  report_keep(report, "%" PRIu64 " of %" PRIu64 " answered",
+					      turnout->answered, turnout->hosts) });
+	ADD(page, facts, (struct report_fact){ "Memory", "The mean of one reading a minute" });
+	if (turnout->silent)
+		ADD(page, notes,
+		    report_keep(report,
+				"%" PRIu64
+				" host%s fell silent more than %s before the end of the window.",
+				turnout->silent, plural(turnout->silent),
+				format_span(SILENT_AFTER).text));
+	if (page->extent.samples == 0) {
+		report->empty = "No samples meet the filters.";
+		page->extent.since = page->extent.until =
+			page->question.scope.selection.since ?: clock_read(CLOCK_REALTIME);
+	}
+	r = choose_detail(page, err);
+	if (r < 0)
+		return r;
+	set_window(page);
+
+	r = add_hosts(page, err)
+		    ?: add_stacks(page, &page->extent, page->slice, &report->cpu, err)
+		    ?: add_memory(page, err) ?: add_stale(page, err) ?: add_gaps(page, err);
+	if (r < 0 || !baseline->name)
+		return r;
+
+	r = profiles_measure(&page->question, baseline, &before, err);
+	if (r < 0)
+		return r;
+	if (before.turnout.gaps)
+		ADD(page, notes, REPORT_BASELINE_GAP_NOTE);
+	return add_stacks(page, &before, "0", &report->baseline, err);
+}
+
+static int run(const struct invocation *invocation)
+{
+	_cleanup_(page_done) struct page page = {
+		.report = { .title = "Fleet",
+			    .subject_noun = "Host",
+			    .no_map_stacks =
+				    "Mappings stay on their hosts; mmapctl report shows them there." },
+	};
+	const char *path = option_value(invocation, "output");
+	struct scope baseline;
+	struct mmapd_error err;
+
+	if (!path)
+		return wrong_call(invocation, "name the page with -o FILE.html");
+	int status = question_open(&page.question, invocation);
+	if (!status)
+		status = question_baseline(&page.question, invocation, &baseline);
+	if (status)
+		return status;
+	if (fill(&page, &baseline, &err) < 0)
+		return fail(&err);
+	return report_write(&page.report, path);
+}
+
+const struct command command_fleet_report = {
+	.name = "fleet report",
+	.summary = "Write one self-contained page about the fleet",
+	.details = "It has the CPU profile and memory by host and time, stale code, and gaps.\n",
+	.examples =
+		"  mmapctl fleet report --clickhouse http://db:8123 --since -1h -o fleet.html\n",
+	.options =
+		(const struct command_option[]){
+			QUESTION_OPTIONS,
+			{ "output", 'o', "FILE", "Where to write it; - for stdout" },
+			{ "baseline", 0, "SINCE..UNTIL", "Show what changed against this window" },
+			BASELINE_LABEL_OPTION,
+			{ 0 },
+		},
+	.takes = TAKES_PROCESSES | TAKES_WINDOW,
+	.run = run,
+};

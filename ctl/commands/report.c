@@ -1,0 +1,205 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/format.h"
+#include "cli/message.h"
+#include "cli/options.h"
+#include "cli/symbols.h"
+#include "output/top-table.h"
+#include "report/gather.h"
+
+static void add_fact(struct report *report, const char *name, const char *value)
+{
+	report->out_of_memory |=
+		array_push(&report->facts, (struct report_fact){ name, value }) < 0;
+}
+
+static void add_note(struct report *report, const char *note)
+{
+	report->out_of_memory |= array_push(&report->notes, note) < 0;
+}
+
+static void describe_selection(struct report *report, const struct selection *selection)
+{
+	const struct report_fact filters[] = {
+		{ "Only pid", selection->pid },
+		{ "Only comm", selection->comm },
+		{ "Only unit", selection->unit },
+		{ "Only cgroup", selection->cgroup },
+		{ "Only container", selection->container },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(filters); i++)
+		if (filters[i].value)
+			add_fact(report, filters[i].name, filters[i].value);
+}
+
+static void describe_recording(struct report *report, const struct recording *recording,
+			       const struct census *census)
+{
+	bool is_command = strncmp(recording->target, "-- ", 3) == 0;
+
+	report->title = report_keep(report, "%s", recording->target + (is_command ? 3 : 0));
+	add_fact(report, "Host", report_keep(report, "%s", recording->host));
+	add_fact(report, "Kernel",
+		 report_keep(report, "%s %s", recording->kernel, recording->machine));
+	add_fact(report, "Events", report_keep(report, "%" PRIu64, census->events));
+	if (recording->frequency)
+		add_fact(report, "Sampling", report_keep(report, "%u Hz", recording->frequency));
+	add_fact(report, "Recorder", report_keep(report, "mmapd %s", recording->version));
+	if (census->rest.n_processes)
+		add_note(report,
+			 report_keep(report,
+				     "Aggregated: the %zu busiest and longest-lived processes "
+				     "are shown singly, and %" PRIu64
+				     " minor ones by name. --pid shows any one.",
+				     census->processes.n, census->rest.n_processes));
+}
+
+static void describe_coverage(struct report *report, const struct coverage *coverage)
+{
+	static const unsigned optional[] = { RECORDED_SAMPLES, RECORDED_MAP_STACKS };
+	const char **never[] = { &report->no_samples, &report->no_map_stacks };
+
+	for (size_t i = 0; i < ARRAY_SIZE(optional); i++) {
+		struct mmapd_error err;
+
+		if (coverage_require(coverage, optional[i], &err) < 0)
+			*never[i] = report_keep(report, "%s", err.message);
+		else if (coverage->missing_ever & optional[i])
+			add_note(report, report_keep(report, "Part of the window lacks %s (%s).",
+						     recorded_name(optional[i]),
+						     recorded_option(optional[i])));
+	}
+	if (coverage->missing_ever & RECORDED_DATA)
+		add_note(report,
+			 "mmapd ran with --no-data, so only executable mappings are shown.");
+	if (coverage->missing_ever & RECORDED_UNMAPS)
+		add_note(report, "Unmaps were found by polling, so mappings seem to end later than "
+				 "they did. mmapd --unmaps=trace is exact.");
+	if (coverage->unsettled)
+		add_note(report, "A gap before the window may have left some mappings wrong.");
+	if (coverage->mapping_gaps.count + coverage->sample_gaps.count > coverage->gaps.n)
+		add_note(report,
+			 report_keep(report,
+				     "There are %" PRIu64 " gaps, of which only "
+				     "the first are shown.",
+				     coverage->mapping_gaps.count + coverage->sample_gaps.count));
+}
+
+static uint32_t subject_of_gap(const struct census *census, const struct gap *gap)
+{
+	for (size_t i = 0; gap->pid && i < census->processes.n; i++) {
+		const struct tally *process = census->processes.items[i];
+
+		if (process->pid == gap->pid && process->since <= gap->until &&
+		    (!process->until || process->until >= gap->since))
+			return (uint32_t)i + 1;
+	}
+	return REPORT_EVERYTHING;
+}
+
+static void add_gaps(struct report *report, const struct coverage *coverage,
+		     const struct census *census)
+{
+	for (size_t i = 0; i < coverage->gaps.n; i++) {
+		const struct gap *gap = &coverage->gaps.items[i];
+		struct report_gap shown = { subject_of_gap(census, gap),
+					    gap_cause_name(gap->cause),
+					    gap->since,
+					    gap->until,
+					    gap->lost,
+					    gap->samples_only };
+
+		report->out_of_memory |= array_push(&report->gaps, shown) < 0;
+	}
+}
+
+static int fill(struct report *report, const struct invocation *invocation,
+		const struct top_options *windows, struct mmapd_error *err)
+{
+	_cleanup_(census_done) struct census census = { 0 };
+	_cleanup_(subjects_done) struct subjects subjects = { 0 };
+	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
+	_cleanup_(replay_freep) struct replay *replay = NULL;
+	struct selection selection = windows->now;
+
+	int r = census_take(&census, invocation->dir, &selection, err);
+	if (r == 0 && selection.until)
+		r = replaced_learn(&census.replaced, invocation->dir, census.until.wall, err);
+	if (r < 0)
+		return r;
+
+	/* A log that is being written has grown since. */
+	selection.exact_until = census.until;
+	selection.until = census.until.wall;
+	report->since = census.since;
+	report->until = MAX(census.until.wall, census.since);
+	if (subjects_index(&subjects, &census) < 0 || subjects_describe(&census, report) < 0)
+		return error_no_memory(err);
+	r = replay_open(invocation->dir, &selection, &replay, err);
+	if (r == 0)
+		r = symbols_open(invocation->dir, &symbolizer, err);
+
+	struct gather_source source = { invocation->dir, &subjects, symbolizer };
+	if (r == 0)
+		r = gather_window(report, &source, replay, err);
+	if (r == 0 && windows->has_baseline)
+		r = coverage_require(replay_coverage(replay), RECORDED_SAMPLES, err);
+	if (r == 0 && windows->has_baseline)
+		r = gather_baseline(report, &source, &windows->baseline, err);
+	if (r < 0)
+		return r;
+
+	say_coverage(replay_coverage(replay), BASIS_MAPPINGS);
+	describe_selection(report, &selection);
+	describe_recording(report, &replay_model(replay)->recording, &census);
+	describe_coverage(report, replay_coverage(replay));
+	add_gaps(report, replay_coverage(replay), &census);
+	if (census.all.n_processes == 0)
+		report->empty = "This log is empty: it has no process that fits the filters and "
+				"the window.";
+	return 0;
+}
+
+static int run(const struct invocation *invocation)
+{
+	const char *path = option_value(invocation, "output");
+	struct top_options windows;
+	int status = top_read_options(invocation, &windows);
+	if (status != 0)
+		return status;
+	if (!path)
+		return wrong_call(invocation, "say where the page is to go, with -o FILE.html");
+
+	_cleanup_(report_done) struct report report = { .subject_noun = "Process", .n_slices = 1 };
+	struct mmapd_error err;
+	int r = fill(&report, invocation, &windows, &err);
+
+	if (r == -ENODATA)
+		report.empty = report_keep(&report, "This log is empty: %s", err.message);
+	else if (r < 0)
+		return fail(&err);
+	progress_clear();
+	if (report.empty)
+		say("the log is empty, and the page says so");
+	return report_write(&report, path);
+}
+
+const struct command command_report = {
+	.name = "report",
+	.summary = "Write one HTML page about memory and CPU, which works offline",
+	.details = "It has the top growth, the hottest functions, stale objects and gaps; memory\n"
+		   "over time; each address space as a picture; and flame graphs. A large log is\n"
+		   "aggregated to keep the page under 10 MB, and the page says how.\n",
+	.examples = "  mmapctl report -o incident.html --unit nginx --since -1h\n"
+		    "  mmapctl report -o deploy.html --baseline 13:00..14:00\n",
+	.options =
+		(const struct command_option[]){
+			{ "output", 'o', "FILE", "The page; - for standard output" },
+			{ "baseline", 0, "SINCE..UNTIL", "Compare CPU time with this window" },
+			{ 0 },
+		},
+	.takes = TAKES_PROCESSES | TAKES_WINDOW,
+	.run = run,
+};

@@ -1,0 +1,286 @@
+#include "answers/resolve.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "base/escape.h"
+#include "cli/at.h"
+#include "cli/message.h"
+#include "cli/options.h"
+#include "cli/symbols.h"
+#include "output/output.h"
+
+struct answer {
+	struct output out;
+	struct moment moment;
+	struct resolver resolver;
+	struct symbolizer *symbolizer;
+};
+
+static void answer_done(struct answer *answer)
+{
+	resolver_done(&answer->resolver);
+	symbolizer_free(answer->symbolizer);
+	moment_done(&answer->moment);
+	output_done(&answer->out);
+}
+
+static int read_addresses(const struct invocation *invocation, struct resolver *resolver)
+{
+	for (size_t i = 0; i < invocation->n_arguments; i++) {
+		const char *text = invocation->arguments[i];
+		char *end;
+
+		errno = 0;
+		text += strspn(text, " \t");
+		uint64_t address = strtoull(text, &end, 16);
+		if (errno || !isxdigit((uint8_t)*text) || end[strspn(end, " \t\r\n")])
+			return wrong_call(
+				invocation,
+				"'%s' is not an address: give up to 16 hexadecimal digits, "
+				"such as 7f3a1c2b4e10",
+				text);
+		if (resolver_add(resolver, address) < 0)
+			return fail_no_memory();
+	}
+	return 0;
+}
+
+static void put_string(struct buffer *line, const char *text)
+{
+	buffer_put_escaped(line, text, strlen(text));
+}
+
+/* "/usr/lib/libfoo.so+0x1119 (foo+0x9)" */
+static void put_place(struct buffer *line, const struct mapping *mapping, uint64_t address,
+		      const struct symbol *symbol)
+{
+	put_string(line, mapping->file ? mapping->file->path->bytes : "anonymous memory");
+	if (file_is_backed(mapping->file))
+		buffer_printf(line, "+0x%" PRIx64, mapping_offset_at(mapping, address));
+	if (!symbol->name)
+		return;
+	buffer_puts(line, " (");
+	put_string(line, symbol->name);
+	buffer_printf(line, "+0x%" PRIx64 ")", symbol->offset);
+}
+
+static void put_departure(struct buffer *line, const struct occupant *occupant)
+{
+	static const char *const deeds[] = {
+		[DEPARTURE_UNMAPPED] = "unmapped it",
+		[DEPARTURE_REPLACED] = "mapped over it",
+		[DEPARTURE_MOVED] = "moved it away",
+		[DEPARTURE_EXEC] = "called exec",
+	};
+
+	if (occupant->departure == DEPARTURE_UNSEEN)
+		buffer_puts(line, " was here until it was found to be gone");
+	else
+		buffer_printf(line, " was here until thread %" PRIu32 " %s", occupant->unmapped_by,
+			      deeds[occupant->departure]);
+	buffer_printf(line, " %s earlier", format_span(occupant->vacant_for).text);
+}
+
+static void put_details(struct buffer *line, const struct occupant *occupant)
+{
+	const struct mapping *mapping = &occupant->mapping;
+	char hex[BUILD_ID_HEX_SIZE];
+
+	buffer_printf(line, "  mapping   %08" PRIx64 "-%08" PRIx64 " %s %s\n", mapping->start,
+		      mapping->end, perms_name(mapping->perms),
+		      format_size(mapping->end - mapping->start).text);
+	if (object_build_id_hex(occupant_object(occupant), hex))
+		buffer_printf(line, "  build id  %s\n", hex);
+	buffer_printf(line, "  mapped    %s%s", mapping->synthesized ? "before " : "",
+		      format_local_time(occupant->mapped_at, 6).text);
+	if (!mapping->synthesized)
+		buffer_printf(line, " by thread %" PRIu32 " (%s)", mapping->tid,
+			      call_name(mapping->call));
+	buffer_put_byte(line, '\n');
+	if (occupant->departure == DEPARTURE_NONE)
+		return;
+
+	buffer_puts(line, "  unmapped  ");
+	if (occupant->unmapped_since)
+		buffer_printf(line, "between %s and ",
+			      format_local_time(occupant->unmapped_since, 6).text);
+	else if (occupant->departure == DEPARTURE_UNSEEN)
+		buffer_puts(line, "before ");
+	buffer_puts(line, format_local_time(occupant->unmapped_at, 6).text);
+	if (occupant->unmapped_by)
+		buffer_printf(line, " by thread %" PRIu32 " (%s)", occupant->unmapped_by,
+			      call_name(occupant->unmap_call));
+	buffer_put_byte(line, '\n');
+}
+
+static void put_sentence(struct answer *answer, const struct resolution *resolution,
+			 const struct occupant *occupant, const struct symbol *symbol)
+{
+	bool lacks_data = answer->moment.coverage.missing_ever & RECORDED_DATA;
+	struct buffer *line = &answer->out.pending;
+
+	buffer_printf(line, "0x%" PRIx64 ": ", resolution->address);
+	if (!resolution->mapped)
+		buffer_puts(line, lacks_data ? "no code" : "nothing");
+	if (!occupant) {
+		buffer_puts(line, resolution->address >= NULL_PAGE_END || answer->resolver.history
+					  ? ", and the log shows none there before\n"
+					  : ": it is a null pointer\n");
+		return;
+	}
+	buffer_puts(line, resolution->mapped ? "" : ": ");
+	put_place(line, &occupant->mapping, resolution->address, symbol);
+	if (!resolution->mapped)
+		put_departure(line, occupant);
+	buffer_put_byte(line, '\n');
+	put_details(line, occupant);
+}
+
+/* In a table, which only --history prints, it is a row of that. */
+static void output_occupant(struct output *out, uint64_t address, const struct occupant *occupant,
+			    const struct symbol *symbol)
+{
+	const struct mapping *mapping = &occupant->mapping;
+	char hex[BUILD_ID_HEX_SIZE];
+
+	output_time(out, "mapped_at", "MAPPED", occupant->mapped_at);
+	output_bool(out, "mapped_at_exact", NULL, !mapping->synthesized && !mapping->uncertain);
+	if (mapping->synthesized)
+		output_null(out, "mapped_by", "TID");
+	else
+		output_count(out, "mapped_by", "TID", mapping->tid);
+	output_time(out, "unmapped_since", NULL, occupant->unmapped_since);
+	output_time(out, "unmapped_at", "UNMAPPED", occupant->unmapped_at);
+	if (occupant->unmapped_by)
+		output_count(out, "unmapped_by", "BY", occupant->unmapped_by);
+	else
+		output_null(out, "unmapped_by", "BY");
+	output_string(out, "unmap_call", "CALL",
+		      occupant->unmapped_by ? call_name(occupant->unmap_call) : NULL);
+	output_address(out, "start", NULL, mapping->start);
+	output_address(out, "end", NULL, mapping->end);
+	output_size(out, NULL, "SIZE", mapping->end - mapping->start);
+	output_string(out, "perms", "PERMS", perms_name(mapping->perms));
+	if (file_is_backed(mapping->file))
+		output_address(out, "file_offset", "OFFSET", mapping_offset_at(mapping, address));
+	else
+		output_null(out, "file_offset", "OFFSET");
+	output_string(out, "build_id", NULL, object_build_id_hex(occupant_object(occupant), hex));
+	output_string(out, "symbol", "SYMBOL", symbol->name);
+	if (symbol->name)
+		output_address(out, "symbol_offset", NULL, symbol->offset);
+	else
+		output_null(out, "symbol_offset", NULL);
+	output_path(out, "PATH", path_of(mapping->file));
+}
+
+static void output_vacancy(struct output *out)
+{
+	static const char *const keys[] = {
+		"mapped_at",   "mapped_at_exact", "mapped_by",	 "unmapped_since",
+		"unmapped_at", "unmapped_by",	  "unmap_call",	 "start",
+		"end",	       "perms",		  "file_offset", "build_id",
+		"symbol",      "symbol_offset",	  "path",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		output_null(out, keys[i], NULL);
+}
+
+/* Returns 0 or -ENOMEM. */
+static int print_row(struct answer *answer, const struct resolver_row *row)
+{
+	const struct resolution *resolution = row->resolution;
+	const struct occupant *occupant = row->occupant;
+	struct output *out = &answer->out;
+	bool is_history = answer->resolver.history && occupant;
+	bool is_mapped = occupant && occupant->departure == DEPARTURE_NONE;
+	struct symbol symbol = { 0 };
+
+	if (occupant &&
+	    occupant_symbol(occupant, resolution->address, answer->symbolizer, &symbol) < 0)
+		return -ENOMEM;
+	if (!out->json && !is_history) {
+		put_sentence(answer, resolution, occupant, &symbol);
+		return 0;
+	}
+	output_time(out, "time", NULL, answer->moment.time.wall);
+	output_count(out, "pid", NULL, answer->moment.process->pid);
+	output_string(out, "process", NULL, answer->moment.id.text);
+	output_address(out, "address", "ADDRESS", resolution->address);
+	output_bool(out, "mapped", NULL, is_mapped);
+	if (occupant)
+		output_occupant(out, resolution->address, occupant, &symbol);
+	else
+		output_vacancy(out);
+	output_end_row(out, row->certain);
+	return 0;
+}
+
+static int print_answer(struct answer *answer)
+{
+	const struct resolver *resolver = &answer->resolver;
+	bool is_incomplete = false;
+
+	for (struct resolver_row row = { 0 }; resolver_next_row(resolver, &row);) {
+		if (print_row(answer, &row) < 0)
+			return fail_no_memory();
+		is_incomplete |=
+			!row.occupant && (answer->moment.coverage.missing_ever & RECORDED_DATA);
+	}
+
+	int status = output_finish(&answer->out);
+	say_coverage(&resolver->coverage, BASIS_MAPPINGS);
+	if (status != 0 || !is_incomplete)
+		return status;
+	say("an address without code may have held data; run mmapd %s to know",
+	    recorded_option(RECORDED_DATA));
+	return STATUS_CANNOT_ANSWER;
+}
+
+static int run(const struct invocation *invocation)
+{
+	_cleanup_(answer_done) struct answer answer = { .out = output_for(invocation) };
+	struct mmapd_error err;
+
+	answer.resolver = (struct resolver){
+		.dir = invocation->dir,
+		.moment = &answer.moment,
+		.since = invocation->selection.since,
+		.history = option_value(invocation, "history"),
+		.tell = progress_show,
+		.tell_context = "Searching",
+	};
+	int status = read_addresses(invocation, &answer.resolver);
+	if (status == 0)
+		status = open_moment(invocation, &answer.moment);
+	if (status)
+		return status;
+	if (resolver_run(&answer.resolver, &err) < 0 ||
+	    symbols_open(invocation->dir, &answer.symbolizer, &err) < 0)
+		return fail(&err);
+	return print_answer(&answer);
+}
+
+const struct command command_resolve = {
+	.name = "resolve",
+	.arguments = "PID ADDR...",
+	.summary = "Show what was at an address, or was there last",
+	.details =
+		"ADDR is hexadecimal, with or without 0x. For a crash, take the tid and the address\n"
+		"from the kernel's line: app[4250]: segfault at 7f3a1c2b4e10 ip ...\n",
+	.examples = "  mmapctl resolve 4250 7f3a1c2b4e10\n"
+		    "  mmapctl resolve 4250 7f3a1c2b4e10 55d0c8a01139 --at '[8123.456789]'\n"
+		    "  mmapctl resolve 4242 0x7f3a1c2b4e10 --history\n",
+	.options =
+		(const struct command_option[]){
+			AT_OPTION,
+			{ "history", 0, NULL, "List everything that was there, up to that time" },
+			{ 0 },
+		},
+	.takes = TAKES_ALL | TAKES_PID_ARGUMENT,
+	.min_arguments = 1,
+	.max_arguments = ARGUMENTS_ANY,
+	.run = run,
+};

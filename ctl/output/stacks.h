@@ -1,0 +1,12 @@
+/* A named stack as a field of a row. */
+#pragma once
+
+#include "output/output.h"
+#include "profile/profile.h"
+
+/*
+ * "stack" in JSON: all its functions, leaf first. A table has the innermost few, under @title,
+ * from the call into the C library on. @stack may be NULL.
+ */
+void output_stack(struct output *out, const char *title, const struct profile *names,
+		  const struct profile_stack *stack);

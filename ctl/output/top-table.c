@@ -1,0 +1,101 @@
+#include "output/top-table.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cli/message.h"
+#include "cli/options.h"
+#include "output/output.h"
+
+int top_read_options(const struct invocation *invocation, struct top_options *ret)
+{
+	static const char *const orders[] = {
+		[RANK_BY_SELF] = "self", [RANK_BY_TOTAL] = "total", NULL
+	};
+	struct selection now = invocation->selection, baseline = now;
+	uint64_t limit = invocation->json ? 0 : TOP_TABLE_ROWS;
+	unsigned order = RANK_BY_SELF;
+
+	int status = option_choice(invocation, "sort", orders, &order);
+	if (status == 0)
+		status = option_count(invocation, "limit", &limit);
+	if (status == 0)
+		status = option_window(invocation, "baseline", &baseline.since, &baseline.until);
+	if (status != 0)
+		return status;
+
+	bool has_baseline = option_value(invocation, "baseline");
+	if (has_baseline)
+		selection_start_after(&now, baseline.until);
+	*ret = (struct top_options){
+		.order = order,
+		.limit = limit,
+		.json = invocation->json,
+		.now = now,
+		.baseline = baseline,
+		.has_baseline = has_baseline,
+	};
+	return 0;
+}
+
+static void print_change(struct output *out, const struct ranking *ranking,
+			 const struct ranking_row *row, enum ranking_order order)
+{
+	double change = ranking_change(ranking, row, order);
+
+	output_cell(out, "CHANGE", "%+.1f%%", 100 * change);
+	output_fraction(out, "change", NULL, change);
+	output_fraction(out, "baseline_share", "BEFORE",
+			profile_share(&row->baseline, order, ranking->baseline_count,
+				      ranking->baseline_weight));
+	output_count(out, "baseline_self", NULL, row->baseline.self);
+	output_count(out, "baseline_total", NULL, row->baseline.total);
+}
+
+static void print_row(struct output *out, const struct ranking *ranking,
+		      const struct ranking_row *row, enum ranking_order order)
+{
+	if (ranking->has_baseline)
+		print_change(out, ranking, row, order);
+	output_fraction(out, "self_share", "SELF%",
+			profile_share(&row->now, RANK_BY_SELF, ranking->count, ranking->weight));
+	output_count(out, "self", "SELF", row->now.self);
+	output_fraction(out, "total_share", "TOTAL%",
+			profile_share(&row->now, RANK_BY_TOTAL, ranking->count, ranking->weight));
+	output_count(out, "total", "TOTAL", row->now.total);
+	output_string(out, "object", "OBJECT", row->object);
+	output_string(out, "function", "FUNCTION", row->function);
+}
+
+static void print_heading(const struct ranking *ranking)
+{
+	progress_clear();
+	printf("%" PRIu64 " samples, %s of CPU time", ranking->count,
+	       format_span(ranking->weight).text);
+	if (ranking->has_baseline)
+		printf("; before: %" PRIu64 " samples, %s", ranking->baseline_count,
+		       format_span(ranking->baseline_weight).text);
+	printf("\n\n");
+	fflush(stdout);
+}
+
+int top_print(struct ranking *ranking, const struct top_options *options)
+{
+	_cleanup_(output_done) struct output out =
+		output_for(&(struct invocation){ .json = options->json });
+	size_t shown = options->limit ? MIN(options->limit, ranking->rows.n) : ranking->rows.n;
+
+	ranking_sort(ranking, options->order);
+	if (!options->json && shown > 0)
+		print_heading(ranking);
+	for (size_t i = 0; i < shown; i++) {
+		print_row(&out, ranking, &ranking->rows.items[i], options->order);
+		output_end_row(&out, options->certain);
+	}
+
+	int status = output_finish(&out);
+	if (shown < ranking->rows.n)
+		say("%zu more functions are left out; --limit 0 shows them",
+		    ranking->rows.n - shown);
+	return status;
+}

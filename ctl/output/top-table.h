@@ -1,0 +1,29 @@
+/* The table of hottest functions, for `top` and `fleet top`. */
+#pragma once
+
+#include "cli/options.h"
+#include "profile/ranking.h"
+
+#define TOP_TABLE_ROWS 30
+
+struct top_options {
+	enum ranking_order order;
+	size_t limit; /* Rows; 0 for all. */
+	bool json;
+	bool certain;			/* For the JSON key. */
+	struct selection now, baseline; /* These differ in their windows. */
+	bool has_baseline;
+};
+
+/* clang-format off */
+#define TOP_OPTIONS \
+	{ "baseline", 0, "SINCE..UNTIL", "Show what changed against this window" }, \
+	{ "sort", 0, "self|total", "Time in the function itself, or with its callees (self)" }, \
+	LIMIT_OPTION(TOP_TABLE_ROWS)
+/* clang-format on */
+
+/* Reads TOP_OPTIONS. Returns 0, or says what is wrong and returns the exit status. */
+int top_read_options(const struct invocation *invocation, struct top_options *ret);
+
+/* Sorts @ranking and prints it on stdout. Returns the exit status. */
+int top_print(struct ranking *ranking, const struct top_options *options);
