@@ -52,7 +52,7 @@ struct perf_event_attr plan_attributes(const struct plan *plan, const struct abi
 
 	attr.inherit = plan->per_task && probe_can_be_per_task(probe);
 	attr.exclude_kernel = !abilities->kernel_mode;
-	attr.read_format = abilities->counts_losses ? PERF_FORMAT_LOST : 0;
+	attr.read_format = PERF_FORMAT_LOST;
 	if (probe_has_stack(probe))
 		add_stack(&attr, plan, probe);
 
@@ -68,7 +68,7 @@ struct perf_event_attr plan_attributes(const struct plan *plan, const struct abi
 		break;
 	case PROBE_FAULT:
 		attr.config = PERF_COUNT_SW_PAGE_FAULTS;
-		attr.sample_type |= abilities->page_sizes ? PERF_SAMPLE_DATA_PAGE_SIZE : 0;
+		attr.sample_type |= PERF_SAMPLE_DATA_PAGE_SIZE;
 		attr.sample_period = plan->fault_period;
 		break;
 	default:
@@ -116,6 +116,15 @@ static int try_event(struct broker_channel *channel, struct perf_event_attr attr
 	return MIN(fd, 0);
 }
 
+/* By the newest feature that polling needs, not by version: distributions backport. */
+static bool kernel_is_too_old(struct broker_channel *channel)
+{
+	struct perf_event_attr attr = blank_attributes();
+
+	attr.read_format = PERF_FORMAT_LOST;
+	return try_event(channel, attr, getpid(), -1) == -EINVAL;
+}
+
 int abilities_find(struct broker_channel *channel, struct abilities *ret, struct mmapd_error *err)
 {
 	struct perf_event_attr blank = blank_attributes(), attr = blank;
@@ -124,17 +133,16 @@ int abilities_find(struct broker_channel *channel, struct abilities *ret, struct
 	int r = try_event(channel, blank, self, -1);
 	if (r < 0)
 		return explain_refusal(r, "any process", err);
+	if (kernel_is_too_old(channel))
+		return error_set(
+			err, EOPNOTSUPP,
+			"this kernel is too old: its perf events cannot count lost records; "
+			"mmapd needs Linux 6.1 or later");
 
 	*ret = (struct abilities){ 0 };
 	ret->whole_cpus = try_event(channel, blank, BROKER_ALL_TASKS, sched_getcpu()) == 0;
 	attr.exclude_kernel = 0;
 	ret->kernel_mode = try_event(channel, attr, self, -1) == 0;
-	attr = blank;
-	attr.read_format = PERF_FORMAT_LOST;
-	ret->counts_losses = try_event(channel, attr, self, -1) == 0;
-	attr = blank;
-	attr.sample_type |= PERF_SAMPLE_DATA_PAGE_SIZE;
-	ret->page_sizes = try_event(channel, attr, self, -1) == 0;
 
 	r = broker_describe_hooks(channel, &ret->hooks);
 	if (r < 0)

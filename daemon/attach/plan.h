@@ -7,7 +7,7 @@
 
 /* What this kernel lets the broker do. */
 struct abilities {
-	bool whole_cpus, kernel_mode, counts_losses, page_sizes;
+	bool whole_cpus, kernel_mode;
 	struct hook_status hooks;
 };
 
@@ -26,7 +26,7 @@ struct demand {
 	size_t descriptors; /* That events may take. */
 };
 
-/* Fails if no event at all may be opened. */
+/* Fails if no event at all may be opened, or the kernel is too old. */
 int abilities_find(struct broker_channel *channel, struct abilities *ret, struct mmapd_error *err);
 
 /* With a @current plan, the kind of attachment stays. */

@@ -87,7 +87,7 @@ void sources_close_orphans(struct attach *attach)
 
 bool attach_count_losses(struct attach *attach, const struct ring *ring, uint64_t *ret)
 {
-	bool is_known = attach->abilities.counts_losses;
+	bool is_known = true;
 	struct source *source;
 
 	*ret = 0;

@@ -14,9 +14,6 @@
 #ifndef LANDLOCK_ACCESS_FS_TRUNCATE
 #define LANDLOCK_ACCESS_FS_TRUNCATE (1ULL << 14)
 #endif
-#ifndef LANDLOCK_ACCESS_FS_REFER
-#define LANDLOCK_ACCESS_FS_REFER (1ULL << 13)
-#endif
 
 #define CAPABILITY(name) (UINT64_C(1) << (name))
 
@@ -76,16 +73,15 @@ static int confine_writes(const int *dir_fds, size_t n)
 				     LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR |
 				     LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_SYM |
 				     LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK |
-				     LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_MAKE_FIFO,
+				     LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_MAKE_FIFO |
+				     LANDLOCK_ACCESS_FS_REFER,
 	};
 
 	long version =
 		syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
 	if (version < 1)
 		return 0;
-	if (version >= 2)
-		rules.handled_access_fs |= LANDLOCK_ACCESS_FS_REFER;
-	if (version >= 3)
+	if (version >= 3) /* Linux 6.2. */
 		rules.handled_access_fs |= LANDLOCK_ACCESS_FS_TRUNCATE;
 
 	_cleanup_close_ int fd =
