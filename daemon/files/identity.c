@@ -326,7 +326,7 @@ static int start_look(struct identities *identities, struct inode *inode)
 	if (!job)
 		return -ENOMEM;
 	*job = (struct look_job){
-		.job = { &type },
+		.job.type = &type,
 		.identities = identities,
 		.inode = inode,
 		.where.file = file_ref(inode->file),

@@ -124,7 +124,7 @@ static int start_read(struct kernel *kernel)
 	if (!job)
 		return -ENOMEM;
 	*job = (struct kernel_job){
-		.job = { &type },
+		.job.type = &type,
 		.kernel = kernel,
 		.store = kernel->cache->store,
 		.object = kernel->object,

@@ -213,7 +213,7 @@ static int start_check(struct replacements *replacements, struct file_entry *kno
 	if (!job)
 		return -ENOMEM;
 	*job = (struct check_job){
-		.job = { &type },
+		.job.type = &type,
 		.replacements = replacements,
 		.known = known,
 		.file = known->file,

@@ -179,7 +179,7 @@ int file_cache_store(struct file_cache *cache, struct file_entry *known)
 	if (!job)
 		return -ENOMEM;
 	*job = (struct store_job){
-		.job = { &type },
+		.job.type = &type,
 		.cache = cache,
 		.known = known,
 		.store = cache->store,
@@ -217,6 +217,6 @@ int file_cache_trim_store(struct file_cache *cache)
 	struct trim_job *job = malloc(sizeof(*job));
 	if (!job)
 		return -ENOMEM;
-	*job = (struct trim_job){ { &type }, cache->store };
+	*job = (struct trim_job){ { .type = &type }, cache->store };
 	return workers_submit(cache->workers, &job->job, DEVICE_OF_STORE);
 }

@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "broker/broker.h"
+#include "util/work-queue.h"
 
 /* In order of urgency. */
 enum job_class {
@@ -37,8 +38,8 @@ struct job_type {
 
 /* The first member of each kind of job. */
 struct job {
+	struct work work;
 	const struct job_type *type;
-	struct job *next;
 };
 
 int workers_new(struct broker *broker, struct workers **ret);
@@ -55,7 +56,7 @@ void workers_free(struct workers *workers);
 /* Takes over @job, and frees it on failure. Returns 0 or -ENOMEM. */
 int workers_submit(struct workers *workers, struct job *job, uint64_t device);
 
-/* Within a batch no thread is woken. Else each small job costs a busy host two context switches. */
+/* See work_queue_batch(). */
 void workers_batch(struct workers *workers, bool begins);
 
 /* Finishes and frees the jobs that have run. Cheap when there are none. */

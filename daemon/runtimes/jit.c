@@ -227,7 +227,7 @@ static int start_poll(struct jits *jits, struct follower *follower)
 	if (!job)
 		return -ENOMEM;
 	*job = (struct poll_job){
-		.job = { &type },
+		.job.type = &type,
 		.jits = jits,
 		.follower = follower,
 		.pid = follower->pid,

@@ -138,7 +138,7 @@ int syscalls_limit_recorder(pid_t command_pid)
 		{ SCMP_SYS(ioctl), 1, _IOC_TYPEMASK << _IOC_TYPESHIFT,
 		  _IOC_TYPE(PERF_EVENT_IOC_ENABLE) << _IOC_TYPESHIFT },
 		{ SCMP_SYS(ioctl), 1, UINT32_MAX, FS_IOC_GETVERSION },
-		/* For notify(). There is no connect(). */
+		/* For sd_notify(). There is no connect(). */
 		{ SCMP_SYS(socket), 0, UINT32_MAX, AF_UNIX },
 		{ SCMP_SYS(setpriority), 0, UINT32_MAX, PRIO_PROCESS },
 		{ SCMP_SYS(prlimit64), 2, UINT64_MAX, 0 },

@@ -16,4 +16,4 @@ inih = dependency('inih')
 if cc.has_header_symbol('ini.h', 'ini_max_line', dependencies: inih)
   inih = declare_dependency(dependencies: inih, compile_args: '-DHAVE_INI_SETTINGS')
 endif
-daemon_dependencies += inih
+daemon_dependencies += [inih, dependency('libsystemd')]

@@ -8,7 +8,6 @@
 
 #include "base/format.h"
 #include "service/metrics.h"
-#include "service/notify.h"
 #include "service/resolve-targets.h"
 #include "util/say.h"
 
@@ -97,17 +96,19 @@ static void report(struct service *service, uint64_t now)
 		write_metrics(service);
 	}
 	if (stats.log.write_error) {
-		notify("STATUS=Cannot write the log: %s", strerror(stats.log.write_error));
+		notify_status(service->notifier, "Cannot write the log: %s",
+			      strerror(stats.log.write_error));
 		return;
 	}
-	notify("STATUS=Recording %s at %" PRIu32 " Hz, %s unmaps%s; %s, %s, %s of log",
-	       count_of(recorder_model(service->recorder)->processes.n, "process", "processes")
-		       .text,
-	       mode->frequency, mode->unmaps == UNMAPS_TRACE ? "tracing" : "polling for",
-	       service->budget.level == BUDGET_FULL ? "" : " (over budget)",
-	       count_of(sum(stats.events, EVENT_TYPE_COUNT), "event", "events").text,
-	       count_of(sum(stats.gaps, GAP_CAUSE_COUNT), "gap", "gaps").text,
-	       format_size(stats.log.bytes).text);
+	notify_status(
+		service->notifier, "Recording %s at %" PRIu32 " Hz, %s unmaps%s; %s, %s, %s of log",
+		count_of(recorder_model(service->recorder)->processes.n, "process", "processes")
+			.text,
+		mode->frequency, mode->unmaps == UNMAPS_TRACE ? "tracing" : "polling for",
+		service->budget.level == BUDGET_FULL ? "" : " (over budget)",
+		count_of(sum(stats.events, EVENT_TYPE_COUNT), "event", "events").text,
+		count_of(sum(stats.gaps, GAP_CAUSE_COUNT), "gap", "gaps").text,
+		format_size(stats.log.bytes).text);
 }
 
 static void announce_unmaps(struct service *service)
@@ -124,17 +125,11 @@ static void announce_unmaps(struct service *service)
 		say_info("polling /proc for unmaps, so their times are approximate");
 }
 
-/* Other messages can be dropped, but somebody waits for this one. */
-static void announce_readiness(struct service *service)
-{
-	service->owes_ready = !notify("READY=1");
-}
-
 static void become_ready(struct service *service, uint64_t now)
 {
 	service->ready = true;
 	report(service, now);
-	announce_readiness(service);
+	notify_ready(service->notifier);
 }
 
 static int reread_settings(struct service *service, struct mmapd_error *err)
@@ -165,14 +160,14 @@ static void reload(struct service *service)
 		return;
 	}
 	if (service->ready)
-		notify("RELOADING=1\nMONOTONIC_USEC=%" PRIu64, clock_now() / USEC);
+		notify_reloading(service->notifier);
 	if (reread_settings(service, &err) < 0)
 		say_error("keeping the old settings: %s", err.message);
 	else
 		say_info("reloaded %s", service->options.config_file);
 	if (service->ready) {
 		report(service, clock_now());
-		announce_readiness(service);
+		notify_ready(service->notifier);
 	}
 }
 
@@ -220,9 +215,9 @@ static void feed_watchdog(struct service *service, uint64_t now)
 
 	uint64_t settled = recorder_stats(service->recorder).settled_until;
 	if (settled <= service->fed_until ||
-	    broker_ping(broker_channel(service->broker, BROKER_EVENTS)) < 0 ||
-	    !notify("WATCHDOG=1"))
+	    broker_ping(broker_channel(service->broker, BROKER_EVENTS)) < 0)
 		return;
+	notify_watchdog(service->notifier);
 	service->fed_at = now;
 	service->fed_until = settled;
 }
@@ -323,8 +318,6 @@ static int run_once(struct service *service, struct mmapd_error *err)
 		return r;
 
 	uint64_t now = clock_now();
-	if (service->owes_ready)
-		announce_readiness(service);
 	feed_watchdog(service, now);
 	watch_log(service);
 	if (!service->ready) {
@@ -353,7 +346,7 @@ static void sum_up(struct service *service)
 		 format_size(stats.log.bytes).text);
 }
 
-int service_run(struct service *service, struct mmapd_error *err)
+static int run_and_stop(struct service *service, struct mmapd_error *err)
 {
 	int r;
 
@@ -370,7 +363,7 @@ int service_run(struct service *service, struct mmapd_error *err)
 
 	/* After a failure too, since that saves what can be saved. */
 	if (service->ready)
-		notify("STOPPING=1");
+		notify_stopping(service->notifier);
 	int stopped = recorder_stop(service->recorder, r < 0 ? NULL : err);
 	if (r < 0 || stopped < 0)
 		return r < 0 ? r : stopped;
@@ -381,9 +374,20 @@ int service_run(struct service *service, struct mmapd_error *err)
 				 service->options.log_dir, write_remedy(r));
 	/* A brief recording is no failure to start, and its first snapshot is in the log now. */
 	if (!service->ready)
-		notify("READY=1");
+		notify_ready(service->notifier);
 	sum_up(service);
 	return 0;
+}
+
+int service_run(struct service *service, struct mmapd_error *err)
+{
+	int r = notifier_new(&service->notifier);
+	if (r < 0)
+		return error_set(err, r, "cannot start the thread that notifies systemd: %m");
+
+	r = run_and_stop(service, err);
+	notifier_free(take_ptr(&service->notifier));
+	return r;
 }
 
 void service_await_command(struct service *service)

@@ -4,6 +4,7 @@
 #include "recorder/recorder.h"
 #include "service/budget.h"
 #include "service/command.h"
+#include "service/notify.h"
 #include "service/options.h"
 
 struct service {
@@ -16,10 +17,11 @@ struct service {
 	int signal_fd, log_dir_fd, cgroup_fd, metrics_dir_fd; /* Each may be -1. */
 
 	/* The rest belongs to service_run(). Times are monotonic, and 0 stands for never. */
+	struct notifier *notifier;
 	struct settings wanted; /* As last read, before the budget has had its say. */
 	struct budget budget;
 	enum unmaps_source announced;
-	bool ready, owes_ready, metrics_failing;
+	bool ready, metrics_failing;
 	int write_error; /* The one that was last told. */
 	int stop_signal;
 	uint64_t stop_at, report_at;

@@ -5,6 +5,7 @@
 #include "broker/broker.h"
 #include "decode/procfs.h"
 #include "decode/region-list.h"
+#include "util/work-queue.h"
 
 enum {
 	/* With a pid. Its stat file is always read. */
@@ -28,7 +29,7 @@ struct seen_task {
 };
 
 struct proc_snapshot {
-	struct proc_snapshot *next;
+	struct work work; /* Also links the list of finished ones. */
 	uint32_t pid, sharer;
 	unsigned what;
 	uint64_t started_after;
@@ -45,6 +46,11 @@ struct proc_snapshot {
 	uint32_t inner_pid;
 	bool shares_memory, has_own_memory; /* Neither, if that is unknown. */
 };
+
+static inline struct proc_snapshot *proc_snapshot_next(const struct proc_snapshot *snapshot)
+{
+	return (struct proc_snapshot *)snapshot->work.next;
+}
 
 void proc_snapshot_take(struct proc_snapshot *snapshot, struct broker_channel *channel);
 

@@ -164,7 +164,7 @@ int snapshot_requests_collect(struct snapshot_requests *requests)
 	int r = 0;
 
 	for (struct proc_snapshot *snapshot = call_service(context->services, collect_snapshots);
-	     snapshot; snapshot = snapshot->next) {
+	     snapshot; snapshot = proc_snapshot_next(snapshot)) {
 		struct snapshot_request *request = idmap_get(&requests->by_pid, snapshot->pid);
 
 		assert(request && !request->arrived_at);

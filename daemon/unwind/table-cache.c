@@ -82,7 +82,7 @@ static void start_load(struct tables *tables, struct file_entry *known, bool is_
 	if (!job)
 		return;
 	*job = (struct table_job){
-		.job = { &type },
+		.job.type = &type,
 		.tables = tables,
 		.known = known,
 		.where = file_cache_whereabouts(tables->cache, known),

@@ -1,3 +1,4 @@
 daemon_sources += files(
   'say.c',
+  'work-queue.c',
 )

@@ -227,8 +227,10 @@ def test_the_watchdog_is_fed_only_while_the_broker_answers(record, spawn):
     recording.stop()
 
 
-def test_a_full_notify_socket_holds_up_nothing_and_still_gets_ready(record, spawn):
-    process, name = spawn(CROWD), f"mmapd-test-{os.getpid()}"
+@pytest.fixture
+def full_socket():
+    """A service manager's socket that takes no more until it is read, and mmapd's way to it."""
+    name = f"mmapd-test-{os.getpid()}"
     with (socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager,
           contextlib.ExitStack() as senders):
         manager.bind(f"\0{name}")
@@ -236,15 +238,55 @@ def test_a_full_notify_socket_holds_up_nothing_and_still_gets_ready(record, spaw
             while True:
                 sender = senders.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
                 sender.sendto(b"FULL=1", socket.MSG_DONTWAIT, f"\0{name}")
-        recording = record(*POLL, "--pid", process.pid, ready=False,
-                           env={"NOTIFY_SOCKET": f"@{name}"})
-        wait_until(recording.log.segments, "the log")
-        for _ in range(2):
-            recording.log.wait_past()
         manager.settimeout(TIMEOUT)
-        while manager.recv(4096) != b"READY=1":
-            continue
-    recording.stop()
+        yield manager, {"NOTIFY_SOCKET": f"@{name}", "WATCHDOG_USEC": "40000"}
+
+
+def wait_recording_moves(recording):
+    wait_until(recording.log.segments, "the log")
+    for _ in range(2):
+        recording.log.wait_past()
+
+
+@pytest.mark.threaded
+def test_a_full_notify_socket_delays_messages_in_order_and_nothing_else(record, spawn, tmp_path,
+                                                                        full_socket):
+    def keys_until(last):
+        keys = []
+        while last not in keys:
+            keys.append(manager.recv(4096).decode().partition("=")[0])
+        return keys
+
+    manager, env = full_socket
+    config = tmp_path / "conf"
+    config.touch()
+    recording = record(*POLL, "--config", config, "--pid", spawn(CROWD).pid, ready=False, env=env)
+    wait_recording_moves(recording)
+    for count in range(1, 6):
+        recording.signal(signal.SIGHUP)
+        wait_until(lambda: recording.stderr.count("reloaded") == count, "the reload")
+    recording.log.wait_past()
+
+    backlog = keys_until("RELOADING")
+    assert backlog.count("WATCHDOG") <= 2 and backlog.count("STATUS") <= 1
+    recording.signal(signal.SIGTERM)
+    states = [key for key in backlog + keys_until("STOPPING")
+              if key not in ("FULL", "WATCHDOG", "STATUS")]
+    assert states == ["READY", "RELOADING", "READY", "STOPPING"]
+    recording.wait()
+
+
+@pytest.mark.threaded
+def test_a_notify_socket_that_stays_full_does_not_hang_the_exit(record, spawn, full_socket):
+    recording = record(*POLL, "--pid", spawn(CROWD).pid, ready=False, env=full_socket[1])
+    wait_recording_moves(recording)
+    recording.stop().run("verify")
+
+
+def test_the_briefest_recording_still_reports_ready(record):
+    recording = record(*POLL, "--", "true", ready=False)
+    recording.wait()
+    recording.wait_notified("READY=1")
 
 
 @pytest.mark.threaded

@@ -101,8 +101,10 @@ void sim_advance_readings(struct sim_kernel *kernel)
 			continue;
 		}
 		snapshot->until = kernel->now += USEC;
-		*(kernel->first_finished ? &kernel->last_finished->next : &kernel->first_finished) =
-			snapshot;
+		if (kernel->first_finished)
+			kernel->last_finished->work.next = &snapshot->work;
+		else
+			kernel->first_finished = snapshot;
 		kernel->last_finished = snapshot;
 	}
 	kernel->readings.n = n_left;

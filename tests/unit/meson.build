@@ -26,6 +26,7 @@ unit_tests = [
   'unwind',
   'unwind-table',
   'when',
+  'work-queue',
 ]
 
 unit_main = static_library('unit-main',

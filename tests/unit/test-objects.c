@@ -172,7 +172,7 @@ START_TEST(a_stalled_device_leaves_a_thread_for_the_others)
 	sem_init(&gate, 0, 0);
 	ck_assert_int_eq(workers_new(broker, &workers), 0);
 	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++) {
-		jobs[i] = (struct gated_job){ { &types[i % 3] }, i < 12 ? &gate : NULL };
+		jobs[i] = (struct gated_job){ { .type = &types[i % 3] }, i < 12 ? &gate : NULL };
 		ck_assert_int_eq(workers_submit(workers, &jobs[i].job, i < 12 ? 1 : 2), 0);
 	}
 	while (!jobs[12].finished || !jobs[13].finished || !jobs[14].finished) {

@@ -87,7 +87,7 @@ class Recording:
                 timeout = 0
 
     def _keep_receiving(self) -> None:
-        """As systemd does. A few unread messages fill the socket, and the next are dropped."""
+        """As systemd does. A few unread messages fill the socket, and the next must wait."""
         while not self._closed.wait(2):
             self._receive(0)
 
