@@ -2,6 +2,7 @@
 #include <semaphore.h>
 #include <string.h>
 
+#include "base/macro.h"
 #include "unit.h"
 #include "util/work-queue.h"
 
