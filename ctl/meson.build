@@ -1,6 +1,7 @@
 ctl_sources = files('arguments.c', 'command-table.c')
 ctl_dependencies = [core]
 ctl_includes = include_directories('.')
+protoc_command = [find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@']
 subdir('cli')
 subdir('output')
 subdir('export')

@@ -1,8 +1,7 @@
-# Unit tests link these, since whatever prints needs them.
-ctl_printing_sources = files('destination.c', 'message.c')
-
-ctl_sources += ctl_printing_sources + files(
+ctl_sources += files(
   'at.c',
+  'destination.c',
+  'message.c',
   'options.c',
   'reading.c',
   'samples.c',

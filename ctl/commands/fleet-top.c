@@ -211,7 +211,7 @@ static size_t shortlist(struct contest *contest, const struct top_options *optio
 	struct candidate **order = contest->order.items;
 	size_t n = options->limit;
 
-	if (n == 0 || n >= contest->order.n)
+	if (n >= contest->order.n)
 		return contest->order.n;
 	for (size_t i = 0; i < contest->order.n; i++)
 		order[i]->score =

@@ -3,7 +3,6 @@ ctl_sources += files(
 ctl_sources += custom_target(
   input: 'pprof.proto',
   output: ['pprof.pb-c.c', 'pprof.pb-c.h'],
-  command: [find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@',
-    'pprof.proto'],
+  command: protoc_command + ['pprof.proto'],
 )
 ctl_dependencies += [dependency('libprotobuf-c'), dependency('libsystemd'), dependency('zlib')]

@@ -9,6 +9,7 @@
 #include "base/escape.h"
 #include "export/formats.h"
 #include "export/gzip.h"
+#include "export/protobuf.h"
 #include "pprof.pb-c.h"
 
 struct string {
@@ -34,14 +35,6 @@ static void pprof_writer_done(struct pprof_writer *writer)
 	idmap_free_values(&writer->strings.by_hash);
 	free(writer->function_ids);
 	free(writer->locations.items);
-}
-
-static void put(struct pprof_writer *writer, const Pprof__Profile *part)
-{
-	uint8_t *room = buffer_room(writer->out, pprof__profile__get_packed_size(part));
-
-	if (room)
-		writer->out->size += pprof__profile__pack(part, room);
 }
 
 static bool string_matches(const void *item, const void *key)
@@ -71,7 +64,7 @@ static struct string *put_string(struct pprof_writer *writer, const char *text)
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	part.n_string_table = 1;
 	part.string_table = &valid;
-	put(writer, &part);
+	buffer_put_message(writer->out, &part.base);
 	return string;
 }
 
@@ -96,7 +89,7 @@ static uint64_t mapping_id(struct pprof_writer *writer, const char *object)
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	part.n_mapping = 1;
 	part.mapping = (Pprof__Mapping *[]){ &mapping };
-	put(writer, &part);
+	buffer_put_message(writer->out, &part.base);
 	return mapping.id;
 }
 
@@ -123,7 +116,7 @@ static uint64_t location_id(struct pprof_writer *writer, uint32_t index)
 	part.n_function = part.n_location = 1;
 	part.function = (Pprof__Function *[]){ &function };
 	part.location = (Pprof__Location *[]){ &location };
-	put(writer, &part);
+	buffer_put_message(writer->out, &part.base);
 	return location.id;
 }
 
@@ -153,7 +146,7 @@ static void put_sample(struct pprof_writer *writer, const struct profile_stack *
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	part.n_sample = 1;
 	part.sample = (Pprof__Sample *[]){ &sample };
-	put(writer, &part);
+	buffer_put_message(writer->out, &part.base);
 }
 
 static void put_header(struct pprof_writer *writer)
@@ -174,7 +167,7 @@ static void put_header(struct pprof_writer *writer)
 	part.period = profile->count ? (int64_t)(profile->weight / profile->count) : 0;
 	part.time_nanos = (int64_t)profile->since;
 	part.duration_nanos = (int64_t)saturating_sub(profile->until, profile->since);
-	put(writer, &part);
+	buffer_put_message(writer->out, &part.base);
 }
 
 int pprof_encode(const struct profile *profile, size_t first, size_t n, struct buffer *out)

@@ -16,4 +16,9 @@ ctl_sources += files(
   'where.c',
   'window.c',
 )
+ctl_sources += custom_target(
+  input: 'pyroscope.proto',
+  output: ['pyroscope.pb-c.c', 'pyroscope.pb-c.h'],
+  command: protoc_command + ['pyroscope.proto'],
+)
 ctl_dependencies += [dependency('libcurl'), cc.find_library('m')]

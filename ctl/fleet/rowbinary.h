@@ -5,11 +5,6 @@
 #include "base/cursor.h"
 #include "replay/cgroup.h"
 
-static inline struct slice slice_of_string(const char *string)
-{
-	return (struct slice){ .bytes = string, .size = string ? strlen(string) : 0 };
-}
-
 static inline struct slice slice_of_text(const struct text *text)
 {
 	return text ? (struct slice){ .bytes = text->bytes, .size = text->size }
@@ -41,7 +36,7 @@ static inline void row_put_slice(struct buffer *row, struct slice text)
 
 static inline void row_put_string(struct buffer *row, const char *string)
 {
-	row_put_slice(row, slice_of_string(string));
+	row_put_slice(row, slice_of(string ?: ""));
 }
 
 /* Lends a string, which has no NUL at its end. */

@@ -374,7 +374,7 @@ static int last_heard(struct receiver *to, const struct recording *recording, ui
 	struct clickhouse *db = &batcher_of(to)->db;
 	struct cursor rows;
 
-	sql_put_string(&host, slice_of_string(sender_host(to->sender, recording)));
+	sql_put_string(&host, slice_of(sender_host(to->sender, recording)));
 	if (!buffer_string(&host))
 		return error_no_memory(err);
 	int r = clickhouse_select(db, &rows, err, "SELECT max(until) FROM hosts WHERE host = %s",

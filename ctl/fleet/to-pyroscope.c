@@ -1,4 +1,5 @@
 /* Pyroscope's push.v1 API: one pprof profile a request, for each window and service. */
+#include <assert.h>
 #include <inttypes.h>
 
 #include "base/clock.h"
@@ -6,10 +7,12 @@
 #include "cli/message.h"
 #include "cli/options.h"
 #include "export/formats.h"
+#include "export/protobuf.h"
 #include "fleet/http.h"
 #include "fleet/receiver.h"
 #include "fleet/rowbinary.h"
 #include "fleet/tags.h"
+#include "pyroscope.pb-c.h"
 
 #define PUSH_PATH "/push.v1.PusherService/Push"
 
@@ -21,14 +24,15 @@
 /* For one profile, which may be what makes the server fail. */
 #define BUSY_RETRIES_MAX 10
 
-enum {
-	REQUEST_SERIES = 1,
-	SERIES_LABEL = 1,
-	SERIES_SAMPLE = 2,
-	LABEL_NAME = 1,
-	LABEL_VALUE = 2,
-	SAMPLE_PROFILE = 1,
-	SAMPLE_ID = 2,
+#define DEFAULT_LABELS 5
+#define SERIES_LABELS_MAX (DEFAULT_LABELS + LABELS_MAX)
+
+/* The labels of one series. It starts zeroed, and must not be moved. */
+struct series_labels {
+	size_t n;
+	Pyroscope__Label items[SERIES_LABELS_MAX], *pointers[SERIES_LABELS_MAX];
+	struct buffer values[SERIES_LABELS_MAX];
+	uint64_t hash; /* Of the packed labels, and so the same in every release. */
 };
 
 struct pusher {
@@ -43,35 +47,50 @@ static struct pusher *pusher_of(const struct receiver *to)
 	return (struct pusher *)to;
 }
 
-static void put_field(struct buffer *out, unsigned number, const struct buffer *content)
+static ProtobufCBinaryData bytes_of(const struct buffer *buffer)
 {
-	out->failed |= content->failed;
-	buffer_put_varint(out, number << 3 | 2);
-	row_put_slice(out, (struct slice){ (const char *)content->data, content->size });
+	return (ProtobufCBinaryData){ .len = buffer->size, .data = buffer->data };
 }
 
-static void put_label(struct buffer *series, struct slice name, struct slice value)
+static void series_labels_done(struct series_labels *series)
 {
-	_cleanup_(buffer_done) struct buffer label = { 0 }, text = { 0 };
+	for (size_t i = 0; i < series->n; i++)
+		buffer_done(&series->values[i]);
+}
 
+/* Borrows @name. */
+static void add_label(struct series_labels *series, struct slice name, struct slice value)
+{
 	if (value.size == 0)
 		return;
-	buffer_append(&text, name.bytes, name.size);
-	put_field(&label, LABEL_NAME, &text);
-	text.size = 0;
+	assert(series->n < SERIES_LABELS_MAX);
+
+	size_t i = series->n++;
+	Pyroscope__Label *label = series->pointers[i] = &series->items[i];
+
 	/* An invalid byte grows to three, and the server takes 2048. */
-	buffer_put_utf8(&text, value.bytes,
+	buffer_put_utf8(&series->values[i], value.bytes,
 			MIN(value.size, utf8_is_valid(value.bytes, value.size) ? 2048 : 680));
-	put_field(&label, LABEL_VALUE, &text);
-	put_field(series, SERIES_LABEL, &label);
+	pyroscope__label__init(label);
+	label->name = (ProtobufCBinaryData){ .len = name.size, .data = (uint8_t *)name.bytes };
+	label->value = bytes_of(&series->values[i]);
 }
 
 /* The operator's label of the same name takes its place. */
-static void put_default_label(struct buffer *series, const struct labels *labels, const char *name,
-			      struct slice value)
+static void add_default_label(struct series_labels *series, const struct labels *labels,
+			      const char *name, struct slice value)
 {
 	if (!labels_have_key(labels, name))
-		put_label(series, slice_of_string(name), value);
+		add_label(series, slice_of(name), value);
+}
+
+static Pyroscope__Series series_message(struct series_labels *labels)
+{
+	Pyroscope__Series message = PYROSCOPE__SERIES__INIT;
+
+	message.n_labels = labels->n;
+	message.labels = labels->pointers;
+	return message;
 }
 
 static bool cut_suffix(struct slice *text, const char *suffix)
@@ -91,26 +110,37 @@ static struct slice service_of(const struct owner *owner)
 
 	if (cut_suffix(&unit, ".service"))
 		return unit;
-	return owner->comm && owner->comm->size ? slice_of_text(owner->comm)
-						: slice_of_string("unknown");
+	return owner->comm && owner->comm->size ? slice_of_text(owner->comm) : slice_of("unknown");
 }
 
-static void put_labels(struct buffer *series, const struct sender *sender,
-		       const struct window *window, const struct owner *owner)
+/* Returns 0 or -ENOMEM. */
+static int series_labels_fill(struct series_labels *series, const struct sender *sender,
+			      const struct window *window, const struct owner *owner)
 {
 	const struct labels *labels = &sender->labels;
 
-	put_default_label(series, labels, "__name__", slice_of_string("process_cpu"));
-	put_default_label(series, labels, "service_name", service_of(owner));
-	put_default_label(series, labels, "host",
-			  slice_of_string(sender_host(sender, &window->recording)));
-	put_default_label(series, labels, "unit", cgroup_unit(owner->cgroup));
-	put_default_label(series, labels, "container", cgroup_container(owner->cgroup));
+	add_default_label(series, labels, "__name__", slice_of("process_cpu"));
+	add_default_label(series, labels, "service_name", service_of(owner));
+	add_default_label(series, labels, "host",
+			  slice_of(sender_host(sender, &window->recording)));
+	add_default_label(series, labels, "unit", cgroup_unit(owner->cgroup));
+	add_default_label(series, labels, "container", cgroup_container(owner->cgroup));
 	for (size_t i = 0; i < labels->n; i++) {
 		struct slice key = { labels->items[i], label_key_size(labels->items[i]) };
 
-		put_label(series, key, slice_of_string(key.bytes + key.size + 1));
+		add_label(series, key, slice_of(key.bytes + key.size + 1));
 	}
+
+	_cleanup_(buffer_done) struct buffer packed = { 0 };
+	Pyroscope__Series message = series_message(series);
+
+	for (size_t i = 0; i < series->n; i++)
+		packed.failed |= series->values[i].failed;
+	buffer_put_message(&packed, &message.base);
+	if (packed.failed)
+		return -ENOMEM;
+	series->hash = stable_hash(packed.data, packed.size, 0);
+	return 0;
 }
 
 /* Returns -EINVAL if the server will not have this profile, but may take others. */
@@ -157,9 +187,10 @@ static int post(struct pusher *pusher, const struct buffer *request, uint64_t sa
 }
 
 /* A UUID that a repeat shares. */
-static void put_id(struct buffer *id, const struct buffer *labels, const struct buffer *pprof)
+static void put_id(struct buffer *id, const struct series_labels *labels,
+		   const struct buffer *pprof)
 {
-	uint64_t high = stable_hash(labels->data, labels->size, 0);
+	uint64_t high = labels->hash;
 	uint64_t low = stable_hash(pprof->data, pprof->size, high);
 
 	buffer_printf(id, "%08x-%04x-8%03x-8%03x-%012" PRIx64, (uint32_t)high,
@@ -167,17 +198,38 @@ static void put_id(struct buffer *id, const struct buffer *labels, const struct 
 		      low << 16 >> 16);
 }
 
+static void put_request(struct buffer *out, struct series_labels *labels,
+			const struct buffer *pprof)
+{
+	_cleanup_(buffer_done) struct buffer id = { 0 };
+
+	put_id(&id, labels, pprof);
+	out->failed |= id.failed;
+
+	Pyroscope__Sample sample = PYROSCOPE__SAMPLE__INIT;
+	sample.pprof = bytes_of(pprof);
+	sample.id = bytes_of(&id);
+
+	Pyroscope__Series series = series_message(labels);
+	series.n_samples = 1;
+	series.samples = (Pyroscope__Sample *[]){ &sample };
+
+	Pyroscope__PushRequest request = PYROSCOPE__PUSH_REQUEST__INIT;
+	request.n_series = 1;
+	request.series = (Pyroscope__Series *[]){ &series };
+	buffer_put_message(out, &request.base);
+}
+
 /* Sends as many of @n stacks from @first on as fit in one profile, and says how many. */
-static int push(struct pusher *pusher, const struct buffer *labels, const struct profile *profile,
+static int push(struct pusher *pusher, struct series_labels *labels, const struct profile *profile,
 		size_t first, size_t *n, struct mmapd_error *err)
 {
-	_cleanup_(buffer_done) struct buffer pprof = { 0 }, id = { 0 }, sample = { 0 };
-	_cleanup_(buffer_done) struct buffer series = { 0 }, request = { 0 };
+	_cleanup_(buffer_done) struct buffer pprof = { 0 }, request = { 0 };
 	uint64_t samples = 0;
 
 	for (*n = MIN(*n, PROFILE_STACKS_MAX);; *n /= 2) {
 		pprof.size = 0;
-		if (labels->failed || pprof_encode(profile, first, *n, &pprof) < 0)
+		if (pprof_encode(profile, first, *n, &pprof) < 0)
 			return error_no_memory(err);
 		if (pprof.size <= PROFILE_SIZE_MAX || *n == 1)
 			break;
@@ -185,12 +237,9 @@ static int push(struct pusher *pusher, const struct buffer *labels, const struct
 	for (size_t i = first; i < first + *n; i++)
 		samples += profile->stacks.items[i]->count;
 
-	put_id(&id, labels, &pprof);
-	put_field(&sample, SAMPLE_PROFILE, &pprof);
-	put_field(&sample, SAMPLE_ID, &id);
-	buffer_append(&series, labels->data, labels->size);
-	put_field(&series, SERIES_SAMPLE, &sample);
-	put_field(&request, REQUEST_SERIES, &series);
+	put_request(&request, labels, &pprof);
+	if (request.failed)
+		return error_no_memory(err);
 	return post(pusher, &request, samples, err);
 }
 
@@ -199,16 +248,15 @@ static int group_by_series(const struct sender *sender, const struct window *win
 			   struct profile *profile)
 {
 	_cleanup_(idmap_done) struct idmap leaders = { 0 };
-	_cleanup_(buffer_done) struct buffer labels = { 0 };
 
 	for (size_t first = 0, end; first < profile->stacks.n; first = end) {
 		struct share *share = window->shares.items[profile->stacks.items[first]->owner.tag];
+		_cleanup_(series_labels_done) struct series_labels labels = { 0 };
 
-		labels.size = 0;
-		put_labels(&labels, sender, window, &share->owner);
-		uint64_t key = stable_hash(labels.data, labels.size, 0);
-		const struct share *leader = idmap_get(&leaders, key);
-		if (labels.failed || (!leader && idmap_put(&leaders, key, share) < 0))
+		if (series_labels_fill(&labels, sender, window, &share->owner) < 0)
+			return -ENOMEM;
+		const struct share *leader = idmap_get(&leaders, labels.hash);
+		if (!leader && idmap_put(&leaders, labels.hash, share) < 0)
 			return -ENOMEM;
 
 		end = same_tag_until(profile, first);
@@ -237,9 +285,10 @@ static int add_window(struct receiver *to, const struct window *window, struct p
 	for (size_t first = 0, n; first < profile->stacks.n; first += n) {
 		const struct share *share =
 			window->shares.items[profile->stacks.items[first]->owner.tag];
-		_cleanup_(buffer_done) struct buffer labels = { 0 };
+		_cleanup_(series_labels_done) struct series_labels labels = { 0 };
 
-		put_labels(&labels, to->sender, window, &share->owner);
+		if (series_labels_fill(&labels, to->sender, window, &share->owner) < 0)
+			return error_no_memory(err);
 		n = same_tag_until(profile, first) - first;
 		int r = push(pusher, &labels, profile, first, &n, err);
 		if (r < 0)

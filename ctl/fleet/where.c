@@ -50,7 +50,7 @@ static struct slice last_component(const char *filter)
 	/* These can also be the ends of a prefix that stands for the root. */
 	if (strcmp(last, "cgroup") == 0 || strcmp(last, "unified") == 0 || strcmp(last, "0::") == 0)
 		return no_clue(filter);
-	return slice_of_string(last);
+	return slice_of(last);
 }
 
 static const struct sieve by_host = { "host", "host", takes_host, before_wildcard };
@@ -121,7 +121,7 @@ void sql_put_labels(struct buffer *sql, const struct scope *scope)
 	buffer_puts(sql, "notEmpty(labels) >= 0");
 	for (size_t i = 0; i < scope->labels.n; i++) {
 		buffer_puts(sql, " AND has(labels, ");
-		sql_put_string(sql, slice_of_string(scope->labels.items[i]));
+		sql_put_string(sql, slice_of(scope->labels.items[i]));
 		buffer_put_byte(sql, ')');
 	}
 }

@@ -2,6 +2,7 @@ ctl_sources += files(
   'event-json.c',
   'event-text.c',
   'fields.c',
+  'json.c',
   'output.c',
   'stacks.c',
   'top-table.c',

@@ -10,6 +10,7 @@
 
 #include "base/escape.h"
 #include "cli/message.h"
+#include "output/json.h"
 
 #define FLUSH_SIZE (60 * KIB)
 
@@ -32,12 +33,10 @@ static bool begin_field(struct output *out, const char *key)
 {
 	if (!out->json || !key)
 		return false;
-	if (!out->in_row || out->needs_comma)
-		buffer_put_byte(&out->pending, out->in_row ? ',' : '{');
-	buffer_put_byte(&out->pending, '"');
-	buffer_puts(&out->pending, key);
-	buffer_append(&out->pending, "\":", 2);
-	out->in_row = out->needs_comma = true;
+	if (!out->in_row)
+		json_open(&out->pending, '{');
+	out->in_row = true;
+	json_key(&out->pending, key);
 	return true;
 }
 
@@ -110,14 +109,14 @@ void output_cell(struct output *out, const char *title, const char *format, ...)
 void output_null(struct output *out, const char *key, const char *title)
 {
 	if (begin_field(out, key))
-		buffer_puts(&out->pending, "null");
+		json_null(&out->pending);
 	put_cell(out, title, "-", false);
 }
 
 static void put_bytes(struct output *out, const char *key, const char *title, struct slice text)
 {
 	if (begin_field(out, key))
-		buffer_put_json(&out->pending, text.bytes, text.size);
+		json_string(&out->pending, text.bytes, text.size);
 	if (begin_cell(out, title)) {
 		buffer_put_escaped(&out->cell, text.bytes, text.size);
 		end_cell(out, title, false);
@@ -161,7 +160,7 @@ void output_time(struct output *out, const char *key, const char *title, uint64_
 void output_count(struct output *out, const char *key, const char *title, uint64_t count)
 {
 	if (begin_field(out, key))
-		buffer_put_decimal(&out->pending, count);
+		json_unsigned(&out->pending, count);
 	else
 		output_cell(out, title, "%" PRIu64, count);
 }
@@ -184,19 +183,16 @@ void output_span(struct output *out, const char *key, const char *title, uint64_
 
 void output_address(struct output *out, const char *key, const char *title, uint64_t address)
 {
-	if (begin_field(out, key)) {
-		buffer_append(&out->pending, "\"0x", 3);
-		buffer_put_hex(&out->pending, address, 1);
-		buffer_put_byte(&out->pending, '"');
-	} else {
+	if (begin_field(out, key))
+		json_address(&out->pending, address);
+	else
 		output_cell(out, title, "0x%" PRIx64, address);
-	}
 }
 
 void output_bool(struct output *out, const char *key, const char *title, bool value)
 {
 	if (begin_field(out, key))
-		buffer_puts(&out->pending, value ? "true" : "false");
+		json_bool(&out->pending, value);
 	put_cell(out, title, value ? "yes" : "no", false);
 }
 
@@ -205,7 +201,7 @@ void output_fraction(struct output *out, const char *key, const char *title, dou
 	if (!isfinite(fraction))
 		output_null(out, key, title);
 	else if (begin_field(out, key))
-		buffer_printf(&out->pending, "%.6g", fraction);
+		json_double(&out->pending, fraction);
 	else
 		output_cell(out, title, "%.1f%%", fraction * 100);
 }
@@ -215,11 +211,8 @@ void output_path_slice(struct output *out, const char *title, struct slice path)
 	if (path.size == 0)
 		path = slice_of(out->json ? "" : "[anon]");
 	put_bytes(out, "path", title, path);
-	if (out->json && !utf8_is_valid(path.bytes, path.size) && begin_field(out, "path_bytes")) {
-		buffer_put_byte(&out->pending, '"');
-		buffer_put_hex_bytes(&out->pending, path.bytes, path.size);
-		buffer_put_byte(&out->pending, '"');
-	}
+	if (out->json && !utf8_is_valid(path.bytes, path.size) && begin_field(out, "path_bytes"))
+		json_hex_bytes(&out->pending, path.bytes, path.size);
 }
 
 void output_path(struct output *out, const char *title, const struct text *path)
@@ -238,12 +231,10 @@ void output_strings(struct output *out, const char *key, const char *title,
 		    const char *const *strings, size_t n, const char *separator)
 {
 	if (begin_field(out, key)) {
-		buffer_put_byte(&out->pending, '[');
-		for (size_t i = 0; i < n; i++) {
-			buffer_puts(&out->pending, i ? "," : "");
-			buffer_put_json(&out->pending, strings[i], strlen(strings[i]));
-		}
-		buffer_put_byte(&out->pending, ']');
+		json_open(&out->pending, '[');
+		for (size_t i = 0; i < n; i++)
+			json_string(&out->pending, strings[i], strlen(strings[i]));
+		json_close(&out->pending, ']');
 	}
 	if (begin_cell(out, title)) {
 		buffer_puts(&out->cell, n ? "" : "-");
@@ -258,22 +249,22 @@ void output_strings(struct output *out, const char *key, const char *title,
 void output_open(struct output *out, const char *key)
 {
 	if (begin_field(out, key))
-		buffer_put_byte(&out->pending, '{');
-	out->needs_comma = false;
+		json_open(&out->pending, '{');
 }
 
 void output_close(struct output *out)
 {
 	if (out->json)
-		buffer_put_byte(&out->pending, '}');
-	out->needs_comma = true;
+		json_close(&out->pending, '}');
 }
 
 void output_end_row(struct output *out, bool certain)
 {
 	output_bool(out, "certain", NULL, certain);
-	if (out->json)
-		buffer_append(&out->pending, "}\n", 2);
+	if (out->json) {
+		json_close(&out->pending, '}');
+		buffer_put_byte(&out->pending, '\n');
+	}
 	out->in_row = false;
 	out->line = NULL;
 	out->rows++;

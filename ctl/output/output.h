@@ -15,7 +15,7 @@ struct output {
 	size_t rows;
 	struct buffer pending; /* JSON lines, or a streaming command's own text. */
 	struct buffer cell;
-	bool in_row, needs_comma;
+	bool in_row; /* A JSON line is open, so @pending cannot be flushed. */
 	struct libscols_table *table;
 	struct libscols_line *line;
 	ARRAY(const char *) titles;

@@ -13,12 +13,12 @@ int top_read_options(const struct invocation *invocation, struct top_options *re
 		[RANK_BY_SELF] = "self", [RANK_BY_TOTAL] = "total", NULL
 	};
 	struct selection now = invocation->selection, baseline = now;
-	uint64_t limit = invocation->json ? 0 : TOP_TABLE_ROWS;
+	uint64_t limit = 0;
 	unsigned order = RANK_BY_SELF;
 
 	int status = option_choice(invocation, "sort", orders, &order);
 	if (status == 0)
-		status = option_count(invocation, "limit", &limit);
+		status = option_limit(invocation, TOP_TABLE_ROWS, &limit);
 	if (status == 0)
 		status = option_window(invocation, "baseline", &baseline.since, &baseline.until);
 	if (status != 0)
@@ -83,7 +83,7 @@ int top_print(struct ranking *ranking, const struct top_options *options)
 {
 	_cleanup_(output_done) struct output out =
 		output_for(&(struct invocation){ .json = options->json });
-	size_t shown = options->limit ? MIN(options->limit, ranking->rows.n) : ranking->rows.n;
+	size_t shown = MIN(options->limit, ranking->rows.n);
 
 	ranking_sort(ranking, options->order);
 	if (!options->json && shown > 0)
@@ -94,8 +94,6 @@ int top_print(struct ranking *ranking, const struct top_options *options)
 	}
 
 	int status = output_finish(&out);
-	if (shown < ranking->rows.n)
-		say("%zu more functions are left out; --limit 0 shows them",
-		    ranking->rows.n - shown);
+	say_if_limited(ranking->rows.n, options->limit, "more functions");
 	return status;
 }

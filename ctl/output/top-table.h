@@ -8,7 +8,7 @@
 
 struct top_options {
 	enum ranking_order order;
-	size_t limit; /* Rows; 0 for all. */
+	uint64_t limit; /* Rows; UINT64_MAX for all. */
 	bool json;
 	bool certain;			/* For the JSON key. */
 	struct selection now, baseline; /* These differ in their windows. */

@@ -43,13 +43,13 @@ static void tree_done(struct tree *tree)
 static uint32_t child_of(struct tree *tree, uint32_t parent, uint32_t function)
 {
 	uint64_t key = (uint64_t)parent << 32 | function;
-	uintptr_t index = (uintptr_t)idmap_get(&tree->children, key);
+	uint64_t index = idmap_get_number(&tree->children, key);
 	if (index)
 		return (uint32_t)index;
 
 	index = tree->nodes.n;
 	if (array_push(&tree->nodes, (struct node){ parent, function }) < 0 ||
-	    idmap_put(&tree->children, key, (void *)index) < 0) /* NOLINT(*-int-to-ptr) */
+	    idmap_put_number(&tree->children, key, index) < 0)
 		return 0;
 	return (uint32_t)index;
 }
@@ -63,7 +63,7 @@ static int add_stack(struct tree *tree, const struct profile_stack *stack, const
 		uint32_t function = numbers[stack->functions[i - 1]];
 
 		if (tree->nodes.n >= NODES_BUILT_MAX &&
-		    !idmap_get(&tree->children, (uint64_t)node << 32 | function)) {
+		    !idmap_get_number(&tree->children, (uint64_t)node << 32 | function)) {
 			function = 0; /* OTHER */
 			tree->cut = true;
 			i = 1;
@@ -175,11 +175,11 @@ static int add_rows(struct tree *tree, struct cells *rows, const struct profile 
 	return 0;
 }
 
-static int fit(struct tree *tree, const struct calltree_source *source, unsigned thrift)
+static int fit(struct tree *tree, const struct calltree_source *source, unsigned reduction)
 {
-	size_t rows_max = ROWS_MAX >> thrift;
+	size_t rows_max = ROWS_MAX >> reduction;
 
-	for (size_t limit = NODES_SHOWN_MAX >> thrift;; limit /= 2) {
+	for (size_t limit = NODES_SHOWN_MAX >> reduction;; limit /= 2) {
 		cells_done(&tree->rows);
 		cells_done(&tree->baseline_rows);
 		tree->rows = tree->baseline_rows =
@@ -200,24 +200,24 @@ static int fit(struct tree *tree, const struct calltree_source *source, unsigned
 	}
 }
 
-static void encode_rows(struct encoder *encoder, const char *key, const struct cells *rows)
+static void encode_rows(struct page_data *data, const char *key, const struct cells *rows)
 {
 	const struct cell *cell;
 
-	encode_key(encoder, key);
-	encode_open(encoder, '[');
+	json_key(&data->json, key);
+	json_open(&data->json, '[');
 	HASHSET_FOREACH(&rows->set, cell) {
-		encode_number(encoder, cell->id);
-		encode_number(encoder, report_tag_subject(cell->tag));
-		encode_number(encoder, report_tag_first(cell->tag));
-		encode_number(encoder, report_tag_end(cell->tag));
-		encode_number(encoder, (int64_t)cell->count);
-		encode_number(encoder, (int64_t)cell->weight);
+		json_signed(&data->json, cell->id);
+		json_signed(&data->json, report_tag_subject(cell->tag));
+		json_signed(&data->json, report_tag_first(cell->tag));
+		json_signed(&data->json, report_tag_end(cell->tag));
+		json_signed(&data->json, (int64_t)cell->count);
+		json_signed(&data->json, (int64_t)cell->weight);
 	}
-	encode_close(encoder, ']');
+	json_close(&data->json, ']');
 }
 
-void encode_calltree(struct encoder *encoder, const struct calltree_source *source)
+void encode_calltree(struct page_data *data, const struct calltree_source *source)
 {
 	_cleanup_(tree_done) struct tree tree = { 0 };
 	uint32_t other;
@@ -226,27 +226,25 @@ void encode_calltree(struct encoder *encoder, const struct calltree_source *sour
 	    profile_add_function(&tree.functions, OTHER, "", &other) < 0 ||
 	    add_profile(&tree, source->profile) < 0 ||
 	    (source->baseline && add_profile(&tree, source->baseline) < 0) ||
-	    fit(&tree, source, encoder->thrift) < 0) {
-		encoder->out.failed = true;
+	    fit(&tree, source, data->reduction) < 0) {
+		data->json.failed = true;
 		return;
 	}
 
-	encode_open(encoder, '{');
-	encode_key(encoder, "step");
-	encode_number(encoder, 1 << tree.rows.shift);
-	encode_key(encoder, "cut");
-	encode_number(encoder, tree.cut);
-	encode_key(encoder, "nodes");
-	encode_open(encoder, '[');
+	json_open(&data->json, '{');
+	page_data_number_field(data, "step", 1U << tree.rows.shift);
+	page_data_number_field(data, "cut", tree.cut);
+	json_key(&data->json, "nodes");
+	json_open(&data->json, '[');
 	for (size_t i = 0; i < tree.shown.n; i += 2) {
 		const struct profile_function *function =
 			tree.functions.functions.items[tree.shown.items[i + 1]];
 
-		encode_number(encoder, tree.shown.items[i]);
-		encode_number(encoder, encoder_function(encoder, function->name, function->object));
+		json_signed(&data->json, tree.shown.items[i]);
+		page_data_function(data, function);
 	}
-	encode_close(encoder, ']');
-	encode_rows(encoder, "rows", &tree.rows);
-	encode_rows(encoder, "baseline", &tree.baseline_rows);
-	encode_close(encoder, '}');
+	json_close(&data->json, ']');
+	encode_rows(data, "rows", &tree.rows);
+	encode_rows(data, "baseline", &tree.baseline_rows);
+	json_close(&data->json, '}');
 }

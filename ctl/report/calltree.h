@@ -1,7 +1,7 @@
 /* Profiles as the page has them: one tree of calls, and rows of sums that refer to its nodes. */
 #pragma once
 
-#include "report/encoder.h"
+#include "report/page-data.h"
 
 struct calltree_source {
 	const struct profile *profile;
@@ -11,4 +11,4 @@ struct calltree_source {
 };
 
 /* Writes an object. Light branches are merged into "[other]", and slices, until it has room. */
-void encode_calltree(struct encoder *encoder, const struct calltree_source *source);
+void encode_calltree(struct page_data *data, const struct calltree_source *source);

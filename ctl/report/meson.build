@@ -10,15 +10,17 @@ report_assets = custom_target(
   command: [find_program('embed.py'), '@OUTPUT@', '@INPUT@'],
 )
 
-# These make the page of a struct report. The others fill one from a log.
-report_page_sources = files('calltree.c', 'cells.c', 'encoder.c', 'page.c', 'report.c')
-
-ctl_sources += [report_assets, report_page_sources, files(
+ctl_sources += [report_assets, files(
   'boxes.c',
+  'calltree.c',
+  'cells.c',
   'census.c',
   'gather.c',
   'lives.c',
   'origins.c',
+  'page-data.c',
+  'page.c',
+  'report.c',
   'samples.c',
   'series.c',
   'subjects.c',

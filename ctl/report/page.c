@@ -7,221 +7,208 @@
 
 #define LIST_ROWS_MAX 1000U
 #define ORIGIN_DEPTH_MAX 24U
-#define THRIFT_MAX 16
+#define REDUCTION_MAX 16
 #define ADDRESS_UNIT 4096 /* In these, any address fits a JavaScript number. */
 
-static void encode_text_field(struct encoder *encoder, const char *key, const char *text)
-{
-	encode_key(encoder, key);
-	encode_text(encoder, text);
-}
-
-static void encode_number_field(struct encoder *encoder, const char *key, uint64_t number)
-{
-	encode_key(encoder, key);
-	encode_number(encoder, (int64_t)number);
-}
-
 /* In microseconds from the report's start. 0 is null. */
-static void encode_time(struct encoder *encoder, const struct report *report, uint64_t time)
+static void encode_time(struct page_data *data, const struct report *report, uint64_t time)
 {
 	if (time)
-		encode_number(encoder, (int64_t)(time / USEC) - (int64_t)(report->since / USEC));
+		json_signed(&data->json, (int64_t)(time / USEC) - (int64_t)(report->since / USEC));
 	else
-		encode_text(encoder, NULL);
+		json_null(&data->json);
 }
 
-static void encode_span(struct encoder *encoder, const struct report *report, uint64_t since,
+static void encode_span(struct page_data *data, const struct report *report, uint64_t since,
 			uint64_t until)
 {
-	encode_key(encoder, "since");
-	encode_time(encoder, report, since);
-	encode_key(encoder, "until");
-	encode_time(encoder, report, until);
+	json_key(&data->json, "since");
+	encode_time(data, report, since);
+	json_key(&data->json, "until");
+	encode_time(data, report, until);
 }
 
-static void open_list(struct encoder *encoder, const char *key)
+static void open_list(struct page_data *data, const char *key)
 {
-	encode_key(encoder, key);
-	encode_open(encoder, '[');
+	json_key(&data->json, key);
+	json_open(&data->json, '[');
 }
 
-static void encode_heading(struct encoder *encoder, const struct report *report)
+static void encode_heading(struct page_data *data, const struct report *report)
 {
-	encode_text_field(encoder, "title", report->title);
-	encode_text_field(encoder, "noun", report->subject_noun);
-	encode_text_field(encoder, "empty", report->empty);
-	encode_text_field(encoder, "noSamples", report->no_samples);
-	encode_text_field(encoder, "noMapStacks", report->no_map_stacks);
-	encode_number_field(encoder, "epoch", report->since / USEC);
-	encode_number_field(encoder, "span", saturating_sub(report->until, report->since) / USEC);
-	encode_number_field(encoder, "slices", report->n_slices);
-	encode_key(encoder, "baseline");
-	encode_open(encoder, '{');
-	encode_span(encoder, report, report->baseline.since, report->baseline.until);
-	encode_close(encoder, '}');
+	page_data_text_field(data, "title", report->title);
+	page_data_text_field(data, "noun", report->subject_noun);
+	page_data_text_field(data, "empty", report->empty);
+	page_data_text_field(data, "noSamples", report->no_samples);
+	page_data_text_field(data, "noMapStacks", report->no_map_stacks);
+	page_data_number_field(data, "epoch", report->since / USEC);
+	page_data_number_field(data, "span", saturating_sub(report->until, report->since) / USEC);
+	page_data_number_field(data, "slices", report->n_slices);
+	json_key(&data->json, "baseline");
+	json_open(&data->json, '{');
+	encode_span(data, report, report->baseline.since, report->baseline.until);
+	json_close(&data->json, '}');
 
-	open_list(encoder, "kinds");
+	open_list(data, "kinds");
 	for (int kind = 0; kind < KIND_COUNT; kind++)
-		encode_text(encoder, mapping_kind_name(kind));
-	encode_close(encoder, ']');
-	open_list(encoder, "facts");
+		page_data_text(data, mapping_kind_name(kind));
+	json_close(&data->json, ']');
+	open_list(data, "facts");
 	for (size_t i = 0; i < report->facts.n; i++) {
-		encode_open(encoder, '[');
-		encode_text(encoder, report->facts.items[i].name);
-		encode_text(encoder, report->facts.items[i].value);
-		encode_close(encoder, ']');
+		json_open(&data->json, '[');
+		page_data_text(data, report->facts.items[i].name);
+		page_data_text(data, report->facts.items[i].value);
+		json_close(&data->json, ']');
 	}
-	encode_close(encoder, ']');
-	open_list(encoder, "notes");
+	json_close(&data->json, ']');
+	open_list(data, "notes");
 	for (size_t i = 0; i < report->notes.n; i++)
-		encode_text(encoder, report->notes.items[i]);
-	encode_close(encoder, ']');
+		page_data_text(data, report->notes.items[i]);
+	json_close(&data->json, ']');
 }
 
-static void encode_subjects(struct encoder *encoder, const struct report *report)
+static void encode_subjects(struct page_data *data, const struct report *report)
 {
-	open_list(encoder, "subjects");
+	open_list(data, "subjects");
 	for (size_t i = 0; i < report->subjects.n; i++) {
 		const struct report_subject *subject = &report->subjects.items[i];
 
-		encode_open(encoder, '{');
-		encode_text_field(encoder, "name", subject->name ? subject->name : "");
-		encode_text_field(encoder, "detail", subject->detail ? subject->detail : "");
-		encode_span(encoder, report, subject->since, subject->until);
-		encode_close(encoder, '}');
+		json_open(&data->json, '{');
+		page_data_text_field(data, "name", subject->name ? subject->name : "");
+		page_data_text_field(data, "detail", subject->detail ? subject->detail : "");
+		encode_span(data, report, subject->since, subject->until);
+		json_close(&data->json, '}');
 	}
-	encode_close(encoder, ']');
+	json_close(&data->json, ']');
 
-	open_list(encoder, "points");
+	open_list(data, "points");
 	for (size_t i = 0; i < report->points.n; i++) {
 		const struct report_point *point = &report->points.items[i];
 
-		encode_number(encoder, point->subject);
-		encode_number(encoder, point->slice);
-		encode_number(encoder, (int64_t)point->mappings);
-		encode_number(encoder, (int64_t)(point->resident_bytes / KIB));
+		json_signed(&data->json, point->subject);
+		json_signed(&data->json, point->slice);
+		json_signed(&data->json, (int64_t)point->mappings);
+		json_signed(&data->json, (int64_t)(point->resident_bytes / KIB));
 		for (int kind = 0; kind < KIND_COUNT; kind++)
-			encode_number(encoder, (int64_t)(point->bytes[kind] / KIB));
+			json_signed(&data->json, (int64_t)(point->bytes[kind] / KIB));
 	}
-	encode_close(encoder, ']');
+	json_close(&data->json, ']');
 }
 
 /* Gives each stack that a box refers to its number on the page, counted from 1. */
-static void encode_origins(struct encoder *encoder, const struct report *report, uint32_t *numbers)
+static void encode_origins(struct page_data *data, const struct report *report, uint32_t *numbers)
 {
 	const struct profile *mapped = &report->mapped;
 	uint32_t n = 0;
 
-	open_list(encoder, "origins");
+	open_list(data, "origins");
 	for (size_t i = 0; i < report->boxes.n; i++) {
 		uint32_t origin = report->boxes.items[i].origin;
 		if (report->boxes.items[i].merged || numbers[origin])
 			continue;
 
 		const struct profile_stack *stack = mapped->stacks.items[origin];
-		size_t depth = MIN(stack->depth, MAX(ORIGIN_DEPTH_MAX >> encoder->thrift, 1));
+		size_t depth = MIN(stack->depth, MAX(ORIGIN_DEPTH_MAX >> data->reduction, 1));
 
 		numbers[origin] = ++n;
-		encode_open(encoder, '[');
+		json_open(&data->json, '[');
 		for (size_t j = 0; j < depth; j++) {
 			const struct profile_function *function =
 				mapped->functions.items[stack->functions[j]];
 
-			encode_number(encoder,
-				      encoder_function(encoder, function->name, function->object));
+			page_data_function(data, function);
 		}
-		encode_close(encoder, ']');
+		json_close(&data->json, ']');
 	}
-	encode_close(encoder, ']');
+	json_close(&data->json, ']');
 }
 
-static void encode_boxes(struct encoder *encoder, const struct report *report)
+static void encode_boxes(struct page_data *data, const struct report *report)
 {
 	_cleanup_free_ uint32_t *numbers = calloc(report->mapped.stacks.n + 1, sizeof(*numbers));
 	if (!numbers) {
-		encoder->out.failed = true;
+		data->json.failed = true;
 		return;
 	}
 
-	encode_origins(encoder, report, numbers);
-	open_list(encoder, "boxes");
+	encode_origins(data, report, numbers);
+	open_list(data, "boxes");
 	for (size_t i = 0; i < report->boxes.n; i++) {
 		const struct report_box *box = &report->boxes.items[i];
 
-		encode_number(encoder, box->subject);
-		encode_number(encoder, box->merged ? -(int64_t)box->merged
-						   : (int64_t)numbers[box->origin] - 1);
-		encode_number(encoder, (int64_t)(box->start / ADDRESS_UNIT));
-		encode_number(encoder, (int64_t)((box->end - box->start) / ADDRESS_UNIT));
-		encode_time(encoder, report, box->since);
-		encode_time(encoder, report, box->until);
-		encode_number(encoder, box->perms | box->found << 4 | box->kind << 5);
+		json_signed(&data->json, box->subject);
+		json_signed(&data->json, box->merged ? -(int64_t)box->merged
+						     : (int64_t)numbers[box->origin] - 1);
+		json_signed(&data->json, (int64_t)(box->start / ADDRESS_UNIT));
+		json_signed(&data->json, (int64_t)((box->end - box->start) / ADDRESS_UNIT));
+		encode_time(data, report, box->since);
+		encode_time(data, report, box->until);
+		json_signed(&data->json, box->perms | box->found << 4 | box->kind << 5);
 	}
-	encode_close(encoder, ']');
+	json_close(&data->json, ']');
 }
 
-static void encode_stale(struct encoder *encoder, const struct report *report)
+static void encode_stale(struct page_data *data, const struct report *report)
 {
-	encode_number_field(encoder, "staleCount", report->stale.n);
-	open_list(encoder, "stale");
-	for (size_t i = 0; i < MIN(report->stale.n, LIST_ROWS_MAX >> encoder->thrift); i++) {
+	page_data_number_field(data, "staleCount", report->stale.n);
+	open_list(data, "stale");
+	for (size_t i = 0; i < MIN(report->stale.n, LIST_ROWS_MAX >> data->reduction); i++) {
 		const struct report_stale *stale = &report->stale.items[i];
 
-		encode_open(encoder, '{');
-		encode_number_field(encoder, "subject", stale->subject);
-		encode_text_field(encoder, "path", stale->path);
-		encode_text_field(encoder, "buildId", stale->build_id);
-		encode_text_field(encoder, "user", stale->user);
-		encode_text_field(encoder, "unit", stale->unit);
-		encode_span(encoder, report, stale->since, stale->until);
-		encode_key(encoder, "replaced");
-		encode_time(encoder, report, stale->replaced_at);
-		encode_close(encoder, '}');
+		json_open(&data->json, '{');
+		page_data_number_field(data, "subject", stale->subject);
+		page_data_text_field(data, "path", stale->path);
+		page_data_text_field(data, "buildId", stale->build_id);
+		page_data_text_field(data, "user", stale->user);
+		page_data_text_field(data, "unit", stale->unit);
+		encode_span(data, report, stale->since, stale->until);
+		json_key(&data->json, "replaced");
+		encode_time(data, report, stale->replaced_at);
+		json_close(&data->json, '}');
 	}
-	encode_close(encoder, ']');
+	json_close(&data->json, ']');
 }
 
-static void encode_gaps(struct encoder *encoder, const struct report *report)
+static void encode_gaps(struct page_data *data, const struct report *report)
 {
-	encode_number_field(encoder, "gapCount", report->gaps.n);
-	open_list(encoder, "gaps");
+	page_data_number_field(data, "gapCount", report->gaps.n);
+	open_list(data, "gaps");
 	for (size_t i = 0; i < MIN(report->gaps.n, LIST_ROWS_MAX); i++) {
 		const struct report_gap *gap = &report->gaps.items[i];
 
-		encode_open(encoder, '{');
-		encode_number_field(encoder, "subject", gap->subject);
-		encode_text_field(encoder, "cause", gap->cause);
-		encode_span(encoder, report, gap->since, gap->until);
-		encode_number_field(encoder, "lost", gap->lost);
-		encode_number_field(encoder, "samplesOnly", gap->samples_only);
-		encode_close(encoder, '}');
+		json_open(&data->json, '{');
+		page_data_number_field(data, "subject", gap->subject);
+		page_data_text_field(data, "cause", gap->cause);
+		encode_span(data, report, gap->since, gap->until);
+		page_data_number_field(data, "lost", gap->lost);
+		page_data_number_field(data, "samplesOnly", gap->samples_only);
+		json_close(&data->json, '}');
 	}
-	encode_close(encoder, ']');
+	json_close(&data->json, ']');
 }
 
-static void encode_report(struct encoder *encoder, const struct report *report)
+static void encode_report(struct page_data *data, const struct report *report)
 {
-	encode_open(encoder, '{');
-	encode_heading(encoder, report);
-	encode_subjects(encoder, report);
-	encode_boxes(encoder, report);
-	encode_stale(encoder, report);
-	encode_gaps(encoder, report);
-	encode_key(encoder, "cpu");
-	encode_calltree(encoder, &(struct calltree_source){ &report->cpu, &report->baseline,
-							    report->n_slices });
-	encode_key(encoder, "mapped");
-	encode_calltree(encoder, &(struct calltree_source){ &report->mapped, NULL, report->n_slices,
-							    report->mapped_shift });
+	json_open(&data->json, '{');
+	encode_heading(data, report);
+	encode_subjects(data, report);
+	encode_boxes(data, report);
+	encode_stale(data, report);
+	encode_gaps(data, report);
+	json_key(&data->json, "cpu");
+	encode_calltree(data, &(struct calltree_source){ &report->cpu, &report->baseline,
+							 report->n_slices });
+	json_key(&data->json, "mapped");
+	encode_calltree(data, &(struct calltree_source){ &report->mapped, NULL, report->n_slices,
+							 report->mapped_shift });
 
-	open_list(encoder, "functions");
-	for (size_t i = 0; i < encoder->functions.functions.n; i++) {
-		encode_text(encoder, encoder->functions.functions.items[i]->name);
-		encode_text(encoder, encoder->functions.functions.items[i]->object);
+	open_list(data, "functions");
+	for (size_t i = 0; i < data->functions.functions.n; i++) {
+		page_data_text(data, data->functions.functions.items[i]->name);
+		page_data_text(data, data->functions.functions.items[i]->object);
 	}
-	encode_close(encoder, ']');
-	encode_close(encoder, '}');
+	json_close(&data->json, ']');
+	json_close(&data->json, '}');
 }
 
 static int write_page(const char *path, const struct buffer *data)
@@ -237,14 +224,16 @@ static int write_page(const char *path, const struct buffer *data)
 
 int report_write(const struct report *report, const char *path)
 {
-	for (unsigned thrift = 0;; thrift++) {
-		_cleanup_(page_encoder_done) struct encoder encoder = { .thrift = thrift };
+	for (unsigned reduction = 0;; reduction++) {
+		_cleanup_(page_data_done) struct page_data data = { .reduction = reduction };
+		_cleanup_(buffer_done) struct buffer script = { 0 };
 
-		encode_report(&encoder, report);
-		if (encoder.out.failed || report->out_of_memory)
+		encode_report(&data, report);
+		json_embed_in_script(&script, &data.json);
+		if (script.failed || report->out_of_memory)
 			return fail_no_memory();
-		if (sizeof(page_head) + encoder.out.size + sizeof(page_tail) <= REPORT_SIZE_MAX ||
-		    thrift == THRIFT_MAX)
-			return write_page(path, &encoder.out);
+		if (sizeof(page_head) + script.size + sizeof(page_tail) <= REPORT_SIZE_MAX ||
+		    reduction == REDUCTION_MAX)
+			return write_page(path, &script);
 	}
 }

@@ -23,12 +23,7 @@ static uint64_t hash_comm(const struct text *comm)
 
 static uint32_t find(const struct idmap *map, uint64_t key)
 {
-	return (uint32_t)(uintptr_t)idmap_get(map, key);
-}
-
-static int remember(struct idmap *map, uint64_t key, uintptr_t subject)
-{
-	return idmap_put(map, key, (void *)subject); /* NOLINT(*-int-to-ptr) */
+	return (uint32_t)idmap_get_number(map, key);
 }
 
 int subjects_index(struct subjects *subjects, const struct census *census)
@@ -41,13 +36,13 @@ int subjects_index(struct subjects *subjects, const struct census *census)
 	for (size_t i = n; r == 0 && i > 0; i--) {
 		const struct tally *process = census->processes.items[i - 1];
 
-		r = remember(&subjects->by_id, hash_id(&process->id), i);
+		r = idmap_put_number(&subjects->by_id, hash_id(&process->id), i);
 		if (r == 0)
-			r = remember(&subjects->by_comm, hash_comm(process->comm), i);
+			r = idmap_put_number(&subjects->by_comm, hash_comm(process->comm), i);
 	}
 	for (size_t i = 0; r == 0 && i < census->groups.n; i++)
-		r = remember(&subjects->by_comm, hash_comm(census->groups.items[i]->comm),
-			     1 + n + i);
+		r = idmap_put_number(&subjects->by_comm, hash_comm(census->groups.items[i]->comm),
+				     1 + n + i);
 	return r;
 }
 

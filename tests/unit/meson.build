@@ -41,9 +41,12 @@ foreach name : unit_tests
     suite: 'unit', timeout: 300)
 endforeach
 
-test('report',
-  executable('test-report', 'test-report.c',
-    objects: mmapctl.extract_objects(ctl_printing_sources, report_page_sources),
-    include_directories: ctl_includes, link_with: unit_main,
-    dependencies: [core, dependency('check')]),
-  suite: 'unit', timeout: 300)
+# These test parts of mmapctl, and link all of it but main().
+foreach name : ['output', 'report']
+  test(name,
+    executable('test-' + name, 'test-@0@.c'.format(name),
+      objects: mmapctl.extract_objects(ctl_sources),
+      include_directories: ctl_includes, link_with: unit_main,
+      dependencies: [ctl_dependencies, dependency('check')]),
+    suite: 'unit', timeout: 300)
+endforeach
