@@ -40,7 +40,8 @@ static int collect(struct replay *replay, const struct selection *selection,
 int samples_read(const struct samples_request *request, struct profile *profile, bool *certain)
 {
 	_cleanup_(reading_done) struct reading reading = { 0 };
-	_cleanup_(collector_freep) struct collector *collector = collector_new(request->by_pid);
+	_cleanup_(collector_freep) struct collector *collector =
+		collector_new(PROFILE_CPU, request->by_pid);
 	struct mmapd_error err;
 
 	if (!collector)

@@ -362,10 +362,10 @@ static int fill(struct page *page, const struct scope *baseline, struct mmapd_er
 static int run(const struct invocation *invocation)
 {
 	_cleanup_(page_done) struct page page = {
-		.report = { .title = "Fleet",
-			    .subject_noun = "Host",
-			    .no_map_stacks =
-				    "Mappings stay on their hosts; mmapctl report shows them there." },
+		.report = REPORT_INIT(
+				.title = "Fleet", .subject_noun = "Host",
+				.no_map_stacks =
+					"Mappings stay on their hosts; mmapctl report shows them there."),
 	};
 	const char *path = option_value(invocation, "output");
 	struct scope baseline;

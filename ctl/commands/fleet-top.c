@@ -249,7 +249,8 @@ static int rank(struct question *question, struct contest *contest,
 static int run(const struct invocation *invocation)
 {
 	_cleanup_(question_done) struct question question = { 0 };
-	_cleanup_(contest_done) struct contest contest = { .since = UINT64_MAX };
+	_cleanup_(contest_done) struct contest contest = { .ranking.type = PROFILE_CPU,
+							   .since = UINT64_MAX };
 	struct top_options options;
 	struct scope baseline;
 	struct mmapd_error err;

@@ -172,7 +172,8 @@ static int run(const struct invocation *invocation)
 	if (!path)
 		return wrong_call(invocation, "say where the page is to go, with -o FILE.html");
 
-	_cleanup_(report_done) struct report report = { .subject_noun = "Process", .n_slices = 1 };
+	_cleanup_(report_done) struct report report =
+		REPORT_INIT(.subject_noun = "Process", .n_slices = 1);
 	struct mmapd_error err;
 	int r = fill(&report, invocation, &windows, &err);
 

@@ -8,7 +8,7 @@
 
 struct line {
 	size_t position;
-	uint64_t count;
+	uint64_t value;
 };
 
 /* The format has no way to quote a semicolon. */
@@ -33,6 +33,7 @@ static int compare_lines(const void *first, const void *second, void *text)
 
 int folded_write(const struct profile *profile, FILE *file)
 {
+	bool shows_count = profile_values_of(profile->type)->shows_count;
 	size_t n = profile->stacks.n;
 	_cleanup_(buffer_done) struct buffer text = { 0 };
 	_cleanup_free_ struct line *lines = calloc(n + 1, sizeof(*lines));
@@ -42,7 +43,7 @@ int folded_write(const struct profile *profile, FILE *file)
 	for (size_t i = 0; i < n; i++) {
 		const struct profile_stack *stack = profile->stacks.items[i];
 
-		lines[i] = (struct line){ text.size, stack->count };
+		lines[i] = (struct line){ text.size, shows_count ? stack->count : stack->weight };
 		put_name(&text, stack->owner.comm);
 		for (size_t level = stack->depth; level-- > 0;) {
 			buffer_put_byte(&text, ';');
@@ -56,9 +57,9 @@ int folded_write(const struct profile *profile, FILE *file)
 	qsort_r(lines, n, sizeof(*lines), compare_lines, text.data);
 	for (size_t i = 0; i < n; i++) {
 		if (i + 1 < n && compare_lines(&lines[i], &lines[i + 1], text.data) == 0)
-			lines[i + 1].count += lines[i].count;
+			lines[i + 1].value += lines[i].value;
 		else if (fprintf(file, "%s %" PRIu64 "\n", text.data + lines[i].position,
-				 lines[i].count) < 0)
+				 lines[i].value) < 0)
 			return -errno;
 	}
 	return 0;

@@ -6,12 +6,15 @@
 #include "base/buffer.h"
 #include "profile/profile.h"
 
-/* Sorted lines of "comm;root;…;leaf count". Stacks that differ only in pid or tag share a line. */
+/*
+ * Sorted lines of "comm;root;…;leaf value", with the count or the weight as the profile's type has
+ * it. Stacks that differ only in pid or tag share a line.
+ */
 int folded_write(const struct profile *profile, FILE *file);
 
 /*
  * Appends an uncompressed pprof message with @n of @profile's stacks from @first on, and only the
- * functions that those use, with ids in sequence. Its values are samples and CPU nanoseconds, its
+ * functions that those use, with ids in sequence. Its values are the count and the weight, its
  * labels "comm" and "pid", and its text valid UTF-8.
  */
 int pprof_encode(const struct profile *profile, size_t first, size_t n, struct buffer *out);

@@ -2,6 +2,7 @@
  * Protocol buffers that follow one another read as one, with their repeated fields joined. So each
  * string, function and sample is written as a profile of its own, when it is first needed.
  */
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 
@@ -149,21 +150,28 @@ static void put_sample(struct pprof_writer *writer, const struct profile_stack *
 	buffer_put_message(writer->out, &part.base);
 }
 
+static Pprof__ValueType value_type(struct pprof_writer *writer, const struct value_type *type)
+{
+	Pprof__ValueType message = PPROF__VALUE_TYPE__INIT;
+
+	message.type = string_index(writer, type->name);
+	message.unit = string_index(writer, value_unit_name(type->unit));
+	return message;
+}
+
 static void put_header(struct pprof_writer *writer)
 {
 	const struct profile *profile = writer->profile;
-	Pprof__ValueType samples = PPROF__VALUE_TYPE__INIT, cpu = PPROF__VALUE_TYPE__INIT;
+	const struct profile_values *values = profile_values_of(profile->type);
 
 	put_string(writer, "");
-	samples.type = string_index(writer, "samples");
-	samples.unit = string_index(writer, "count");
-	cpu.type = string_index(writer, "cpu");
-	cpu.unit = string_index(writer, "nanoseconds");
+	Pprof__ValueType count = value_type(writer, &values->count);
+	Pprof__ValueType weight = value_type(writer, &values->weight);
 
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	part.n_sample_type = 2;
-	part.sample_type = (Pprof__ValueType *[]){ &samples, &cpu };
-	part.period_type = &cpu;
+	part.sample_type = (Pprof__ValueType *[]){ &count, &weight };
+	part.period_type = &weight;
 	part.period = profile->count ? (int64_t)(profile->weight / profile->count) : 0;
 	part.time_nanos = (int64_t)profile->since;
 	part.duration_nanos = (int64_t)saturating_sub(profile->until, profile->since);
@@ -180,6 +188,7 @@ int pprof_encode(const struct profile *profile, size_t first, size_t n, struct b
 	if (!writer.function_ids)
 		return -ENOMEM;
 
+	assert(first + n <= profile->stacks.n);
 	put_header(&writer);
 	for (size_t i = first; i < first + n && !out->failed; i++)
 		put_sample(&writer, profile->stacks.items[i]);

@@ -263,6 +263,7 @@ int profiles_fetch(struct question *question, const struct extent *extent,
 	while (r >= 0 && cursor_left(&groups))
 		if (add_group(&fetch, read_group(&groups), ret) < 0)
 			r = error_no_memory(err);
+	ret->type = PROFILE_CPU;
 	ret->since = extent->since;
 	ret->until = extent->until;
 	return r;

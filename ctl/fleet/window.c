@@ -91,7 +91,7 @@ struct window *window_new(const struct cutter *cutter, const struct model *model
 	window->id = STABLE_HASH_NUMBERS(
 		stable_hash(model->recording.boot, BOOT_ID_SIZE, 0), cutter->recording,
 		cutter->epoch.segment, cutter->epoch.offset, cutter->latest_minute, cutter->repeat);
-	window->collector = collector_new(false);
+	window->collector = collector_new(PROFILE_CPU, false);
 	if (!window->collector) {
 		free(window);
 		return NULL;

@@ -38,6 +38,20 @@ int top_read_options(const struct invocation *invocation, struct top_options *re
 	return 0;
 }
 
+static void print_sum(struct output *out, const char *key, const char *title,
+		      const struct ranking *ranking, const struct profile_sums *sums,
+		      enum ranking_order order)
+{
+	const struct profile_values *values = profile_values_of(ranking->type);
+	uint64_t count = order == RANK_BY_SELF ? sums->self : sums->total;
+	uint64_t weight = order == RANK_BY_SELF ? sums->self_weight : sums->total_weight;
+	uint64_t value = values->shows_count ? count : weight;
+	enum value_unit unit = values->shows_count ? values->count.unit : values->weight.unit;
+
+	output_count(out, key, NULL, value);
+	output_cell(out, title, "%s", format_value(value, unit).text);
+}
+
 static void print_change(struct output *out, const struct ranking *ranking,
 			 const struct ranking_row *row, enum ranking_order order)
 {
@@ -48,8 +62,8 @@ static void print_change(struct output *out, const struct ranking *ranking,
 	output_fraction(out, "baseline_share", "BEFORE",
 			profile_share(&row->baseline, order, ranking->baseline_count,
 				      ranking->baseline_weight));
-	output_count(out, "baseline_self", NULL, row->baseline.self);
-	output_count(out, "baseline_total", NULL, row->baseline.total);
+	print_sum(out, "baseline_self", NULL, ranking, &row->baseline, RANK_BY_SELF);
+	print_sum(out, "baseline_total", NULL, ranking, &row->baseline, RANK_BY_TOTAL);
 }
 
 static void print_row(struct output *out, const struct ranking *ranking,
@@ -59,22 +73,26 @@ static void print_row(struct output *out, const struct ranking *ranking,
 		print_change(out, ranking, row, order);
 	output_fraction(out, "self_share", "SELF%",
 			profile_share(&row->now, RANK_BY_SELF, ranking->count, ranking->weight));
-	output_count(out, "self", "SELF", row->now.self);
+	print_sum(out, "self", "SELF", ranking, &row->now, RANK_BY_SELF);
 	output_fraction(out, "total_share", "TOTAL%",
 			profile_share(&row->now, RANK_BY_TOTAL, ranking->count, ranking->weight));
-	output_count(out, "total", "TOTAL", row->now.total);
+	print_sum(out, "total", "TOTAL", ranking, &row->now, RANK_BY_TOTAL);
 	output_string(out, "object", "OBJECT", row->object);
 	output_string(out, "function", "FUNCTION", row->function);
 }
 
 static void print_heading(const struct ranking *ranking)
 {
+	const struct profile_values *values = profile_values_of(ranking->type);
+	const struct value_type *weight = &values->weight;
+
 	progress_clear();
-	printf("%" PRIu64 " samples, %s of CPU time", ranking->count,
-	       format_span(ranking->weight).text);
+	printf("%" PRIu64 " %s, %s %s%s", ranking->count, values->count.name,
+	       format_value(ranking->weight, weight->unit).text,
+	       weight->unit == UNIT_COUNT ? "" : "of ", weight->label);
 	if (ranking->has_baseline)
-		printf("; before: %" PRIu64 " samples, %s", ranking->baseline_count,
-		       format_span(ranking->baseline_weight).text);
+		printf("; before: %" PRIu64 " %s, %s", ranking->baseline_count, values->count.name,
+		       format_value(ranking->baseline_weight, weight->unit).text);
 	printf("\n\n");
 	fflush(stdout);
 }

@@ -1,5 +1,6 @@
 #include "report/calltree.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "report/cells.h"
@@ -217,11 +218,24 @@ static void encode_rows(struct page_data *data, const char *key, const struct ce
 	json_close(&data->json, ']');
 }
 
+static void encode_type(struct page_data *data, enum profile_type type)
+{
+	const struct profile_values *values = profile_values_of(type);
+
+	json_key(&data->json, "type");
+	json_open(&data->json, '{');
+	page_data_text_field(data, "count", values->count.label);
+	page_data_text_field(data, "weight", values->weight.label);
+	page_data_text_field(data, "unit", value_unit_name(values->weight.unit));
+	json_close(&data->json, '}');
+}
+
 void encode_calltree(struct page_data *data, const struct calltree_source *source)
 {
 	_cleanup_(tree_done) struct tree tree = { 0 };
 	uint32_t other;
 
+	assert(!source->baseline || source->baseline->type == source->profile->type);
 	if (array_push(&tree.nodes, (struct node){ 0 }) < 0 ||
 	    profile_add_function(&tree.functions, OTHER, "", &other) < 0 ||
 	    add_profile(&tree, source->profile) < 0 ||
@@ -232,6 +246,7 @@ void encode_calltree(struct page_data *data, const struct calltree_source *sourc
 	}
 
 	json_open(&data->json, '{');
+	encode_type(data, source->profile->type);
 	page_data_number_field(data, "step", 1U << tree.rows.shift);
 	page_data_number_field(data, "cut", tree.cut);
 	json_key(&data->json, "nodes");

@@ -62,10 +62,10 @@ static int add(struct origins *origins, const struct process *process, const str
 
 	origins->frames += origin->stack->depth;
 	if (!origins->collector)
-		origins->collector = collector_new(false);
+		origins->collector = collector_new(PROFILE_UNTYPED, false);
 	if (!origins->collector)
 		return -ENOMEM;
-	return collector_add(origins->collector, process, 0, origin->stack, 1, 1, origin->number);
+	return collector_add(origins->collector, process, 0, origin->stack, 0, 0, origin->number);
 }
 
 int origins_find(struct origins *origins, const struct process *process,

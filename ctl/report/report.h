@@ -2,7 +2,7 @@
  * What a report shows, as plain data, and the page that is made of it. It is filled from a log or
  * from a database; the page leaves out the views for which there is nothing.
  *
- * A report starts zeroed. Its strings are any bytes, must outlive it, and may be NULL;
+ * A report starts as REPORT_INIT(). Its strings are any bytes, must outlive it, and may be NULL;
  * report_keep() makes such a string. Times are wall times.
  */
 #pragma once
@@ -113,8 +113,8 @@ struct report {
 
 	/* The whole is the sum of all stacks. Of an owner, only the tag matters. */
 	struct profile cpu;
-	struct profile baseline; /* With its own since and until, or zeroed. Slices are 0. */
-	struct profile mapped;	 /* Weighs bytes. Each leaf is the name of what was mapped. */
+	struct profile baseline; /* With its own since and until, or empty. Slices are 0. */
+	struct profile mapped;	 /* Each leaf is the name of what was mapped. */
 	unsigned mapped_shift;	 /* The slices of @mapped are merged in runs of 1 << this. */
 
 	/* Sentences that say what was not recorded, and name the option; else NULL. */
@@ -123,6 +123,13 @@ struct report {
 	struct hashset strings;
 	bool out_of_memory; /* Set by report_keep(), and checked by report_write(). */
 };
+
+/* The arguments set further fields. A profile has its type even if nothing is collected. */
+#define REPORT_INIT(...)                                               \
+	{                                                              \
+		.cpu.type = PROFILE_CPU, .baseline.type = PROFILE_CPU, \
+		.mapped.type = PROFILE_BYTES, __VA_ARGS__              \
+	}
 
 void report_done(struct report *report);
 

@@ -31,7 +31,7 @@ struct samples *samples_new(const struct census *census)
 	for (size_t i = 0; i < n; i++)
 		samples->runs[i].length = MAX((counts[i] + share - 1) / share, 1);
 	samples->n_runs = n;
-	samples->collector = collector_new(false);
+	samples->collector = collector_new(PROFILE_CPU, false);
 	return samples->collector ? take_ptr(&samples) : NULL;
 }
 

@@ -191,9 +191,9 @@ static int count_stack(struct fault_count *counting, const struct process *proce
 
 	if (!stack || stack->depth == 0)
 		return profile_add_stack(&counting->faults->names,
-					 (struct profile_owner){ .tag = fault->kind }, NULL, 0,
-					 fault->weight, 0);
-	return collector_add(counting->collector, process, event->tid, stack, fault->weight, 0,
+					 (struct profile_owner){ .tag = fault->kind }, NULL, 0, 1,
+					 fault->weight);
+	return collector_add(counting->collector, process, event->tid, stack, 1, fault->weight,
 			     fault->kind);
 }
 
@@ -214,6 +214,7 @@ static int name_stacks(struct fault_count *counting)
 	uint32_t functions[STACK_DEPTH_MAX + 1];
 	int r = collector_finish(counting->collector, counting->symbolizer, &named);
 
+	names->type = named.type;
 	for (size_t i = 0; r == 0 && i < named.stacks.n; i++) {
 		const struct profile_stack *stack = named.stacks.items[i];
 		size_t first = 0, depth = MIN(stack->depth, ARRAY_SIZE(functions));
@@ -232,7 +233,7 @@ static int name_stacks(struct fault_count *counting)
 		if (r == 0)
 			r = profile_add_stack(names,
 					      (struct profile_owner){ .tag = stack->owner.tag },
-					      functions, depth, stack->count, 0);
+					      functions, depth, stack->count, stack->weight);
 	}
 	return r;
 }
@@ -272,8 +273,7 @@ static int take_event(struct fault_count *counting, const struct event *event)
 	const struct model *model = replay_model(replay);
 	struct member *member;
 
-	if (event->type != EVENT_SAMPLE &&
-	    collector_take(counting->collector, replay, event, 0) < 0)
+	if (collector_take(counting->collector, replay, event, 0) < 0)
 		return -ENOMEM;
 	if (model_ending_process(model, event))
 		free(idmap_remove(&counting->members, event->pid));
@@ -329,7 +329,7 @@ static int finish(struct fault_count *counting)
 	for (size_t i = 0; r == 0 && i < faults->names.stacks.n; i++) {
 		const struct profile_stack *stack = faults->names.stacks.items[i];
 
-		r = append_row(faults, &(struct fault_row){ .count = stack->count,
+		r = append_row(faults, &(struct fault_row){ .count = stack->weight,
 							    .kind = (uint8_t)stack->owner.tag,
 							    .stack = stack,
 							    .anchor = i });
@@ -348,8 +348,9 @@ static void counting_done(struct fault_count *counting)
 int faults_measure(struct replay *replay, enum fault_grouping grouping,
 		   struct symbolizer *symbolizer, struct faults *faults, struct mmapd_error *err)
 {
-	_cleanup_(counting_done) struct fault_count counting = { faults, replay, grouping,
-								 symbolizer, collector_new(false) };
+	_cleanup_(counting_done) struct fault_count counting = {
+		faults, replay, grouping, symbolizer, collector_new(PROFILE_FAULTS, false)
+	};
 	const struct event *event;
 	int r;
 

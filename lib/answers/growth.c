@@ -103,17 +103,19 @@ static int count_mapping(struct growth_groups *grouping, const struct mapping *m
 
 	if (number) {
 		add_to(&growth->rows.items[number - 1], &one);
-		return 0;
+	} else {
+		if (array_push(&growth->rows, one) < 0)
+			return -ENOMEM;
+		file_ref(one.file);
+		number = growth->rows.n;
+		if (idmap_put_number(&grouping->rows, origin, number) < 0)
+			return -ENOMEM;
 	}
-	if (array_push(&growth->rows, one) < 0)
-		return -ENOMEM;
-	file_ref(one.file);
-	number = growth->rows.n;
-	if (idmap_put_number(&grouping->rows, origin, number) < 0)
-		return -ENOMEM;
-	return stack ? collector_add(grouping->collector, grouping->process, mapping->tid, stack, 1,
-				     1, number - 1)
-		     : 0;
+	if (!stack)
+		return 0;
+	/* An older mapping is no growth, but its row needs the stack's names too. */
+	return collector_add(grouping->collector, grouping->process, mapping->tid, stack, !older,
+			     one.bytes, number - 1);
 }
 
 static int group(struct growth_groups *grouping, const struct start *start)
@@ -192,7 +194,8 @@ int growth_measure(struct replay *replay, uint32_t pid, struct symbolizer *symbo
 		return error_set(err, ESRCH, "process %u is not alive at the end of the window",
 				 pid);
 
-	_cleanup_(collector_freep) struct collector *collector = collector_new(false);
+	_cleanup_(collector_freep) struct collector *collector =
+		collector_new(PROFILE_BYTES, false);
 	struct growth_groups grouping = { growth, collector, process };
 	if (!collector || group(&grouping, &start) < 0 ||
 	    collector_finish(collector, symbolizer, &growth->names) < 0)

@@ -1,5 +1,6 @@
 #include "profile/collector.h"
 
+#include <assert.h>
 #include <search.h>
 #include <string.h>
 
@@ -29,6 +30,7 @@ struct bucket {
 };
 
 struct collector {
+	enum profile_type type;
 	bool by_pid;
 	ARRAY(struct bucket *) buckets;
 	struct hashset bucket_set;
@@ -38,12 +40,13 @@ struct collector {
 	struct idmap waiting; /* By pid. */
 };
 
-struct collector *collector_new(bool by_pid)
+struct collector *collector_new(enum profile_type type, bool by_pid)
 {
 	_cleanup_free_ struct collector *collector = calloc(1, sizeof(*collector));
 	if (!collector)
 		return NULL;
 
+	collector->type = type;
 	collector->by_pid = by_pid;
 	collector->probe = malloc(sizeof(struct bucket) + STACK_DEPTH_MAX * sizeof(struct site *));
 	return collector->probe ? take_ptr(&collector) : NULL;
@@ -255,7 +258,7 @@ int collector_take(struct collector *collector, const struct replay *replay,
 	case EVENT_SAMPLE: {
 		const struct process *process = model_process(model, event->pid);
 
-		if (!replay_selects(replay, process))
+		if (collector->type != PROFILE_CPU || !replay_selects(replay, process))
 			return 0;
 		return collector_add(collector, process, event->tid, event->sample.stack, 1,
 				     event->sample.weight, tag);
@@ -404,8 +407,11 @@ int collector_finish(struct collector *collector, struct symbolizer *symbolizer,
 		     struct profile *profile)
 {
 	_cleanup_(namer_done) struct namer namer = { symbolizer, profile };
-	int r = name_frames(&namer, collector);
 
+	assert(profile->type == PROFILE_UNTYPED || profile->type == collector->type);
+	profile->type = collector->type;
+
+	int r = name_frames(&namer, collector);
 	for (size_t i = 0; i < collector->buckets.n && r == 0; i++)
 		r = name_bucket(&namer, collector->buckets.items[i]);
 	forget(collector);

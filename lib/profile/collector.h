@@ -12,14 +12,14 @@
 struct collector;
 
 /* Returns NULL when out of memory. Unless @by_pid, every owner's pid is 0. */
-struct collector *collector_new(bool by_pid);
+struct collector *collector_new(enum profile_type type, bool by_pid);
 void collector_free(struct collector *collector);
 DEFINE_CLEANUP(struct collector *, collector_free)
 
 /*
  * Takes every event that replay_next() lends. It sums the samples of selected processes under
- * @tag, and learns from jit events the names of code that was sampled before it was named.
- * Returns 0 or -ENOMEM, as does the next one.
+ * @tag, if it is of PROFILE_CPU, and learns from jit events the names of code that was sampled
+ * before it was named. Returns 0 or -ENOMEM, as does the next one.
  */
 int collector_take(struct collector *collector, const struct replay *replay,
 		   const struct event *event, uint64_t tag);
@@ -31,7 +31,10 @@ int collector_take(struct collector *collector, const struct replay *replay,
 int collector_add(struct collector *collector, const struct process *process, uint32_t tid,
 		  struct stack *stack, uint64_t count, uint64_t weight, uint64_t tag);
 
-/* After replay_look_ahead(): names what was collected, adds it to @profile, and forgets it. */
+/*
+ * After replay_look_ahead(): names what was collected, adds it to @profile, and forgets it.
+ * @profile gets the collector's type, and must not have had another.
+ */
 int collector_finish(struct collector *collector, struct symbolizer *symbolizer,
 		     struct profile *profile);
 

@@ -2,4 +2,5 @@ lib_sources += files(
   'collector.c',
   'profile.c',
   'ranking.c',
+  'value-type.c',
 )

@@ -1,6 +1,6 @@
 /*
  * A profile: stacks of named functions, each distinct one held once with its sums. Every output
- * reads this one form. It is filled from a log by query/collector.h, or by hand from names. Names
+ * reads this one form. It is filled from a log by a collector, or by hand from names. Names
  * are the observed program's bytes: whoever prints them escapes them.
  *
  * A profile starts zeroed, and owns all that it points to. Functions return 0 or -ENOMEM.
@@ -9,6 +9,7 @@
 
 #include "base/array.h"
 #include "base/hashset.h"
+#include "profile/value-type.h"
 
 /* The root of a stack that does not reach its real one. Its object is "". */
 #define PROFILE_TRUNCATED "[truncated]"
@@ -28,13 +29,13 @@ struct profile_owner {
 
 struct profile_stack {
 	struct profile_owner owner;
-	uint64_t count;	 /* Samples, or whatever else the caller counts. */
-	uint64_t weight; /* Their CPU time, or whatever else the caller weighs. */
+	uint64_t count, weight; /* The profile's type says of what. */
 	size_t depth;
 	uint32_t functions[]; /* Indexes, leaf first. */
 };
 
 struct profile {
+	enum profile_type type; /* Set by whoever fills it. */
 	/* In the order in which they were first added. */
 	ARRAY(struct profile_function *) functions;
 	ARRAY(struct profile_stack *) stacks;

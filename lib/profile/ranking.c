@@ -1,5 +1,6 @@
 #include "profile/ranking.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -48,6 +49,7 @@ static int add_baseline(struct ranking *ranking, const struct profile *profile,
 	if (!tallies)
 		return -ENOMEM;
 
+	assert(baseline->type == profile->type);
 	ranking->has_baseline = true;
 	ranking->baseline_count = baseline->count;
 	ranking->baseline_weight = baseline->weight;
@@ -68,6 +70,7 @@ static int add_baseline(struct ranking *ranking, const struct profile *profile,
 int profile_rank(const struct profile *profile, const struct profile *baseline, struct ranking *ret)
 {
 	_cleanup_(ranking_done) struct ranking ranking = {
+		.type = profile->type,
 		.count = profile->count,
 		.weight = profile->weight,
 	};
@@ -89,7 +92,7 @@ int profile_rank(const struct profile *profile, const struct profile *baseline, 
 	return 0;
 }
 
-static uint64_t samples_of(const struct profile_sums *sums, enum ranking_order order)
+static uint64_t count_of(const struct profile_sums *sums, enum ranking_order order)
 {
 	return order == RANK_BY_SELF ? sums->self : sums->total;
 }
@@ -101,7 +104,7 @@ double profile_share(const struct profile_sums *sums, enum ranking_order order, 
 
 	if (weight > 0)
 		return (double)own_weight / (double)weight;
-	return count > 0 ? (double)samples_of(sums, order) / (double)count : 0;
+	return count > 0 ? (double)count_of(sums, order) / (double)count : 0;
 }
 
 double ranking_change(const struct ranking *ranking, const struct ranking_row *row,

@@ -5,8 +5,8 @@
 
 /* A stack counts as its leaf's @self, and once in the @total of each function on it. */
 struct profile_sums {
-	uint64_t self, total;		    /* Samples. */
-	uint64_t self_weight, total_weight; /* CPU time. */
+	uint64_t self, total; /* Counts. */
+	uint64_t self_weight, total_weight;
 };
 
 struct ranking_row {
@@ -16,8 +16,9 @@ struct ranking_row {
 
 /* Functions with their sums. It starts zeroed; a caller that has sums already fills it by hand. */
 struct ranking {
+	enum profile_type type;
 	ARRAY(struct ranking_row) rows;
-	uint64_t count, weight; /* Of all samples. */
+	uint64_t count, weight; /* Of all stacks. */
 	uint64_t baseline_count, baseline_weight;
 	bool has_baseline;
 };
@@ -29,13 +30,16 @@ enum ranking_order {
 
 void ranking_done(struct ranking *ranking);
 
-/* A row for each function of either profile, matched by name and object. @baseline may be NULL. */
+/*
+ * A row for each function of either profile, matched by name and object. @baseline may be NULL, and
+ * else has the type of @profile.
+ */
 int profile_rank(const struct profile *profile, const struct profile *baseline,
 		 struct ranking *ret);
 
 /*
- * The part that @sums are of all, from 0 to 1. It goes by CPU time, since the frequency can change
- * within a window; if @weight is 0, by samples.
+ * The part that @sums are of all, from 0 to 1. It goes by weight, since the sampling rate can
+ * change within a window; if @weight is 0, by count.
  */
 double profile_share(const struct profile_sums *sums, enum ranking_order order, uint64_t count,
 		     uint64_t weight);

@@ -44,7 +44,7 @@ endforeach
 # These test parts of mmapctl, and link all of it but main().
 foreach name : ['output', 'report']
   test(name,
-    executable('test-' + name, 'test-@0@.c'.format(name),
+    executable('test-' + name, 'test-@0@.c'.format(name), pprof_sources[1],
       objects: mmapctl.extract_objects(ctl_sources),
       include_directories: ctl_includes, link_with: unit_main,
       dependencies: [ctl_dependencies, dependency('check')]),

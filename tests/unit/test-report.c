@@ -41,9 +41,8 @@ static void fill_profile(struct report *report, struct profile *profile, uint64_
 
 START_TEST(page_stays_small_and_whole_whatever_the_names)
 {
-	_cleanup_(report_done) struct report report = { .since = DAY,
-							.until = 2 * DAY,
-							.n_slices = SLICES };
+	_cleanup_(report_done) struct report report =
+		REPORT_INIT(.since = DAY, .until = 2 * DAY, .n_slices = SLICES);
 	_cleanup_(buffer_done) struct buffer page = { 0 };
 	char path[] = "/tmp/mmapd-test-XXXXXX";
 	_cleanup_close_ int fd = mkstemp(path);
@@ -67,6 +66,7 @@ START_TEST(page_stays_small_and_whole_whatever_the_names)
 	ck_assert_ptr_nonnull(data);
 	ck_assert_ptr_eq(strchr(data, '<'), strstr(data, "]}</script>") + 2);
 	ck_assert_ptr_nonnull(strstr(data, "\"cut\":1"));
+	ck_assert_ptr_nonnull(strstr(data, "\"weight\":\"mapped memory\",\"unit\":\"bytes\""));
 }
 END_TEST
 

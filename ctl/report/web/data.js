@@ -15,9 +15,12 @@
  * @typedef {Span & {subject: number, cause: string, lost: number, samplesOnly: number}} Gap
  * @typedef {{node: number, subject: number, first: number, end: number, older: boolean,
  *            count: number, weight: number}} Row
- * @typedef {{step: number, cut: boolean, nodes: {parent: number, func: Func}[], rows: Row[],
- *            baseline: Row[]}} Profile Node 0 is the root; slices are merged in runs of `step`.
- * @typedef {{step: number, cut: number, nodes: number[], rows: number[],
+ * @typedef {{count: string, weight: string, unit: "count" | "nanoseconds" | "bytes"}} ValueType
+ *            What a row's count and weight are of, such as "sample" and "CPU time".
+ * @typedef {{type: ValueType, step: number, cut: boolean, nodes: {parent: number, func: Func}[],
+ *            rows: Row[], baseline: Row[]}} Profile
+ *            Node 0 is the root; slices are merged in runs of `step`.
+ * @typedef {{type: ValueType, step: number, cut: number, nodes: number[], rows: number[],
  *            baseline: number[]}} RawProfile
  * @typedef {{title: string | null, noun: string | null, empty: string | null,
  *            noSamples: string | null, noMapStacks: string | null, epoch: number, span: number,
@@ -103,6 +106,7 @@ function readProfile(raw) {
   const root = { parent: 0, func: { name: "all", object: "" } };
   const nodes = records(raw.nodes, 2, ([parent, index]) => ({ parent, func: functions[index] }));
   return {
+    type: raw.type,
     step: raw.step,
     cut: Boolean(raw.cut),
     nodes: [root, ...nodes],

@@ -12,7 +12,7 @@ import {
   plural,
   signed,
 } from "./format.js";
-import { aggregationOf, formatCpuTime, shareOf } from "./profiles.js";
+import { aggregationOf, formatWeight, shareOf } from "./profiles.js";
 import {
   baselineRows,
   chosenGaps,
@@ -158,7 +158,7 @@ function cpuCard() {
             { class: Math.abs(change) < CHANGE_MIN ? "" : change > 0 ? "more" : "less" },
             `${signed(change, formatShare)} on the baseline`,
           )
-        : formatCpuTime(sum.now),
+        : formatWeight(cpu, sum.now),
       part: sum.now / ranked[0][1].now,
       action: () => update({ view: "cpu", search: func.name }),
     });
@@ -251,8 +251,8 @@ function gapsCard(gaps) {
 function aboutCard() {
   const notes = [
     ...report.notes,
-    ...aggregationOf(cpu, "CPU time"),
-    ...aggregationOf(mapped, "mapped memory"),
+    ...aggregationOf(cpu),
+    ...aggregationOf(mapped),
   ];
   /** @type {[Child, Child][]} */
   const facts = report.facts.map(([name, value]) => [name, value]);
@@ -289,7 +289,13 @@ function tiles(staleCount, gapCount) {
     peak("resident") > 0 && tile("Resident, at most", formatBytes(peak("resident"))),
     peak("mappings") > 0 && tile("Mappings, at most", formatCount(peak("mappings"))),
     cpu.rows.length > 0 &&
-      tile("CPU time", formatCpuTime(cpuRows().reduce((sum, row) => sum + row.weight, 0))),
+      tile(
+        cpu.type.weight,
+        formatWeight(
+          cpu,
+          cpuRows().reduce((sum, row) => sum + row.weight, 0),
+        ),
+      ),
     tile("Stale objects", formatCount(staleCount), staleCount > 0),
     tile("Gaps", formatCount(gapCount), gapCount > 0),
   );

@@ -2,7 +2,7 @@
 import { cpu, points, report } from "./data.js";
 import { button, byId, clamp, el, fill, onKeys } from "./dom.js";
 import { formatBytes } from "./format.js";
-import { formatCpuTime } from "./profiles.js";
+import { formatWeight } from "./profiles.js";
 import { totalBytes } from "./selection.js";
 import { state, update } from "./state.js";
 
@@ -24,7 +24,7 @@ function pickerOptions() {
       { id: `subject-${index}`, role: "option" },
       el("span", {}, name, el("small", {}, detail)),
       el("small", {}, peaks[index] > 0 && formatBytes(peaks[index])),
-      el("small", {}, times[index] > 0 && formatCpuTime(times[index])),
+      el("small", {}, times[index] > 0 && formatWeight(cpu, times[index])),
     ),
   }));
 }

@@ -29,9 +29,30 @@ function colorOfObject({ func: { object }, id }) {
   return `var(--frame-${objectColors.get(object)})`;
 }
 
-/** @param {number} nanoseconds */
-export function formatCpuTime(nanoseconds) {
-  return formatSpan(nanoseconds / 1000);
+/**
+ * @param {import("./data.js").Profile} profile
+ * @param {number} weight
+ */
+export function formatWeight({ type: { unit } }, weight) {
+  if (unit === "nanoseconds") return formatSpan(weight / 1000);
+  return unit === "bytes" ? formatBytes(weight) : formatCount(weight);
+}
+
+/**
+ * @param {import("./data.js").Profile} profile
+ * @param {Frame} root
+ */
+function summaryOf(profile, root) {
+  return `${formatWeight(profile, root.total)} in ${plural(root.count, profile.type.count)}`;
+}
+
+/**
+ * @param {import("./data.js").Profile} profile
+ * @param {Frame} frame
+ * @returns {[string, string]}
+ */
+function countPair({ type: { count } }, frame) {
+  return [`${count[0].toUpperCase()}${count.slice(1)}s`, formatCount(frame.count)];
 }
 
 /**
@@ -45,9 +66,9 @@ export function shareOf(part, whole) {
 /**
  * What the page has given up of @profile in order to stay small.
  * @param {import("./data.js").Profile} profile
- * @param {string} what
  */
-export function aggregationOf(profile, what) {
+export function aggregationOf(profile) {
+  const what = profile.type.weight;
   return [
     profile.cut && `Aggregated: the lightest stacks of ${what} are merged into [other]. `,
     profile.step > 1 &&
@@ -107,6 +128,15 @@ function frameHeading({ func }) {
 }
 
 /**
+ * @param {import("./data.js").Profile} profile
+ * @param {number} weight
+ * @param {number} whole
+ */
+function weightAndShare(profile, weight, whole) {
+  return `${formatWeight(profile, weight)} · ${formatShare(shareOf(weight, whole))}`;
+}
+
+/**
  * @param {Frame} root
  * @param {string} mode
  * @returns {import("./flame.js").FlameStyle}
@@ -129,13 +159,10 @@ function cpuStyle(root, mode) {
     describe: (frame) => [
       frameHeading(frame),
       pairs([
-        ["Total", `${formatCpuTime(frame.total)} · ${formatShare(now(frame))}`],
-        ["Self", `${formatCpuTime(frame.self)} · ${formatShare(shareOf(frame.self, root.total))}`],
-        ["Samples", formatCount(frame.count)],
-        [
-          "Baseline",
-          hasBaseline && `${formatCpuTime(frame.baseline)} · ${formatShare(before(frame))}`,
-        ],
+        ["Total", weightAndShare(cpu, frame.total, root.total)],
+        ["Self", weightAndShare(cpu, frame.self, root.total)],
+        countPair(cpu, frame),
+        ["Baseline", hasBaseline && weightAndShare(cpu, frame.baseline, root.baseline)],
         ["Change", hasBaseline && signed(now(frame) - before(frame), formatShare)],
       ]),
     ],
@@ -154,7 +181,7 @@ export function cpuView(searchField) {
       mode = label;
       draw();
     });
-  const card = flameCard("CPU time", modes, searchField);
+  const card = flameCard(cpu.type.weight, modes, searchField);
 
   function draw() {
     const frames = sumFrames(cpu, cpuRows(), baselineRows());
@@ -173,12 +200,12 @@ export function cpuView(searchField) {
     );
 
     card.show(frames, cpuStyle(root, mode), report.noSamples || "There is no sample here.");
-    fill(card.summary, `${formatCpuTime(root.total)} in ${plural(root.count, "sample")}`);
+    fill(card.summary, summaryOf(cpu, root));
     fill(
       card.caption,
       mode === "Profile" ? "Colours tell objects apart. " : legend,
       "Click a function to zoom. ",
-      ...aggregationOf(cpu, "CPU time"),
+      ...aggregationOf(cpu),
     );
   }
   return { element: card.element, draw };
@@ -211,22 +238,19 @@ export function mappedView(searchField) {
         describe: (frame) => [
           frameHeading(frame),
           pairs([
-            [
-              "Mapped",
-              `${formatBytes(frame.total)} · ${formatShare(shareOf(frame.total, root.total))}`,
-            ],
-            ["Mappings", formatCount(frame.count)],
+            ["Mapped", weightAndShare(mapped, frame.total, root.total)],
+            countPair(mapped, frame),
           ]),
         ],
       },
       "There is no such mapping here.",
     );
-    fill(card.summary, `${formatBytes(root.total)} in ${plural(root.count, "mapping")}`);
+    fill(card.summary, summaryOf(mapped, root));
     fill(
       card.caption,
       onlyGrowth ? "Mapped within the range, and still there" : "What is mapped",
       " at the end of the range, or when its process ended. ",
-      ...aggregationOf(mapped, "mapped memory"),
+      ...aggregationOf(mapped),
       report.noMapStacks &&
         el("span", { class: "warning" }, `Grouped by name: ${report.noMapStacks}`),
     );
