@@ -3,9 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "attach/race.h"
+#include "attach/pending-attach.h"
 #include "attach/self-test.h"
-#include "attach/sources.h"
 #include "base/clock.h"
 
 /* An event that counts time for as long as its CPU stays online. */
@@ -20,14 +19,14 @@ static bool watches_cpus(const struct attach *attach)
 }
 
 /* Returns -ENODEV if the CPU is offline. */
-static int cover_cpu(struct attach *attach, uint32_t probes, size_t index)
+static int open_on_cpu(struct attach *attach, uint32_t probes, size_t index)
 {
 	struct sentinel *sentinel = &attach->sentinels[index];
 	int cpu = attach->rings.cpus.items[index];
 	bool is_cgroup = attach->options->target == TARGET_CGROUP;
 
 	if (sentinel->fd < 0) {
-		struct perf_event_attr attr = blank_attributes();
+		struct perf_event_attr attr = dummy_attributes();
 
 		attr.disabled = 0;
 		attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
@@ -44,11 +43,12 @@ static int cover_cpu(struct attach *attach, uint32_t probes, size_t index)
 }
 
 /* After the first time, a CPU that has no sentinel is left to attach_check_cpus(). */
-static int cover_cpus(struct attach *attach, uint32_t probes, bool is_first,
-		      struct mmapd_error *err)
+static int open_on_cpus(struct attach *attach, uint32_t probes, bool is_first,
+			struct mmapd_error *err)
 {
 	for (size_t i = 0; i < attach->rings.cpus.n; i++) {
-		int r = is_first || attach->sentinels[i].fd >= 0 ? cover_cpu(attach, probes, i) : 0;
+		int r = is_first || attach->sentinels[i].fd >= 0 ? open_on_cpu(attach, probes, i)
+								 : 0;
 		char what[32];
 
 		snprintf(what, sizeof(what), "CPU %d", attach->rings.cpus.items[i]);
@@ -58,21 +58,21 @@ static int cover_cpus(struct attach *attach, uint32_t probes, bool is_first,
 	return 0;
 }
 
-static int cover_all(struct attach *attach, uint32_t probes, const pid_list *pids, bool is_first,
-		     struct mmapd_error *err)
+static int open_on_targets(struct attach *attach, uint32_t probes, const pid_list *pids,
+			   bool is_first, struct mmapd_error *err)
 {
 	if (!attach->plan.per_task)
-		return cover_cpus(attach, probes, is_first && !attach->plan.hooks, err);
+		return open_on_cpus(attach, probes, is_first && !attach->plan.hooks, err);
 
 	for (size_t i = 0; probes && i < pids->n; i++) {
-		int r = race_begin(attach, pids->items[i], probes, false);
+		int r = pending_attach_begin(attach, pids->items[i], probes, false);
 		char what[32];
 
 		snprintf(what, sizeof(what), "process %" PRIu32, pids->items[i]);
 		if (r < 0 && (is_first || (r != -ESRCH && r != -EACCES)))
 			return explain_refusal(r, what, err);
 		if (r == -EACCES)
-			race_end(attach, pids->items[i]);
+			pending_attach_end(attach, pids->items[i]);
 	}
 	return 0;
 }
@@ -93,7 +93,7 @@ static int start_hooks(struct attach *attach, const pid_list *pids, struct deman
 	struct mmapd_error failure;
 	struct source *source;
 
-	int r = cover_cpus(attach, PROBES_BPF, true, err);
+	int r = open_on_cpus(attach, PROBES_BPF, true, err);
 	if (r < 0)
 		return r;
 	if (self_test(attach->channel, &attach->rings, &attach->sources, &failure) == 0) {
@@ -155,10 +155,10 @@ int attach_open(struct attach *attach, const struct options *options,
 	if (attach->plan.hooks)
 		r = start_hooks(attach, pids, demand, err);
 	if (r == 0)
-		r = cover_all(attach, attach->plan.probes, pids, true, err);
+		r = open_on_targets(attach, attach->plan.probes, pids, true, err);
 	attach->cpus_checked_at = clock_now();
 	if (options->target == TARGET_COMMAND) /* It was held. */
-		races_done(attach);
+		pending_attaches_done(attach);
 	return r;
 }
 
@@ -172,7 +172,7 @@ void attach_done(struct attach *attach)
 		closep(&attach->sentinels[i].fd);
 	free(attach->sentinels);
 	idmap_free_values(&attach->sources);
-	races_done(attach);
+	pending_attaches_done(attach);
 	rings_done(&attach->rings);
 	*attach = (struct attach){ 0 };
 }
@@ -197,13 +197,14 @@ int attach_extend(struct attach *attach, const struct settings *settings, const 
 	attach->generation++;
 	r = set_hooks(attach, &both, err);
 	if (r == 0)
-		r = cover_all(attach, plan_news(&former, &attach->plan), pids, false, err);
+		r = open_on_targets(attach, plan_added_probes(&former, &attach->plan), pids, false,
+				    err);
 	if (r < 0) {
 		set_hooks(attach, &former, NULL);
 		IDMAP_FOREACH(&attach->sources, source)
 			if (source->generation == attach->generation)
 				source_close(attach, source);
-		races_undo(attach);
+		pending_attaches_undo(attach);
 		attach->plan = former;
 		return r;
 	}
@@ -213,7 +214,8 @@ int attach_extend(struct attach *attach, const struct settings *settings, const 
 
 void attach_retire(struct attach *attach, const struct plan *former)
 {
-	uint32_t kept = PROBES_BPF | (attach->plan.probes & ~plan_news(former, &attach->plan));
+	uint32_t kept =
+		PROBES_BPF | (attach->plan.probes & ~plan_added_probes(former, &attach->plan));
 	struct source *source;
 
 	set_hooks(attach, &attach->plan, NULL); /* Detaching fails only with the broker. */
@@ -257,8 +259,8 @@ static int revive_cpu(struct attach *attach, size_t index)
 		    !(attach->plan.per_task && probe_can_be_per_task(source->probe)))
 			source_close(attach, source);
 
-	int r = cover_cpu(attach, attach->plan.probes | (attach->plan.hooks ? PROBES_BPF : 0),
-			  index);
+	int r = open_on_cpu(attach, attach->plan.probes | (attach->plan.hooks ? PROBES_BPF : 0),
+			    index);
 	return r == -ENODEV ? 0 : r < 0 ? r : 1;
 }
 

@@ -1,8 +1,8 @@
 daemon_sources += files(
   'attach.c',
   'cpus.c',
+  'pending-attach.c',
   'plan.c',
-  'race.c',
   'rings.c',
   'self-test.c',
   'sources.c',

@@ -14,7 +14,7 @@
 /* Mappings and faults can come far faster than the clock's samples. */
 #define CALL_STACK_SIZE_MAX (8 * KIB)
 
-struct perf_event_attr blank_attributes(void)
+struct perf_event_attr dummy_attributes(void)
 {
 	return (struct perf_event_attr){
 		.size = sizeof(struct perf_event_attr),
@@ -48,7 +48,7 @@ static void add_stack(struct perf_event_attr *attr, const struct plan *plan, enu
 struct perf_event_attr plan_attributes(const struct plan *plan, const struct abilities *abilities,
 				       enum probe probe)
 {
-	struct perf_event_attr attr = blank_attributes();
+	struct perf_event_attr attr = dummy_attributes();
 
 	attr.inherit = plan->per_task && probe_can_be_per_task(probe);
 	attr.exclude_kernel = !abilities->kernel_mode;
@@ -119,7 +119,7 @@ static int try_event(struct broker_channel *channel, struct perf_event_attr attr
 /* By the newest feature that polling needs, not by version: distributions backport. */
 static bool kernel_is_too_old(struct broker_channel *channel)
 {
-	struct perf_event_attr attr = blank_attributes();
+	struct perf_event_attr attr = dummy_attributes();
 
 	attr.read_format = PERF_FORMAT_LOST;
 	return try_event(channel, attr, getpid(), -1) == -EINVAL;
@@ -127,10 +127,10 @@ static bool kernel_is_too_old(struct broker_channel *channel)
 
 int abilities_find(struct broker_channel *channel, struct abilities *ret, struct mmapd_error *err)
 {
-	struct perf_event_attr blank = blank_attributes(), attr = blank;
+	struct perf_event_attr dummy = dummy_attributes(), attr = dummy;
 	int self = getpid();
 
-	int r = try_event(channel, blank, self, -1);
+	int r = try_event(channel, dummy, self, -1);
 	if (r < 0)
 		return explain_refusal(r, "any process", err);
 	if (kernel_is_too_old(channel))
@@ -140,7 +140,7 @@ int abilities_find(struct broker_channel *channel, struct abilities *ret, struct
 			"mmapd needs Linux 6.1 or later");
 
 	*ret = (struct abilities){ 0 };
-	ret->whole_cpus = try_event(channel, blank, BROKER_ALL_TASKS, sched_getcpu()) == 0;
+	ret->whole_cpus = try_event(channel, dummy, BROKER_ALL_TASKS, sched_getcpu()) == 0;
 	attr.exclude_kernel = 0;
 	ret->kernel_mode = try_event(channel, attr, self, -1) == 0;
 
@@ -244,7 +244,7 @@ int plan_make(const struct abilities *abilities, const struct options *options,
 	return r;
 }
 
-uint32_t plan_news(const struct plan *current, const struct plan *next)
+uint32_t plan_added_probes(const struct plan *current, const struct plan *next)
 {
 	uint32_t kept = current->probes;
 

@@ -1,4 +1,10 @@
-/* Which events to open: what the options ask for, as far as the kernel and the limits allow. */
+/*
+ * Which events to open: what the options ask for, as far as the kernel and the limits allow.
+ *
+ * The kernel's abilities are probed once. From those, the settings and the number of threads,
+ * plan_make() derives a plan without opening anything. Where something is lacking it gives up
+ * detail, by polling or by taking no samples, and fails only for what was demanded or is essential.
+ */
 #pragma once
 
 #include "broker/broker.h"
@@ -40,7 +46,7 @@ static inline bool plan_traces(const struct plan *plan)
 }
 
 /* The probes of @next that @current lacks, or has with other parameters. */
-uint32_t plan_news(const struct plan *current, const struct plan *next);
+uint32_t plan_added_probes(const struct plan *current, const struct plan *next);
 
 static inline bool plan_records_alike(const struct plan *a, const struct plan *b)
 {
@@ -51,7 +57,7 @@ static inline bool plan_records_alike(const struct plan *a, const struct plan *b
 struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target);
 
 /* An event that is disabled and records nothing, but can share a ring with any other. */
-struct perf_event_attr blank_attributes(void);
+struct perf_event_attr dummy_attributes(void);
 
 struct perf_event_attr plan_attributes(const struct plan *plan, const struct abilities *abilities,
 				       enum probe probe);

@@ -28,7 +28,7 @@ void rings_done(struct rings *rings)
 static int open_ring(struct rings *rings, struct broker_channel *channel, int cpu, size_t size,
 		     bool holds_samples, struct mmapd_error *err)
 {
-	struct perf_event_attr attr = blank_attributes();
+	struct perf_event_attr attr = dummy_attributes();
 
 	attr.watermark = 1;
 	attr.wakeup_watermark = (uint32_t)(size / 4);

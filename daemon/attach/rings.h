@@ -1,6 +1,6 @@
 /*
  * Two rings for each CPU: one for mappings, and one for whatever carries a stack. Each belongs to a
- * blank event on mmapd itself, so it outlasts both the observed tasks and its CPU's going offline.
+ * dummy event on mmapd itself, so it outlasts both the observed tasks and its CPU's going offline.
  */
 #pragma once
 

@@ -20,23 +20,23 @@ enum step {
 	STEP_COUNT,
 };
 
-struct trial {
+struct test_run {
 	uint64_t page, base, moved_to, brk;
 	uint32_t child;
 	struct buffer bytes; /* Of every ring. */
 	ARRAY(struct record) records;
 };
 
-static void trial_done(struct trial *trial)
+static void test_run_done(struct test_run *run)
 {
-	buffer_done(&trial->bytes);
-	free(trial->records.items);
+	buffer_done(&run->bytes);
+	free(run->records.items);
 }
 
 /* By syscall(), so that neither libc nor a sanitizer adds calls of its own. */
-static long take_step(struct trial *trial, enum step step)
+static long take_step(struct test_run *run, enum step step)
 {
-	uint64_t page = trial->page, base = trial->base;
+	uint64_t page = run->page, base = run->base;
 	long r;
 
 	switch (step) {
@@ -47,39 +47,39 @@ static long take_step(struct trial *trial, enum step step)
 		return syscall(SYS_munmap, base + 2 * page, 2 * page);
 	case MOVE: /* The protected page is in the way. */
 		r = syscall(SYS_mremap, base + 4 * page, page, 4 * page, MREMAP_MAYMOVE);
-		trial->moved_to = r < 0 ? 0 : (uint64_t)r;
+		run->moved_to = r < 0 ? 0 : (uint64_t)r;
 		return r;
 	case GROW_HEAP:
-		return syscall(SYS_brk, trial->brk + page);
+		return syscall(SYS_brk, run->brk + page);
 	case SHRINK_HEAP:
-		return syscall(SYS_brk, trial->brk);
+		return syscall(SYS_brk, run->brk);
 	default:
 		r = syscall(SYS_clone, 0, 0, 0, 0, 0);
 		if (r == 0)
 			syscall(SYS_exit, 0);
-		trial->child = r < 0 ? 0 : (uint32_t)r;
+		run->child = r < 0 ? 0 : (uint32_t)r;
 		return r;
 	}
 }
 
-static int take_steps(struct trial *trial)
+static int take_steps(struct test_run *run)
 {
-	long base = syscall(SYS_mmap, 0, PAGES * trial->page, PROT_READ | PROT_WRITE,
+	long base = syscall(SYS_mmap, 0, PAGES * run->page, PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (base < 0)
 		return -errno;
 
-	trial->base = (uint64_t)base;
-	trial->brk = (uint64_t)syscall(SYS_brk, 0);
-	int r = syscall(SYS_madvise, base, trial->page, MADV_DONTFORK) < 0 ? -errno : 0;
+	run->base = (uint64_t)base;
+	run->brk = (uint64_t)syscall(SYS_brk, 0);
+	int r = syscall(SYS_madvise, base, run->page, MADV_DONTFORK) < 0 ? -errno : 0;
 	for (enum step step = 0; r == 0 && step < STEP_COUNT; step++)
-		r = take_step(trial, step) < 0 ? -errno : 0;
+		r = take_step(run, step) < 0 ? -errno : 0;
 
-	if (trial->child)
-		waitpid((pid_t)trial->child, NULL, __WALL);
-	syscall(SYS_munmap, base, PAGES * trial->page);
-	if (trial->moved_to)
-		syscall(SYS_munmap, trial->moved_to, 4 * trial->page);
+	if (run->child)
+		waitpid((pid_t)run->child, NULL, __WALL);
+	syscall(SYS_munmap, base, PAGES * run->page);
+	if (run->moved_to)
+		syscall(SYS_munmap, run->moved_to, 4 * run->page);
 	return r;
 }
 
@@ -88,36 +88,36 @@ static int compare_times(const void *a, const void *b)
 	return COMPARE(((const struct record *)a)->time, ((const struct record *)b)->time);
 }
 
-static int collect(struct trial *trial, struct rings *rings, const struct idmap *sources)
+static int collect(struct test_run *run, struct rings *rings, const struct idmap *sources)
 {
 	for (struct ring *ring = rings->items; ring < rings->items + rings->n; ring++) {
 		size_t size = ring_unread(ring);
-		uint8_t *room = buffer_room(&trial->bytes, size);
+		uint8_t *room = buffer_room(&run->bytes, size);
 
 		if (!room)
 			return -ENOMEM;
 		ring_copy(ring, 0, room, size);
 		ring_consume(ring, size);
-		trial->bytes.size += size;
+		run->bytes.size += size;
 	}
-	for (struct cursor rest = cursor_over(trial->bytes.data, trial->bytes.size);
+	for (struct cursor rest = cursor_over(run->bytes.data, run->bytes.size);
 	     cursor_left(&rest);) {
 		struct record record;
 
 		if (record_decode(&rest, sources, &record) && record.type != RECORD_NONE &&
-		    array_push(&trial->records, record) < 0)
+		    array_push(&run->records, record) < 0)
 			return -ENOMEM;
 	}
-	array_sort(&trial->records, compare_times);
+	array_sort(&run->records, compare_times);
 	return 0;
 }
 
 /* Moves *@position past the next record of @kind. */
-static const struct raw_change *take_change(const struct trial *trial, size_t *position,
+static const struct raw_change *take_change(const struct test_run *run, size_t *position,
 					    enum raw_kind kind)
 {
-	while (*position < trial->records.n) {
-		const struct record *record = &trial->records.items[(*position)++];
+	while (*position < run->records.n) {
+		const struct record *record = &run->records.items[(*position)++];
 
 		if (record->type == RECORD_CHANGE && record->pid == (uint32_t)getpid() &&
 		    record->change->header.kind == kind)
@@ -142,36 +142,36 @@ static bool has_total(const struct raw_change *change, uint64_t before, uint64_t
 }
 
 /* Returns the call that was reported wrongly, or NULL. */
-static const char *judge_changes(const struct trial *trial, size_t *position)
+static const char *check_changes(const struct test_run *run, size_t *position)
 {
-	uint64_t page = trial->page, hole = trial->base + 2 * page, source = trial->base + 4 * page;
+	uint64_t page = run->page, hole = run->base + 2 * page, source = run->base + 4 * page;
 
-	take_change(trial, position, RAW_BRK);
-	const struct raw_change *change = take_change(trial, position, RAW_OTHER);
+	take_change(run, position, RAW_BRK);
+	const struct raw_change *change = take_change(run, position, RAW_OTHER);
 	if (!change)
 		return "mprotect";
 
 	uint64_t total = change->total_pages;
-	change = take_change(trial, position, RAW_MUNMAP);
+	change = take_change(run, position, RAW_MUNMAP);
 	if (!has_total(change, total, total - 2) || change->arguments[0] != hole ||
 	    change->arguments[1] != 2 * page)
 		return "munmap";
-	change = take_change(trial, position, RAW_MUNMAP);
+	change = take_change(run, position, RAW_MUNMAP);
 	if (!has_total(change, 0, total - 2) || !shows(change, hole, hole + 2 * page, 0))
 		return "munmap of a hole";
-	change = take_change(trial, position, RAW_MREMAP);
+	change = take_change(run, position, RAW_MREMAP);
 	if (!has_total(change, 0, total + 1) || !shows(change, source, source + page, 0) ||
-	    !shows(change, trial->moved_to, trial->moved_to + 4 * page,
+	    !shows(change, run->moved_to, run->moved_to + 4 * page,
 		   SPAN_MAPPED | PERM_READ | PERM_WRITE))
 		return "mremap";
 
 	/* A limit may have refused the growth. */
-	const struct raw_change *growth = take_change(trial, position, RAW_BRK);
-	uint64_t heap_end = align_up(trial->brk, page);
-	change = take_change(trial, position, RAW_BRK);
+	const struct raw_change *growth = take_change(run, position, RAW_BRK);
+	uint64_t heap_end = align_up(run->brk, page);
+	change = take_change(run, position, RAW_BRK);
 	if (!growth || !has_total(change, growth->total_pages, total + 1) ||
-	    change->arguments[0] != trial->brk ||
-	    (growth->arguments[0] != trial->brk && !shows(change, heap_end, heap_end + page, 0)))
+	    change->arguments[0] != run->brk ||
+	    (growth->arguments[0] != run->brk && !shows(change, heap_end, heap_end + page, 0)))
 		return "brk";
 	return NULL;
 }
@@ -191,19 +191,19 @@ static bool is_own_cgroup(struct broker_channel *channel, const struct record_ta
 	       (path.size == cursor_left(&own) && memcmp(path.data, own.at, path.size) == 0);
 }
 
-static const char *judge_fork(const struct trial *trial, size_t position,
+static const char *check_fork(const struct test_run *run, size_t position,
 			      struct broker_channel *channel)
 {
-	const struct raw_change *copy = take_change(trial, &position, RAW_FORK_COPY), *holes;
+	const struct raw_change *copy = take_change(run, &position, RAW_FORK_COPY), *holes;
 	bool is_left_out = false;
 
-	for (size_t at = position; (holes = take_change(trial, &at, RAW_FORK_HOLES));)
-		is_left_out |= shows(holes, trial->base, trial->base + trial->page, 0);
-	for (; copy && is_left_out && position < trial->records.n; position++) {
-		const struct record *record = &trial->records.items[position];
+	for (size_t at = position; (holes = take_change(run, &at, RAW_FORK_HOLES));)
+		is_left_out |= shows(holes, run->base, run->base + run->page, 0);
+	for (; copy && is_left_out && position < run->records.n; position++) {
+		const struct record *record = &run->records.items[position];
 		const struct raw_task *birth = &record->task.facts;
 
-		if (record->type == RECORD_BIRTH && birth->pid == trial->child &&
+		if (record->type == RECORD_BIRTH && birth->pid == run->child &&
 		    birth->parent_pid == (uint32_t)getpid() &&
 		    birth->total_pages < copy->total_pages)
 			return is_own_cgroup(channel, &record->task) ? NULL : "cgroup";
@@ -214,7 +214,7 @@ static const char *judge_fork(const struct trial *trial, size_t position,
 int self_test(struct broker_channel *channel, struct rings *rings, const struct idmap *sources,
 	      struct mmapd_error *err)
 {
-	_cleanup_(trial_done) struct trial trial = { .page = (uint64_t)getpagesize() };
+	_cleanup_(test_run_done) struct test_run run = { .page = (uint64_t)getpagesize() };
 	const struct hook_plan hooks = { HOOKS_TASKS | HOOKS_CHANGES, SCOPE_LINEAGE };
 	uint32_t self = (uint32_t)getpid();
 
@@ -223,17 +223,16 @@ int self_test(struct broker_channel *channel, struct rings *rings, const struct 
 		return error_set(err, r, "cannot attach the BPF programs: %m");
 	r = broker_enrol(channel, self, true);
 	if (r == 0)
-		r = take_steps(&trial);
+		r = take_steps(&run);
 	if (r == 0)
 		r = broker_enrol(channel, self, false);
 	if (r == 0)
-		r = collect(&trial, rings, sources);
+		r = collect(&run, rings, sources);
 	if (r < 0)
 		return error_set(err, r, "cannot test the BPF programs: %m");
 
 	size_t position = 0;
-	const char *wrong =
-		judge_changes(&trial, &position) ?: judge_fork(&trial, position, channel);
+	const char *wrong = check_changes(&run, &position) ?: check_fork(&run, position, channel);
 	if (wrong)
 		return error_set(
 			err, EPROTO,

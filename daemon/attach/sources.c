@@ -1,5 +1,6 @@
 #include "attach/sources.h"
 
+#include <assert.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -27,6 +28,7 @@ void source_close(struct attach *attach, struct source *source)
 	 * silent. */
 	source->closed_at = clock_now();
 	closep(&source->fd);
+	assert(attach->n_open > 0);
 	attach->n_open--;
 }
 

@@ -1,7 +1,11 @@
-/* Opening and closing single events, for this folder's own use. */
+/*
+ * Opening and closing single perf events. A source is one event, on one CPU, that writes to one of
+ * that CPU's rings. A closed source stays in the table until attach_forget(), because its records
+ * may still wait to be decoded. @n_open counts only the open ones.
+ */
 #pragma once
 
-#include "attach/attach.h"
+#include "attach/attach-state.h"
 
 typedef ARRAY(uint64_t) id_list;
 
@@ -16,3 +20,9 @@ void source_close(struct attach *attach, struct source *source);
 
 /* Closes the events that no living task has. */
 void sources_close_orphans(struct attach *attach);
+
+/* How many records @ring has dropped since the last call. Returns false if that is unknown. */
+bool attach_count_losses(struct attach *attach, const struct ring *ring, uint64_t *ret);
+
+/* Forgets the sources that were closed before @time. */
+void attach_forget(struct attach *attach, uint64_t time);

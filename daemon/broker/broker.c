@@ -1,5 +1,6 @@
 #include "broker/broker.h"
 
+#include <assert.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -105,6 +106,7 @@ void broker_free(struct broker *broker)
 
 struct broker_channel *broker_channel(struct broker *broker, unsigned id)
 {
+	assert(id < BROKER_CHANNEL_COUNT);
 	return &broker->channels[id];
 }
 

@@ -12,24 +12,10 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "bpf/hooks.h"
-
-enum broker_channel_id {
-	BROKER_EVENTS,	  /* The recorder's main thread. */
-	BROKER_PROC,	  /* The first of BROKER_PROC_CHANNELS readers of /proc. */
-	BROKER_FILES = 3, /* The first of BROKER_FILE_CHANNELS readers of mapped files. */
-	BROKER_CHANNEL_COUNT = 7,
-};
-
-#define BROKER_PROC_CHANNELS (BROKER_FILES - BROKER_PROC)
-#define BROKER_FILE_CHANNELS (BROKER_CHANNEL_COUNT - BROKER_FILES)
+#include "broker/common.h"
 
 struct broker;
 struct broker_channel;
-
-struct broker_setup {
-	int cgroup_fd; /* --cgroup's directory, or -1. */
-	bool wants_bpf;
-};
 
 /* Forks the broker. Call it while there is one thread. */
 int broker_start(const struct broker_setup *setup, struct broker **ret, struct mmapd_error *err);
@@ -49,14 +35,10 @@ void broker_cancel(struct broker *broker);
 /* Returns once the broker has answered. */
 int broker_ping(struct broker_channel *channel);
 
-enum {
-	BROKER_ALL_TASKS = -1,
-	BROKER_CGROUP_TASKS = -2,
-};
-
 /*
- * A software event. @tid is a thread, or one of the two above. A BPF_OUTPUT event becomes the way
- * out for the BPF programs on @cpu: for their stacks if it samples those, else for the rest.
+ * A software event. @tid is a thread, BROKER_ALL_TASKS or BROKER_CGROUP_TASKS. A BPF_OUTPUT event
+ * becomes the way out for the BPF programs on @cpu: for their stacks if it samples those, else for
+ * the rest.
  */
 int broker_open_event(struct broker_channel *channel, const struct perf_event_attr *attr, int tid,
 		      int cpu);
@@ -72,14 +54,6 @@ int broker_list_enrolled(struct broker_channel *channel, struct buffer *pids);
 
 /* Appends the count of skipped runs as a uint64_t, and then each lost birth as a raw_task. */
 int broker_collect_losses(struct broker_channel *channel, struct buffer *losses);
-
-enum proc_file {
-	PROC_MAPS,
-	PROC_STAT,
-	PROC_STATUS,
-	PROC_CGROUP,
-	PROC_FILE_COUNT,
-};
 
 /* Appends a file of /proc/@pid/task/@tid, or of /proc/@pid if @tid is 0. -ESRCH: it is gone. */
 int broker_read_proc(struct broker_channel *channel, uint32_t pid, uint32_t tid,

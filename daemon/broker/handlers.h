@@ -1,4 +1,10 @@
-/* Everything that is done with privilege. Each channel's thread calls handlers_answer(). */
+/*
+ * Everything that is done with privilege. Each channel's thread calls handlers_answer().
+ *
+ * The recorder parses bytes that observed processes control, so its requests are not trusted: each
+ * is checked here before anything is opened. The threads share struct handlers, which does not
+ * change after handlers_init().
+ */
 #pragma once
 
 #include "bpf/programs.h"

@@ -6,9 +6,12 @@
 #pragma once
 
 #include <limits.h>
+#include <linux/perf_event.h>
 #include <sys/socket.h>
 
-#include "broker/broker.h"
+#include "base/macro.h"
+#include "bpf/hooks.h"
+#include "broker/common.h"
 
 #define REPLY_DATA_MAX (64 * KIB)
 

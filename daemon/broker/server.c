@@ -8,7 +8,7 @@
 #include "broker/handlers.h"
 #include "sandbox/sandbox.h"
 
-struct waiter {
+struct channel_server {
 	struct handlers *handlers;
 	struct request request;
 	struct reply_builder answer;
@@ -16,15 +16,15 @@ struct waiter {
 
 static void *serve_channel(void *context)
 {
-	struct waiter *waiter = context;
-	int socket = waiter->answer.socket;
+	struct channel_server *server = context;
+	int socket = server->answer.socket;
 
 	for (;;) {
 		ssize_t size = TEMP_FAILURE_RETRY(
-			recv(socket, &waiter->request, sizeof(waiter->request), MSG_TRUNC));
+			recv(socket, &server->request, sizeof(server->request), MSG_TRUNC));
 
-		if (size <= 0 || handlers_answer(waiter->handlers, &waiter->request, (size_t)size,
-						 &waiter->answer) < 0)
+		if (size <= 0 || handlers_answer(server->handlers, &server->request, (size_t)size,
+						 &server->answer) < 0)
 			break;
 	}
 	shutdown(socket, SHUT_RDWR);
@@ -34,7 +34,7 @@ static void *serve_channel(void *context)
 static int start_serving(const int sockets[BROKER_CHANNEL_COUNT], const struct broker_setup *setup,
 			 struct mmapd_error *err)
 {
-	static struct waiter waiters[BROKER_CHANNEL_COUNT];
+	static struct channel_server servers[BROKER_CHANNEL_COUNT];
 	static struct handlers handlers;
 
 	int r = handlers_init(&handlers, setup, err);
@@ -47,9 +47,9 @@ static int start_serving(const int sockets[BROKER_CHANNEL_COUNT], const struct b
 	for (size_t i = 0; i < BROKER_CHANNEL_COUNT; i++) {
 		pthread_t thread;
 
-		waiters[i].handlers = &handlers;
-		waiters[i].answer.socket = sockets[i];
-		r = pthread_create(&thread, NULL, serve_channel, &waiters[i]);
+		servers[i].handlers = &handlers;
+		servers[i].answer.socket = sockets[i];
+		r = pthread_create(&thread, NULL, serve_channel, &servers[i]);
 		if (r != 0)
 			return error_set(err, r, "cannot start the broker's threads: %m");
 		pthread_detach(thread);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/common.h"
 
 /*
  * The broker's whole life, in the forked child. It sends one struct mmapd_error over @lifeline,

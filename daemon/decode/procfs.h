@@ -1,4 +1,8 @@
-/* The text of /proc, taken apart. Names in it are the observed process's. */
+/*
+ * Parsers for the text of /proc. They do no I/O. Names and paths in that text are chosen by the
+ * observed process, so they may hold any byte, and malformed text is an error to return, never an
+ * assertion.
+ */
 #pragma once
 
 #include "base/buffer.h"

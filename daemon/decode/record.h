@@ -1,4 +1,8 @@
-/* What the kernel wrote into a ring, taken apart. A record borrows from the bytes it came from. */
+/*
+ * Decodes what the kernel wrote into a ring. The event's id in each record leads to its source,
+ * which tells the layout. Every read is bounds-checked, and nothing is allocated: a record borrows
+ * from the bytes that it came from, and ends with them.
+ */
 #pragma once
 
 #include <linux/perf_event.h>

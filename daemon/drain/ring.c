@@ -1,5 +1,6 @@
 #include "drain/ring.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,6 +11,8 @@
 int ring_map(struct ring *ring, size_t size)
 {
 	size_t page = (size_t)getpagesize();
+
+	assert(size > 0 && (size & (size - 1)) == 0); /* Positions are masked. */
 
 	/* Writable, so that a full ring counts its losses instead of overwriting unread records. */
 	void *base = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);

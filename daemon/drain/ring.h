@@ -1,4 +1,8 @@
-/* One of the kernel's rings, from the reader's side. */
+/*
+ * One of the kernel's ring buffers, from the reader's side. The kernel moves the head and the one
+ * reader moves the tail; the bytes between them are whole records, which stay as they are until
+ * ring_consume(). A full ring drops new records and never overwrites old ones.
+ */
 #pragma once
 
 #include <linux/perf_event.h>

@@ -26,10 +26,10 @@
 
 DEFINE_CLEANUP(XXH3_state_t *, XXH3_freeState)
 
-void whereabouts_done(struct file_locator *where)
+void file_locator_done(struct file_locator *locator)
 {
-	file_unref(where->file);
-	handle_unref(where->handle);
+	file_unref(locator->file);
+	handle_unref(locator->handle);
 }
 
 void content_done(struct content *content)
@@ -150,47 +150,48 @@ static bool has_wanted_version(const struct content *content, const struct file 
 	       ((content->version ^ file->id.version) & ~VERSION_CTIME_BITS) == 0;
 }
 
-static bool try_descriptor(int fd, const struct file_locator *where, struct content *content)
+static bool try_descriptor(int fd, const struct file_locator *locator, struct content *content)
 {
-	const struct file *file = where->file;
+	const struct file *file = locator->file;
 
 	if (fd < 0)
 		return false;
 	*content = (struct content){ .fd = fd, .owns_fd = true };
-	if (is_inode(fd, &file->id, where->witness.generation) &&
+	if (is_inode(fd, &file->id, locator->mapping.generation) &&
 	    inspect(content, file->id.inode) == 0 && has_wanted_version(content, file))
 		return true;
 	content_done(content);
 	return false;
 }
 
-int content_open(const struct worker *worker, const struct file_locator *where, struct content *ret)
+int content_open(const struct worker *worker, const struct file_locator *locator,
+		 struct content *ret)
 {
-	const struct mapping_ref *witness = &where->witness;
-	const struct file *file = where->file;
+	const struct mapping_ref *mapping = &locator->mapping;
+	const struct file *file = locator->file;
 
-	if (where->handle) {
-		*ret = (struct content){ .fd = where->handle->fd };
+	if (locator->handle) {
+		*ret = (struct content){ .fd = locator->handle->fd };
 		if (inspect(ret, file->id.inode) == 0 && has_wanted_version(ret, file))
 			return 0;
 		content_done(ret);
 	}
-	if (witness->tid && !worker_is_stopping(worker) &&
+	if (mapping->tid && !worker_is_stopping(worker) &&
 	    try_descriptor(
-		    broker_open_mapped(worker->channel, witness->tid, witness->start, witness->end),
-		    where, ret)) {
-		where->residents->latest = witness->tid;
+		    broker_open_mapped(worker->channel, mapping->tid, mapping->start, mapping->end),
+		    locator, ret)) {
+		locator->users->latest = mapping->tid;
 		ret->is_live = true;
 		return 0;
 	}
 
 	/* Any root may be tried, since what it yields is checked. 0 is the broker's. */
-	const uint32_t roots[] = { witness->tid, 0, where->residents->oldest,
-				   where->residents->latest };
+	const uint32_t roots[] = { mapping->tid, 0, locator->users->oldest,
+				   locator->users->latest };
 	for (size_t i = 0; i < ARRAY_SIZE(roots) && !worker_is_stopping(worker); i++)
 		if ((roots[i] || i == 1) &&
 		    try_descriptor(broker_open_elf(worker->channel, roots[i], file->path->bytes),
-				   where, ret))
+				   locator, ret))
 			return 0;
 	return -ESTALE;
 }

@@ -1,4 +1,11 @@
-/* For workers: getting hold of a mapped file, and telling one content from another cheaply. */
+/*
+ * For workers: opening a mapped file, and telling one content from another cheaply.
+ *
+ * By now the process may be gone, and the path may lead elsewhere. So several ways are tried in
+ * turn: a descriptor that was kept, the mapping in /proc, and the path below several roots. What
+ * the last two yield counts only if it is the inode that was mapped. A version is a hash of the
+ * file's metadata and of both its ends, and is never 0 for an ELF file.
+ */
 #pragma once
 
 #include "files/workers.h"
@@ -19,7 +26,7 @@ struct mapping_ref {
  * Tasks that have a file of some device mapped, or 0: a container's lasting processes lend their
  * root to the short-lived. Any thread may use them.
  */
-struct residents {
+struct device_users {
 	_Atomic uint32_t oldest; /* By the model, which lags behind. */
 	_Atomic uint32_t latest; /* The last that a worker found alive. */
 };
@@ -28,8 +35,8 @@ struct residents {
 struct file_locator {
 	struct file *file;
 	struct handle *handle; /* May be NULL. */
-	struct mapping_ref witness;
-	struct residents *residents;
+	struct mapping_ref mapping;
+	struct device_users *users;
 };
 
 /* The leader, unless it has ended: /proc then shows nothing of the process under its id. */
@@ -43,7 +50,7 @@ static inline uint32_t process_living_thread(const struct process *process)
 	return thread->tid;
 }
 
-void whereabouts_done(struct file_locator *where);
+void file_locator_done(struct file_locator *locator);
 
 static inline uint64_t file_device(const struct file *file)
 {
@@ -54,7 +61,7 @@ static inline uint64_t file_device(const struct file *file)
 struct content {
 	int fd;
 	bool owns_fd;
-	bool is_live;	  /* Reached through the witness's mapping, which still exists. */
+	bool is_live;	  /* Reached through the locator's mapping, which still exists. */
 	bool shares_id;	  /* On its file system, other files can have the same device and inode. */
 	uint64_t version; /* 0 if it is no ELF file. */
 	uint64_t size, modified_at, changed_at; /* Wall times: mtime and ctime. */
@@ -70,7 +77,7 @@ int content_adopt(int fd, uint64_t inode, struct content *ret);
  * Opens the inode that was mapped; if the file has a version, only while it has that content.
  * -ESTALE: it is gone, or out of reach.
  */
-int content_open(const struct worker *worker, const struct file_locator *where,
+int content_open(const struct worker *worker, const struct file_locator *locator,
 		 struct content *ret);
 
 /* Whether the path of @file leads to that inode from the broker's root. */

@@ -1,24 +1,25 @@
 #include "files/file-cache.h"
 
+#include <assert.h>
 #include <string.h>
 
 /* Long enough for the samples of a short-lived process to have their turn. */
 #define HOLD_TIME SECOND
 
-static void known_free(struct file_entry *known)
+static void file_entry_free(struct file_entry *entry)
 {
-	handle_unref(known->handle);
-	file_unref(known->file);
-	free(known->soname);
-	free(known);
+	handle_unref(entry->handle);
+	file_unref(entry->file);
+	free(entry->soname);
+	free(entry);
 }
 
 void file_cache_done(struct file_cache *cache)
 {
-	struct file_entry *known;
+	struct file_entry *entry;
 
-	IDMAP_FOREACH(&cache->by_file, known)
-		known_free(known);
+	IDMAP_FOREACH(&cache->by_file, entry)
+		file_entry_free(entry);
 	idmap_done(&cache->by_file);
 	free(cache->holding.items);
 	free(cache->due.items);
@@ -26,85 +27,85 @@ void file_cache_done(struct file_cache *cache)
 
 struct file_entry *file_cache_get(struct file_cache *cache, struct file *file)
 {
-	struct file_entry *known = file_cache_find(cache, file);
-	if (known)
-		return known;
+	struct file_entry *entry = file_cache_find(cache, file);
+	if (entry)
+		return entry;
 
-	known = calloc(1, sizeof(*known));
-	if (!known || idmap_put(&cache->by_file, (uintptr_t)file, known) < 0) {
-		free(known);
+	entry = calloc(1, sizeof(*entry));
+	if (!entry || idmap_put(&cache->by_file, (uintptr_t)file, entry) < 0) {
+		free(entry);
 		return NULL;
 	}
-	known->file = file_ref(file);
+	entry->file = file_ref(file);
 	if (file->object) /* From before a restart. */
-		known->object.replaced_at = file->object->replaced_at;
-	return known;
+		entry->object.replaced_at = file->object->replaced_at;
+	return entry;
 }
 
-int file_cache_note_use(struct file_cache *cache, struct file_entry *known,
-			const struct mapping_ref *witness, struct handle *handle)
+int file_cache_note_use(struct file_cache *cache, struct file_entry *entry,
+			const struct mapping_ref *mapping, struct handle *handle)
 {
-	if (!known->is_wanted) /* From then on, map events keep it up to date. */
-		known->witness = *witness;
-	known->last_use = MAX(known->last_use, witness->time);
-	if (handle && !known->handle) {
-		if (array_push(&cache->holding, known) < 0)
+	if (!entry->is_wanted) /* From then on, map events keep it up to date. */
+		entry->mapping = *mapping;
+	entry->last_use = MAX(entry->last_use, mapping->time);
+	if (handle && !entry->handle) {
+		if (array_push(&cache->holding, entry) < 0)
 			return -ENOMEM;
-		known->handle = handle_ref(handle);
+		entry->handle = handle_ref(handle);
 	}
-	return file_cache_store(cache, known);
+	return file_cache_store(cache, entry);
 }
 
-int file_cache_announce(struct file_cache *cache, struct file_entry *known)
+int file_cache_announce(struct file_cache *cache, struct file_entry *entry)
 {
-	if (known->is_due || !known->is_wanted || !known->has_object)
+	if (entry->is_due || !entry->is_wanted || !entry->has_object)
 		return 0;
-	if (array_push(&cache->due, known) < 0)
+	if (array_push(&cache->due, entry) < 0)
 		return -ENOMEM;
-	known->is_due = true;
+	entry->is_due = true;
 	return 0;
 }
 
-int file_cache_want(struct file_cache *cache, struct file_entry *known)
+int file_cache_want(struct file_cache *cache, struct file_entry *entry)
 {
-	if (known->is_wanted)
+	if (entry->is_wanted)
 		return 0;
-	known->is_wanted = true;
-	return known->has_object ? file_cache_announce(cache, known)
-				 : file_cache_store(cache, known);
+	entry->is_wanted = true;
+	return entry->has_object ? file_cache_announce(cache, entry)
+				 : file_cache_store(cache, entry);
 }
 
-static bool witness_holds(const struct model *model, const struct file_entry *known)
+static bool mapping_exists(const struct model *model, const struct file_entry *entry)
 {
-	const struct thread *thread = model_thread(model, known->witness.tid);
+	const struct thread *thread = model_thread(model, entry->mapping.tid);
 	const struct mapping *mapping =
-		thread ? space_find(&thread->process->memory->space, known->witness.start) : NULL;
+		thread ? space_find(&thread->process->memory->space, entry->mapping.start) : NULL;
 
-	return mapping && mapping->file == known->file;
+	return mapping && mapping->file == entry->file;
 }
 
 static int note_mapping(struct file_cache *cache, const struct model *model,
 			const struct process *process, const struct mapping *line)
 {
-	struct file_entry *known = file_cache_get(cache, line->file);
-	if (!known)
+	struct file_entry *entry = file_cache_get(cache, line->file);
+	if (!entry)
 		return -ENOMEM;
-	known->last_use = MAX(known->last_use, line->born);
+	entry->last_use = MAX(entry->last_use, line->born);
 	/* Its path could not be followed while no process lent its root. */
-	if (!known->witness.pid && !known->in_host_root && !known->path.watch)
-		known->path.check_at = 0;
-	if (!witness_holds(model, known))
-		known->witness = (struct mapping_ref){
+	if (!entry->mapping.pid && !entry->in_host_root && !entry->path.watch)
+		entry->path.check_at = 0;
+	if (!mapping_exists(model, entry))
+		entry->mapping = (struct mapping_ref){
 			.start = line->start,
 			.end = line->end,
 			.pid = process->pid,
 			.tid = process_living_thread(process),
 		};
 
-	struct residents *residents = file_cache_residents(cache, line->file);
-	if (!model_thread(model, residents->oldest))
-		residents->oldest = process_living_thread(process);
-	return file_cache_want(cache, known);
+	struct device_users *users = file_cache_device_users(cache, line->file);
+	if (!model_thread(model, users->oldest))
+		users->oldest = process_living_thread(process);
+	return file_cache_want(cache, entry);
 }
 
 int file_cache_observe_map(struct file_cache *cache, const struct model *model,
@@ -121,15 +122,15 @@ int file_cache_observe_map(struct file_cache *cache, const struct model *model,
 	return process ? note_mapping(cache, model, process, &line) : 0;
 }
 
-int file_cache_survey(struct file_cache *cache, const struct model *model)
+int file_cache_scan(struct file_cache *cache, const struct model *model)
 {
 	uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	const struct process *process;
-	struct file_entry *known;
+	struct file_entry *entry;
 
-	IDMAP_FOREACH(&cache->by_file, known)
-		if (!witness_holds(model, known))
-			known->witness = (struct mapping_ref){ 0 };
+	IDMAP_FOREACH(&cache->by_file, entry)
+		if (!mapping_exists(model, entry))
+			entry->mapping = (struct mapping_ref){ 0 };
 
 	IDMAP_FOREACH(&model->processes, process) {
 		struct mapping line = { 0 };
@@ -142,30 +143,30 @@ int file_cache_survey(struct file_cache *cache, const struct model *model)
 				return r;
 		}
 	}
-	cache->surveyed_at = clock_now();
-	cache->survey_cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
+	cache->scanned_at = clock_now();
+	cache->scan_cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
 	return 0;
 }
 
-int file_cache_survey_if_rested(struct file_cache *cache, const struct model *model, unsigned parts)
+int file_cache_scan_throttled(struct file_cache *cache, const struct model *model, unsigned divisor)
 {
-	if (clock_now() < cache->surveyed_at + parts * cache->survey_cost)
+	if (clock_now() < cache->scanned_at + divisor * cache->scan_cost)
 		return 0;
-	return file_cache_survey(cache, model);
+	return file_cache_scan(cache, model);
 }
 
-bool file_cache_witness_is_gone(const struct model *model, const struct file_entry *known)
+bool file_cache_mapping_is_gone(const struct model *model, const struct file_entry *entry)
 {
-	return known->witness.pid && !witness_holds(model, known);
+	return entry->mapping.pid && !mapping_exists(model, entry);
 }
 
-struct file_locator file_cache_whereabouts(struct file_cache *cache, const struct file_entry *known)
+struct file_locator file_cache_locator(struct file_cache *cache, const struct file_entry *entry)
 {
 	return (struct file_locator){
-		.file = file_ref(known->file),
-		.handle = handle_ref(known->handle),
-		.witness = known->witness,
-		.residents = file_cache_residents(cache, known->file),
+		.file = file_ref(entry->file),
+		.handle = handle_ref(entry->handle),
+		.mapping = entry->mapping,
+		.users = file_cache_device_users(cache, entry->file),
 	};
 }
 
@@ -180,15 +181,15 @@ static int send_objects(struct file_cache *cache, uint64_t time, struct event_si
 	int r = 0;
 
 	for (size_t i = 0; i < cache->due.n; i++) {
-		struct file_entry *known = cache->due.items[i];
+		struct file_entry *entry = cache->due.items[i];
 		struct event event = {
 			.type = EVENT_OBJECT,
 			.time = time,
-			.object = { known->file, &known->object },
+			.object = { entry->file, &entry->object },
 		};
 
-		known->is_due = false;
-		if (r == 0 && !objects_equal(known->file->object, &known->object))
+		entry->is_due = false;
+		if (r == 0 && !objects_equal(entry->file->object, &entry->object))
 			r = event_send(sink, &event);
 	}
 	cache->due.n = 0;
@@ -201,24 +202,24 @@ static void release_handles(struct file_cache *cache, uint64_t time)
 	size_t kept = 0;
 
 	for (size_t i = 0; i < cache->holding.n; i++) {
-		struct file_entry *known = cache->holding.items[i];
+		struct file_entry *entry = cache->holding.items[i];
 
-		if (time < known->last_use + HOLD_TIME)
-			cache->holding.items[kept++] = known;
+		if (time < entry->last_use + HOLD_TIME)
+			cache->holding.items[kept++] = entry;
 		else
-			handle_unref(take_ptr(&known->handle));
+			handle_unref(take_ptr(&entry->handle));
 	}
 	cache->holding.n = kept;
 }
 
 static int refresh_store(struct file_cache *cache, const struct model *model)
 {
-	struct file_entry *known;
+	struct file_entry *entry;
 
-	int r = file_cache_survey(cache, model);
-	IDMAP_FOREACH(&cache->by_file, known)
-		if (r == 0 && known->witness.pid)
-			r = file_cache_store(cache, known);
+	int r = file_cache_scan(cache, model);
+	IDMAP_FOREACH(&cache->by_file, entry)
+		if (r == 0 && entry->mapping.pid)
+			r = file_cache_store(cache, entry);
 	return r < 0 ? r : file_cache_trim_store(cache);
 }
 
@@ -235,9 +236,9 @@ int file_cache_step(struct file_cache *cache, const struct model *model, uint64_
 	return r < 0 ? r : send_objects(cache, time, sink);
 }
 
-bool file_cache_is_crowded(const struct file_cache *cache)
+bool file_cache_is_full(const struct file_cache *cache)
 {
-	return cache->by_file.n > MAX(cache->crowded_at, FILE_CACHE_FILES_MAX);
+	return cache->by_file.n > MAX(cache->full_at, FILE_CACHE_FILES_MAX);
 }
 
 static int compare_use(const void *a, const void *b)
@@ -248,30 +249,31 @@ static int compare_use(const void *a, const void *b)
 	return COMPARE(x->last_use, y->last_use);
 }
 
-int file_cache_forget(struct file_cache *cache, const struct model *model,
-		      void (*on_forget)(void *context, struct file_entry *known), void *context)
+int file_cache_evict(struct file_cache *cache, const struct model *model,
+		     void (*on_evict)(void *context, struct file_entry *entry), void *context)
 {
 	const size_t slack = FILE_CACHE_FILES_MAX / 4;
-	struct file_entry *known;
+	struct file_entry *entry;
 	size_t n = 0;
 
-	int r = file_cache_survey(cache, model);
+	int r = file_cache_scan(cache, model);
 	if (r < 0)
 		return r;
 	_cleanup_free_ struct file_entry **idle =
 		calloc(cache->by_file.n, sizeof(struct file_entry *));
 	if (!idle)
 		return -ENOMEM;
-	IDMAP_FOREACH(&cache->by_file, known)
-		if (!known->witness.pid && !known->jobs && !known->handle && !known->is_due)
-			idle[n++] = known;
+	IDMAP_FOREACH(&cache->by_file, entry)
+		if (!entry->mapping.pid && !entry->jobs && !entry->handle && !entry->is_due)
+			idle[n++] = entry;
 	qsort(idle, n, sizeof(struct file_entry *), compare_use);
 
 	for (size_t i = 0; i < n && cache->by_file.n > FILE_CACHE_FILES_MAX - slack; i++) {
-		on_forget(context, idle[i]);
+		assert(!idle[i]->is_storing && !idle[i]->path.checking);
+		on_evict(context, idle[i]);
 		idmap_remove(&cache->by_file, (uintptr_t)idle[i]->file);
-		known_free(idle[i]);
+		file_entry_free(idle[i]);
 	}
-	cache->crowded_at = cache->by_file.n + slack;
+	cache->full_at = cache->by_file.n + slack;
 	return 0;
 }

@@ -1,6 +1,11 @@
 /*
- * The versioned files that have been met, and what is known of each. It reads each one for its hash
- * and its entry in the store, and sends the object events. A record stays while a job refers to it.
+ * An entry for each version of a file that has been mapped: its hash, its build id, and one mapping
+ * through which it can be reached. The cache has a worker read each file once and put its symbols
+ * into the store, and then sends the object event.
+ *
+ * Entries belong to the main thread; a worker reads only parts that no longer change. An entry is
+ * evicted only when no process maps the file, no job or handle refers to it, and its event has been
+ * sent.
  */
 #pragma once
 
@@ -10,13 +15,13 @@
 #include "model/model.h"
 #include "symbols/store.h"
 
-/* Beyond this many, files that are no longer mapped are forgotten, least recently used first. */
+/* Beyond this many, files that are no longer mapped are evicted, least recently used first. */
 #define FILE_CACHE_FILES_MAX 4096
 
-/* The entry of a file that stays mapped is marked as in use this often. */
+/* The stored symbols of a file that stays mapped are marked as in use this often. */
 #define STORE_REFRESH_INTERVAL HOUR
 
-/* For tables.c. */
+/* For unwind/table-cache.c. */
 struct entry_table {
 	struct unwind_table *table;
 	uint64_t last_use, not_before;
@@ -42,7 +47,7 @@ struct file_entry {
 	bool is_due, is_storing;
 	bool in_host_root; /* Its path was seen to lead to it from the broker's root. */
 
-	struct mapping_ref witness; /* Its pid is 0 once no process has the file mapped. */
+	struct mapping_ref mapping; /* Its pid is 0 once no process has the file mapped. */
 	struct handle *handle;	    /* For a moment after it was last mapped; else NULL. */
 	uint64_t last_use, store_not_before;
 	size_t jobs;
@@ -58,11 +63,11 @@ struct file_cache {
 	struct pool *pool;
 
 	struct idmap by_file;
-	struct residents residents[256]; /* By device. Two may share a slot, at little cost. */
+	struct device_users users[256]; /* By device. Two may share a slot, at little cost. */
 	ARRAY(struct file_entry *) holding, due;
-	uint64_t refreshed_at, surveyed_at, survey_cost;
-	size_t crowded_at; /* If above FILE_CACHE_FILES_MAX, the number that counts instead. */
-	bool has_complained;
+	uint64_t refreshed_at, scanned_at, scan_cost;
+	size_t full_at; /* If above FILE_CACHE_FILES_MAX, the number that counts instead. */
+	bool has_warned;
 };
 
 void file_cache_done(struct file_cache *cache);
@@ -73,60 +78,58 @@ static inline struct file_entry *file_cache_find(const struct file_cache *cache,
 	return idmap_get(&cache->by_file, (uintptr_t)file);
 }
 
-static inline struct residents *file_cache_residents(struct file_cache *cache,
-						     const struct file *file)
+static inline struct device_users *file_cache_device_users(struct file_cache *cache,
+							   const struct file *file)
 {
-	return &cache->residents[(file->id.major * 31 + file->id.minor) %
-				 ARRAY_SIZE(cache->residents)];
+	return &cache->users[(file->id.major * 31 + file->id.minor) % ARRAY_SIZE(cache->users)];
 }
 
 /* Finds or adds the versioned @file. NULL: out of memory. */
 struct file_entry *file_cache_get(struct file_cache *cache, struct file *file);
 
-/* The file has just been reached through @witness. @handle may be NULL. */
-int file_cache_note_use(struct file_cache *cache, struct file_entry *known,
-			const struct mapping_ref *witness, struct handle *handle);
+/* The file has just been reached through @mapping. @handle may be NULL. */
+int file_cache_note_use(struct file_cache *cache, struct file_entry *entry,
+			const struct mapping_ref *mapping, struct handle *handle);
 
 /* The file appears in the log, so its object event is due. */
-int file_cache_want(struct file_cache *cache, struct file_entry *known);
+int file_cache_want(struct file_cache *cache, struct file_entry *entry);
 
 /* The object has changed, and is to be sent again. */
-int file_cache_announce(struct file_cache *cache, struct file_entry *known);
+int file_cache_announce(struct file_cache *cache, struct file_entry *entry);
 
 /* Takes note of a map event with a versioned file. */
 int file_cache_observe_map(struct file_cache *cache, const struct model *model,
 			   const struct event *event);
 
-/* Walks every address space, to take in its versioned files and find a witness for each. */
-int file_cache_survey(struct file_cache *cache, const struct model *model);
+/* Walks every address space, to take in its versioned files and find a mapping of each. */
+int file_cache_scan(struct file_cache *cache, const struct model *model);
 
-/* The same, unless that would spend more than one part in @parts of the time on surveys. */
-int file_cache_survey_if_rested(struct file_cache *cache, const struct model *model,
-				unsigned parts);
+/* The same, unless that would spend more than one part in @divisor of the time on scans. */
+int file_cache_scan_throttled(struct file_cache *cache, const struct model *model,
+			      unsigned divisor);
 
-/* Whether it takes a survey to tell if anybody still has the file mapped. */
-bool file_cache_witness_is_gone(const struct model *model, const struct file_entry *known);
+/* Whether it takes a scan to tell if anybody still has the file mapped. */
+bool file_cache_mapping_is_gone(const struct model *model, const struct file_entry *entry);
 
 /* The caller owns the result. */
-struct file_locator file_cache_whereabouts(struct file_cache *cache,
-					   const struct file_entry *known);
+struct file_locator file_cache_locator(struct file_cache *cache, const struct file_entry *entry);
 
 /* Sends the object events, and lets go of descriptors. */
 int file_cache_step(struct file_cache *cache, const struct model *model, uint64_t time,
 		    struct event_sink sink);
 
-/* Whether so many files are known that file_cache_forget() should be called. */
-bool file_cache_is_crowded(const struct file_cache *cache);
+/* Whether there are so many entries that file_cache_evict() should be called. */
+bool file_cache_is_full(const struct file_cache *cache);
 
-/* Forgets files that nobody has mapped. @on_forget is told of each beforehand. */
-int file_cache_forget(struct file_cache *cache, const struct model *model,
-		      void (*on_forget)(void *context, struct file_entry *known), void *context);
+/* Evicts files that nobody has mapped. @on_evict is told of each beforehand. */
+int file_cache_evict(struct file_cache *cache, const struct model *model,
+		     void (*on_evict)(void *context, struct file_entry *entry), void *context);
 
-/* For the other sources of entries too. Only the first failure is reported. */
-void file_cache_complain(struct file_cache *cache, const char *name, int error);
+/* Reports the first failure to store symbols, whatever their source. */
+void file_cache_warn_once(struct file_cache *cache, const char *name, int error);
 
 /* Has a worker apply the store's limits. */
 int file_cache_trim_store(struct file_cache *cache);
 
-/* Has a worker read the file, or mark its entry as in use, unless that was done a moment ago. */
-int file_cache_store(struct file_cache *cache, struct file_entry *known);
+/* Has a worker store its symbols or mark them as in use, unless that was done a moment ago. */
+int file_cache_store(struct file_cache *cache, struct file_entry *entry);

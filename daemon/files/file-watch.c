@@ -26,17 +26,17 @@ void watcher_remove(int watcher, int watch)
 		inotify_rm_watch(watcher, watch);
 }
 
-static void note(struct watch_news *news, int watch)
+static void note(struct fired_watches *fired, int watch)
 {
-	if (watch_has_fired(news, watch))
+	if (watch_has_fired(fired, watch))
 		return;
-	if (watch < 0 || news->n == WATCH_NEWS_MAX)
-		news->overflowed = true;
+	if (watch < 0 || fired->n == FIRED_WATCHES_MAX)
+		fired->overflowed = true;
 	else
-		news->watches[news->n++] = watch;
+		fired->watches[fired->n++] = watch;
 }
 
-bool watcher_read(int watcher, struct watch_news *news)
+bool watcher_read(int watcher, struct fired_watches *fired)
 {
 	for (int reads = 0; watcher >= 0 && reads < READS_MAX; reads++) {
 		/* Only files are watched, so no name follows an event. */
@@ -44,17 +44,17 @@ bool watcher_read(int watcher, struct watch_news *news)
 
 		ssize_t size = read(watcher, bytes, sizeof(bytes));
 		for (ssize_t at = 0; at < size; at += (ssize_t)sizeof(struct inotify_event))
-			note(news, ((const struct inotify_event *)(bytes + at))->wd);
+			note(fired, ((const struct inotify_event *)(bytes + at))->wd);
 		if (size < (ssize_t)sizeof(bytes))
 			break;
 	}
-	return news->n > 0 || news->overflowed;
+	return fired->n > 0 || fired->overflowed;
 }
 
-bool watch_has_fired(const struct watch_news *news, int watch)
+bool watch_has_fired(const struct fired_watches *fired, int watch)
 {
-	for (unsigned i = 0; i < news->n; i++)
-		if (news->watches[i] == watch)
+	for (unsigned i = 0; i < fired->n; i++)
+		if (fired->watches[i] == watch)
 			return true;
-	return news->overflowed && watch;
+	return fired->overflowed && watch;
 }

@@ -12,15 +12,15 @@ int watcher_open(void);
 int watcher_add(int watcher, int fd, uint32_t mask);
 void watcher_remove(int watcher, int watch);
 
-#define WATCH_NEWS_MAX 64
+#define FIRED_WATCHES_MAX 64
 
 /* It starts zeroed. */
-struct watch_news {
-	int watches[WATCH_NEWS_MAX];
+struct fired_watches {
+	int watches[FIRED_WATCHES_MAX];
 	unsigned n;
 	bool overflowed; /* Any watch may have fired. */
 };
 
 /* Returns whether any watch has fired since the last call. */
-bool watcher_read(int watcher, struct watch_news *news);
-bool watch_has_fired(const struct watch_news *news, int watch);
+bool watcher_read(int watcher, struct fired_watches *fired);
+bool watch_has_fired(const struct fired_watches *fired, int watch);

@@ -1,56 +1,57 @@
 #include "files/identity.h"
 
+#include <assert.h>
 #include <string.h>
 
-/* A file that is mapped over and over is looked at this often, unless it has changed lately. */
-#define LOOK_INTERVAL (100 * MSEC)
+/* A file that is mapped over and over is inspected this often, unless it has changed lately. */
+#define INSPECT_INTERVAL (100 * MSEC)
 #define SETTLED_AGE (10 * SECOND)
 
 /* How far a data segment's mapping may lie from that of its code. */
 #define SEGMENT_SPREAD SECOND
 
-#define MEMORY_SPAN (10 * SECOND)
-#define SIGHTINGS_MAX 256
-#define WITNESSES_MAX 4096
+#define RETENTION_TIME (10 * SECOND)
+#define SPANS_MAX 256
+#define WAITING_MAX 4096
 
 /* From one time to another, mappings of the inode showed this. Version 0 stands for unknown. */
-struct sighting {
+struct version_span {
 	uint64_t from, to;
-	uint64_t changed_at; /* The ctime, or 0 if it speaks for requests at its ends only. */
+	uint64_t changed_at; /* The ctime, or 0 if it holds for requests at its ends only. */
 	uint64_t version;
 };
 
-typedef ARRAY(struct mapping_ref) witness_list;
+typedef ARRAY(struct mapping_ref) mapping_list;
 
 struct inode {
 	struct file *file;
-	witness_list waiting;
-	ARRAY(struct sighting) sightings; /* The later of two overrules the earlier. */
+	mapping_list waiting;
+	ARRAY(struct version_span) spans; /* The later of two overrules the earlier. */
 	uint64_t pending_since;		  /* The earliest request without an answer, or 0. */
 	uint64_t incomplete_until;	  /* Requests or answers up to then have been dropped. */
-	uint64_t requested_at, looked_at;
+	uint64_t requested_at, inspected_at;
 	struct file *settled; /* Its version, if it has had that for long, and can be shared. */
-	bool is_looking, is_deferred, shares_id, is_no_elf;
+	bool is_inspecting, is_deferred, shares_id, is_no_elf;
 };
 
-struct finding {
-	struct sighting sighting;
-	struct mapping_ref witness;
+struct inspection {
+	struct version_span span;
+	struct mapping_ref mapping;
 	uint64_t size;
 	bool in_host_root, has_handle;
 };
 
-struct look_job {
+struct inspect_job {
 	struct job job;
 	struct identities *identities;
 	struct inode *inode;
-	struct file_locator where;
-	witness_list witnesses;
-	struct handle *keeper; /* For the file that is found; may be NULL. */
+	struct file_locator locator;
+	mapping_list mappings;
+	struct handle *new_handle; /* For the file that is found; may be NULL. */
 	bool is_first;
-	struct finding former; /* With @where.handle: what made the file count as settled. */
+	struct inspection former; /* With @locator.handle: what made the file count as settled. */
 
-	ARRAY(struct finding) findings;
+	ARRAY(struct inspection) results;
 	bool shares_id, is_settled, failed;
 };
 
@@ -59,7 +60,7 @@ static void inode_free(struct inode *inode)
 	file_unref(inode->file);
 	file_unref(inode->settled);
 	free(inode->waiting.items);
-	free(inode->sightings.items);
+	free(inode->spans.items);
 	free(inode);
 }
 
@@ -73,33 +74,33 @@ void identities_done(struct identities *identities)
 	free(identities->deferred.items);
 }
 
-static bool covers(const struct sighting *sighting, uint64_t time)
+static bool span_contains(const struct version_span *span, uint64_t time)
 {
-	return sighting->from <= time && time <= sighting->to;
+	return span->from <= time && time <= span->to;
 }
 
-static const struct sighting *find_sighting(const struct inode *inode, uint64_t time)
+static const struct version_span *find_span(const struct inode *inode, uint64_t time)
 {
-	for (size_t i = inode->sightings.n; i-- > 0;)
-		if (covers(&inode->sightings.items[i], time))
-			return &inode->sightings.items[i];
+	for (size_t i = inode->spans.n; i-- > 0;)
+		if (span_contains(&inode->spans.items[i], time))
+			return &inode->spans.items[i];
 	return NULL;
 }
 
-/* Whether a look has spoken for a mapping at @time, so that another could add nothing. */
+/* Whether an inspection has answered for a mapping at @time, so that another could add nothing. */
 static bool is_answered(const struct inode *inode, uint64_t time)
 {
-	const struct sighting *sighting = find_sighting(inode, time);
+	const struct version_span *span = find_span(inode, time);
 
-	return sighting && (sighting->changed_at || sighting->from == time || sighting->to == time);
+	return span && (span->changed_at || span->from == time || span->to == time);
 }
 
-/* For which times @content speaks, having been opened at @began or later. */
-static struct sighting sight(const struct content *content, const struct mapping_ref *witness,
-			     uint64_t began)
+/* The times at which the inode had @content, which was opened at @began or later. */
+static struct version_span span_of(const struct content *content, const struct mapping_ref *mapping,
+				   uint64_t began)
 {
 	uint64_t now = clock_now(), wall = clock_read(CLOCK_REALTIME);
-	struct sighting sighting = {
+	struct version_span span = {
 		.to = began,
 		.changed_at = content->changed_at,
 		.version = content->version,
@@ -107,158 +108,158 @@ static struct sighting sight(const struct content *content, const struct mapping
 
 	/* A time in the future is from another clock, and tells nothing. */
 	if (content->changed_at <= wall)
-		sighting.from = saturating_sub(now + time_stamp_lag(content->changed_at),
-					       wall - content->changed_at);
+		span.from = saturating_sub(now + time_stamp_lag(content->changed_at),
+					   wall - content->changed_at);
 	uint64_t written_at = MIN(content->modified_at, content->changed_at);
 	if (content->is_live &&
-	    saturating_sub(now, saturating_sub(wall, written_at)) <= witness->time)
-		sighting.from = MIN(sighting.from, witness->time);
+	    saturating_sub(now, saturating_sub(wall, written_at)) <= mapping->time)
+		span.from = MIN(span.from, mapping->time);
 	/* Nobody can write to a program while it runs. */
-	if (content->elf.is_program && sighting.from <= witness->exited_at)
-		sighting.from = MIN(sighting.from, witness->time);
-	return sighting;
+	if (content->elf.is_program && span.from <= mapping->exited_at)
+		span.from = MIN(span.from, mapping->time);
+	return span;
 }
 
-static struct finding look(struct look_job *job, const struct worker *worker,
-			   const struct file_locator *where)
+static struct inspection inspect_mapping(struct inspect_job *job, const struct worker *worker,
+					 const struct file_locator *locator)
 {
 	_cleanup_(content_done) struct content content = { 0 };
-	uint64_t began = clock_now(), time = where->witness.time;
-	struct finding finding = { .sighting = { time, time }, .witness = where->witness };
+	uint64_t began = clock_now(), time = locator->mapping.time;
+	struct inspection result = { .span = { time, time }, .mapping = locator->mapping };
 
-	if (content_open(worker, where, &content) < 0)
-		return finding;
+	if (content_open(worker, locator, &content) < 0)
+		return result;
 	job->shares_id = content.shares_id;
 
-	struct sighting sighting = sight(&content, &where->witness, MAX(began, time));
-	job->is_settled = !content.shares_id && sighting.from + SETTLED_AGE < began;
+	struct version_span span = span_of(&content, &locator->mapping, MAX(began, time));
+	job->is_settled = !content.shares_id && span.from + SETTLED_AGE < began;
 	if (!content.version) /* Generated code changes all the time, and stays unknown. */
-		sighting.from = time;
-	if (!covers(&sighting, time))
-		return finding;
+		span.from = time;
+	if (!span_contains(&span, time))
+		return result;
 	if (content.shares_id)
-		finding.sighting.version = sighting.version;
+		result.span.version = span.version;
 	else
-		finding.sighting = sighting;
+		result.span = span;
 	if (!content.version)
-		return finding;
+		return result;
 
-	finding.size = content.size;
+	result.size = content.size;
 	/* Asked now, because soon the path may lead elsewhere, and the process be gone. */
-	finding.in_host_root = job->is_first && content_is_in_host_root(worker, where->file);
-	if (job->keeper && job->keeper->fd < 0 && content.owns_fd) {
-		job->keeper->fd = content.fd;
+	result.in_host_root = job->is_first && content_is_in_host_root(worker, locator->file);
+	if (job->new_handle && job->new_handle->fd < 0 && content.owns_fd) {
+		job->new_handle->fd = content.fd;
 		content.owns_fd = false;
-		finding.has_handle = true;
+		result.has_handle = true;
 	}
-	return finding;
+	return result;
 }
 
 /* Every write moves ctime, so a settled file with the same one need not be read again. */
-static bool is_as_before(struct look_job *job, struct finding *ret)
+static bool is_as_before(struct inspect_job *job, struct inspection *ret)
 {
 	uint64_t began = clock_now();
 
 	*ret = job->former;
-	ret->sighting.to = began;
-	ret->witness = job->witnesses.items[job->witnesses.n - 1];
-	for (size_t i = 0; i < job->witnesses.n; i++)
-		if (!covers(&ret->sighting, job->witnesses.items[i].time))
+	ret->span.to = began;
+	ret->mapping = job->mappings.items[job->mappings.n - 1];
+	for (size_t i = 0; i < job->mappings.n; i++)
+		if (!span_contains(&ret->span, job->mappings.items[i].time))
 			return false;
-	return ret->sighting.changed_at &&
-	       handle_changed_at(job->where.handle) == ret->sighting.changed_at;
+	return ret->span.changed_at &&
+	       handle_changed_at(job->locator.handle) == ret->span.changed_at;
 }
 
-static void run_look(struct job *base, const struct worker *worker)
+static void run_inspect(struct job *base, const struct worker *worker)
 {
-	struct look_job *job = (struct look_job *)base;
-	struct file_locator where = job->where;
-	struct finding same;
+	struct inspect_job *job = (struct inspect_job *)base;
+	struct file_locator locator = job->locator;
+	struct inspection same;
 
-	if (where.handle && is_as_before(job, &same)) {
+	if (locator.handle && is_as_before(job, &same)) {
 		job->is_settled = true;
-		job->failed = array_push(&job->findings, same) < 0;
+		job->failed = array_push(&job->results, same) < 0;
 		return;
 	}
-	for (size_t i = 0; i < job->witnesses.n && !worker_is_stopping(worker); i++) {
-		where.witness = job->witnesses.items[i];
-		if (job->findings.n > 0 && !job->shares_id) {
-			struct finding *last = &job->findings.items[job->findings.n - 1];
+	for (size_t i = 0; i < job->mappings.n && !worker_is_stopping(worker); i++) {
+		locator.mapping = job->mappings.items[i];
+		if (job->results.n > 0 && !job->shares_id) {
+			struct inspection *last = &job->results.items[job->results.n - 1];
 
-			if (covers(&last->sighting, where.witness.time)) {
-				last->witness = where.witness;
+			if (span_contains(&last->span, locator.mapping.time)) {
+				last->mapping = locator.mapping;
 				continue;
 			}
 		}
 
-		struct finding finding = look(job, worker, &where);
-		if (where.handle && !job->is_settled) {
-			where.handle = NULL;
-			finding = look(job, worker, &where);
+		struct inspection result = inspect_mapping(job, worker, &locator);
+		if (locator.handle && !job->is_settled) {
+			locator.handle = NULL;
+			result = inspect_mapping(job, worker, &locator);
 		}
-		job->failed = array_push(&job->findings, finding) < 0;
+		job->failed = array_push(&job->results, result) < 0;
 		if (job->failed)
 			return;
 	}
 }
 
-/* Whether @sighting only carries the last one further. */
-static bool continues(const struct inode *inode, const struct sighting *sighting)
+/* Whether @span only carries the last one further. */
+static bool continues(const struct inode *inode, const struct version_span *span)
 {
-	if (inode->sightings.n == 0)
+	if (inode->spans.n == 0)
 		return false;
 
-	const struct sighting *last = &inode->sightings.items[inode->sightings.n - 1];
-	if (last->version != sighting->version || last->changed_at != sighting->changed_at)
+	const struct version_span *last = &inode->spans.items[inode->spans.n - 1];
+	if (last->version != span->version || last->changed_at != span->changed_at)
 		return false;
-	for (size_t i = 0; i + 1 < inode->sightings.n && !sighting->changed_at; i++)
-		if (inode->sightings.items[i].to >= MIN(last->from, sighting->from))
+	for (size_t i = 0; i + 1 < inode->spans.n && !span->changed_at; i++)
+		if (inode->spans.items[i].to >= MIN(last->from, span->from))
 			return false;
 	return true;
 }
 
-static int add_sighting(struct inode *inode, const struct sighting *sighting)
+static int add_span(struct inode *inode, const struct version_span *span)
 {
-	struct sighting *all = inode->sightings.items;
+	struct version_span *all = inode->spans.items;
 
-	if (continues(inode, sighting)) {
-		struct sighting *last = &all[inode->sightings.n - 1];
+	if (continues(inode, span)) {
+		struct version_span *last = &all[inode->spans.n - 1];
 
-		last->from = MIN(last->from, sighting->from);
-		last->to = MAX(last->to, sighting->to);
+		last->from = MIN(last->from, span->from);
+		last->to = MAX(last->to, span->to);
 		return 0;
 	}
-	if (inode->sightings.n == SIGHTINGS_MAX) {
+	if (inode->spans.n == SPANS_MAX) {
 		inode->incomplete_until = MAX(inode->incomplete_until, all[0].to);
-		memmove(all, all + 1, --inode->sightings.n * sizeof(*all));
+		memmove(all, all + 1, --inode->spans.n * sizeof(*all));
 	}
-	return array_push(&inode->sightings, *sighting);
+	return array_push(&inode->spans, *span);
 }
 
-static int take_finding(struct look_job *job, const struct finding *finding)
+static int take_result(struct inspect_job *job, const struct inspection *result)
 {
 	struct file_cache *cache = job->identities->cache;
 	struct inode *inode = job->inode;
 	struct file_id id = inode->file->id;
 
-	id.version = finding->sighting.version;
-	inode->is_no_elf = !id.version && finding->sighting.changed_at;
+	id.version = result->span.version;
+	inode->is_no_elf = !id.version && result->span.changed_at;
 	file_unref(take_ptr(&inode->settled));
-	int r = add_sighting(inode, &finding->sighting);
+	int r = add_span(inode, &result->span);
 	if (r < 0 || !id.version)
 		return r;
 
 	_cleanup_(file_unrefp) struct file *file =
 		pool_file(cache->pool, inode->file->path->bytes, inode->file->path->size, id);
-	struct file_entry *known = file ? file_cache_get(cache, file) : NULL;
-	if (!known)
+	struct file_entry *entry = file ? file_cache_get(cache, file) : NULL;
+	if (!entry)
 		return -ENOMEM;
 	if (job->is_settled)
 		inode->settled = file_ref(file);
-	known->size = finding->size;
-	known->in_host_root |= finding->in_host_root;
-	return file_cache_note_use(cache, known, &finding->witness,
-				   finding->has_handle ? job->keeper : NULL);
+	entry->size = result->size;
+	entry->in_host_root |= result->in_host_root;
+	return file_cache_note_use(cache, entry, &result->mapping,
+				   result->has_handle ? job->new_handle : NULL);
 }
 
 static void drop_answered(struct inode *inode)
@@ -267,94 +268,96 @@ static void drop_answered(struct inode *inode)
 
 	inode->pending_since = 0;
 	for (size_t i = 0; i < inode->waiting.n; i++) {
-		struct mapping_ref witness = inode->waiting.items[i];
+		struct mapping_ref mapping = inode->waiting.items[i];
 
-		if (is_answered(inode, witness.time))
+		if (is_answered(inode, mapping.time))
 			continue;
-		inode->waiting.items[kept++] = witness;
-		if (!inode->pending_since || witness.time < inode->pending_since)
-			inode->pending_since = witness.time;
+		inode->waiting.items[kept++] = mapping;
+		if (!inode->pending_since || mapping.time < inode->pending_since)
+			inode->pending_since = mapping.time;
 	}
 	inode->waiting.n = kept;
 }
 
-static int consider_look(struct identities *identities, struct inode *inode);
+static int schedule_inspect(struct identities *identities, struct inode *inode);
 
-static int finish_look(struct job *base)
+static int finish_inspect(struct job *base)
 {
-	struct look_job *job = (struct look_job *)base;
+	struct inspect_job *job = (struct inspect_job *)base;
 	struct inode *inode = job->inode;
 	int r = job->failed ? -ENOMEM : 0;
 
-	inode->is_looking = false;
+	assert(inode->is_inspecting);
+	inode->is_inspecting = false;
 	inode->shares_id |= job->shares_id;
-	for (size_t i = 0; i < job->findings.n && r == 0; i++)
-		r = take_finding(job, &job->findings.items[i]);
+	for (size_t i = 0; i < job->results.n && r == 0; i++)
+		r = take_result(job, &job->results.items[i]);
 
 	drop_answered(inode);
-	return r < 0 ? r : consider_look(job->identities, inode);
+	return r < 0 ? r : schedule_inspect(job->identities, inode);
 }
 
-static void free_look(struct job *base)
+static void free_inspect(struct job *base)
 {
-	struct look_job *job = (struct look_job *)base;
+	struct inspect_job *job = (struct inspect_job *)base;
 
-	whereabouts_done(&job->where);
-	handle_unref(job->keeper);
-	free(job->witnesses.items);
-	free(job->findings.items);
+	file_locator_done(&job->locator);
+	handle_unref(job->new_handle);
+	free(job->mappings.items);
+	free(job->results.items);
 	free(job);
 }
 
 /* The inode itself, held open: then there is no hurry, and no need for the broker. */
 static struct handle *settled_handle(const struct identities *identities, const struct inode *inode)
 {
-	const struct file_entry *known = file_cache_find(identities->cache, inode->settled);
+	const struct file_entry *entry = file_cache_find(identities->cache, inode->settled);
 
-	return known ? known->handle : NULL;
+	return entry ? entry->handle : NULL;
 }
 
-static int start_look(struct identities *identities, struct inode *inode)
+static int start_inspect(struct identities *identities, struct inode *inode)
 {
-	static const struct job_type type = { JOB_LOOK, run_look, finish_look, free_look };
+	static const struct job_type type = { JOB_INSPECT, run_inspect, finish_inspect,
+					      free_inspect };
 	struct file_cache *cache = identities->cache;
 	uint64_t device = file_device(inode->file);
 
-	if (inode->is_looking || inode->waiting.n == 0)
+	if (inode->is_inspecting || inode->waiting.n == 0)
 		return 0;
-	struct look_job *job = malloc(sizeof(*job));
+	struct inspect_job *job = malloc(sizeof(*job));
 	if (!job)
 		return -ENOMEM;
-	*job = (struct look_job){
+	*job = (struct inspect_job){
 		.job.type = &type,
 		.identities = identities,
 		.inode = inode,
-		.where.file = file_ref(inode->file),
-		.where.handle = handle_ref(settled_handle(identities, inode)),
-		.where.residents = file_cache_residents(cache, inode->file),
-		.witnesses = inode->waiting,
-		.keeper = handle_new(cache->workers, device),
-		.is_first = !inode->looked_at,
+		.locator.file = file_ref(inode->file),
+		.locator.handle = handle_ref(settled_handle(identities, inode)),
+		.locator.users = file_cache_device_users(cache, inode->file),
+		.mappings = inode->waiting,
+		.new_handle = handle_new(cache->workers, device),
+		.is_first = !inode->inspected_at,
 	};
-	if (job->where.handle)
-		job->former = (struct finding){
-			.sighting = inode->sightings.items[inode->sightings.n - 1],
+	if (job->locator.handle)
+		job->former = (struct inspection){
+			.span = inode->spans.items[inode->spans.n - 1],
 			.size = file_cache_find(cache, inode->settled)->size,
 		};
-	inode->waiting = (witness_list){ 0 };
-	inode->looked_at = clock_now();
+	inode->waiting = (mapping_list){ 0 };
+	inode->inspected_at = clock_now();
 	int r = workers_submit(cache->workers, &job->job, device);
-	inode->is_looking = r == 0;
+	inode->is_inspecting = r == 0;
 	return r;
 }
 
-static int consider_look(struct identities *identities, struct inode *inode)
+static int schedule_inspect(struct identities *identities, struct inode *inode)
 {
-	if (inode->is_looking || inode->is_deferred || inode->waiting.n == 0)
+	if (inode->is_inspecting || inode->is_deferred || inode->waiting.n == 0)
 		return 0;
 	if ((!inode->is_no_elf && !settled_handle(identities, inode)) ||
-	    clock_now() >= inode->looked_at + LOOK_INTERVAL)
-		return start_look(identities, inode);
+	    clock_now() >= inode->inspected_at + INSPECT_INTERVAL)
+		return start_inspect(identities, inode);
 
 	if (array_push(&identities->deferred, inode) < 0)
 		return -ENOMEM;
@@ -379,7 +382,7 @@ static struct inode *get_inode(struct identities *identities, struct file *file)
 
 int identities_request(struct identities *identities, const struct mapped_file *mapped)
 {
-	struct mapping_ref witness = {
+	struct mapping_ref mapping = {
 		.start = mapped->start,
 		.end = mapped->end,
 		.time = mapped->time,
@@ -396,29 +399,28 @@ int identities_request(struct identities *identities, const struct mapped_file *
 
 	if (is_answered(inode, mapped->time))
 		return 0;
-	if (inode->waiting.n == WITNESSES_MAX)
+	if (inode->waiting.n == WAITING_MAX)
 		inode->incomplete_until = MAX(inode->incomplete_until, mapped->time);
-	else if (array_push(&inode->waiting, witness) < 0)
+	else if (array_push(&inode->waiting, mapping) < 0)
 		return -ENOMEM;
 	if (!inode->pending_since || mapped->time < inode->pending_since)
 		inode->pending_since = mapped->time;
-	return consider_look(identities, inode);
+	return schedule_inspect(identities, inode);
 }
 
-/* Every request has a sighting of its own, so this serves data segments only. */
-static const struct sighting *find_nearest(const struct inode *inode, uint64_t time)
+/* Every request has a span of its own, so this serves data segments only. */
+static const struct version_span *find_nearest(const struct inode *inode, uint64_t time)
 {
-	const struct sighting *nearest = NULL;
+	const struct version_span *nearest = NULL;
 	uint64_t least = SEGMENT_SPREAD;
 
-	for (size_t i = 0; i < inode->sightings.n; i++) {
-		const struct sighting *sighting = &inode->sightings.items[i];
-		uint64_t distance =
-			time < sighting->from ? sighting->from - time : time - sighting->to;
+	for (size_t i = 0; i < inode->spans.n; i++) {
+		const struct version_span *span = &inode->spans.items[i];
+		uint64_t distance = time < span->from ? span->from - time : time - span->to;
 
 		if (distance <= least) {
 			least = distance;
-			nearest = sighting;
+			nearest = span;
 		}
 	}
 	return nearest;
@@ -431,11 +433,11 @@ enum identity_state identities_get(struct identities *identities, const struct f
 	if (!inode)
 		return IDENTITY_UNKNOWN;
 
-	const struct sighting *sighting = find_sighting(inode, time);
-	if (!sighting || !sighting->changed_at) {
-		if (inode->pending_since && (!sighting || inode->pending_since <= time)) {
-			if (start_look(identities, inode) < 0 ||
-			    workers_lane_is_stalled(identities->cache->workers, JOB_LOOK,
+	const struct version_span *span = find_span(inode, time);
+	if (!span || !span->changed_at) {
+		if (inode->pending_since && (!span || inode->pending_since <= time)) {
+			if (start_inspect(identities, inode) < 0 ||
+			    workers_lane_is_stalled(identities->cache->workers, JOB_INSPECT,
 						    file_device(file)))
 				return IDENTITY_UNKNOWN;
 			return IDENTITY_PENDING;
@@ -443,11 +445,11 @@ enum identity_state identities_get(struct identities *identities, const struct f
 		if (time <= inode->incomplete_until)
 			return IDENTITY_UNKNOWN;
 	}
-	if (!sighting)
-		sighting = find_nearest(inode, time);
-	if (!sighting || !sighting->version)
+	if (!span)
+		span = find_nearest(inode, time);
+	if (!span || !span->version)
 		return IDENTITY_UNKNOWN;
-	*ret_version = sighting->version;
+	*ret_version = span->version;
 	return IDENTITY_KNOWN;
 }
 
@@ -462,7 +464,7 @@ static int sweep(struct identities *identities, uint64_t time)
 		return -ENOMEM;
 	IDMAP_FOREACH(&identities->by_file, inode)
 		if (!inode->pending_since && !inode->is_deferred &&
-		    inode->requested_at + MEMORY_SPAN < time)
+		    inode->requested_at + RETENTION_TIME < time)
 			idle[n++] = inode;
 	for (size_t i = 0; i < n; i++) {
 		idmap_remove(&identities->by_file, (uintptr_t)idle[i]->file);
@@ -477,11 +479,11 @@ int identities_step(struct identities *identities, uint64_t time)
 		struct inode *inode = identities->deferred.items[--identities->deferred.n];
 
 		inode->is_deferred = false;
-		int r = start_look(identities, inode);
+		int r = start_inspect(identities, inode);
 		if (r < 0)
 			return r;
 	}
-	if (time < identities->swept_at + MEMORY_SPAN)
+	if (time < identities->swept_at + RETENTION_TIME)
 		return 0;
 	identities->swept_at = time;
 	return sweep(identities, time);

@@ -1,7 +1,11 @@
 /*
- * Which content did an inode have when it was mapped? A look comes after the fact, and speaks for
- * the time back to the inode's last change. A mapping from before that stays unknown, unless it
- * vouches for itself: it still exists, or it is of a program that ran until after that change.
+ * Which content did an inode have when it was mapped? A worker can inspect the file only
+ * afterwards. What it finds holds back to the inode's last change, so each inode has a list of time
+ * spans with the version that it had in each. A mapping from before that change stays unknown,
+ * unless it still exists, or is of a program that ran until after the change.
+ *
+ * An inode has at most one inspection under way; requests that come meanwhile wait for the next.
+ * Both lists are bounded, and what falls out of them is answered as unknown, never guessed.
  */
 #pragma once
 
@@ -38,5 +42,6 @@ int identities_request(struct identities *identities, const struct mapped_file *
 enum identity_state identities_get(struct identities *identities, const struct file *file,
 				   uint64_t time, uint64_t *ret_version);
 
-/* Starts the looks that were put off, and forgets what is too long before @time to be asked. */
+/* Starts the inspections that were put off, and forgets what is too long before @time to be asked.
+ */
 int identities_step(struct identities *identities, uint64_t time);

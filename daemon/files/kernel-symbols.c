@@ -95,7 +95,7 @@ static int finish_read(struct job *base)
 	kernel->is_hidden = job->read_error == -ENODATA || job->read_error == -EACCES;
 	if (!job->was_read)
 		return 0;
-	file_cache_complain(kernel->cache, "the kernel", job->store_error);
+	file_cache_warn_once(kernel->cache, "the kernel", job->store_error);
 	kernel->is_stored = job->store_error == 0;
 	kernel->modules = job->modules;
 	if (kernel->has_object) {

@@ -13,7 +13,7 @@
 /* Paths are checked in turn, one in this time; five times as fast where no watch helps. */
 #define CHECK_PACE (5 * SECOND)
 #define CHECK_INTERVAL_MIN (2 * SECOND)
-#define SURVEY_PARTS 2000
+#define SCAN_TIME_DIVISOR 2000
 
 enum verdict {
 	VERDICT_NONE, /* It leads nowhere, or cannot be followed. */
@@ -27,9 +27,9 @@ enum verdict {
 struct check_job {
 	struct job job;
 	struct replacements *replacements;
-	struct file_entry *known;
+	struct file_entry *entry;
 
-	/* Parts of @known that no longer change. */
+	/* Parts of @entry that no longer change. */
 	const struct file *file;
 	const char *soname;
 	const uint8_t *hash;
@@ -124,30 +124,30 @@ static void run_check(struct job *base, const struct worker *worker)
 		job->compared_version = content.version;
 }
 
-static void set_watch(struct replacements *replacements, struct file_entry *known, int watch)
+static void set_watch(struct replacements *replacements, struct file_entry *entry, int watch)
 {
-	/* Another known file may share the old watch. It is told, and then makes its own. */
-	if (known->path.watch != watch)
-		watcher_remove(replacements->watcher, known->path.watch);
-	replacements->n_watches += (size_t)((watch != 0) - (known->path.watch != 0));
-	known->path.watch = watch;
+	/* Another cached file may share the old watch. It is told, and then makes its own. */
+	if (entry->path.watch != watch)
+		watcher_remove(replacements->watcher, entry->path.watch);
+	replacements->n_watches += (size_t)((watch != 0) - (entry->path.watch != 0));
+	entry->path.watch = watch;
 }
 
-void replacements_forget(struct replacements *replacements, struct file_entry *known)
+void replacements_forget(struct replacements *replacements, struct file_entry *entry)
 {
-	set_watch(replacements, known, 0);
+	set_watch(replacements, entry, 0);
 }
 
-static void check_by(struct replacements *replacements, struct file_entry *known, uint64_t time)
+static void check_by(struct replacements *replacements, struct file_entry *entry, uint64_t time)
 {
-	known->path.check_at = MIN(known->path.check_at, time);
+	entry->path.check_at = MIN(entry->path.check_at, time);
 	replacements->next_check_at = MIN(replacements->next_check_at, time);
 }
 
-static void plan_next_check(struct replacements *replacements, struct file_entry *known,
+static void plan_next_check(struct replacements *replacements, struct file_entry *entry,
 			    bool is_open)
 {
-	struct entry_path *path = &known->path;
+	struct entry_path *path = &entry->path;
 	uint64_t interval = replacements->cache->by_file.n * CHECK_PACE;
 
 	/* An open question is asked again soon, and then less and less often. */
@@ -157,15 +157,15 @@ static void plan_next_check(struct replacements *replacements, struct file_entry
 	else
 		interval = MAX(path->watch ? interval : interval / 5, CHECK_INTERVAL_MIN);
 	if (!replacements->is_finishing)
-		check_by(replacements, known, clock_now() + interval);
+		check_by(replacements, entry, clock_now() + interval);
 }
 
 static int finish_check(struct job *base)
 {
 	struct check_job *job = (struct check_job *)base;
-	struct file_entry *known = job->known;
-	struct entry_path *path = &known->path;
-	uint64_t replaced_at = known->object.replaced_at;
+	struct file_entry *entry = job->entry;
+	struct entry_path *path = &entry->path;
+	uint64_t replaced_at = entry->object.replaced_at;
 
 	/* A file that is being copied is no ELF file at first, so that must be seen twice. */
 	bool differs = job->verdict == VERDICT_DIFFERENT ||
@@ -180,33 +180,33 @@ static int finish_check(struct job *base)
 	/* What happened just as a new watch was being set up has not been told. */
 	bool is_open =
 		job->verdict < VERDICT_AS_BEFORE || (job->watch && job->watch != path->watch);
-	set_watch(job->replacements, known, job->watch);
-	plan_next_check(job->replacements, known, is_open);
+	set_watch(job->replacements, entry, job->watch);
+	plan_next_check(job->replacements, entry, is_open);
 	path->checking = false;
 	path->was_probed = true;
 	path->was_no_elf = job->verdict == VERDICT_NO_ELF;
 	path->compared_version = job->verdict >= VERDICT_AS_BEFORE ? job->compared_version : 0;
-	known->in_host_root |= job->in_host_root;
+	entry->in_host_root |= job->in_host_root;
 
-	if (replaced_at == known->object.replaced_at)
+	if (replaced_at == entry->object.replaced_at)
 		return 0;
-	known->object.replaced_at = replaced_at;
-	return file_cache_announce(job->replacements->cache, known);
+	entry->object.replaced_at = replaced_at;
+	return file_cache_announce(job->replacements->cache, entry);
 }
 
 static void free_check(struct job *base)
 {
 	struct check_job *job = (struct check_job *)base;
 
-	job->known->jobs--;
+	job->entry->jobs--;
 	job->replacements->n_checking--;
 	free(job);
 }
 
-static int start_check(struct replacements *replacements, struct file_entry *known)
+static int start_check(struct replacements *replacements, struct file_entry *entry)
 {
 	static const struct job_type type = { JOB_STORE, run_check, finish_check, free_check };
-	bool may_watch = known->path.watch ||
+	bool may_watch = entry->path.watch ||
 			 replacements->n_watches + replacements->n_checking < REPLACED_WATCHES_MAX;
 
 	struct check_job *job = malloc(sizeof(*job));
@@ -215,83 +215,83 @@ static int start_check(struct replacements *replacements, struct file_entry *kno
 	*job = (struct check_job){
 		.job.type = &type,
 		.replacements = replacements,
-		.known = known,
-		.file = known->file,
-		.soname = known->soname,
-		.hash = known->object.hash,
-		.size = known->size,
-		.compared_version = known->path.compared_version,
+		.entry = entry,
+		.file = entry->file,
+		.soname = entry->soname,
+		.hash = entry->object.hash,
+		.size = entry->size,
+		.compared_version = entry->path.compared_version,
 		.settle_time = replacements->is_finishing ? 0 : SETTLE_TIME,
-		.tid = known->witness.tid,
+		.tid = entry->mapping.tid,
 		.watcher = may_watch ? replacements->watcher : -1,
-		.probes_host = !known->in_host_root && !known->path.was_probed,
-		.in_host_root = known->in_host_root,
+		.probes_host = !entry->in_host_root && !entry->path.was_probed,
+		.in_host_root = entry->in_host_root,
 	};
-	known->jobs++;
+	entry->jobs++;
 	replacements->n_checking++;
-	int r = workers_submit(replacements->cache->workers, &job->job, file_device(known->file));
-	known->path.checking = r == 0;
-	known->path.check_at = UINT64_MAX;
+	int r = workers_submit(replacements->cache->workers, &job->job, file_device(entry->file));
+	entry->path.checking = r == 0;
+	entry->path.check_at = UINT64_MAX;
 	return r;
 }
 
-static bool has_path(const struct file_entry *known)
+static bool has_path(const struct file_entry *entry)
 {
-	const char *path = known->file->path->bytes;
+	const char *path = entry->file->path->bytes;
 
 	return path[0] == '/' && strncmp(path, "/memfd:", strlen("/memfd:")) != 0;
 }
 
-static bool is_due(const struct file_entry *known, uint64_t now)
+static bool is_due(const struct file_entry *entry, uint64_t now)
 {
-	return known->is_wanted && known->has_object && !known->path.checking &&
-	       known->path.check_at <= now && has_path(known);
+	return entry->is_wanted && entry->has_object && !entry->path.checking &&
+	       entry->path.check_at <= now && has_path(entry);
 }
 
 /* A path that is not the host's can be followed only while a process lends its root. */
-static int renew_witnesses(struct replacements *replacements, const struct model *model,
-			   uint64_t now)
+static int renew_mappings(struct replacements *replacements, const struct model *model,
+			  uint64_t now)
 {
 	struct file_cache *cache = replacements->cache;
-	struct file_entry *known;
+	struct file_entry *entry;
 
-	IDMAP_FOREACH(&cache->by_file, known)
-		if (is_due(known, now) && !known->in_host_root &&
-		    file_cache_witness_is_gone(model, known))
-			return file_cache_survey_if_rested(
-				cache, model, replacements->is_finishing ? 1 : SURVEY_PARTS);
+	IDMAP_FOREACH(&cache->by_file, entry)
+		if (is_due(entry, now) && !entry->in_host_root &&
+		    file_cache_mapping_is_gone(model, entry))
+			return file_cache_scan_throttled(
+				cache, model, replacements->is_finishing ? 1 : SCAN_TIME_DIVISOR);
 	return 0;
 }
 
 static int start_due_checks(struct replacements *replacements, const struct model *model,
 			    uint64_t now)
 {
-	struct file_entry *known;
+	struct file_entry *entry;
 
-	int r = renew_witnesses(replacements, model, now);
+	int r = renew_mappings(replacements, model, now);
 	/* New files are found by this same round. */
 	replacements->next_check_at = now + SECOND;
-	IDMAP_FOREACH(&replacements->cache->by_file, known) {
-		if (r < 0 || !is_due(known, now))
+	IDMAP_FOREACH(&replacements->cache->by_file, entry) {
+		if (r < 0 || !is_due(entry, now))
 			continue;
-		if (known->in_host_root || !file_cache_witness_is_gone(model, known))
-			r = start_check(replacements, known);
+		if (entry->in_host_root || !file_cache_mapping_is_gone(model, entry))
+			r = start_check(replacements, entry);
 	}
 	return r;
 }
 
 int replacements_step(struct replacements *replacements, const struct model *model)
 {
-	struct watch_news news = { 0 };
+	struct fired_watches fired = { 0 };
 	uint64_t now = clock_now();
-	struct file_entry *known;
+	struct file_entry *entry;
 
-	if (watcher_read(replacements->watcher, &news)) {
-		IDMAP_FOREACH(&replacements->cache->by_file, known) {
-			if (!watch_has_fired(&news, known->path.watch))
+	if (watcher_read(replacements->watcher, &fired)) {
+		IDMAP_FOREACH(&replacements->cache->by_file, entry) {
+			if (!watch_has_fired(&fired, entry->path.watch))
 				continue;
-			known->path.retry_interval = 0;
-			check_by(replacements, known, now);
+			entry->path.retry_interval = 0;
+			check_by(replacements, entry, now);
 		}
 	}
 	if (now < replacements->next_check_at && !replacements->is_finishing)
@@ -301,9 +301,9 @@ int replacements_step(struct replacements *replacements, const struct model *mod
 
 void replacements_finish(struct replacements *replacements)
 {
-	struct file_entry *known;
+	struct file_entry *entry;
 
 	replacements->is_finishing = true;
-	IDMAP_FOREACH(&replacements->cache->by_file, known)
-		check_by(replacements, known, 0);
+	IDMAP_FOREACH(&replacements->cache->by_file, entry)
+		check_by(replacements, entry, 0);
 }

@@ -1,5 +1,5 @@
 /*
- * Notices when a known file's path leads to different content. inotify tells of most changes at
+ * Notices when a cached file's path leads to different content. inotify tells of most changes at
  * once; the rest, such as a renamed directory, are found by checking the paths in turn, slowly.
  */
 #pragma once
@@ -26,4 +26,4 @@ int replacements_step(struct replacements *replacements, const struct model *mod
 /* Has every path checked once more. */
 void replacements_finish(struct replacements *replacements);
 
-void replacements_forget(struct replacements *replacements, struct file_entry *known);
+void replacements_forget(struct replacements *replacements, struct file_entry *entry);

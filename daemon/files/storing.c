@@ -1,4 +1,10 @@
-/* The cache's long job: hashing a file, and putting its symbols into the store. */
+/*
+ * The file cache's long job: hashing a file, and putting its symbols into the store. A file has at
+ * most one such job at a time. It is hashed only once; later jobs mark its symbols as in use, or
+ * store them again if they have been trimmed away. Nothing is kept of a file that changed while it
+ * was read.
+ */
+#include <assert.h>
 #include <string.h>
 
 #include "files/file-cache.h"
@@ -16,9 +22,9 @@
 struct store_job {
 	struct job job;
 	struct file_cache *cache;
-	struct file_entry *known;
+	struct file_entry *entry;
 	struct store *store;
-	struct file_locator where;
+	struct file_locator locator;
 
 	struct object object;
 	bool had_object, has_object, was_missing;
@@ -48,13 +54,13 @@ static int open_debug_file(void *context, const char *path)
 /* The host's debug files come first, since the entry serves every process with this content. */
 static void find_debug_file(struct extraction *extraction)
 {
-	const struct file_locator *where = &extraction->job->where;
-	const uint32_t roots[] = { 0, where->witness.tid, where->residents->oldest };
+	const struct file_locator *locator = &extraction->job->locator;
+	const uint32_t roots[] = { 0, locator->mapping.tid, locator->users->oldest };
 
 	for (size_t i = 0; i < ARRAY_SIZE(roots) && !extraction->debug.is_open; i++) {
 		extraction->root = roots[i];
 		if (i == 0 || (roots[i] && roots[i] != roots[i - 1]))
-			debug_file_find(&extraction->content.elf, where->file->path->bytes,
+			debug_file_find(&extraction->content.elf, locator->file->path->bytes,
 					open_debug_file, extraction, &extraction->debug);
 	}
 }
@@ -114,7 +120,7 @@ static void run_store(struct job *base, const struct worker *worker)
 	if (job->had_object && store_touch(job->store, &job->object) == 0)
 		return;
 	job->was_missing = job->had_object;
-	if (content_open(worker, &job->where, &extraction.content) < 0)
+	if (content_open(worker, &job->locator, &extraction.content) < 0)
 		return;
 	job->has_object = job->had_object || read_object(job, &extraction);
 	if (job->has_object)
@@ -123,12 +129,12 @@ static void run_store(struct job *base, const struct worker *worker)
 	content_done(&extraction.content);
 }
 
-void file_cache_complain(struct file_cache *cache, const char *name, int error)
+void file_cache_warn_once(struct file_cache *cache, const char *name, int error)
 {
 	/* These two mean that the file changed while it was read. */
-	if (error == 0 || error == -ESTALE || error == -ENOEXEC || cache->has_complained)
+	if (error == 0 || error == -ESTALE || error == -ENOEXEC || cache->has_warned)
 		return;
-	cache->has_complained = true;
+	cache->has_warned = true;
 	say_warning("cannot keep the symbols of %s, and maybe of others: %s", name,
 		    error == -EFBIG ? "they need over a quarter of --max-size; raise that"
 				    : strerror(-error));
@@ -137,42 +143,43 @@ void file_cache_complain(struct file_cache *cache, const char *name, int error)
 static int finish_store(struct job *base)
 {
 	struct store_job *job = (struct store_job *)base;
-	struct file_entry *known = job->known;
+	struct file_entry *entry = job->entry;
 	uint64_t pause = STORE_INTERVAL_MIN;
 
 	if (job->was_missing || job->store_error == -EFBIG)
 		pause = STORE_RETRY_INTERVAL;
 	if (!job->had_object && !job->has_object)
 		pause = 0;
-	known->store_not_before = clock_now() + pause;
-	known->is_storing = false;
-	file_cache_complain(job->cache, known->file->path->bytes, job->store_error);
+	entry->store_not_before = clock_now() + pause;
+	entry->is_storing = false;
+	file_cache_warn_once(job->cache, entry->file->path->bytes, job->store_error);
 	if (job->had_object || !job->has_object)
 		return 0;
 
-	job->object.replaced_at = known->object.replaced_at;
-	known->object = job->object;
-	known->size = job->size;
-	known->soname = take_ptr(&job->soname);
-	known->has_object = true;
-	return file_cache_announce(job->cache, known);
+	job->object.replaced_at = entry->object.replaced_at;
+	entry->object = job->object;
+	entry->size = job->size;
+	entry->soname = take_ptr(&job->soname);
+	entry->has_object = true;
+	return file_cache_announce(job->cache, entry);
 }
 
 static void free_store(struct job *base)
 {
 	struct store_job *job = (struct store_job *)base;
 
-	job->known->jobs--;
-	whereabouts_done(&job->where);
+	assert(job->entry->jobs > 0);
+	job->entry->jobs--;
+	file_locator_done(&job->locator);
 	free(job->soname);
 	free(job);
 }
 
-int file_cache_store(struct file_cache *cache, struct file_entry *known)
+int file_cache_store(struct file_cache *cache, struct file_entry *entry)
 {
 	static const struct job_type type = { JOB_STORE, run_store, finish_store, free_store };
 
-	if (known->is_storing || clock_now() < known->store_not_before)
+	if (entry->is_storing || clock_now() < entry->store_not_before)
 		return 0;
 
 	struct store_job *job = malloc(sizeof(*job));
@@ -181,17 +188,17 @@ int file_cache_store(struct file_cache *cache, struct file_entry *known)
 	*job = (struct store_job){
 		.job.type = &type,
 		.cache = cache,
-		.known = known,
+		.entry = entry,
 		.store = cache->store,
-		.where = file_cache_whereabouts(cache, known),
-		.object = known->object,
-		.had_object = known->has_object,
+		.locator = file_cache_locator(cache, entry),
+		.object = entry->object,
+		.had_object = entry->has_object,
 	};
-	known->jobs++;
+	entry->jobs++;
 	int r = workers_submit(cache->workers, &job->job,
-			       known->size < LARGE_FILE_SIZE ? file_device(known->file)
+			       entry->size < LARGE_FILE_SIZE ? file_device(entry->file)
 							     : DEVICE_OF_LARGE_FILES);
-	known->is_storing = r == 0;
+	entry->is_storing = r == 0;
 	return r;
 }
 

@@ -43,7 +43,7 @@ int workers_new(struct broker *broker, struct workers **ret)
 		.name = "mmapd-objects",
 		.threads = WORKER_COUNT,
 		.threads_per_lane = 1,
-		.limits[JOB_LOOK] = { WORKER_COUNT, 2 * SECOND },
+		.limits[JOB_INSPECT] = { WORKER_COUNT, 2 * SECOND },
 		.limits[JOB_READ] = { WORKER_COUNT - 1, 2 * SECOND },
 		.limits[JOB_STORE] = { STORE_JOBS_MAX, 30 * SECOND },
 		.run = run_job,

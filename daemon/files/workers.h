@@ -1,7 +1,8 @@
 /*
- * The threads that touch files. Jobs wait in lanes, one for each device and class, and a lane runs
- * one job at a time. There are more threads than classes, so a file system that has stopped
- * answering always leaves one for the others. Only run() is called outside the main thread.
+ * The threads that touch files. Jobs wait in a work queue, in one lane (a FIFO) for each device and
+ * class, and a lane runs one job at a time. There are more threads than classes, so a file system
+ * that has stopped answering always leaves one for the others. Only run() is called outside the
+ * main thread.
  */
 #pragma once
 
@@ -11,9 +12,9 @@
 
 /* In order of urgency. */
 enum job_class {
-	JOB_LOOK,  /* Events wait for it. */
-	JOB_READ,  /* Samples may wait for it. */
-	JOB_STORE, /* It may read a whole file. */
+	JOB_INSPECT, /* Events wait for it. */
+	JOB_READ,    /* Samples may wait for it. */
+	JOB_STORE,   /* It may read a whole file. */
 };
 
 /* For lanes that belong to no one device. */

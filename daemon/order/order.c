@@ -1,11 +1,13 @@
 #include "order/order.h"
 
+#include <assert.h>
 #include <errno.h>
 
 /* The clock's interrupt can get its sample in ahead of an earlier one. */
 #define SAMPLE_DISORDER_MAX (10 * MSEC)
 
-struct ring_lane {
+/* What has been drained from one ring and not yet released. */
+struct ring_queue {
 	struct chunk *first, *last;
 	struct cursor unread; /* Of @first. */
 	struct record head;
@@ -17,56 +19,56 @@ int order_init(struct order *order, const struct ring *rings, size_t n_rings,
 {
 	*order = (struct order){
 		.sources = sources,
-		.lanes = calloc(n_rings, sizeof(struct ring_lane)),
-		.heap = (struct ring_lane **)calloc(n_rings, sizeof(struct ring_lane *)),
+		.queues = calloc(n_rings, sizeof(struct ring_queue)),
+		.heap = (struct ring_queue **)calloc(n_rings, sizeof(struct ring_queue *)),
 		.reached = since,
 	};
-	if (!order->lanes || !order->heap)
+	if (!order->queues || !order->heap)
 		return -ENOMEM;
-	for (; order->n_lanes < n_rings; order->n_lanes++)
-		order->lanes[order->n_lanes].holds_samples = rings[order->n_lanes].holds_samples;
+	for (; order->n_queues < n_rings; order->n_queues++)
+		order->queues[order->n_queues].holds_samples = rings[order->n_queues].holds_samples;
 	return 0;
 }
 
-static void lane_drop_chunk(struct ring_lane *lane)
+static void queue_drop_chunk(struct ring_queue *queue)
 {
-	struct chunk *done = lane->first;
+	struct chunk *done = queue->first;
 
-	lane->first = done->next;
+	queue->first = done->next;
 	chunk_free(done);
-	if (lane->first)
-		lane->unread = cursor_over(lane->first->words, lane->first->size);
+	if (queue->first)
+		queue->unread = cursor_over(queue->first->words, queue->first->size);
 }
 
 void order_done(struct order *order)
 {
-	for (size_t i = 0; i < order->n_lanes; i++)
-		while (order->lanes[i].first)
-			lane_drop_chunk(&order->lanes[i]);
-	free(order->lanes);
+	for (size_t i = 0; i < order->n_queues; i++)
+		while (order->queues[i].first)
+			queue_drop_chunk(&order->queues[i]);
+	free(order->queues);
 	free((void *)order->heap);
 	free(order->notices.items);
 	*order = (struct order){ 0 };
 }
 
-/* Returns whether the lane has a head. */
-static inline bool lane_advance(const struct order *order, struct ring_lane *lane)
+/* Returns whether the queue has a head. */
+static inline bool queue_advance(const struct order *order, struct ring_queue *queue)
 {
-	while (lane->first) {
-		if (cursor_left(&lane->unread) == 0) {
-			lane_drop_chunk(lane);
+	while (queue->first) {
+		if (cursor_left(&queue->unread) == 0) {
+			queue_drop_chunk(queue);
 			continue;
 		}
-		if (!record_decode(&lane->unread, order->sources, &lane->head))
-			lane->head = (struct record){
+		if (!record_decode(&queue->unread, order->sources, &queue->head))
+			queue->head = (struct record){
 				.type = RECORD_GAP,
 				.time = order->reached,
-				.gap = { order->reached, lane->first->until, 1, GAP_UNTRACED,
-					 lane->holds_samples },
+				.gap = { order->reached, queue->first->until, 1, GAP_UNTRACED,
+					 queue->holds_samples },
 			};
-		lane->head.arrived_at = lane->first->arrived_at;
-		__builtin_prefetch(lane->unread.at + CHUNK_PREFETCH_DISTANCE);
-		if (lane->head.type != RECORD_NONE)
+		queue->head.arrived_at = queue->first->arrived_at;
+		__builtin_prefetch(queue->unread.at + CHUNK_PREFETCH_DISTANCE);
+		if (queue->head.type != RECORD_NONE)
 			return true;
 	}
 	return false;
@@ -74,7 +76,7 @@ static inline bool lane_advance(const struct order *order, struct ring_lane *lan
 
 static void sift_down(struct order *order)
 {
-	struct ring_lane **heap = order->heap, *moved = heap[0];
+	struct ring_queue **heap = order->heap, *moved = heap[0];
 	size_t at = 0;
 
 	for (size_t child; (child = 2 * at + 1) < order->n_heap; at = child) {
@@ -90,7 +92,7 @@ static void sift_down(struct order *order)
 
 static inline void advance_earliest(struct order *order)
 {
-	if (!lane_advance(order, order->heap[0]))
+	if (!queue_advance(order, order->heap[0]))
 		order->heap[0] = order->heap[--order->n_heap];
 	if (order->n_heap > 1)
 		sift_down(order);
@@ -98,22 +100,25 @@ static inline void advance_earliest(struct order *order)
 
 void order_add(struct order *order, struct chunk *chunk)
 {
-	struct ring_lane *lane = &order->lanes[chunk->ring];
+	assert(chunk->ring < order->n_queues);
+
+	struct ring_queue *queue = &order->queues[chunk->ring];
 
 	chunk->next = NULL;
-	if (lane->first) {
-		lane->last = lane->last->next = chunk;
+	if (queue->first) {
+		queue->last = queue->last->next = chunk;
 		return;
 	}
-	lane->first = lane->last = chunk;
-	lane->unread = cursor_over(chunk->words, chunk->size);
-	if (!lane_advance(order, lane))
+	queue->first = queue->last = chunk;
+	queue->unread = cursor_over(chunk->words, chunk->size);
+	if (!queue_advance(order, queue))
 		return;
 
+	assert(order->n_heap < order->n_queues);
 	size_t at = order->n_heap++;
-	for (; at > 0 && order->heap[(at - 1) / 2]->head.time > lane->head.time; at = (at - 1) / 2)
+	for (; at > 0 && order->heap[(at - 1) / 2]->head.time > queue->head.time; at = (at - 1) / 2)
 		order->heap[at] = order->heap[(at - 1) / 2];
-	order->heap[at] = lane;
+	order->heap[at] = queue;
 }
 
 int order_notice(struct order *order, const struct record *record)
@@ -129,9 +134,9 @@ int order_notice(struct order *order, const struct record *record)
 	return 0;
 }
 
-static bool is_late(const struct order *order, const struct ring_lane *lane)
+static bool is_late(const struct order *order, const struct ring_queue *queue)
 {
-	return lane->head.time + (lane->holds_samples ? SAMPLE_DISORDER_MAX : 0) < order->reached;
+	return queue->head.time + (queue->holds_samples ? SAMPLE_DISORDER_MAX : 0) < order->reached;
 }
 
 /*
@@ -149,12 +154,12 @@ static int replace_late(struct order *order)
 
 	for (; r == 0 && order->n_heap > 0 && is_late(order, order->heap[0]);
 	     advance_earliest(order)) {
-		const struct ring_lane *lane = order->heap[0];
+		const struct ring_queue *queue = order->heap[0];
 
 		gap.gap.lost++;
-		gap.gap.samples_only &= lane->holds_samples;
-		if (lane->head.type == RECORD_BIRTH) {
-			struct record birth = record_of_lost_birth(&lane->head.task.facts);
+		gap.gap.samples_only &= queue->holds_samples;
+		if (queue->head.type == RECORD_BIRTH) {
+			struct record birth = record_of_lost_birth(&queue->head.task.facts);
 
 			birth.time = order->reached;
 			r = order_notice(order, &birth);
@@ -181,27 +186,27 @@ int order_release(struct order *order, uint64_t horizon,
 	int r = 0;
 
 	while (r == 0) {
-		struct ring_lane *lane = order->n_heap ? order->heap[0] : NULL;
+		struct ring_queue *queue = order->n_heap ? order->heap[0] : NULL;
 		struct record *notice = order->notices.n > order->n_notices_taken
 						? &order->notices.items[order->n_notices_taken]
 						: NULL;
-		uint64_t lane_time = lane ? lane->head.time : UINT64_MAX;
+		uint64_t queue_time = queue ? queue->head.time : UINT64_MAX;
 
-		if (notice && notice->time <= MAX(lane_time, order->reached) &&
+		if (notice && notice->time <= MAX(queue_time, order->reached) &&
 		    notice->time < horizon) {
 			notice->time = order->reached = MAX(notice->time, order->reached);
 			r = take(context, notice);
 			if (r != -EAGAIN)
 				drop_first_notice(order);
-		} else if (!lane || lane_time >= horizon) {
+		} else if (!queue || queue_time >= horizon) {
 			order->reached = MAX(order->reached, horizon);
 			break;
-		} else if (is_late(order, lane)) {
+		} else if (is_late(order, queue)) {
 			r = replace_late(order);
 			horizon = MAX(horizon, order->reached + 1);
 		} else {
-			lane->head.time = order->reached = MAX(lane_time, order->reached);
-			r = take(context, &lane->head);
+			queue->head.time = order->reached = MAX(queue_time, order->reached);
+			r = take(context, &queue->head);
 			if (r != -EAGAIN)
 				advance_earliest(order);
 		}

@@ -1,6 +1,9 @@
 /*
- * Merges the rings by time. The caller moves a horizon, some way behind what has been drained; a
- * record from before the last horizon comes too late, and turns into a gap.
+ * Merges the rings by time, with a queue for each ring and a heap over their first records. The
+ * caller moves a horizon, some way behind what has been drained; a record from before the last
+ * horizon comes too late, and turns into a gap.
+ *
+ * The times of released records never decrease: @reached is the latest.
  */
 #pragma once
 
@@ -10,9 +13,9 @@
 
 struct order {
 	const struct idmap *sources;
-	struct ring_lane *lanes;
-	struct ring_lane **heap; /* The lanes that have a record, earliest first. */
-	size_t n_lanes, n_heap;
+	struct ring_queue *queues;
+	struct ring_queue **heap; /* The queues that have a record, earliest first. */
+	size_t n_queues, n_heap;
 	ARRAY(struct record) notices; /* Earliest first. */
 	size_t n_notices_taken;
 	uint64_t reached;

@@ -37,15 +37,15 @@ static int add_vdso(struct objects *objects)
 	struct file_id id = { .version = hash_bytes(image, size, 0) | 1 };
 
 	objects->vdso = pool_file(objects->cache.pool, VDSO_LABEL, strlen(VDSO_LABEL), id);
-	struct file_entry *known =
+	struct file_entry *entry =
 		objects->vdso ? file_cache_get(&objects->cache, objects->vdso) : NULL;
-	if (!known)
+	if (!entry)
 		return -ENOMEM;
-	known->handle = handle_new(objects->workers, DEVICE_OF_STORE);
-	if (!known->handle)
+	entry->handle = handle_new(objects->workers, DEVICE_OF_STORE);
+	if (!entry->handle)
 		return -ENOMEM;
-	known->handle->fd = memfd_create("vdso", MFD_CLOEXEC);
-	return known->handle->fd < 0 ? -errno : write_all(known->handle->fd, image, size);
+	entry->handle->fd = memfd_create("vdso", MFD_CLOEXEC);
+	return entry->handle->fd < 0 ? -errno : write_all(entry->handle->fd, image, size);
 }
 
 int objects_new(struct broker *broker, struct pool *pool, int log_dir_fd, uint64_t max_log_size,
@@ -174,9 +174,9 @@ static int observe_stack(struct objects *objects, const struct model *model, uin
 			kernel_note_frame(&objects->kernel, frame->address);
 		/* Its file may have had no executable mapping since the recording began. */
 		if (frame->kind == FRAME_INFERRED) {
-			struct file_entry *known = file_cache_get(&objects->cache, frame->file);
+			struct file_entry *entry = file_cache_get(&objects->cache, frame->file);
 
-			if (!known || file_cache_want(&objects->cache, known) < 0)
+			if (!entry || file_cache_want(&objects->cache, entry) < 0)
 				return -ENOMEM;
 		}
 		if (frame->kind != FRAME_ANONYMOUS)
@@ -206,12 +206,12 @@ int objects_observe(struct objects *objects, const struct model *model, const st
 	}
 }
 
-static void forget(void *context, struct file_entry *known)
+static void forget(void *context, struct file_entry *entry)
 {
 	struct objects *objects = context;
 
-	tables_drop(&objects->tables, known);
-	replacements_forget(&objects->replacements, known);
+	tables_drop(&objects->tables, entry);
+	replacements_forget(&objects->replacements, entry);
 }
 
 int objects_step(struct objects *objects, const struct model *model, uint64_t time,
@@ -237,8 +237,8 @@ int objects_step(struct objects *objects, const struct model *model, uint64_t ti
 		r = kernel_step(&objects->kernel, time, sink);
 	if (r == 0)
 		r = jits_step(&objects->jits, model, time, sink);
-	if (r == 0 && file_cache_is_crowded(&objects->cache))
-		r = file_cache_forget(&objects->cache, model, forget, objects);
+	if (r == 0 && file_cache_is_full(&objects->cache))
+		r = file_cache_evict(&objects->cache, model, forget, objects);
 	return r;
 }
 
@@ -264,8 +264,8 @@ static struct unwind_table *lend_table(void *context, struct file *file, bool *r
 		return NULL;
 
 	collect(objects);
-	struct file_entry *known = file_cache_get(&objects->cache, file);
-	return known ? tables_get(&objects->tables, known, ret_pending) : NULL;
+	struct file_entry *entry = file_cache_get(&objects->cache, file);
+	return entry ? tables_get(&objects->tables, entry, ret_pending) : NULL;
 }
 
 static struct file *lend_kernel(void *objects)

@@ -26,7 +26,7 @@ void objects_set_max_age(struct objects *objects, uint64_t max_age);
 
 /*
  * Called as soon as a mapping is decoded, well before its turn, since short-lived processes go
- * quickly. Cheap when repeated: one look serves every earlier mapping of the file.
+ * quickly. Cheap when repeated: one inspection serves every earlier mapping of the file.
  */
 int objects_request(struct objects *objects, const struct mapped_file *mapped);
 

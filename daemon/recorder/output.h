@@ -1,4 +1,8 @@
-/* Where events end up: in the log, and in the model. */
+/*
+ * Where events end up. Each is appended to the log and then applied to the model, so that a
+ * checkpoint of the model always equals a replay of the log. With --no-data there are two models:
+ * the whole one for the tracker, and one of executable mappings for the log.
+ */
 #pragma once
 
 #include "log/writer.h"

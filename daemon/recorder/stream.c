@@ -1,5 +1,6 @@
 #include "recorder/stream.h"
 
+#include <assert.h>
 #include <sys/eventfd.h>
 
 /*
@@ -63,6 +64,7 @@ int stream_add_event(struct stream *stream, const struct event *event)
 
 static void drop_oldest_event(struct stream *stream)
 {
+	assert(stream->own_events.n > 0);
 	free(stream->own_events.items[0]);
 	memmove((void *)stream->own_events.items, (void *)(stream->own_events.items + 1),
 		--stream->own_events.n * sizeof(struct own_event *));

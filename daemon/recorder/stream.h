@@ -1,4 +1,8 @@
-/* The way from the rings to the tracker: drain, order, drop repeats. And what was lost on it. */
+/*
+ * The way from the rings to the tracker: drain, order, drop duplicates. The tracker gets one
+ * sequence in order of time, with the recorder's own events in their places. Whatever is lost on
+ * the way, in a full ring, a full backlog or a skipped BPF program, enters that sequence as a gap.
+ */
 #pragma once
 
 #include "order/dedup.h"

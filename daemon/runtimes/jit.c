@@ -45,7 +45,7 @@ struct poll_job {
 	struct follower *follower;
 	uint32_t pid, tid, inner_pid, owner;
 	uint64_t not_before;
-	struct handle *handle, *keeper;
+	struct handle *handle, *new_handle;
 	struct jit_position position;
 	bool is_last;
 
@@ -152,8 +152,8 @@ static void run_poll(struct job *base, const struct worker *worker)
 	job->began = clock_now();
 	job->lost_lines = jit_file_read(fd, job->not_before, &job->position, &job->text) > 0;
 	job->jits->buffered += job->text.size;
-	if (opened >= 0 && job->keeper)
-		job->keeper->fd = take_fd(&opened);
+	if (opened >= 0 && job->new_handle)
+		job->new_handle->fd = take_fd(&opened);
 }
 
 static void plan_next_poll(struct follower *follower, const struct poll_job *job)
@@ -194,9 +194,9 @@ static int finish_poll(struct job *base)
 	if (job->watch != follower->watch)
 		watcher_remove(job->jits->watcher, follower->watch);
 	follower->watch = job->watch;
-	if (job->keeper && job->keeper->fd >= 0) {
+	if (job->new_handle && job->new_handle->fd >= 0) {
 		handle_unref(follower->handle);
-		follower->handle = handle_ref(job->keeper);
+		follower->handle = handle_ref(job->new_handle);
 	}
 
 	follower->text = job->text;
@@ -214,7 +214,7 @@ static void free_poll(struct job *base)
 	struct poll_job *job = (struct poll_job *)base;
 
 	handle_unref(job->handle);
-	handle_unref(job->keeper);
+	handle_unref(job->new_handle);
 	drop_text(job->jits, &job->text);
 	free(job);
 }
@@ -236,7 +236,7 @@ static int start_poll(struct jits *jits, struct follower *follower)
 		.owner = follower->owner,
 		.not_before = follower->not_before,
 		.handle = handle_ref(follower->handle),
-		.keeper = handle_new(jits->workers, DEVICE_OF_JIT_MAPS),
+		.new_handle = handle_new(jits->workers, DEVICE_OF_JIT_MAPS),
 		.position = follower->position,
 		.is_last = follower->is_ending,
 	};
@@ -438,18 +438,18 @@ static int step_follower(struct jits *jits, const struct model *model, struct fo
 
 int jits_step(struct jits *jits, const struct model *model, uint64_t time, struct event_sink sink)
 {
-	struct watch_news news = { 0 };
+	struct fired_watches fired = { 0 };
 	uint64_t now = clock_now();
 
 	jits->round = now - jits->stepped_at;
 	jits->stepped_at = now;
 	if (!jits->followers)
 		return 0;
-	bool has_news = watcher_read(jits->watcher, &news);
+	bool any_fired = watcher_read(jits->watcher, &fired);
 
 	for (struct follower **link = &jits->followers, *follower; (follower = *link);) {
 		/* A poll that is under way has a watch that is not known here yet. */
-		if (watch_has_fired(&news, follower->watch) || (has_news && follower->is_polling))
+		if (watch_has_fired(&fired, follower->watch) || (any_fired && follower->is_polling))
 			follower->has_changed = true;
 		if (follower->watch && !follower->has_changed && !follower->is_polling)
 			follower->quiet_until = jits->stepped_at;

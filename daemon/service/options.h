@@ -1,4 +1,8 @@
-/* Turns the command line and the configuration file into options. */
+/*
+ * Turns the command line and the configuration file into options. Both set keys from the table in
+ * keys.h, and the command line wins. Defaults that depend on the target are filled in last, and
+ * then the whole is checked.
+ */
 #pragma once
 
 #include "base/error.h"

@@ -1,4 +1,10 @@
-/* The daemon's life around the recorder: signals, reloads, the budget, metrics and systemd. */
+/*
+ * The daemon's main loop around the recorder: signals, reloads, the budget, metrics and systemd.
+ *
+ * It runs on the main thread, and takes signals from a signalfd between the recorder's steps. A
+ * reload that fails changes nothing. The watchdog is fed only while the recording advances and the
+ * broker answers.
+ */
 #pragma once
 
 #include "recorder/recorder.h"

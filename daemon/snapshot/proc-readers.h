@@ -1,4 +1,8 @@
-/* The threads that take snapshots, so that a process whose /proc files block holds up no event. */
+/*
+ * The threads that take snapshots, so that a process whose /proc files block holds up no event.
+ * They share one lane of a work queue, and each has its own channel to the broker. Snapshots may
+ * finish in any order.
+ */
 #pragma once
 
 #include "snapshot/proc-snapshot.h"

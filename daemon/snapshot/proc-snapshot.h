@@ -1,4 +1,11 @@
-/* One reading of /proc: of a process, or of the list of processes. It blocks, so threads do it. */
+/*
+ * One reading of /proc: of a process, or of the list of processes. It can block, so proc-readers.h
+ * has threads do it.
+ *
+ * A snapshot is not atomic: the process runs on, and each fact in it was true at some time between
+ * @since and @until. The caller fills in the request, and must then leave the struct alone until it
+ * comes back.
+ */
 #pragma once
 
 #include "base/array.h"

@@ -1,20 +1,21 @@
 #include "track/attach-verify.h"
 
-#include "attach/race.h"
+#include "attach/pending-attach.h"
 #include "track/certainty.h"
 
 /* Missing samples change no mapping. */
-static bool hides_changes(const struct race *race)
+static bool hides_changes(const struct pending_attach *pending)
 {
-	return race->in_doubt && (race->probes & PROBE_BIT(PROBE_SIDE_BAND));
+	return pending->in_doubt && (pending->probes & PROBE_BIT(PROBE_SIDE_BAND));
 }
 
-static int raise_doubt(struct process_table *table, const struct race *race, uint64_t since)
+static int raise_doubt(struct process_table *table, const struct pending_attach *pending,
+		       uint64_t since)
 {
-	struct tracked_process *process = process_find(table, race->pid);
+	struct tracked_process *process = process_find(table, pending->pid);
 	uint64_t now = table->context->now;
 
-	if (!process || !hides_changes(race))
+	if (!process || !hides_changes(pending))
 		return 0;
 	process->wanted |= READ_THREADS;
 	return certainty_lose(process, 0, ADDRESS_END,
@@ -23,13 +24,13 @@ static int raise_doubt(struct process_table *table, const struct race *race, uin
 
 int attach_verify_keep_doubt(struct attach *attach, struct tracked_process *process)
 {
-	const struct race *race;
+	const struct pending_attach *pending;
 
-	IDMAP_FOREACH(&attach->races, race) {
-		const struct tracked_process *racer = process_find(process->table, race->pid);
+	IDMAP_FOREACH(&attach->pending, pending) {
+		const struct tracked_process *other = process_find(process->table, pending->pid);
 
-		if (racer && racer->mm == process->mm && hides_changes(race))
-			return raise_doubt(process->table, race, NEVER);
+		if (other && other->mm == process->mm && hides_changes(pending))
+			return raise_doubt(process->table, pending, NEVER);
 	}
 	return 0;
 }
@@ -38,14 +39,15 @@ bool attach_verify_may_lack(const struct discovery *discovery, uint32_t pid, uin
 {
 	const struct attach *attach = discovery->attach;
 
-	return attach->raced_until && start <= boot_time(discovery->context, attach->raced_until) &&
-	       pid != discovery->command_pid && !idmap_get(&attach->races, pid);
+	return attach->pending_until &&
+	       start <= boot_time(discovery->context, attach->pending_until) &&
+	       pid != discovery->command_pid && !idmap_get(&attach->pending, pid);
 }
 
 int attach_verify_late(struct attach *attach, struct tracked_process *process, uint32_t probes)
 {
-	/* Any other failure leaves suspects, and is tried again. */
-	if (race_begin(attach, process->pid, probes, true) == -ENOMEM)
+	/* Any other failure leaves unconfirmed threads, and is tried again. */
+	if (pending_attach_begin(attach, process->pid, probes, true) == -ENOMEM)
 		return -ENOMEM;
 	return attach_verify_keep_doubt(attach, process);
 }
@@ -53,65 +55,67 @@ int attach_verify_late(struct attach *attach, struct tracked_process *process, u
 int attach_verify_birth(struct attach *attach, struct tracked_process *process, uint32_t tid,
 			uint32_t parent_pid, uint32_t parent_tid)
 {
-	struct race *race = idmap_get(&attach->races, parent_pid);
+	struct pending_attach *pending = idmap_get(&attach->pending, parent_pid);
 
-	int r = race ? race_take_fork(race, parent_tid, process->pid, tid, process->context->now)
-		     : 1;
+	int r = pending ? pending_attach_take_fork(pending, parent_tid, process->pid, tid,
+						   process->context->now)
+			: 1;
 	if (r != 0)
 		return MIN(r, 0);
 	if (process->pid != parent_pid)
-		return attach_verify_late(attach, process, race->probes);
-	race->in_doubt = true;
-	return process->modelled->memory->uncertain ? 0 : raise_doubt(process->table, race, NEVER);
+		return attach_verify_late(attach, process, pending->probes);
+	pending->in_doubt = true;
+	return process->modelled->memory->uncertain ? 0
+						    : raise_doubt(process->table, pending, NEVER);
 }
 
-/* Returns 1 if the race is over. */
-static int judge(struct discovery *discovery, struct race *race)
+/* Returns 1 if the attach is complete. */
+static int verify(struct discovery *discovery, struct pending_attach *pending)
 {
 	struct process_table *table = discovery->table;
-	const struct tracked_process *process = process_find(table, race->pid);
+	const struct tracked_process *process = process_find(table, pending->pid);
 	struct attach *attach = discovery->attach;
 	uint64_t now = table->context->now;
 	int r = 0;
 
-	if (!(race->probes & attach->plan.probes))
+	if (!(pending->probes & attach->plan.probes))
 		return 1;
-	if (!race->called_at && real_time(table->context) >= race->call_due)
-		r = race_call_roll(attach, race);
+	if (!pending->listed_at && real_time(table->context) >= pending->list_due)
+		r = pending_attach_list_threads(attach, pending);
 	if (r == 0 && process && !process->modelled->memory->uncertain)
-		r = raise_doubt(table, race, race->since);
-	if (r < 0 || !race->called_at || now < race->called_at)
+		r = raise_doubt(table, pending, pending->since);
+	if (r < 0 || !pending->listed_at || now < pending->listed_at)
 		return r;
 
-	if (race->suspects.n > 0) {
+	if (pending->unconfirmed.n > 0) {
 		/* A FORK record may still clear them. */
-		if (now < race->called_at + BIRTH_TIME_MAX)
+		if (now < pending->listed_at + BIRTH_TIME_MAX)
 			return 0;
-		race->in_doubt = true;
-		r = raise_doubt(table, race, race->since);
-		return r < 0 ? r : race_try_again(attach, race);
+		pending->in_doubt = true;
+		r = raise_doubt(table, pending, pending->since);
+		return r < 0 ? r : pending_attach_retry(attach, pending);
 	}
-	if (!process && discovery_has_invited(discovery, race->pid))
+	if (!process && discovery_has_invited(discovery, pending->pid))
 		return 0;
 
 	/* A thread without events may have changed mappings until now, and may have forked. */
-	if (hides_changes(race))
+	if (hides_changes(pending))
 		discovery_schedule_list(discovery, now);
-	r = raise_doubt(table, race, NEVER);
+	r = raise_doubt(table, pending, NEVER);
 	return r < 0 ? r : 1;
 }
 
 int attach_verify_tend(struct discovery *discovery)
 {
 	pid_list over = { 0 };
-	struct race *race;
+	struct pending_attach *pending;
 	int r = 0;
 
-	IDMAP_FOREACH(&discovery->attach->races, race)
-		if (r == 0 && (r = judge(discovery, race)) > 0)
-			r = array_push(&over, race->pid);
+	IDMAP_FOREACH(&discovery->attach->pending, pending)
+		if (r == 0 && (r = verify(discovery, pending)) > 0)
+			r = array_push(&over, pending->pid);
 	for (size_t i = 0; i < over.n; i++)
-		race_end(discovery->attach, over.items[i]);
+		pending_attach_end(discovery->attach, over.items[i]);
 	free(over.items);
 	return r;
 }

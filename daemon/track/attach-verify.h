@@ -1,7 +1,8 @@
 /*
- * Judges the races of attach/race.h by the records. From the first sign that a thread may lack
- * events, its address space is uncertain, and stays so until a listing of the threads has found
- * only covered ones. With events for each CPU there are no races, and all of this does nothing.
+ * Checks each pending attach (attach/pending-attach.h) against the records. From the first sign
+ * that a thread may lack events, its address space is uncertain, and stays so until a listing of
+ * the threads has found only confirmed ones. With events for each CPU no attach is ever pending,
+ * and all of this does nothing.
  */
 #pragma once
 

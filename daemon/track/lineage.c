@@ -1,6 +1,6 @@
 #include "track/lineage.h"
 
-#include "attach/race.h"
+#include "attach/pending-attach.h"
 #include "track/adoption.h"
 #include "track/attach-verify.h"
 #include "track/certainty.h"
@@ -189,11 +189,11 @@ static int take_false_exit(struct discovery *discovery, struct tracked_process *
 	if (!attach->plan.per_task)
 		return 0;
 
-	int r = race_begin(attach, process->pid, attach->plan.probes, false);
+	int r = pending_attach_begin(attach, process->pid, attach->plan.probes, false);
 	if (r == -ENOMEM)
 		return r;
 	if (r < 0)
-		race_end(attach, process->pid);
+		pending_attach_end(attach, process->pid);
 	process->mm->exec_phase = EXEC_OVER;
 	process->unwatched = process->mm->untraced = r < 0;
 	discovery_schedule_list(discovery, context->now);
@@ -212,7 +212,7 @@ int lineage_take_exit(struct discovery *discovery, struct tracked_process *proce
 		process->false_exit_at = record->time;
 		return take_false_exit(discovery, process);
 	}
-	race_take_exit(discovery->attach, record->pid, record->tid);
+	pending_attach_take_exit(discovery->attach, record->pid, record->tid);
 	if (!idmap_get(&process->modelled->threads, record->tid))
 		return thread_remember_exit(process->table, record->tid);
 	return thread_end(process->table, record->tid, EXIT_SEEN);

@@ -1,6 +1,6 @@
 #include "track/snapshot-merge.h"
 
-#include "attach/race.h"
+#include "attach/pending-attach.h"
 #include "track/adoption.h"
 #include "track/attach-verify.h"
 #include "track/certainty.h"
@@ -161,7 +161,7 @@ static int invite_child(struct discovery *discovery, const struct seen_task *chi
 	if ((parent && parent->unwatched) || child->id == discovery->command_pid)
 		return 0;
 	if (attach_verify_may_lack(discovery, child->id, child->stat.start) &&
-	    race_begin(attach, child->id, attach->plan.probes, true) == -ENOMEM)
+	    pending_attach_begin(attach, child->id, attach->plan.probes, true) == -ENOMEM)
 		return -ENOMEM;
 	return discovery_invite(discovery, child->id);
 }

@@ -373,7 +373,7 @@ bool tracker_is_ready(const struct tracker *tracker)
 
 	if (now > tracker->progressed_at + DISCOVERY_STALL_MAX)
 		return true;
-	if (!tracker->discovered_at || (tracker->discovery.attach->races.n > 0 && is_patient))
+	if (!tracker->discovered_at || (tracker->discovery.attach->pending.n > 0 && is_patient))
 		return false;
 	IDMAP_FOREACH(&tracker->table.by_pid, process)
 		if (mm_is_in_doubt(process->mm) && process->modelled->synthesized &&

@@ -1,17 +1,19 @@
 #include "unwind/table-cache.h"
 
+#include <assert.h>
+
 #include "unwind/table.h"
 
 /* A table that was dropped while in use, or could not be loaded, rests for this long. */
 #define RELOAD_PAUSE (5 * SECOND)
 #define IDLE_TIME_MAX (10 * MINUTE)
-#define SURVEY_PARTS 100
+#define SCAN_TIME_DIVISOR 100
 
 struct table_job {
 	struct job job;
 	struct tables *tables;
-	struct file_entry *known;
-	struct file_locator where;
+	struct file_entry *entry;
+	struct file_locator locator;
 	bool is_retry;
 
 	struct unwind_table *table;
@@ -31,7 +33,7 @@ static void run_load(struct job *base, const struct worker *worker)
 	_cleanup_(content_done) struct content content = { 0 };
 	struct table_job *job = (struct table_job *)base;
 
-	job->error = content_open(worker, &job->where, &content);
+	job->error = content_open(worker, &job->locator, &content);
 	if (job->error == 0)
 		job->error = unwind_table_load(content.fd, &job->table);
 	if (job->error == 0 && !content_is_unchanged(&content))
@@ -42,24 +44,25 @@ static int finish_load(struct job *base)
 {
 	struct table_job *job = (struct table_job *)base;
 	struct tables *tables = job->tables;
-	struct file_entry *known = job->known;
+	struct file_entry *entry = job->entry;
 
 	/* The process that was tried may be gone, while another still has the file. */
-	if (job->error == -ESTALE && !job->is_retry && array_push(&tables->retrying, known) == 0) {
-		known->jobs++;
+	if (job->error == -ESTALE && !job->is_retry && array_push(&tables->retrying, entry) == 0) {
+		entry->jobs++;
 		return 0;
 	}
-	known->table.loading = false;
+	entry->table.loading = false;
 	if (job->error < 0) {
 		bool is_final = job->error == -ENODATA || job->error == -EFBIG;
 
-		known->table.not_before = is_final ? UINT64_MAX : clock_now() + RELOAD_PAUSE;
+		entry->table.not_before = is_final ? UINT64_MAX : clock_now() + RELOAD_PAUSE;
 		return 0;
 	}
-	if (array_push(&tables->loaded, known) < 0)
+	assert(!entry->table.table);
+	if (array_push(&tables->loaded, entry) < 0)
 		return -ENOMEM;
-	known->table.table = take_ptr(&job->table);
-	known->table.last_use = clock_now();
+	entry->table.table = take_ptr(&job->table);
+	entry->table.last_use = clock_now();
 	return 0;
 }
 
@@ -67,50 +70,50 @@ static void free_load(struct job *base)
 {
 	struct table_job *job = (struct table_job *)base;
 
-	job->known->jobs--;
-	whereabouts_done(&job->where);
+	job->entry->jobs--;
+	file_locator_done(&job->locator);
 	unwind_table_free(job->table);
 	free(job);
 }
 
-static void start_load(struct tables *tables, struct file_entry *known, bool is_retry)
+static void start_load(struct tables *tables, struct file_entry *entry, bool is_retry)
 {
 	static const struct job_type type = { JOB_READ, run_load, finish_load, free_load };
 
 	struct table_job *job = malloc(sizeof(*job));
-	known->table.loading = false;
+	entry->table.loading = false;
 	if (!job)
 		return;
 	*job = (struct table_job){
 		.job.type = &type,
 		.tables = tables,
-		.known = known,
-		.where = file_cache_whereabouts(tables->cache, known),
+		.entry = entry,
+		.locator = file_cache_locator(tables->cache, entry),
 		.is_retry = is_retry,
 	};
-	known->jobs++;
-	known->table.loading =
-		workers_submit(tables->cache->workers, &job->job, file_device(known->file)) == 0;
+	entry->jobs++;
+	entry->table.loading =
+		workers_submit(tables->cache->workers, &job->job, file_device(entry->file)) == 0;
 }
 
-struct unwind_table *tables_get(struct tables *tables, struct file_entry *known, bool *ret_pending)
+struct unwind_table *tables_get(struct tables *tables, struct file_entry *entry, bool *ret_pending)
 {
-	struct entry_table *slot = &known->table;
+	struct entry_table *slot = &entry->table;
 
 	if (!slot->table && !slot->loading && tables->now >= slot->not_before)
-		start_load(tables, known, false);
+		start_load(tables, entry, false);
 	slot->last_use = tables->now;
 	*ret_pending = slot->loading && !workers_lane_is_stalled(tables->cache->workers, JOB_READ,
-								 file_device(known->file));
+								 file_device(entry->file));
 	return slot->table;
 }
 
-void tables_drop(struct tables *tables, struct file_entry *known)
+void tables_drop(struct tables *tables, struct file_entry *entry)
 {
 	for (size_t i = 0; i < tables->loaded.n; i++)
-		if (tables->loaded.items[i] == known)
+		if (tables->loaded.items[i] == entry)
 			tables->loaded.items[i] = tables->loaded.items[--tables->loaded.n];
-	unwind_table_free(take_ptr(&known->table.table));
+	unwind_table_free(take_ptr(&entry->table.table));
 }
 
 /* Returns the table that should go next, or NULL. */
@@ -120,13 +123,13 @@ static struct file_entry *choose_victim(const struct tables *tables)
 	size_t total = 0, largest = 0;
 
 	for (size_t i = 0; i < tables->loaded.n; i++) {
-		struct file_entry *known = tables->loaded.items[i];
-		size_t size = unwind_table_size(known->table.table);
+		struct file_entry *entry = tables->loaded.items[i];
+		size_t size = unwind_table_size(entry->table.table);
 
 		total += size;
 		largest = MAX(largest, size);
-		if (!oldest || known->table.last_use < oldest->table.last_use)
-			oldest = known;
+		if (!oldest || entry->table.last_use < oldest->table.last_use)
+			oldest = entry;
 	}
 	if (oldest && total - largest <= TABLES_CACHE_SIZE &&
 	    tables->now < oldest->table.last_use + IDLE_TIME_MAX)
@@ -137,19 +140,19 @@ static struct file_entry *choose_victim(const struct tables *tables)
 int tables_step(struct tables *tables, const struct model *model)
 {
 	tables->now = clock_now();
-	for (struct file_entry *known; (known = choose_victim(tables));) {
-		known->table.not_before = known->table.last_use + RELOAD_PAUSE;
-		tables_drop(tables, known);
+	for (struct file_entry *entry; (entry = choose_victim(tables));) {
+		entry->table.not_before = entry->table.last_use + RELOAD_PAUSE;
+		tables_drop(tables, entry);
 	}
 
 	while (tables->retrying.n > 0) {
-		struct file_entry *known = tables->retrying.items[--tables->retrying.n];
+		struct file_entry *entry = tables->retrying.items[--tables->retrying.n];
 
-		known->jobs--;
-		if (file_cache_witness_is_gone(model, known) &&
-		    file_cache_survey_if_rested(tables->cache, model, SURVEY_PARTS) < 0)
+		entry->jobs--;
+		if (file_cache_mapping_is_gone(model, entry) &&
+		    file_cache_scan_throttled(tables->cache, model, SCAN_TIME_DIVISOR) < 0)
 			return -ENOMEM;
-		start_load(tables, known, true);
+		start_load(tables, entry, true);
 	}
 	return 0;
 }

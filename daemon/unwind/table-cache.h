@@ -1,4 +1,9 @@
-/* The unwind tables in use. They are loaded on demand, and dropped least recently used first. */
+/*
+ * The unwind tables in use. A worker loads one when a sample first needs it, and they are dropped
+ * least recently used first. A table hangs on its file's cache entry, and @loaded lists exactly the
+ * entries that have one. A table that is lent stays until the next tables_step(), or until its
+ * entry is evicted.
+ */
 #pragma once
 
 #include "files/file-cache.h"
@@ -16,9 +21,9 @@ struct tables {
 void tables_done(struct tables *tables);
 
 /* As in struct code_source. */
-struct unwind_table *tables_get(struct tables *tables, struct file_entry *known, bool *ret_pending);
+struct unwind_table *tables_get(struct tables *tables, struct file_entry *entry, bool *ret_pending);
 
 int tables_step(struct tables *tables, const struct model *model);
 
-/* Frees the table of @known, if it has one. */
-void tables_drop(struct tables *tables, struct file_entry *known);
+/* Frees the table of @entry, if it has one. */
+void tables_drop(struct tables *tables, struct file_entry *entry);

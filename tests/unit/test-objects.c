@@ -162,7 +162,7 @@ static void end_gated(struct job *job)
 
 START_TEST(a_stalled_device_leaves_a_thread_for_the_others)
 {
-	static const struct job_type types[] = { { JOB_LOOK, run_gated, NULL, end_gated },
+	static const struct job_type types[] = { { JOB_INSPECT, run_gated, NULL, end_gated },
 						 { JOB_READ, run_gated, NULL, end_gated },
 						 { JOB_STORE, run_gated, NULL, end_gated } };
 	struct gated_job jobs[15];
@@ -197,12 +197,12 @@ static const char *jit_news(int flags, const char *written, uint64_t not_before)
 	_cleanup_close_ int fd =
 		open(test_store_path(&test, "map"), O_RDWR | O_CREAT | flags, 0600);
 	_cleanup_(buffer_done) struct buffer text = { 0 };
-	static char news[64];
+	static char fired[64];
 
 	ck_assert_int_eq(write(fd, written, strlen(written)), (ssize_t)strlen(written));
 	ck_assert_int_eq(jit_file_read(fd, not_before, &position, &text), 0);
-	snprintf(news, sizeof(news), "%s", buffer_string(&text));
-	return news;
+	snprintf(fired, sizeof(fired), "%s", buffer_string(&text));
+	return fired;
 }
 
 START_TEST(a_jit_map_is_read_once_and_in_whole_lines)

@@ -1,0 +1,23 @@
+/* What the modules of this folder share. attach.h has the operations on it. */
+#pragma once
+
+#include "attach/rings.h"
+#include "base/idmap.h"
+
+struct attach {
+	const struct options *options;
+	struct broker_channel *channel;
+	struct abilities abilities;
+	struct plan plan;
+	struct rings rings;
+	struct idmap sources; /* By id. A closed one stays until its records have had their turn. */
+	size_t n_open;
+	uint32_t generation; /* Counts the changes of settings. */
+
+	struct idmap pending;	/* By pid; see pending-attach.h. */
+	uint64_t pending_until; /* A process that was born before this may lack events. */
+	bool has_task_events;
+	bool may_have_duplicates;   /* A task may have an event both by inheritance and directly. */
+	struct sentinel *sentinels; /* Per CPU: one for each of @rings.cpus. */
+	uint64_t cpus_checked_at;
+};
