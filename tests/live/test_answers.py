@@ -287,7 +287,8 @@ def test_damage_lasts_until_the_next_checkpoint_whatever_snapshots_say(story):
     log.run("verify", status=1)
     assert [is_certain(log, "maps", 100, "--at", wall(time)) for time in (10.5, 15, 25)] == \
         [True, False, True]
-    assert not any(row["certain"] for row in log.json("usage", 100, "-S", wall(12), "-U", wall(19)))
+    rows = log.json("usage", 100, "-S", wall(12), "-U", wall(19))
+    assert {row["certain"] for row in rows} == {False}
     assert "damage" in log.run("maps", 200, "--at", wall(15), status=3).stderr
     assert "damage" in log.run("ps", "--since", wall(15), "--until", wall(16)).stderr
     assert starts(log, 200) == [A, B]

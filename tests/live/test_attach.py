@@ -1,6 +1,7 @@
 """Joining processes in mid-life."""
 
 import contextlib
+import mmap
 import os
 import re
 import signal
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import MMAPD, Nobody, Oracle, ask, parse_time, wait_until, workload
+from harness.oracle import parse_maps
 
 CROWD, SCENES = workload("crowd"), workload("scenes")
 
@@ -29,7 +31,7 @@ def test_parent_and_child_keep_their_own_mappings(record, spawn):
     oracle.check_exact(log)
     assert {row["pid"]: row["ppid"] for row in log.json("ps")} == {
         parent.pid: os.getpid(), child: parent.pid}
-    assert all(event["synthesized"] for event in log.events("map"))
+    assert {event["synthesized"] for event in log.events("map")} == {True}
 
 
 def test_snapshot_is_byte_for_byte(record, spawn):
@@ -149,7 +151,7 @@ def test_doubt_ends_although_threads_keep_coming(record, spawn):
 
 @pytest.mark.guest
 @both_attachments
-def test_nothing_is_lost_or_doubled_during_the_snapshot(record, spawn, attach):
+def test_changes_during_the_snapshot_mislead_no_answer(record, spawn, attach):
     process = spawn(workload("mix"), 12, 3, 100)
     recording = record("-F", 0, f"--attach={attach}", "--pid", process.pid, ready=False)
     while not recording.is_ready():
@@ -157,10 +159,36 @@ def test_nothing_is_lost_or_doubled_during_the_snapshot(record, spawn, attach):
         time.sleep(0.001)
     oracle = Oracle()
     oracle.follow(process, process.pid, steps=4)
-    oracle.wait_certain(recording.log, process.pid)
+    last = oracle.wait_certain(recording.log, process.pid)
     log = recording.stop()
     for look in oracle.sample(4):
         look.check_honest(log)
+    last.check_exact(log)
+
+
+@both_attachments
+def test_nothing_is_lost_or_doubled_during_the_snapshot(record, spawn, attach):
+    """Each round adds two pages for good, so each page must be mapped by exactly one event."""
+    def pages(ranges):
+        return Counter(page for start, end in ranges for page in range(start, end, mmap.PAGESIZE))
+
+    process = spawn(CROWD)
+    ask(process)
+    before = pages(line[:2] for line in parse_maps(Oracle().peek(process.pid).maps))
+    recording = record("-F", 0, f"--attach={attach}", "--pid", process.pid, ready=False)
+    rounds = 0
+    while rounds < 10000 and not (recording.is_ready() and rounds):
+        ask(process, "mappings 2")
+        rounds += 1
+    recording.wait_ready()
+    look = Oracle().wait_certain(recording.log, process.pid)
+    log = recording.stop()
+
+    added = pages(line[:2] for line in parse_maps(look.maps)) - before
+    logged = pages((int(event["start"], 16), int(event["end"], 16)) for event in log.events("map"))
+    assert len(added) == 2 * rounds
+    assert {logged[page] for page in added} == {1}
+    assert not log.events("unmap")
 
 
 ODD_NAMES = [b"two  spaces ", b"new\nline", b"not-utf8-\xff\xfe", b"really (deleted)",

@@ -94,9 +94,14 @@ def test_the_programs_are_the_brokers_and_end_with_it(record, spawn):
     recorder, broker = recording.pids
     programs = ids_held(broker, "prog")
     assert programs and not ids_held(recorder, "prog") and not ids_held(recorder, "map")
+
+    def loaded():
+        return {number for number in programs
+                if run(BPFTOOL, "prog", "show", "id", number, status=None).returncode == 0}
+
+    assert loaded() == programs
     recording.kill()
-    wait_until(lambda: all(run(BPFTOOL, "prog", "show", "id", number, status=None).returncode
-                           for number in programs), "the programs to go")
+    wait_until(lambda: not loaded(), "the programs to go")
 
 
 def test_polling_as_asked_loads_nothing(record, spawn):

@@ -41,6 +41,7 @@ def test_help_and_version():
 def test_manuals_have_every_option():
     options = set(re.findall(r" --([a-z][a-z-]+)", run(MMAPD, "--help").stdout))
     manual, keys = ((SOURCE / f"man/mmapd.{page}.scd").read_text() for page in ("8", "conf.5"))
+    assert {"pid", "unmaps"} <= options
     assert [name for name in options if f"*--{name}*" not in manual or name not in keys] == []
 
 
@@ -160,6 +161,7 @@ def test_every_thread_is_in_its_sandbox(record):
             assert int(status["CapPrm"], 16) & ~most == int(status["CapBnd"], 16) & ~most == 0
             assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
     log = recording.finish()
+    assert log.segments()
     assert not any(path.stat().st_mode & stat.S_IRWXO
                    for path in (log.directory, *log.directory.rglob("*")))
 
@@ -370,5 +372,5 @@ def test_metrics(record, spawn, tmp_path):
 
     alerts = SOURCE / "units/alerts.yml"
     run(promtool, "check", "rules", alerts)
-    for name in re.findall(r"\bmmapd_\w+", alerts.read_text()):
-        assert f"# TYPE {name} " in metrics.read_text()
+    used = set(re.findall(r"\bmmapd_\w+", alerts.read_text()))
+    assert used and used <= set(re.findall(r"# TYPE (\w+) ", metrics.read_text()))

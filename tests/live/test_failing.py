@@ -31,7 +31,7 @@ ERRORS = {"mmap": "ENOMEM", "mremap": "ENOMEM", "mprotect": "ENOMEM", "clone": "
 
 CALLS_OF_A_KIND = 24
 
-Fault = collections.namedtuple("Fault", "name wrapper")
+Fault = collections.namedtuple("Fault", "name wrapper trace", defaults=[None])
 
 
 def failing_allocation(n):
@@ -46,9 +46,16 @@ def traced(output, *options):
             "--detach-on=execve", "-o", output, *options)
 
 
-def failing_call(name, n):
+def failing_call(name, n, tmp_path):
     inject = f"--inject={name}:error={ERRORS.get(name, 'EIO')}:when={n}"
-    return Fault(f"{name} {n}", traced(os.devnull, f"--trace={name}", inject))
+    trace = tmp_path / f"trace-{name}-{n}"
+    return Fault(f"{name} {n}", traced(trace, f"--trace={name}", inject), trace)
+
+
+def was_injected(fault, result):
+    if fault.trace:
+        return b"(INJECTED)" in fault.trace.read_bytes()
+    return "(an allocation fails" in result.stderr
 
 
 def spread(faults, most):
@@ -73,7 +80,7 @@ def system_calls(attempt, tmp_path):
             found.setdefault((name, counts[thread, name]), i > start)
     by_name = collections.defaultdict(list, flock=[], pread64=[])  # A fatal one comes first.
     for (name, n), in_main in found.items():
-        by_name[name] += [failing_call(name, n)] * in_main
+        by_name[name] += [failing_call(name, n, tmp_path)] * in_main
     return [fault for faults in by_name.values() for fault in spread(faults, CALLS_OF_A_KIND)]
 
 
@@ -86,14 +93,19 @@ def sweep(kind, attempt, tmp_path, most):
             return f"{fault.name}: {failure}"
         except TimeoutExpired as hang:
             return f"{fault.name}: it hangs, after {os.fsdecode(hang.stderr or '')}"
-        return bool(result.returncode) or "(an allocation fails" in result.stderr
+        injected = was_injected(fault, result)
+        if result.returncode and not injected:
+            return f"{fault.name}: it failed without a fault: {result.stderr}"
+        return injected
 
     faults = spread(kind(attempt, tmp_path), most)
     with ThreadPoolExecutor(4) as pool:
         outcomes = [*pool.map(outcome, faults)]
     failures = [outcome[:1500] for outcome in outcomes if isinstance(outcome, str)]
     assert not failures, f"{len(failures)} of {len(faults)}:\n" + "\n".join(failures[:25])
-    assert outcomes[0], f"{faults[0].name} did not fail"
+    # Threads make the counts vary, so a late fault may never be reached.
+    missed = [fault.name for fault, injected in zip(faults, outcomes) if not injected]
+    assert faults and len(missed) <= len(faults) // 2, f"these were never injected: {missed}"
 
 
 def amounts(few):
@@ -162,13 +174,13 @@ def test_mmapctl_answers_rightly_or_not_at_all(command, kind, most, tmp_path):
     sweep(kind, attempt, tmp_path, most)
 
 
-def check_recording(log, result, maps):
-    """The one process that was recorded had these maps in the end."""
+def check_recording(log, result, maps, ran_on=False):
+    """The one recorded process had these maps in the end. With ran_on, the log may end sooner."""
     rows = check_not_corrupt(log) and log.json("ps")
     answer = rows and log.run("maps", rows[0]["pid"], text=False, status=None)
     if answer and answer.stdout:
         certain = all(row["certain"] for row in log.json("maps", rows[0]["pid"]))
-        assert not certain or result.returncode or parse_maps(answer.stdout) == parse_maps(maps), \
+        assert not certain or ran_on or parse_maps(answer.stdout) == parse_maps(maps), \
             f"silently wrong: {result.stderr}"
     else:
         admits_it = answer and "are not known" in os.fsdecode(answer.stderr)
@@ -204,7 +216,7 @@ def test_the_daemon_running_a_command(kind, most, tmp_path):
         if result.returncode:
             # Before it has read its arguments, mmapd cannot know that there is a command.
             check_clear_error(result, 1 if result.returncode == 1 else 125)
-        check_recording(log, result, os.fsencode(result.stdout))
+        check_recording(log, result, os.fsencode(result.stdout), ran_on=bool(result.returncode))
         return result
 
     sweep(kind, attempt, tmp_path, most)

@@ -208,7 +208,7 @@ def test_it_knows_who_runs_a_build_and_whose_is_stale(db, record, compile_c, tmp
     assert (stale["build_id"], stale["running"]) == (build_id, 1)
 
     recording.process.stdin.close()
-    recording.wait(status=None)
+    recording.wait(255)  # EOF.
     [ended] = shipped(build_id)
     [local] = log.json("objects", build_id)
     assert (ended["running"], ended["unmapped_at"]) == (0, local["unmapped_at"])
@@ -291,6 +291,7 @@ def test_a_garbled_answer_never_crashes_it(empty_db, relay, specimen, tmp_path, 
                                ("report", "-o", "-")]:
         result = Database(relay.url, empty_db.name).fleet(*arguments, status=None, text=False)
         assert result.returncode in (0, 1, 3), result.stderr
+        assert result.stderr or not result.returncode, f"{arguments} failed without a word"
 
 
 def garble(url, chance, known, request):

@@ -67,7 +67,8 @@ def test_a_gap_does_not_hide_that_a_pid_has_a_new_holder(observe, pid_namespace,
         ask(process, "end 500")
         ask(starter, "as 500")
         # Its ring is another one, if there is another, so this mapping is not lost.
-        outer = max(map(int, open(f"/proc/{starter.pid}/task/{starter.pid}/children").read().split()))
+        with open(f"/proc/{starter.pid}/task/{starter.pid}/children") as children:
+            outer = max(map(int, children.read().split()))
         os.sched_setaffinity(outer, os.sched_getaffinity(0) - os.sched_getaffinity(process.pid)
                              - os.sched_getaffinity(starter.pid) or os.sched_getaffinity(0))
         send_usr1(pid_namespace, 500)

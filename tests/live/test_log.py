@@ -11,8 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (MMAPCTL, SANITIZED, Log, Oracle, ask, now, parse_time, run, wait_until,
-                     workload)
+from harness import MMAPCTL, SANITIZED, Log, Oracle, ask, now, run, wait_until, workload
 
 SECOND = 10**9
 
@@ -100,9 +99,10 @@ def test_write_errors_cost_a_gap(record, mix):
 @pytest.mark.parametrize("kills", [4, pytest.param(100, marks=pytest.mark.slow)])
 def test_the_log_goes_on_after_each_kill(record, mix, kills):
     chance, oracle = random.Random(kills), Oracle()
-    for _ in range(kills):
+    for kill in range(kills):
+        # The first gets ready, so that the log has to answer for every look.
         recording = record("-F", 0, "--rotate-size=16K", "--pid", mix.pid,
-                           ready=chance.random() < 0.8)
+                           ready=chance.random() < 0.8 or kill == 0)
         end = time.monotonic() + chance.uniform(0, 0.8)
         while time.monotonic() < end:
             ask(mix)
@@ -117,10 +117,8 @@ def test_the_log_goes_on_after_each_kill(record, mix, kills):
 
     log.run("verify")
     assert "restart" in causes(log) and "damage" not in causes(log)
-    since = parse_time(log.json("ps")[0]["started"]), parse_time(log.status()["since"])
     for look in oracle.sample(3 * kills):
-        if look.moment > max(since) + SECOND:
-            look.check_honest(log)
+        look.check_honest(log)
 
 
 def test_what_was_readable_survives_a_kill(record, mix):

@@ -89,7 +89,7 @@ def test_faults_are_told_apart_in_forked_workers(incident, record, tmp_path, syn
     parent = log.json("ps")[0]["pid"]
 
     rows = log.json("faults", "--pid", parent)
-    assert all(row["certain"] and not row["scaled"] for row in rows)
+    assert {(row["certain"], row["scaled"]) for row in rows} == {(True, False)}
 
     def kinds(start):
         return {row["kind"]: row["count"] for row in rows if row["start"] == start}

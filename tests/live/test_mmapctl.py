@@ -2,12 +2,12 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import pty
 import random
 import re
 import struct
-import subprocess
 
 import pytest
 
@@ -50,8 +50,8 @@ def test_help_and_the_manual_have_every_command_and_option():
     for command in commands:
         text = run(MMAPCTL, *command.split(), "--help").stdout
         assert f"mmapctl {command}" in text.split("Examples:")[1] and f"## {command}" in manual
-        assert [name for name in re.findall(r"(?m)^ +(?:-., )?(--[a-z-]+)", text)
-                if name not in manual] == []
+        options = re.findall(r"(?m)^ +(?:-., )?(--[a-z-]+)", text)
+        assert options and [name for name in options if name not in manual] == []
     assert run(MMAPCTL, "help", "maps").stdout == run(MMAPCTL, "maps", "-h").stdout
     assert re.fullmatch(r"mmapctl \d+\.\d+\.\d+\n", run(MMAPCTL, "--version").stdout)
 
@@ -150,7 +150,7 @@ def test_what_is_no_log(log, tmp_path):
     for name in "missing", "empty", "file", "foreign":
         for command in COMMANDS:
             result = Log(tmp_path / name).run(*command, status=1)
-            assert name in result.stderr or command == ("verify",), result.stderr
+            assert name in result.stderr
 
 
 def test_a_newer_log(log):
@@ -174,12 +174,16 @@ def test_a_log_that_is_closed_to_the_user(log, nobody):
 def test_a_cut_or_garbled_segment_is_never_silently_wrong(log, index):
     segment = log.segments()[index]
     whole, truth = segment.read_bytes(), log.json("maps", 100, "--at", "[14]")
+    assert {row["certain"] for row in truth} == {True}
     for place in range(1, len(whole), len(whole) // 12):
         garbled = whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1:]
         for content in whole[:place], garbled:
             segment.write_bytes(content)
-            result = log.run("maps", 100, "--at", "[14]", status=None, stdout=subprocess.DEVNULL)
-            assert result.returncode in (0, 1, 3)
-            assert result.stderr or log.json("maps", 100, "--at", "[14]") == truth
+            result = log.run("maps", 100, "--at", "[14]", "--json", status=None)
+            rows = [json.loads(line) for line in result.stdout.split("\n")[:-1]]
+            if result.returncode:
+                assert result.returncode in (1, 3) and result.stderr and not rows
+            elif rows != truth:
+                assert {row["certain"] for row in rows} == {False} and "uncertain" in result.stderr
         *damage, summary = log.json("verify", status=1)
         assert damage[0]["file"] == segment.name and summary["damaged"] == len(damage)

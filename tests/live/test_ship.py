@@ -123,7 +123,7 @@ def test_it_follows_a_log_that_rotates_under_it(db, record, spawn):
             recording.signal(signal.SIGUSR1)
         wait_until(lambda: shipped_samples(db) > before, "more samples")
     recording.process.stdin.close()
-    log = recording.wait(status=None)
+    log = recording.wait()
 
     assert len(log.segments()) >= 2
     expected = local_sums(log)
@@ -147,7 +147,7 @@ def test_at_its_usual_pace_it_ships_settled_minutes_and_the_rest_at_the_end(db, 
 
     wait_until(lambda: count_settled_minutes() >= 2, "two minutes to settle", 300)
     assert db.number("SELECT count() FROM rollups WHERE NOT bitTest(fullness, 32)") <= 6
-    samples = count_samples(recording.stop(status=None))
+    samples = count_samples(recording.stop(128 + signal.SIGTERM))
     wait_until(lambda: db.number("SELECT sum(samples) FROM rollups FINAL") == samples
                == sum(profile.samples for profile in pyroscope.profiles), "the rest", 30)
     pyroscope.close()
@@ -237,7 +237,7 @@ def test_what_was_vacuumed_unshipped_is_a_gap(db, specimen, tmp_path, position):
     [host] = db.json("hosts")
     assert (host["gaps"], host["causes"]) == (1, ["vacuumed"])
     assert db.number("SELECT intDiv(until - since + 500000000, 1000000000) FROM gaps") == 50
-    assert not any(row["certain"] for row in db.json("top"))
+    assert {row["certain"] for row in db.json("top")} == {False}
 
 
 def test_vacuuming_what_was_shipped_loses_nothing(db, specimen, tmp_path):
