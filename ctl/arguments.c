@@ -57,20 +57,20 @@ static int reject_unknown(const struct invocation *invocation, const struct opti
 	const char *first = NULL;
 
 	if (known < table->n)
-		return wrong_call(invocation, "--%s takes no value", table->options[known]->name);
+		return usage_error(invocation, "--%s takes no value", table->options[known]->name);
 	if (optopt)
-		return wrong_call(invocation, "there is no option -%c", optopt);
+		return usage_error(invocation, "there is no option -%c", optopt);
 	for (size_t i = 0; i < table->n; i++) {
 		const char *name = table->options[i]->name;
 
 		if (strncmp(name, word + 2, size - 2) != 0)
 			continue;
 		if (first)
-			return wrong_call(invocation, "%.*s could be --%s or --%s", (int)size, word,
-					  first, name);
+			return usage_error(invocation, "%.*s could be --%s or --%s", (int)size,
+					   word, first, name);
 		first = name;
 	}
-	return wrong_call(invocation, "there is no option %.*s", (int)size, word);
+	return usage_error(invocation, "there is no option %.*s", (int)size, word);
 }
 
 /* Leaves optind at the first argument. Without a command, it stops there. */
@@ -96,8 +96,8 @@ static int read_options(struct invocation *invocation, int argc, char **argv)
 
 		const struct command_option *option = table.options[index];
 		if (code == ':')
-			return wrong_call(invocation, "--%s needs a value: %s", option->name,
-					  option->value);
+			return usage_error(invocation, "--%s needs a value: %s", option->name,
+					   option->value);
 		if (array_push(&invocation->given,
 			       (struct given_option){ option, option->value ? optarg : "" }) < 0)
 			return fail_no_memory();
@@ -111,14 +111,14 @@ static int reject_command(const struct invocation *invocation, char **words, siz
 	char typed[128];
 
 	if (in_group && (n == 1 || words[1][0] == '-'))
-		return wrong_call(invocation, "'%s' needs a second word", words[0]);
+		return usage_error(invocation, "'%s' needs a second word", words[0]);
 	snprintf(typed, sizeof(typed), "%s%s%s", words[0], in_group ? " " : "",
 		 in_group ? words[1] : "");
 	const char *nearest = command_nearest(typed);
 	if (nearest)
-		return wrong_call(invocation, "there is no command '%s'; did you mean '%s'?", typed,
-				  nearest);
-	return wrong_call(invocation, "there is no command '%s'", typed);
+		return usage_error(invocation, "there is no command '%s'; did you mean '%s'?",
+				   typed, nearest);
+	return usage_error(invocation, "there is no command '%s'", typed);
 }
 
 static int check_early_options(const struct invocation *invocation)
@@ -126,7 +126,8 @@ static int check_early_options(const struct invocation *invocation)
 	for (const struct common_option *each = common_options; each->option.name; each++)
 		if (!command_takes(invocation->command, each) &&
 		    option_value(invocation, each->option.name))
-			return wrong_call(invocation, "there is no option --%s", each->option.name);
+			return usage_error(invocation, "there is no option --%s",
+					   each->option.name);
 	return 0;
 }
 
@@ -142,7 +143,7 @@ static int read_pids(struct invocation *invocation)
 	bool takes_one = invocation->command->takes & TAKES_PID_ARGUMENT;
 	if (takes_one && n == 0) {
 		if (invocation->n_arguments == 0)
-			return wrong_call(invocation, "a PID is missing; 'mmapctl ps' lists them");
+			return usage_error(invocation, "a PID is missing; 'mmapctl ps' lists them");
 		buffer_puts(list, *invocation->arguments++);
 		invocation->n_arguments--;
 	} else if (n == 0) {
@@ -154,9 +155,9 @@ static int read_pids(struct invocation *invocation)
 		return fail_no_memory();
 	int count = selection_check_pids(invocation->selection.pid, &err);
 	if (count < 0)
-		return count == -EINVAL ? wrong_call(invocation, "%s", err.message) : fail(&err);
+		return count == -EINVAL ? usage_error(invocation, "%s", err.message) : fail(&err);
 	if (takes_one && count > 1)
-		return wrong_call(invocation, "this command takes one PID, not %d", count);
+		return usage_error(invocation, "this command takes one PID, not %d", count);
 	return 0;
 }
 
@@ -167,9 +168,9 @@ static int read_filter(const struct invocation *invocation, const char *name, co
 
 	*ret = option_next(invocation, name, &position);
 	if (*ret && !**ret)
-		return wrong_call(invocation, "--%s is empty", name);
+		return usage_error(invocation, "--%s is empty", name);
 	if (option_next(invocation, name, &position))
-		return wrong_call(invocation, "--%s can be given only once", name);
+		return usage_error(invocation, "--%s can be given only once", name);
 	return 0;
 }
 
@@ -195,9 +196,9 @@ static int read_window(struct invocation *invocation)
 	selection->since = selection->exact_since.wall;
 	selection->until = selection->exact_until.wall;
 	if (status == 0 && selection_is_backwards(selection))
-		return wrong_call(invocation, "--since, %s, is later than --until, %s",
-				  format_local_time(selection->since, 3).text,
-				  format_local_time(selection->until, 3).text);
+		return usage_error(invocation, "--since, %s, is later than --until, %s",
+				   format_local_time(selection->since, 3).text,
+				   format_local_time(selection->until, 3).text);
 	return status;
 }
 
@@ -207,7 +208,7 @@ static int read_common(struct invocation *invocation)
 
 	invocation->dir = option_value(invocation, "log-dir");
 	if (invocation->dir && !*invocation->dir)
-		return wrong_call(invocation, "--log-dir is empty");
+		return usage_error(invocation, "--log-dir is empty");
 	if (!invocation->dir)
 		invocation->dir = access(LOCAL_LOG_DIR, F_OK) == 0 ? LOCAL_LOG_DIR : SYSTEM_LOG_DIR;
 	invocation->json = option_value(invocation, "json");
@@ -217,11 +218,11 @@ static int read_common(struct invocation *invocation)
 	if (status)
 		return status;
 	if (invocation->n_arguments < command->min_arguments)
-		return wrong_call(invocation, "an argument is missing: mmapctl %s %s",
-				  command->name, command->arguments);
+		return usage_error(invocation, "an argument is missing: mmapctl %s %s",
+				   command->name, command->arguments);
 	if (invocation->n_arguments > command->max_arguments)
-		return wrong_call(invocation, "'%s' is one argument too many",
-				  invocation->arguments[command->max_arguments]);
+		return usage_error(invocation, "'%s' is one argument too many",
+				   invocation->arguments[command->max_arguments]);
 	if (command->takes & TAKES_PROCESSES)
 		status = read_process_filters(invocation);
 	return status == 0 && (command->takes & TAKES_WINDOW) ? read_window(invocation) : status;
@@ -269,7 +270,7 @@ int invocation_parse(struct invocation *invocation, int argc, char **argv)
 		invocation->command = command;
 		return read_common(invocation);
 	} else if (n == 0 && !wants_help) {
-		return wrong_call(invocation, "a command is missing, such as 'ps' or 'status'");
+		return usage_error(invocation, "a command is missing, such as 'ps' or 'status'");
 	} else if (n == 0) {
 		print_overview(NULL);
 	} else if (command_group_exists(words[0]) && (wants_help || (n > 1 && is_help(words[1])))) {

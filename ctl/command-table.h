@@ -1,4 +1,7 @@
-/* The commands and common options that there are: to find them by name, and to list them. */
+/*
+ * The commands and the common options. Finding one by name, suggesting one for a typo and all of
+ * --help come from these two tables. This is the only module that knows every command.
+ */
 #pragma once
 
 #include "cli/command.h"

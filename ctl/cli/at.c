@@ -34,7 +34,7 @@ int open_moment(const struct invocation *invocation, struct moment *moment)
 		return status;
 	int r = moment_open(moment, invocation->dir, selection, &at, &err);
 	if (r == -EDOM)
-		return wrong_call(invocation, "--at lies outside --since and --until");
+		return usage_error(invocation, "--at lies outside --since and --until");
 	if (r < 0)
 		return fail(&err);
 	if (at.monotonic && !moment->overshoot)

@@ -82,7 +82,7 @@ int fail_to_write(int code)
 	return STATUS_FAILED;
 }
 
-int wrong_call(const struct invocation *invocation, const char *format, ...)
+int usage_error(const struct invocation *invocation, const char *format, ...)
 {
 	const struct command *command = invocation->command;
 	va_list arguments;
@@ -92,7 +92,7 @@ int wrong_call(const struct invocation *invocation, const char *format, ...)
 	va_end(arguments);
 	fprintf(stderr, "Try 'mmapctl %s%s--help'.\n", command ? command->name : "",
 		command ? " " : "");
-	return STATUS_WRONG_CALL;
+	return STATUS_USAGE_ERROR;
 }
 
 void say_if_limited(uint64_t rows, uint64_t limit, const char *what)

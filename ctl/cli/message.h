@@ -1,4 +1,9 @@
-/* What mmapctl says on stderr. It is escaped, so it may hold an observed process's text. */
+/*
+ * What mmapctl says on stderr. It is escaped, so it may hold an observed process's text.
+ *
+ * The library returns errors, and they are printed here, once. A function in ctl/ that returns an
+ * exit status has already said why; one that returns a negative errno has not.
+ */
 #pragma once
 
 #include "cli/command.h"
@@ -9,7 +14,7 @@ void say(const char *format, ...) _printf_(1, 2);
 int fail(const struct mmapd_error *err);
 int fail_no_memory(void);
 int fail_to_write(int code); /* To stdout. @code is an errno, or 0 if that is unknown. */
-int wrong_call(const struct invocation *invocation, const char *format, ...) _printf_(2, 3);
+int usage_error(const struct invocation *invocation, const char *format, ...) _printf_(2, 3);
 
 /* Says so if there are more @rows than --limit let through. @what is "smaller rows" or the like. */
 void say_if_limited(uint64_t rows, uint64_t limit, const char *what);

@@ -39,7 +39,7 @@ static int read_instant(const struct invocation *invocation, const char *name, c
 	if (now == 0)
 		now = clock_read(CLOCK_REALTIME);
 	if (when_parse(text, now, &when, &err) < 0)
-		return wrong_call(invocation, "--%s: %s", name, err.message);
+		return usage_error(invocation, "--%s: %s", name, err.message);
 	if (!when.is_stamp) {
 		*ret = (struct log_time){ .wall = when.ns };
 		return 0;
@@ -66,7 +66,7 @@ int option_count(const struct invocation *invocation, const char *name, uint64_t
 	struct mmapd_error err;
 
 	if (text && parse_count(text, UINT64_MAX, ret, &err) < 0)
-		return wrong_call(invocation, "--%s: %s", name, err.message);
+		return usage_error(invocation, "--%s: %s", name, err.message);
 	return 0;
 }
 
@@ -85,7 +85,7 @@ int option_span(const struct invocation *invocation, const char *name, uint64_t 
 	struct mmapd_error err;
 
 	if (text && parse_span(text, ret, &err) < 0)
-		return wrong_call(invocation, "--%s: %s", name, err.message);
+		return usage_error(invocation, "--%s: %s", name, err.message);
 	return 0;
 }
 
@@ -97,7 +97,7 @@ int option_window(const struct invocation *invocation, const char *name, uint64_
 		return 0;
 	const char *dots = strstr(text, "..");
 	if (!dots)
-		return wrong_call(
+		return usage_error(
 			invocation,
 			"--%s: '%s' is not SINCE..UNTIL, such as 13:00..14:00 or -2h..-1h", name,
 			text);
@@ -112,14 +112,14 @@ int option_window(const struct invocation *invocation, const char *name, uint64_
 	if (status)
 		return status;
 	if (until.wall && since.wall > until.wall)
-		return wrong_call(invocation, "--%s: '%s' ends before it starts", name, text);
+		return usage_error(invocation, "--%s: '%s' ends before it starts", name, text);
 	*ret_since = since.wall;
 	*ret_until = until.wall;
 	return 0;
 }
 
-int choose(const struct invocation *invocation, const char *name, struct slice word,
-	   const char *const *choices, unsigned *ret)
+int option_choice_of_word(const struct invocation *invocation, const char *name, struct slice word,
+			  const char *const *choices, unsigned *ret)
 {
 	_cleanup_(buffer_done) struct buffer list = { 0 };
 
@@ -136,8 +136,8 @@ int choose(const struct invocation *invocation, const char *name, struct slice w
 	const char *text = buffer_string(&list);
 	if (!text)
 		return fail_no_memory();
-	return wrong_call(invocation, "--%s: '%.*s' is not %s", name, (int)word.size, word.bytes,
-			  text);
+	return usage_error(invocation, "--%s: '%.*s' is not %s", name, (int)word.size, word.bytes,
+			   text);
 }
 
 int option_choice(const struct invocation *invocation, const char *name, const char *const *choices,
@@ -145,5 +145,5 @@ int option_choice(const struct invocation *invocation, const char *name, const c
 {
 	const char *text = option_value(invocation, name);
 
-	return text ? choose(invocation, name, slice_of(text), choices, ret) : 0;
+	return text ? option_choice_of_word(invocation, name, slice_of(text), choices, ret) : 0;
 }

@@ -24,8 +24,8 @@ int option_window(const struct invocation *invocation, const char *name, uint64_
 int option_choice(const struct invocation *invocation, const char *name, const char *const *choices,
 		  unsigned *ret);
 /* Likewise, for a @word that is one part of the value. */
-int choose(const struct invocation *invocation, const char *name, struct slice word,
-	   const char *const *choices, unsigned *ret);
+int option_choice_of_word(const struct invocation *invocation, const char *name, struct slice word,
+			  const char *const *choices, unsigned *ret);
 
 /* clang-format off */
 #define QUOTE(text) #text

@@ -21,7 +21,7 @@ static int read_types(const struct invocation *invocation, uint32_t *ret)
 			struct slice word = { list, strcspn(list, ", ") };
 			unsigned type;
 
-			int status = choose(invocation, "type", word, names, &type);
+			int status = option_choice_of_word(invocation, "type", word, names, &type);
 			if (status)
 				return status;
 			types |= 1U << type;

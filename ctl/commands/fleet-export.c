@@ -5,19 +5,19 @@
 
 static int run(const struct invocation *invocation)
 {
-	_cleanup_(question_done) struct question question = { 0 };
+	_cleanup_(fleet_query_done) struct fleet_query query = { 0 };
 	_cleanup_(profile_done) struct profile profile = { 0 };
 	struct export_options options;
 	struct mmapd_error err;
-	struct extent extent;
+	struct sample_extent extent;
 
 	int status = export_read_options(invocation, false, &options)
-			     ?: question_open(&question, invocation);
+			     ?: fleet_query_open(&query, invocation);
 	if (status)
 		return status;
 
-	if (profiles_measure(&question, &question.scope, &extent, &err) < 0 ||
-	    profiles_fetch(&question, &extent, &(struct grouping){ .by_thread = true }, &profile,
+	if (profiles_measure(&query, &query.scope, &extent, &err) < 0 ||
+	    profiles_fetch(&query, &extent, &(struct stack_grouping){ .by_thread = true }, &profile,
 			   &err) < 0)
 		return fail(&err);
 	return export_profile(&profile, &options);
@@ -31,7 +31,7 @@ const struct command command_fleet_export = {
 		"  mmapctl fleet export --clickhouse http://db:8123 --format pprof --unit api -o cpu.pb.gz\n",
 	.options =
 		(const struct command_option[]){
-			QUESTION_OPTIONS,
+			FLEET_QUERY_OPTIONS,
 			{ "format", 'f', "folded|pprof", "What to write" },
 			{ "output", 'o', "FILE", "Where to write it (stdout)" },
 			{ 0 },

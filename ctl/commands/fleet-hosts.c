@@ -2,27 +2,27 @@
 
 #include "cli/message.h"
 #include "cli/options.h"
-#include "fleet/turnout.h"
+#include "fleet/host-coverage.h"
 #include "fleet/where.h"
 #include "output/output.h"
 
-static int select_hosts(struct question *question, struct cursor *ret, struct mmapd_error *err)
+static int select_hosts(struct fleet_query *query, struct cursor *ret, struct mmapd_error *err)
 {
 	_cleanup_(buffer_done) struct buffer labels = { 0 };
-	struct scope window = { .selection = question->scope.selection };
+	struct query_scope window = { .selection = query->scope.selection };
 	const char *hosts, *gaps;
 
-	int r = question_where(question, &window, TABLE_HOSTS, &hosts, err);
+	int r = fleet_query_where(query, &window, TABLE_HOSTS, &hosts, err);
 	if (r >= 0)
-		r = question_where(question, &window, TABLE_GAPS, &gaps, err);
+		r = fleet_query_where(query, &window, TABLE_GAPS, &gaps, err);
 	if (r < 0)
 		return r;
-	sql_put_labels(&labels, &question->scope);
+	sql_put_labels(&labels, &query->scope);
 	if (!buffer_string(&labels))
 		return error_no_memory(err);
 
 	return clickhouse_select(
-		&question->db, ret, err,
+		&query->db, ret, err,
 		"SELECT host, heard, reported, began, last.1, last.2, last.3, last.4, last.5, last.6,"
 		" n_gaps, n_lost, causes, last.7"
 		" FROM (SELECT host, max(until) AS heard, max(reported_at) AS reported,"
@@ -104,7 +104,7 @@ static int print_host(struct output *out, struct cursor *row, struct host_counts
 
 static int run(const struct invocation *invocation)
 {
-	_cleanup_(question_done) struct question question = { 0 };
+	_cleanup_(fleet_query_done) struct fleet_query query = { 0 };
 	_cleanup_(output_done) struct output out = output_for(invocation);
 	struct host_counts counts = { .only_silent = option_value(invocation, "silent") };
 	uint64_t silent_after = SILENT_AFTER;
@@ -112,17 +112,17 @@ static int run(const struct invocation *invocation)
 	struct cursor rows;
 
 	int status = option_span(invocation, "silent-after", &silent_after)
-			     ?: question_open(&question, invocation);
+			     ?: fleet_query_open(&query, invocation);
 	if (status)
 		return status;
-	if (select_hosts(&question, &rows, &err) < 0)
+	if (select_hosts(&query, &rows, &err) < 0)
 		return fail(&err);
 
 	counts.silent_before = saturating_sub(clock_read(CLOCK_REALTIME), silent_after);
 	while (cursor_left(&rows))
 		if (print_host(&out, &rows, &counts) < 0)
 			return fail_no_memory();
-	if (clickhouse_check_rows(&question.db, &rows, &err) < 0)
+	if (clickhouse_check_rows(&query.db, &rows, &err) < 0)
 		return fail(&err);
 
 	status = output_finish(&out);
@@ -140,7 +140,7 @@ const struct command command_fleet_hosts = {
 	.examples = "  mmapctl fleet hosts --clickhouse http://db:8123 --silent\n",
 	.options =
 		(const struct command_option[]){
-			QUESTION_OPTIONS,
+			FLEET_QUERY_OPTIONS,
 			{ "silent", 0, NULL, "Only the hosts that have gone silent" },
 			{ "silent-after", 0, "SPAN", "How long that takes (10min)" },
 			{ 0 },

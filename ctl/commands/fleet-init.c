@@ -1,4 +1,4 @@
-/* mmapctl fleet init. Every step can be repeated, so an interrupted run is finished by the next. */
+/* Every step can be repeated, so an interrupted run is finished by the next. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -188,8 +188,8 @@ static int run(const struct invocation *invocation)
 		return status;
 	if (option_value(invocation, "retention") &&
 	    (retention < DAY || retention > RETENTION_MAX_DAYS * DAY))
-		return wrong_call(invocation, "--retention takes from 1d to %dd",
-				  RETENTION_MAX_DAYS);
+		return usage_error(invocation, "--retention takes from 1d to %dd",
+				   RETENTION_MAX_DAYS);
 
 	const char *url = option_next(invocation, "clickhouse", &position);
 	do {

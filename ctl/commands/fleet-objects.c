@@ -4,11 +4,11 @@
 #include "cli/message.h"
 #include "cli/objects-options.h"
 #include "cli/options.h"
+#include "fleet/host-coverage.h"
 #include "fleet/objects.h"
-#include "fleet/turnout.h"
 #include "output/output.h"
 
-static void print_row(struct output *out, struct usership row, bool certain)
+static void print_row(struct output *out, struct object_use row, bool certain)
 {
 	if (!out->json)
 		row.build_id.size = MIN(row.build_id.size, TABLE_BUILD_ID_DIGITS);
@@ -29,29 +29,29 @@ static void print_row(struct output *out, struct usership row, bool certain)
 
 static int run(const struct invocation *invocation)
 {
-	_cleanup_(question_done) struct question question = { 0 };
+	_cleanup_(fleet_query_done) struct fleet_query query = { 0 };
 	_cleanup_(output_done) struct output out = output_for(invocation);
-	struct usership_filter filter = {
+	struct object_use_filter filter = {
 		.name = invocation->n_arguments ? invocation->arguments[0] : NULL,
 		.stale = option_value(invocation, "stale"),
 	};
 	uint64_t limit, matches = 0, lapsed = 0;
-	struct turnout turnout;
+	struct host_coverage coverage;
 	struct mmapd_error err;
 	struct cursor rows;
 
 	if (filter.name && !filter.name[0])
-		return wrong_call(invocation, "the path is empty");
+		return usage_error(invocation, "the path is empty");
 	int status = option_limit(invocation, OBJECTS_TABLE_ROWS, &limit)
-			     ?: question_open(&question, invocation);
+			     ?: fleet_query_open(&query, invocation);
 	if (status)
 		return status;
-	if (question_say_turnout(&question, &question.scope, false, &turnout, &err) < 0 ||
-	    userships_select(&question, &filter, &rows, &err) < 0)
+	if (say_host_coverage(&query, &query.scope, false, &coverage, &err) < 0 ||
+	    object_uses_select(&query, &filter, &rows, &err) < 0)
 		return fail(&err);
 
 	while (cursor_left(&rows)) {
-		struct usership row = usership_read(&rows);
+		struct object_use row = object_use_read(&rows);
 		_cleanup_free_ char *build_id = slice_copy(row.build_id);
 
 		if (!build_id)
@@ -61,9 +61,9 @@ static int run(const struct invocation *invocation)
 			continue;
 		lapsed += row.lapsed;
 		if (++matches <= limit)
-			print_row(&out, row, turnout.gaps == 0);
+			print_row(&out, row, coverage.gaps == 0);
 	}
-	if (clickhouse_check_rows(&question.db, &rows, &err) < 0)
+	if (clickhouse_check_rows(&query.db, &rows, &err) < 0)
 		return fail(&err);
 
 	status = output_finish(&out);
@@ -87,7 +87,7 @@ const struct command command_fleet_objects = {
 		"RUNNING is as of each host's last report.\n",
 	.examples = "  mmapctl fleet objects --clickhouse http://db:8123 6b2a91f3c07d\n"
 		    "  mmapctl fleet objects --clickhouse http://db:8123 --stale 'libssl.so*'\n",
-	.options = (const struct command_option[]){ QUESTION_OPTIONS, OBJECTS_OPTIONS, { 0 } },
+	.options = (const struct command_option[]){ FLEET_QUERY_OPTIONS, OBJECTS_OPTIONS, { 0 } },
 	.takes = TAKES_ALL,
 	.max_arguments = 1,
 	.run = run,

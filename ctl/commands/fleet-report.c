@@ -1,4 +1,4 @@
-/* mmapctl fleet report: the local page, with hosts where that has processes. */
+/* The page of `report`, filled from the database, with hosts where that has processes. */
 #include "report/report.h"
 
 #include <inttypes.h>
@@ -17,29 +17,29 @@
 #define GROUPS_MAX 300000
 
 /* Each pair of host and slice repeats the stacks, and the page has room for about so many. */
-#define CELLS_MAX 100000
+#define SUMS_MAX 100000
 #define SLICES_MIN 6
 
-_Static_assert(HOSTS_MAX < REPORT_SUBJECTS_MAX && SLICES_MAX <= REPORT_SLICES_MAX &&
+_Static_assert(HOSTS_MAX < REPORT_ENTITIES_MAX && SLICES_MAX <= REPORT_SLICES_MAX &&
 		       (HOSTS_MAX + 1) * SLICES_MAX <= REPORT_POINTS_MAX,
 	       "more than a page has room for");
 
-struct page {
-	struct question question;
+struct fleet_page {
+	struct fleet_query query;
 	struct report report;
-	struct extent extent;
+	struct sample_extent extent;
 	bool by_host;
 	uint64_t slices_max;
-	const char *subject, *slice; /* Expressions of a row's host and minute. */
+	const char *entity, *slice; /* Expressions of a row's host and minute. */
 };
 
-static void page_done(struct page *page)
+static void fleet_page_done(struct fleet_page *page)
 {
 	report_done(&page->report);
-	question_done(&page->question);
+	fleet_query_done(&page->query);
 }
 
-static const char *keep(struct page *page, struct slice text)
+static const char *keep(struct fleet_page *page, struct slice text)
 {
 	return text.size ? report_keep(&page->report, "%.*s", (int)text.size, text.bytes) : NULL;
 }
@@ -48,23 +48,23 @@ static const char *keep(struct page *page, struct slice text)
 	((page)->report.out_of_memory |= array_push(&(page)->report.list, __VA_ARGS__) < 0)
 
 /* @host is from keep(), so equal names are one pointer. */
-static uint32_t subject_of(const struct page *page, const char *host)
+static uint32_t entity_of(const struct fleet_page *page, const char *host)
 {
-	for (size_t i = 1; i < page->report.subjects.n; i++)
-		if (page->report.subjects.items[i].name == host)
+	for (size_t i = 1; i < page->report.entities.n; i++)
+		if (page->report.entities.items[i].name == host)
 			return (uint32_t)i;
 	return REPORT_EVERYTHING;
 }
 
 /* Gives up detail in time, and then by host, before it gives up stacks. */
-static int choose_detail(struct page *page, struct mmapd_error *err)
+static int choose_detail(struct fleet_page *page, struct mmapd_error *err)
 {
-	struct clickhouse *db = &page->question.db;
+	struct clickhouse *db = &page->query.db;
 	struct cursor rows;
 
 	page->by_host = true;
 	page->slices_max = SLICES_MAX;
-	if (page->extent.samples <= CELLS_MAX)
+	if (page->extent.samples <= SUMS_MAX)
 		return 0;
 
 	int r = clickhouse_select_in_blocks(
@@ -75,14 +75,14 @@ static int choose_detail(struct page *page, struct mmapd_error *err)
 		return r;
 
 	uint64_t stacks = cursor_u64(&rows), hosts = cursor_u64(&rows);
-	uint64_t pairs = MAX(CELLS_MAX / (stacks ?: 1), SLICES_MIN);
+	uint64_t pairs = MAX(SUMS_MAX / (stacks ?: 1), SLICES_MIN);
 	page->by_host = hosts <= MIN(pairs, HOSTS_MAX);
 	page->slices_max = CLAMP(page->by_host ? pairs / (hosts ?: 1) : pairs, 1, SLICES_MAX);
 	return clickhouse_check_rows(db, &rows, err);
 }
 
 /* Slices are whole minutes, as the rows are. */
-static void set_window(struct page *page)
+static void set_window(struct fleet_page *page)
 {
 	struct report *report = &page->report;
 	uint64_t first = page->extent.since / MINUTE,
@@ -99,14 +99,14 @@ static void set_window(struct page *page)
 			    first * 60, step * 60, report->n_slices - 1);
 }
 
-static int add_hosts(struct page *page, struct mmapd_error *err)
+static int add_hosts(struct fleet_page *page, struct mmapd_error *err)
 {
 	_cleanup_(buffer_done) struct buffer sql = { 0 };
-	struct clickhouse *db = &page->question.db;
+	struct clickhouse *db = &page->query.db;
 	struct cursor rows = { 0 };
 	int r = 0;
 
-	ADD(page, subjects, (struct report_subject){ .name = "All hosts" });
+	ADD(page, entities, (struct report_entity){ .name = "All hosts" });
 	if (page->by_host)
 		r = clickhouse_select(db, &rows, err,
 				      "SELECT host, arrayStringConcat(argMax(labels, until), ', ')"
@@ -124,35 +124,35 @@ static int add_hosts(struct page *page, struct mmapd_error *err)
 
 		buffer_puts(&sql, sql.size ? ", " : "toUInt64(indexOf([");
 		sql_put_string(&sql, host);
-		ADD(page, subjects,
-		    (struct report_subject){ .name = keep(page, host),
-					     .detail = keep(page, labels) });
+		ADD(page, entities,
+		    (struct report_entity){ .name = keep(page, host),
+					    .detail = keep(page, labels) });
 	}
 	/*
-	 * Without hosts the subject is 0, but not as a constant, which not every server groups by.
+	 * Without hosts the entity is 0, but not as a constant, which not every server groups by.
 	 */
 	buffer_puts(&sql, sql.size ? "], host))" : "toUInt64(empty(host) > 1)");
-	page->subject = question_keep(&page->question, &sql);
-	if (page->report.subjects.n > HOSTS_MAX)
+	page->entity = fleet_query_keep(&page->query, &sql);
+	if (page->report.entities.n > HOSTS_MAX)
 		ADD(page, notes,
 		    report_keep(
 			    &page->report,
 			    "Only the %d busiest hosts can be chosen. The whole has the others too.",
 			    HOSTS_MAX));
-	if (!page->subject || page->report.out_of_memory)
+	if (!page->entity || page->report.out_of_memory)
 		return error_no_memory(err);
 	return clickhouse_check_rows(db, &rows, err);
 }
 
 /* Sums what the server left out as one more stack of each host and slice. */
-static int add_remainders(struct page *page, const struct extent *extent, const char *tag,
-			  struct profile *profile, struct mmapd_error *err)
+static int add_remainders(struct fleet_page *page, const struct sample_extent *extent,
+			  const char *tag, struct profile *profile, struct mmapd_error *err)
 {
 	size_t first = 0, n = profile->stacks.n;
 	struct cursor rows;
 	uint32_t other;
 
-	int r = clickhouse_select(&page->question.db, &rows, err,
+	int r = clickhouse_select(&page->query.db, &rows, err,
 				  "SELECT toUInt64(%s) AS tag, sum(samples), sum(cpu)"
 				  " FROM profiles FINAL WHERE %s GROUP BY tag ORDER BY tag",
 				  tag, extent->where);
@@ -174,57 +174,56 @@ static int add_remainders(struct page *page, const struct extent *extent, const 
 			return error_no_memory(err);
 	}
 	ADD(page, notes, "The rarest stacks were not fetched, and are summed as [other].");
-	return clickhouse_check_rows(&page->question.db, &rows, err);
+	return clickhouse_check_rows(&page->query.db, &rows, err);
 }
 
 static bool is_sound_tag(const struct report *report, uint64_t tag)
 {
-	uint32_t subject = report_tag_subject(tag), slice = report_tag_first(tag);
+	uint32_t entity = report_tag_entity(tag), slice = report_tag_first(tag);
 
-	return subject < report->subjects.n && slice < report->n_slices &&
-	       tag == report_tag(subject, slice, 0);
+	return entity < report->entities.n && slice < report->n_slices &&
+	       tag == report_tag(entity, slice, 0);
 }
 
-static int add_stacks(struct page *page, const struct extent *extent, const char *slice,
-		      struct profile *profile, struct mmapd_error *err)
+static int add_stacks(struct fleet_page *page, const struct sample_extent *extent,
+		      const char *slice, struct profile *profile, struct mmapd_error *err)
 {
-	struct grouping grouping = {
-		.tag = report_keep(&page->report, "%s * %" PRIu64 " + %s * %" PRIu64, page->subject,
+	struct stack_grouping grouping = {
+		.tag = report_keep(&page->report, "%s * %" PRIu64 " + %s * %" PRIu64, page->entity,
 				   report_tag(1, 0, 0), slice, report_tag(0, 1, 0)),
 		.limit = GROUPS_MAX,
 	};
 
-	int r = profiles_fetch(&page->question, extent, &grouping, profile, err);
+	int r = profiles_fetch(&page->query, extent, &grouping, profile, err);
 	if (r >= 0 && profile->count < extent->samples)
 		r = add_remainders(page, extent, grouping.tag, profile, err);
 	for (size_t i = 0; r >= 0 && i < profile->stacks.n; i++)
 		if (!is_sound_tag(&page->report, profile->stacks.items[i]->owner.tag))
-			r = clickhouse_bad_answer(&page->question.db, err);
+			r = clickhouse_bad_answer(&page->query.db, err);
 	return r;
 }
 
-/* A point holds until the next, so a subject that stops reporting needs one of zeros. */
-static void end_points(struct page *page, const struct report_point *next)
+/* A point holds until the next, so an entity that stops reporting needs one of zeros. */
+static void end_points(struct fleet_page *page, const struct report_point *next)
 {
 	const struct report *report = &page->report;
 
 	if (report->points.n == 0)
 		return;
 	struct report_point last = report->points.items[report->points.n - 1];
-	if (last.slice + 1 <
-	    (next && next->subject == last.subject ? next->slice : report->n_slices))
+	if (last.slice + 1 < (next && next->entity == last.entity ? next->slice : report->n_slices))
 		ADD(page, points,
-		    (struct report_point){ .subject = last.subject, .slice = last.slice + 1 });
+		    (struct report_point){ .entity = last.entity, .slice = last.slice + 1 });
 }
 
 /* A point is the mean, over the minutes of its slice, of the sums over all processes. */
-static int add_memory(struct page *page, struct mmapd_error *err)
+static int add_memory(struct fleet_page *page, struct mmapd_error *err)
 {
-	struct clickhouse *db = &page->question.db;
+	struct clickhouse *db = &page->query.db;
 	const char *where;
 	struct cursor rows;
 
-	int r = question_where(&page->question, &page->question.scope, TABLE_USAGE, &where, err);
+	int r = fleet_query_where(&page->query, &page->query.scope, TABLE_USAGE, &where, err);
 	if (r >= 0)
 		r = clickhouse_select(
 			db, &rows, err,
@@ -238,15 +237,15 @@ static int add_memory(struct page *page, struct mmapd_error *err)
 			" AND minute >= toDateTime(%" PRIu64 ") AND minute < toDateTime(%" PRIu64
 			")"
 			" GROUP BY subject, minute) GROUP BY subject, slice ORDER BY subject, slice",
-			page->slice, page->subject, page->subject, where,
-			page->report.since / SECOND, page->report.until / SECOND);
+			page->slice, page->entity, page->entity, where, page->report.since / SECOND,
+			page->report.until / SECOND);
 	if (r < 0)
 		return r;
 
 	while (cursor_left(&rows)) {
-		uint64_t subject = cursor_u64(&rows), slice = cursor_u64(&rows);
-		struct report_point point = { (uint32_t)subject, (uint32_t)slice };
-		bool is_sound = subject < page->report.subjects.n && slice < page->report.n_slices;
+		uint64_t entity = cursor_u64(&rows), slice = cursor_u64(&rows);
+		struct report_point point = { (uint32_t)entity, (uint32_t)slice };
+		bool is_sound = entity < page->report.entities.n && slice < page->report.n_slices;
 
 		point.mappings = cursor_u64(&rows);
 		point.resident_bytes = cursor_u64(&rows);
@@ -261,20 +260,20 @@ static int add_memory(struct page *page, struct mmapd_error *err)
 	return clickhouse_check_rows(db, &rows, err);
 }
 
-static int add_stale(struct page *page, struct mmapd_error *err)
+static int add_stale(struct fleet_page *page, struct mmapd_error *err)
 {
-	struct usership_filter filter = { .stale = true, .limit = LISTED_MAX + 1 };
+	struct object_use_filter filter = { .stale = true, .limit = LISTED_MAX + 1 };
 	struct cursor rows;
 
-	int r = userships_select(&page->question, &filter, &rows, err);
+	int r = object_uses_select(&page->query, &filter, &rows, err);
 	if (r < 0)
 		return r;
 	while (cursor_left(&rows)) {
-		struct usership row = usership_read(&rows);
+		struct object_use row = object_use_read(&rows);
 		const char *host = keep(page, row.host);
 
 		ADD(page, stale,
-		    (struct report_stale){ .subject = subject_of(page, host),
+		    (struct report_stale){ .entity = entity_of(page, host),
 					   .path = keep(page, row.path),
 					   .build_id = keep(page, row.build_id),
 					   .user = host,
@@ -283,25 +282,24 @@ static int add_stale(struct page *page, struct mmapd_error *err)
 					   .until = row.until,
 					   .replaced_at = row.replaced_at });
 	}
-	return clickhouse_check_rows(&page->question.db, &rows, err);
+	return clickhouse_check_rows(&page->query.db, &rows, err);
 }
 
-static int add_gaps(struct page *page, struct mmapd_error *err)
+static int add_gaps(struct fleet_page *page, struct mmapd_error *err)
 {
 	const char *where;
 	struct cursor rows;
 
-	int r = question_where(&page->question, &page->question.scope, TABLE_GAPS, &where, err);
+	int r = fleet_query_where(&page->query, &page->query.scope, TABLE_GAPS, &where, err);
 	if (r >= 0)
-		r = clickhouse_select(&page->question.db, &rows, err,
+		r = clickhouse_select(&page->query.db, &rows, err,
 				      "SELECT host, cause, since, until, lost, samples_only"
 				      " FROM gaps FINAL WHERE %s ORDER BY since LIMIT %d",
 				      where, LISTED_MAX + 1);
 	if (r < 0)
 		return r;
 	while (cursor_left(&rows)) {
-		struct report_gap gap = { .subject =
-						  subject_of(page, keep(page, row_slice(&rows))) };
+		struct report_gap gap = { .entity = entity_of(page, keep(page, row_slice(&rows))) };
 
 		gap.cause = keep(page, row_slice(&rows));
 		gap.since = cursor_u64(&rows);
@@ -310,35 +308,36 @@ static int add_gaps(struct page *page, struct mmapd_error *err)
 		gap.samples_only = cursor_byte(&rows);
 		ADD(page, gaps, gap);
 	}
-	return clickhouse_check_rows(&page->question.db, &rows, err);
+	return clickhouse_check_rows(&page->query.db, &rows, err);
 }
 
-static int fill(struct page *page, const struct scope *baseline, struct mmapd_error *err)
+static int fill(struct fleet_page *page, const struct query_scope *baseline,
+		struct mmapd_error *err)
 {
 	struct report *report = &page->report;
-	const struct turnout *turnout = &page->extent.turnout;
-	struct extent before;
+	const struct host_coverage *coverage = &page->extent.coverage;
+	struct sample_extent before;
 
-	int r = profiles_measure(&page->question, &page->question.scope, &page->extent, err);
+	int r = profiles_measure(&page->query, &page->query.scope, &page->extent, err);
 	if (r < 0)
 		return r;
 
 	ADD(page, facts,
 	    (struct report_fact){ "Hosts",
 				  report_keep(report, "%" PRIu64 " of %" PRIu64 " answered",
-					      turnout->answered, turnout->hosts) });
+					      coverage->answered, coverage->hosts) });
 	ADD(page, facts, (struct report_fact){ "Memory", "The mean of one reading a minute" });
-	if (turnout->silent)
+	if (coverage->silent)
 		ADD(page, notes,
 		    report_keep(report,
 				"%" PRIu64
 				" host%s fell silent more than %s before the end of the window.",
-				turnout->silent, plural(turnout->silent),
+				coverage->silent, plural(coverage->silent),
 				format_span(SILENT_AFTER).text));
 	if (page->extent.samples == 0) {
 		report->empty = "No samples meet the filters.";
 		page->extent.since = page->extent.until =
-			page->question.scope.selection.since ?: clock_read(CLOCK_REALTIME);
+			page->query.scope.selection.since ?: clock_read(CLOCK_REALTIME);
 	}
 	r = choose_detail(page, err);
 	if (r < 0)
@@ -351,31 +350,31 @@ static int fill(struct page *page, const struct scope *baseline, struct mmapd_er
 	if (r < 0 || !baseline->name)
 		return r;
 
-	r = profiles_measure(&page->question, baseline, &before, err);
+	r = profiles_measure(&page->query, baseline, &before, err);
 	if (r < 0)
 		return r;
-	if (before.turnout.gaps)
+	if (before.coverage.gaps)
 		ADD(page, notes, REPORT_BASELINE_GAP_NOTE);
 	return add_stacks(page, &before, "0", &report->baseline, err);
 }
 
 static int run(const struct invocation *invocation)
 {
-	_cleanup_(page_done) struct page page = {
+	_cleanup_(fleet_page_done) struct fleet_page page = {
 		.report = REPORT_INIT(
-				.title = "Fleet", .subject_noun = "Host",
+				.title = "Fleet", .entity_noun = "Host",
 				.no_map_stacks =
 					"Mappings stay on their hosts; mmapctl report shows them there."),
 	};
 	const char *path = option_value(invocation, "output");
-	struct scope baseline;
+	struct query_scope baseline;
 	struct mmapd_error err;
 
 	if (!path)
-		return wrong_call(invocation, "name the page with -o FILE.html");
-	int status = question_open(&page.question, invocation);
+		return usage_error(invocation, "name the page with -o FILE.html");
+	int status = fleet_query_open(&page.query, invocation);
 	if (!status)
-		status = question_baseline(&page.question, invocation, &baseline);
+		status = fleet_query_baseline(&page.query, invocation, &baseline);
 	if (status)
 		return status;
 	if (fill(&page, &baseline, &err) < 0)
@@ -391,7 +390,7 @@ const struct command command_fleet_report = {
 		"  mmapctl fleet report --clickhouse http://db:8123 --since -1h -o fleet.html\n",
 	.options =
 		(const struct command_option[]){
-			QUESTION_OPTIONS,
+			FLEET_QUERY_OPTIONS,
 			{ "output", 'o', "FILE", "Where to write it; - for stdout" },
 			{ "baseline", 0, "SINCE..UNTIL", "Show what changed against this window" },
 			BASELINE_LABEL_OPTION,

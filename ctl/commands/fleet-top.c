@@ -1,4 +1,7 @@
-/* mmapctl fleet top. It reads the roll-up by function, and stacks only where that does not fit. */
+/*
+ * Sums by function come from the roll-ups, and from stacks only for the spans and hosts whose
+ * roll-ups do not match the rows asked for. Names are fetched only for the rows that can be shown.
+ */
 #include "output/top-table.h"
 
 #include <inttypes.h>
@@ -9,16 +12,16 @@
 #include "fleet/rollup.h"
 
 /* Beyond these, the stacks of all hosts are read rather than those of a list. */
-#define MISFIT_HOSTS_MAX 500
-#define MISFITS_SIZE_MAX (40 * KIB)
+#define MISMATCH_HOSTS_MAX 500
+#define MISMATCHES_SIZE_MAX (40 * KIB)
 
 struct candidate {
-	struct named named;
+	struct function_ref ref;
 	struct ranking_row row;
 	double score;
 };
 
-struct contest {
+struct function_totals {
 	struct idmap candidates; /* By function id. */
 	ARRAY(struct candidate *) order;
 	struct profile names;
@@ -26,33 +29,34 @@ struct contest {
 	uint64_t since;
 };
 
-static void contest_done(struct contest *contest)
+static void function_totals_done(struct function_totals *totals)
 {
-	idmap_free_values(&contest->candidates);
-	free(contest->order.items);
-	profile_done(&contest->names);
-	ranking_done(&contest->ranking);
+	idmap_free_values(&totals->candidates);
+	free(totals->order.items);
+	profile_done(&totals->names);
+	ranking_done(&totals->ranking);
 }
 
-static struct candidate *candidate_for(struct contest *contest, uint64_t id)
+static struct candidate *candidate_for(struct function_totals *totals, uint64_t id)
 {
-	struct candidate *candidate = idmap_get(&contest->candidates, id);
+	struct candidate *candidate = idmap_get(&totals->candidates, id);
 	if (candidate)
 		return candidate;
 
 	candidate = calloc(1, sizeof(*candidate));
-	if (!candidate || idmap_put(&contest->candidates, id, candidate) < 0) {
+	if (!candidate || idmap_put(&totals->candidates, id, candidate) < 0) {
 		free(candidate);
 		return NULL;
 	}
-	candidate->named.id = id;
-	return array_push(&contest->order, candidate) < 0 ? NULL : candidate;
+	candidate->ref.id = id;
+	return array_push(&totals->order, candidate) < 0 ? NULL : candidate;
 }
 
-static int add_to(struct contest *contest, bool is_baseline, uint64_t id, struct profile_sums more)
+static int add_to(struct function_totals *totals, bool is_baseline, uint64_t id,
+		  struct profile_sums more)
 {
-	struct ranking *ranking = &contest->ranking;
-	struct candidate *candidate = candidate_for(contest, id);
+	struct ranking *ranking = &totals->ranking;
+	struct candidate *candidate = candidate_for(totals, id);
 	if (!candidate)
 		return -ENOMEM;
 
@@ -70,10 +74,10 @@ static int add_to(struct contest *contest, bool is_baseline, uint64_t id, struct
  * Adds the condition for one span, given as its start and its hosts. Once @sql is too long, it
  * takes in all hosts; after that, all later spans too, whose rows are then skipped.
  */
-static void put_misfit(struct buffer *sql, struct cursor *row)
+static void put_mismatch(struct buffer *sql, struct cursor *row)
 {
 	uint32_t start = cursor_u32(row);
-	bool is_last = sql->size > MISFITS_SIZE_MAX;
+	bool is_last = sql->size > MISMATCHES_SIZE_MAX;
 
 	buffer_printf(sql, "%s(minute >= toDateTime(%" PRIu32 ")", sql->size ? " OR " : "", start);
 	if (!is_last)
@@ -86,7 +90,7 @@ static void put_misfit(struct buffer *sql, struct cursor *row)
 		sql_put_string(sql, row_slice(row));
 	}
 	buffer_put_byte(sql, ')');
-	if (n == 0 || n > MISFIT_HOSTS_MAX || sql->size > MISFITS_SIZE_MAX)
+	if (n == 0 || n > MISMATCH_HOSTS_MAX || sql->size > MISMATCHES_SIZE_MAX)
 		sql->size = without_hosts;
 	buffer_put_byte(sql, ')');
 	if (is_last)
@@ -98,40 +102,40 @@ static void put_misfit(struct buffer *sql, struct cursor *row)
  * were asked for: at the ends of the window, while a span lasts, or where labels changed within it.
  * One condition then divides both tables, so that rows which arrive meanwhile count once at most.
  */
-static int find_misfits(struct question *question, const char *where, struct buffer *sql,
-			struct mmapd_error *err)
+static int find_mismatches(struct fleet_query *query, const char *where, struct buffer *sql,
+			   struct mmapd_error *err)
 {
 	const uint64_t span = ROLLUP_SPAN / SECOND;
 	struct cursor rows;
 
 	int r = clickhouse_select(
-		&question->db, &rows, err,
+		&query->db, &rows, err,
 		"SELECT toUInt32(span * %" PRIu64 "), groupArray(%d)(host) FROM (SELECT span, host"
 		" FROM (SELECT intDiv(toUInt32(minute), %" PRIu64 ") AS span, host,"
 		" toInt64(sum(samples)) AS n FROM profiles FINAL WHERE %s GROUP BY span, host"
 		" UNION ALL SELECT intDiv(toUInt32(minute), %" PRIu64 ") AS span, host,"
 		" -toInt64(sum(samples)) AS n FROM rollups FINAL WHERE %s GROUP BY span, host)"
 		" GROUP BY span, host HAVING sum(n) != 0) GROUP BY span ORDER BY span",
-		span, MISFIT_HOSTS_MAX + 1, span, where, span, where);
+		span, MISMATCH_HOSTS_MAX + 1, span, where, span, where);
 	if (r < 0)
 		return r;
 	while (cursor_left(&rows))
-		put_misfit(sql, &rows);
-	return buffer_string(sql) ? clickhouse_check_rows(&question->db, &rows, err)
+		put_mismatch(sql, &rows);
+	return buffer_string(sql) ? clickhouse_check_rows(&query->db, &rows, err)
 				  : error_no_memory(err);
 }
 
-static int add_rollups(struct question *question, const char *where, const char *misfits,
-		       struct contest *contest, bool is_baseline, struct mmapd_error *err)
+static int add_rollups(struct fleet_query *query, const char *where, const char *mismatches,
+		       struct function_totals *totals, bool is_baseline, struct mmapd_error *err)
 {
 	struct cursor rows;
 
 	int r = clickhouse_select_in_blocks(
-		&question->db, tables[TABLE_ROLLUPS].granule, &rows, err,
+		&query->db, tables[TABLE_ROLLUPS].granule, &rows, err,
 		"SELECT func.id AS which, sum(func.self), sum(func.total),"
 		" sum(func.self_cpu), sum(func.total_cpu) FROM rollups FINAL"
 		" ARRAY JOIN func WHERE %s AND NOT (%s) GROUP BY which",
-		where, misfits[0] ? misfits : "0");
+		where, mismatches[0] ? mismatches : "0");
 	if (r < 0)
 		return r;
 	while (cursor_left(&rows)) {
@@ -142,19 +146,19 @@ static int add_rollups(struct question *question, const char *where, const char 
 		sums.total = cursor_u64(&rows);
 		sums.self_weight = cursor_u64(&rows);
 		sums.total_weight = cursor_u64(&rows);
-		if (add_to(contest, is_baseline, id, sums) < 0)
+		if (add_to(totals, is_baseline, id, sums) < 0)
 			return error_no_memory(err);
 	}
-	return clickhouse_check_rows(&question->db, &rows, err);
+	return clickhouse_check_rows(&query->db, &rows, err);
 }
 
-static int add_stacks(struct question *question, const struct extent *extent,
-		      struct contest *contest, bool is_baseline, struct mmapd_error *err)
+static int add_stacks(struct fleet_query *query, const struct sample_extent *extent,
+		      struct function_totals *totals, bool is_baseline, struct mmapd_error *err)
 {
 	_cleanup_(profile_done) struct profile profile = { 0 };
 	_cleanup_(ranking_done) struct ranking ranking = { 0 };
 
-	int r = profiles_fetch(question, extent, &(struct grouping){ 0 }, &profile, err);
+	int r = profiles_fetch(query, extent, &(struct stack_grouping){ 0 }, &profile, err);
 	if (r < 0)
 		return r;
 
@@ -163,36 +167,36 @@ static int add_stacks(struct question *question, const struct extent *extent,
 		const struct ranking_row *row = &ranking.rows.items[i];
 		struct profile_function function = { .name = row->function, .object = row->object };
 
-		r = add_to(contest, is_baseline, function_id(&function), row->now);
+		r = add_to(totals, is_baseline, function_id(&function), row->now);
 	}
 	return r < 0 ? error_no_memory(err) : 0;
 }
 
-static int add_sums(struct question *question, const struct scope *scope, struct contest *contest,
-		    bool *certain, struct mmapd_error *err)
+static int add_sums(struct fleet_query *query, const struct query_scope *scope,
+		    struct function_totals *totals, bool *certain, struct mmapd_error *err)
 {
-	_cleanup_(buffer_done) struct buffer misfits = { 0 }, rest = { 0 };
-	bool is_baseline = scope != &question->scope;
-	struct extent extent;
+	_cleanup_(buffer_done) struct buffer mismatches = { 0 }, rest = { 0 };
+	bool is_baseline = scope != &query->scope;
+	struct sample_extent extent;
 
-	int r = profiles_measure(question, scope, &extent, err);
+	int r = profiles_measure(query, scope, &extent, err);
 	if (r < 0)
 		return r;
-	*certain = *certain && extent.turnout.gaps == 0;
-	contest->since = MIN(contest->since, extent.since);
+	*certain = *certain && extent.coverage.gaps == 0;
+	totals->since = MIN(totals->since, extent.since);
 	if (scope->selection.pid)
-		return add_stacks(question, &extent, contest, is_baseline, err);
+		return add_stacks(query, &extent, totals, is_baseline, err);
 
-	r = find_misfits(question, extent.where, &misfits, err);
+	r = find_mismatches(query, extent.where, &mismatches, err);
 	if (r >= 0)
-		r = add_rollups(question, extent.where, buffer_string(&misfits), contest,
+		r = add_rollups(query, extent.where, buffer_string(&mismatches), totals,
 				is_baseline, err);
-	if (r < 0 || misfits.size == 0)
+	if (r < 0 || mismatches.size == 0)
 		return r;
 
-	buffer_printf(&rest, "%s AND (%s)", extent.where, buffer_string(&misfits));
+	buffer_printf(&rest, "%s AND (%s)", extent.where, buffer_string(&mismatches));
 	extent.where = buffer_string(&rest);
-	return extent.where ? add_stacks(question, &extent, contest, is_baseline, err)
+	return extent.where ? add_stacks(query, &extent, totals, is_baseline, err)
 			    : error_no_memory(err);
 }
 
@@ -205,42 +209,42 @@ static int compare_scores(const void *a, const void *b)
 }
 
 /* Puts first the candidates that can be among the rows shown, and returns how many those are. */
-static size_t shortlist(struct contest *contest, const struct top_options *options)
+static size_t shortlist(struct function_totals *totals, const struct top_options *options)
 {
-	const struct ranking *ranking = &contest->ranking;
-	struct candidate **order = contest->order.items;
+	const struct ranking *ranking = &totals->ranking;
+	struct candidate **order = totals->order.items;
 	size_t n = options->limit;
 
-	if (n >= contest->order.n)
-		return contest->order.n;
-	for (size_t i = 0; i < contest->order.n; i++)
+	if (n >= totals->order.n)
+		return totals->order.n;
+	for (size_t i = 0; i < totals->order.n; i++)
 		order[i]->score =
 			ranking->has_baseline
 				? fabs(ranking_change(ranking, &order[i]->row, options->order))
 				: profile_share(&order[i]->row.now, options->order, ranking->count,
 						ranking->weight);
-	qsort(order, contest->order.n, sizeof(struct candidate *), compare_scores);
-	while (n < contest->order.n && order[n]->score >= order[options->limit - 1]->score)
+	qsort(order, totals->order.n, sizeof(struct candidate *), compare_scores);
+	while (n < totals->order.n && order[n]->score >= order[options->limit - 1]->score)
 		n++;
 	return n;
 }
 
 /* Only the shortlist is named. The others stay in the ranking, which counts them. */
-static int rank(struct question *question, struct contest *contest,
+static int rank(struct fleet_query *query, struct function_totals *totals,
 		const struct top_options *options, struct mmapd_error *err)
 {
-	size_t n_named = shortlist(contest, options);
+	size_t n_named = shortlist(totals, options);
 
-	int r = profiles_name(question, (struct named **)contest->order.items, n_named,
-			      contest->since, &contest->names, err);
-	for (size_t i = 0; r >= 0 && i < contest->order.n; i++) {
-		struct candidate *candidate = contest->order.items[i];
+	int r = profiles_name(query, (struct function_ref **)totals->order.items, n_named,
+			      totals->since, &totals->names, err);
+	for (size_t i = 0; r >= 0 && i < totals->order.n; i++) {
+		struct candidate *candidate = totals->order.items[i];
 		const struct profile_function *function =
-			i < n_named ? contest->names.functions.items[candidate->named.index] : NULL;
+			i < n_named ? totals->names.functions.items[candidate->ref.index] : NULL;
 
 		candidate->row.function = function ? function->name : "";
 		candidate->row.object = function ? function->object : "";
-		if (array_push(&contest->ranking.rows, candidate->row) < 0)
+		if (array_push(&totals->ranking.rows, candidate->row) < 0)
 			r = error_no_memory(err);
 	}
 	return r;
@@ -248,29 +252,29 @@ static int rank(struct question *question, struct contest *contest,
 
 static int run(const struct invocation *invocation)
 {
-	_cleanup_(question_done) struct question question = { 0 };
-	_cleanup_(contest_done) struct contest contest = { .ranking.type = PROFILE_CPU,
-							   .since = UINT64_MAX };
+	_cleanup_(fleet_query_done) struct fleet_query query = { 0 };
+	_cleanup_(function_totals_done) struct function_totals totals = { .ranking.type =
+										  PROFILE_CPU,
+									  .since = UINT64_MAX };
 	struct top_options options;
-	struct scope baseline;
+	struct query_scope baseline;
 	struct mmapd_error err;
 
 	int status = top_read_options(invocation, &options);
 	if (!status)
-		status = question_open(&question, invocation);
+		status = fleet_query_open(&query, invocation);
 	if (!status)
-		status = question_baseline(&question, invocation, &baseline);
+		status = fleet_query_baseline(&query, invocation, &baseline);
 	if (status)
 		return status;
 
 	options.certain = true;
-	contest.ranking.has_baseline = baseline.name != NULL;
-	if (add_sums(&question, &question.scope, &contest, &options.certain, &err) < 0 ||
-	    (baseline.name &&
-	     add_sums(&question, &baseline, &contest, &options.certain, &err) < 0) ||
-	    rank(&question, &contest, &options, &err) < 0)
+	totals.ranking.has_baseline = baseline.name != NULL;
+	if (add_sums(&query, &query.scope, &totals, &options.certain, &err) < 0 ||
+	    (baseline.name && add_sums(&query, &baseline, &totals, &options.certain, &err) < 0) ||
+	    rank(&query, &totals, &options, &err) < 0)
 		return fail(&err);
-	return top_print(&contest.ranking, &options);
+	return top_print(&totals.ranking, &options);
 }
 
 const struct command command_fleet_top = {
@@ -282,7 +286,7 @@ const struct command command_fleet_top = {
 		"  mmapctl fleet top --clickhouse http://db:8123 --unit api --label release=1.4 --baseline-label release=1.3\n",
 	.options =
 		(const struct command_option[]){
-			QUESTION_OPTIONS, TOP_OPTIONS, BASELINE_LABEL_OPTION, { 0 } },
+			FLEET_QUERY_OPTIONS, TOP_OPTIONS, BASELINE_LABEL_OPTION, { 0 } },
 	.takes = TAKES_ALL,
 	.run = run,
 };

@@ -165,7 +165,7 @@ static int run(const struct invocation *invocation)
 	if (status != 0)
 		return status;
 	if (listing.name && !listing.name[0])
-		return wrong_call(invocation, "the path is empty");
+		return usage_error(invocation, "the path is empty");
 	if (listing.name)
 		listing.resolved = realpath(listing.name, NULL);
 	listing.only_now = listing.only_stale && !selection.since;

@@ -3,7 +3,7 @@
 
 #define SHORT_CONTAINER_ID_SIZE 12
 
-struct row {
+struct process_row {
 	struct process_id id;
 	uint32_t pid, ppid, inner_pid;
 	struct text *comm, *cgroup;
@@ -14,7 +14,7 @@ struct row {
 
 struct process_listing {
 	struct replay *replay;
-	ARRAY(struct row *) rows;
+	ARRAY(struct process_row *) rows;
 	struct idmap alive; /* The rows, by pid. */
 	bool has_units, has_containers;
 };
@@ -31,17 +31,17 @@ static void process_listing_done(struct process_listing *listing)
 	replay_free(listing->replay);
 }
 
-static struct row *add_row(struct process_listing *listing, const struct process *process)
+static struct process_row *add_row(struct process_listing *listing, const struct process *process)
 {
 	const struct model *model = replay_model(listing->replay);
 	uint64_t seen = replay_wall_time(listing->replay, process->since);
-	struct row *row = malloc(sizeof(*row));
+	struct process_row *row = malloc(sizeof(*row));
 
 	if (!row || array_push(&listing->rows, row) < 0) {
 		free(row);
 		return NULL;
 	}
-	*row = (struct row){
+	*row = (struct process_row){
 		.id = process_id_of(model, process),
 		.pid = process->pid,
 		.ppid = process->ppid,
@@ -61,7 +61,7 @@ static int note_process(struct process_listing *listing, const struct process *p
 	if (!process)
 		return 0;
 
-	struct row *row = idmap_get(&listing->alive, process->pid);
+	struct process_row *row = idmap_get(&listing->alive, process->pid);
 	if (!row && !replay_selects(listing->replay, process))
 		return 0;
 	if (!row)
@@ -78,7 +78,7 @@ static int note_process(struct process_listing *listing, const struct process *p
 
 static void end_row(struct process_listing *listing, uint32_t pid, enum exit_kind kind)
 {
-	struct row *row = idmap_remove(&listing->alive, pid);
+	struct process_row *row = idmap_remove(&listing->alive, pid);
 
 	if (!row)
 		return;
@@ -94,7 +94,7 @@ static int note_state(struct process_listing *listing)
 	const struct process *process;
 
 	for (size_t i = 0; i < listing->rows.n; i++) {
-		const struct row *row = listing->rows.items[i];
+		const struct process_row *row = listing->rows.items[i];
 
 		process = row->last_seen ? NULL : model_process(model, row->pid);
 		if (!row->last_seen &&
@@ -125,7 +125,8 @@ static int note_event(struct process_listing *listing, const struct event *event
 
 static int compare_rows(const void *a, const void *b)
 {
-	const struct row *x = *(struct row *const *)a, *y = *(struct row *const *)b;
+	const struct process_row *x = *(struct process_row *const *)a,
+				 *y = *(struct process_row *const *)b;
 
 	return COMPARE(x->started, y->started) ?: COMPARE(x->pid, y->pid);
 }
@@ -145,7 +146,7 @@ static int collect(struct process_listing *listing, struct mmapd_error *err)
 }
 
 static void output_row(struct output *out, const struct process_listing *listing,
-		       const struct row *row)
+		       const struct process_row *row)
 {
 	uint64_t last_seen = row->last_seen ? row->last_seen : replay_now(listing->replay);
 	struct slice container = cgroup_container(row->cgroup);

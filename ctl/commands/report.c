@@ -35,7 +35,7 @@ static void describe_selection(struct report *report, const struct selection *se
 }
 
 static void describe_recording(struct report *report, const struct recording *recording,
-			       const struct census *census)
+			       const struct prescan *prescan)
 {
 	bool is_command = strncmp(recording->target, "-- ", 3) == 0;
 
@@ -43,17 +43,17 @@ static void describe_recording(struct report *report, const struct recording *re
 	add_fact(report, "Host", report_keep(report, "%s", recording->host));
 	add_fact(report, "Kernel",
 		 report_keep(report, "%s %s", recording->kernel, recording->machine));
-	add_fact(report, "Events", report_keep(report, "%" PRIu64, census->events));
+	add_fact(report, "Events", report_keep(report, "%" PRIu64, prescan->events));
 	if (recording->frequency)
 		add_fact(report, "Sampling", report_keep(report, "%u Hz", recording->frequency));
 	add_fact(report, "Recorder", report_keep(report, "mmapd %s", recording->version));
-	if (census->rest.n_processes)
+	if (prescan->rest.n_processes)
 		add_note(report,
 			 report_keep(report,
 				     "Aggregated: the %zu busiest and longest-lived processes "
 				     "are shown singly, and %" PRIu64
 				     " minor ones by name. --pid shows any one.",
-				     census->processes.n, census->rest.n_processes));
+				     prescan->processes.n, prescan->rest.n_processes));
 }
 
 static void describe_coverage(struct report *report, const struct coverage *coverage)
@@ -87,10 +87,10 @@ static void describe_coverage(struct report *report, const struct coverage *cove
 				     coverage->mapping_gaps.count + coverage->sample_gaps.count));
 }
 
-static uint32_t subject_of_gap(const struct census *census, const struct gap *gap)
+static uint32_t entity_of_gap(const struct prescan *prescan, const struct gap *gap)
 {
-	for (size_t i = 0; gap->pid && i < census->processes.n; i++) {
-		const struct tally *process = census->processes.items[i];
+	for (size_t i = 0; gap->pid && i < prescan->processes.n; i++) {
+		const struct process_stats *process = prescan->processes.items[i];
 
 		if (process->pid == gap->pid && process->since <= gap->until &&
 		    (!process->until || process->until >= gap->since))
@@ -100,11 +100,11 @@ static uint32_t subject_of_gap(const struct census *census, const struct gap *ga
 }
 
 static void add_gaps(struct report *report, const struct coverage *coverage,
-		     const struct census *census)
+		     const struct prescan *prescan)
 {
 	for (size_t i = 0; i < coverage->gaps.n; i++) {
 		const struct gap *gap = &coverage->gaps.items[i];
-		struct report_gap shown = { subject_of_gap(census, gap),
+		struct report_gap shown = { entity_of_gap(prescan, gap),
 					    gap_cause_name(gap->cause),
 					    gap->since,
 					    gap->until,
@@ -118,30 +118,30 @@ static void add_gaps(struct report *report, const struct coverage *coverage,
 static int fill(struct report *report, const struct invocation *invocation,
 		const struct top_options *windows, struct mmapd_error *err)
 {
-	_cleanup_(census_done) struct census census = { 0 };
-	_cleanup_(subjects_done) struct subjects subjects = { 0 };
+	_cleanup_(prescan_done) struct prescan prescan = { 0 };
+	_cleanup_(entities_done) struct entities entities = { 0 };
 	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
 	_cleanup_(replay_freep) struct replay *replay = NULL;
 	struct selection selection = windows->now;
 
-	int r = census_take(&census, invocation->dir, &selection, err);
+	int r = prescan_run(&prescan, invocation->dir, &selection, err);
 	if (r == 0 && selection.until)
-		r = replaced_learn(&census.replaced, invocation->dir, census.until.wall, err);
+		r = replaced_learn(&prescan.replaced, invocation->dir, prescan.until.wall, err);
 	if (r < 0)
 		return r;
 
 	/* A log that is being written has grown since. */
-	selection.exact_until = census.until;
-	selection.until = census.until.wall;
-	report->since = census.since;
-	report->until = MAX(census.until.wall, census.since);
-	if (subjects_index(&subjects, &census) < 0 || subjects_describe(&census, report) < 0)
+	selection.exact_until = prescan.until;
+	selection.until = prescan.until.wall;
+	report->since = prescan.since;
+	report->until = MAX(prescan.until.wall, prescan.since);
+	if (entities_index(&entities, &prescan) < 0 || entities_describe(&prescan, report) < 0)
 		return error_no_memory(err);
 	r = replay_open(invocation->dir, &selection, &replay, err);
 	if (r == 0)
 		r = symbols_open(invocation->dir, &symbolizer, err);
 
-	struct gather_source source = { invocation->dir, &subjects, symbolizer };
+	struct gather_source source = { invocation->dir, &entities, symbolizer };
 	if (r == 0)
 		r = gather_window(report, &source, replay, err);
 	if (r == 0 && windows->has_baseline)
@@ -153,10 +153,10 @@ static int fill(struct report *report, const struct invocation *invocation,
 
 	say_coverage(replay_coverage(replay), BASIS_MAPPINGS);
 	describe_selection(report, &selection);
-	describe_recording(report, &replay_model(replay)->recording, &census);
+	describe_recording(report, &replay_model(replay)->recording, &prescan);
 	describe_coverage(report, replay_coverage(replay));
-	add_gaps(report, replay_coverage(replay), &census);
-	if (census.all.n_processes == 0)
+	add_gaps(report, replay_coverage(replay), &prescan);
+	if (prescan.all.n_processes == 0)
 		report->empty = "This log is empty: it has no process that fits the filters and "
 				"the window.";
 	return 0;
@@ -170,10 +170,10 @@ static int run(const struct invocation *invocation)
 	if (status != 0)
 		return status;
 	if (!path)
-		return wrong_call(invocation, "say where the page is to go, with -o FILE.html");
+		return usage_error(invocation, "say where the page is to go, with -o FILE.html");
 
 	_cleanup_(report_done) struct report report =
-		REPORT_INIT(.subject_noun = "Process", .n_slices = 1);
+		REPORT_INIT(.entity_noun = "Process", .n_slices = 1);
 	struct mmapd_error err;
 	int r = fill(&report, invocation, &windows, &err);
 

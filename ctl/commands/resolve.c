@@ -10,19 +10,19 @@
 #include "cli/symbols.h"
 #include "output/output.h"
 
-struct answer {
+struct resolve_state {
 	struct output out;
 	struct moment moment;
 	struct resolver resolver;
 	struct symbolizer *symbolizer;
 };
 
-static void answer_done(struct answer *answer)
+static void resolve_state_done(struct resolve_state *state)
 {
-	resolver_done(&answer->resolver);
-	symbolizer_free(answer->symbolizer);
-	moment_done(&answer->moment);
-	output_done(&answer->out);
+	resolver_done(&state->resolver);
+	symbolizer_free(state->symbolizer);
+	moment_done(&state->moment);
+	output_done(&state->out);
 }
 
 static int read_addresses(const struct invocation *invocation, struct resolver *resolver)
@@ -35,7 +35,7 @@ static int read_addresses(const struct invocation *invocation, struct resolver *
 		text += strspn(text, " \t");
 		uint64_t address = strtoull(text, &end, 16);
 		if (errno || !isxdigit((uint8_t)*text) || end[strspn(end, " \t\r\n")])
-			return wrong_call(
+			return usage_error(
 				invocation,
 				"'%s' is not an address: give up to 16 hexadecimal digits, "
 				"such as 7f3a1c2b4e10",
@@ -114,17 +114,17 @@ static void put_details(struct buffer *line, const struct occupant *occupant)
 	buffer_put_byte(line, '\n');
 }
 
-static void put_sentence(struct answer *answer, const struct resolution *resolution,
+static void put_sentence(struct resolve_state *state, const struct resolution *resolution,
 			 const struct occupant *occupant, const struct symbol *symbol)
 {
-	bool lacks_data = answer->moment.coverage.missing_ever & RECORDED_DATA;
-	struct buffer *line = &answer->out.pending;
+	bool lacks_data = state->moment.coverage.missing_ever & RECORDED_DATA;
+	struct buffer *line = &state->out.pending;
 
 	buffer_printf(line, "0x%" PRIx64 ": ", resolution->address);
 	if (!resolution->mapped)
 		buffer_puts(line, lacks_data ? "no code" : "nothing");
 	if (!occupant) {
-		buffer_puts(line, resolution->address >= NULL_PAGE_END || answer->resolver.history
+		buffer_puts(line, resolution->address >= NULL_PAGE_END || state->resolver.history
 					  ? ", and the log shows none there before\n"
 					  : ": it is a null pointer\n");
 		return;
@@ -189,25 +189,25 @@ static void output_vacancy(struct output *out)
 }
 
 /* Returns 0 or -ENOMEM. */
-static int print_row(struct answer *answer, const struct resolver_row *row)
+static int print_row(struct resolve_state *state, const struct resolver_row *row)
 {
 	const struct resolution *resolution = row->resolution;
 	const struct occupant *occupant = row->occupant;
-	struct output *out = &answer->out;
-	bool is_history = answer->resolver.history && occupant;
+	struct output *out = &state->out;
+	bool is_history = state->resolver.history && occupant;
 	bool is_mapped = occupant && occupant->departure == DEPARTURE_NONE;
 	struct symbol symbol = { 0 };
 
 	if (occupant &&
-	    occupant_symbol(occupant, resolution->address, answer->symbolizer, &symbol) < 0)
+	    occupant_symbol(occupant, resolution->address, state->symbolizer, &symbol) < 0)
 		return -ENOMEM;
 	if (!out->json && !is_history) {
-		put_sentence(answer, resolution, occupant, &symbol);
+		put_sentence(state, resolution, occupant, &symbol);
 		return 0;
 	}
-	output_time(out, "time", NULL, answer->moment.time.wall);
-	output_count(out, "pid", NULL, answer->moment.process->pid);
-	output_string(out, "process", NULL, answer->moment.id.text);
+	output_time(out, "time", NULL, state->moment.time.wall);
+	output_count(out, "pid", NULL, state->moment.process->pid);
+	output_string(out, "process", NULL, state->moment.id.text);
 	output_address(out, "address", "ADDRESS", resolution->address);
 	output_bool(out, "mapped", NULL, is_mapped);
 	if (occupant)
@@ -218,19 +218,19 @@ static int print_row(struct answer *answer, const struct resolver_row *row)
 	return 0;
 }
 
-static int print_answer(struct answer *answer)
+static int print_answer(struct resolve_state *state)
 {
-	const struct resolver *resolver = &answer->resolver;
+	const struct resolver *resolver = &state->resolver;
 	bool is_incomplete = false;
 
 	for (struct resolver_row row = { 0 }; resolver_next_row(resolver, &row);) {
-		if (print_row(answer, &row) < 0)
+		if (print_row(state, &row) < 0)
 			return fail_no_memory();
 		is_incomplete |=
-			!row.occupant && (answer->moment.coverage.missing_ever & RECORDED_DATA);
+			!row.occupant && (state->moment.coverage.missing_ever & RECORDED_DATA);
 	}
 
-	int status = output_finish(&answer->out);
+	int status = output_finish(&state->out);
 	say_coverage(&resolver->coverage, BASIS_MAPPINGS);
 	if (status != 0 || !is_incomplete)
 		return status;
@@ -241,26 +241,27 @@ static int print_answer(struct answer *answer)
 
 static int run(const struct invocation *invocation)
 {
-	_cleanup_(answer_done) struct answer answer = { .out = output_for(invocation) };
+	_cleanup_(
+		resolve_state_done) struct resolve_state state = { .out = output_for(invocation) };
 	struct mmapd_error err;
 
-	answer.resolver = (struct resolver){
+	state.resolver = (struct resolver){
 		.dir = invocation->dir,
-		.moment = &answer.moment,
+		.moment = &state.moment,
 		.since = invocation->selection.since,
 		.history = option_value(invocation, "history"),
 		.tell = progress_show,
 		.tell_context = "Searching",
 	};
-	int status = read_addresses(invocation, &answer.resolver);
+	int status = read_addresses(invocation, &state.resolver);
 	if (status == 0)
-		status = open_moment(invocation, &answer.moment);
+		status = open_moment(invocation, &state.moment);
 	if (status)
 		return status;
-	if (resolver_run(&answer.resolver, &err) < 0 ||
-	    symbols_open(invocation->dir, &answer.symbolizer, &err) < 0)
+	if (resolver_run(&state.resolver, &err) < 0 ||
+	    symbols_open(invocation->dir, &state.symbolizer, &err) < 0)
 		return fail(&err);
-	return print_answer(&answer);
+	return print_answer(&state);
 }
 
 const struct command command_resolve = {

@@ -1,4 +1,4 @@
-/* mmapctl ship: passes over the log, one or without end. */
+/* Ships one round with --once, and else follows the log without end. */
 #include <inttypes.h>
 #include <malloc.h>
 #include <signal.h>
@@ -8,7 +8,7 @@
 #include "cli/message.h"
 #include "cli/options.h"
 #include "fleet/clickhouse.h"
-#include "fleet/pass.h"
+#include "fleet/shipper.h"
 
 #define RETRIES_ONCE 3
 #define HOST_SIZE_MAX 255
@@ -56,17 +56,17 @@ static int await_log(const char *dir, bool once, struct mmapd_error *err)
 }
 
 /* Waits for @interval, or less if the recorder stops. Returns whether it has stopped. */
-static bool await_pass(const struct shipment *shipment, uint64_t interval)
+static bool await_round(const struct shipper *shipper, uint64_t interval)
 {
 	uint64_t end = 0, earlier_end = 0;
 	bool stands_still = false;
 
 	for (uint64_t left = interval; left > 0; left = saturating_sub(left, LOOK_PERIOD)) {
 		sleep_for(MIN(left, LOOK_PERIOD));
-		if (find_end(shipment->dir, &end, NULL) < 0)
+		if (find_end(shipper->dir, &end, NULL) < 0)
 			continue;
 		stands_still = end == earlier_end || end + LOOK_PERIOD < clock_read(CLOCK_REALTIME);
-		if (end == earlier_end && end > shipment->position.shipped_until)
+		if (end == earlier_end && end > shipper->position.shipped_until)
 			break;
 		earlier_end = end;
 	}
@@ -79,48 +79,48 @@ static void stop(int signal _unused_)
 	_exit(STATUS_ANSWERED);
 }
 
-static int follow(struct shipment *shipment, uint64_t interval)
+static int follow(struct shipper *shipper, uint64_t interval)
 {
 	struct mmapd_error err;
 	bool eager = true;
 
 	for (;;) {
-		if (shipment_pass(shipment, eager || interval < MINUTE, &err) < 0)
+		if (shipper_run_round(shipper, eager || interval < MINUTE, &err) < 0)
 			return fail(&err);
-		shipment->to->ops->end(shipment->to);
+		shipper->to->ops->end(shipper->to);
 		malloc_trim(0);
-		eager = await_pass(shipment, interval);
-		if (await_log(shipment->dir, false, &err) < 0)
+		eager = await_round(shipper, interval);
+		if (await_log(shipper->dir, false, &err) < 0)
 			return fail(&err);
 	}
 }
 
-static int ship_once(struct shipment *shipment)
+static int ship_once(struct shipper *shipper)
 {
 	struct mmapd_error err;
 
-	if (shipment_pass(shipment, true, &err) < 0)
+	if (shipper_run_round(shipper, true, &err) < 0)
 		return fail(&err);
-	if (!shipment->to->ops->end(shipment->to))
+	if (!shipper->to->ops->end(shipper->to))
 		return STATUS_FAILED;
-	say("sent %" PRIu64 " samples; the log is shipped up to %s", shipment->to->samples,
-	    format_local_time(shipment->position.shipped_until, 0).text);
+	say("sent %" PRIu64 " samples; the log is shipped up to %s", shipper->to->samples,
+	    format_local_time(shipper->position.shipped_until, 0).text);
 	return STATUS_ANSWERED;
 }
 
 /* One state directory can serve several logs, servers and host names. */
-static int open_position(struct shipment *shipment, const struct invocation *invocation,
+static int open_position(struct shipper *shipper, const struct invocation *invocation,
 			 struct mmapd_error *err)
 {
 	const char *given = option_value(invocation, "state-dir");
 	const char *service = getenv("STATE_DIRECTORY");
-	const char *host = shipment->to->sender->host ?: "";
-	uint64_t key = stable_hash(host, strlen(host), shipment->to->key);
-	_cleanup_free_ char *log = realpath(shipment->dir, NULL);
+	const char *host = shipper->to->sender->host ?: "";
+	uint64_t key = stable_hash(host, strlen(host), shipper->to->key);
+	_cleanup_free_ char *log = realpath(shipper->dir, NULL);
 	_cleanup_free_ char *dir = NULL;
 
 	if (!log)
-		return error_set(err, errno, "cannot find %s: %m", shipment->dir);
+		return error_set(err, errno, "cannot find %s: %m", shipper->dir);
 	if (given || (service && *service)) {
 		dir = given ? strdup(given) : strndup(service, strcspn(service, ":"));
 		if (!dir)
@@ -128,12 +128,12 @@ static int open_position(struct shipment *shipment, const struct invocation *inv
 		key = stable_hash(log, strlen(log), key);
 	}
 
-	shipment->position_fd = position_open(dir ?: shipment->dir, key, err);
-	if (shipment->position_fd < 0)
-		return shipment->position_fd;
-	if (!position_load(shipment->position_fd, &shipment->position))
+	shipper->position_fd = position_open(dir ?: shipper->dir, key, err);
+	if (shipper->position_fd < 0)
+		return shipper->position_fd;
+	if (!position_load(shipper->position_fd, &shipper->position))
 		say("the position in %s is damaged; shipping the whole log again",
-		    dir ?: shipment->dir);
+		    dir ?: shipper->dir);
 	return 0;
 }
 
@@ -144,10 +144,10 @@ static int read_sender(const struct invocation *invocation, struct sender *ret)
 	ret->retries = ret->once ? RETRIES_ONCE : RETRIES_UNLIMITED;
 
 	if (!option_value(invocation, "clickhouse") == !option_value(invocation, "pyroscope"))
-		return wrong_call(invocation, "give either --clickhouse URL or --pyroscope URL");
+		return usage_error(invocation, "give either --clickhouse URL or --pyroscope URL");
 	if (ret->host && (!ret->host[0] || strlen(ret->host) > HOST_SIZE_MAX))
-		return wrong_call(invocation, "--host takes a name of 1 to %d bytes",
-				  HOST_SIZE_MAX);
+		return usage_error(invocation, "--host takes a name of 1 to %d bytes",
+				   HOST_SIZE_MAX);
 	return option_count(invocation, "retries", &ret->retries)
 		       ?: option_labels(invocation, "label", &ret->labels);
 }
@@ -162,7 +162,7 @@ static int run(const struct invocation *invocation)
 	int status =
 		read_sender(invocation, &sender) ?: option_span(invocation, "interval", &interval);
 	if (!status && interval == 0)
-		status = wrong_call(invocation, "--interval must be longer than 0");
+		status = usage_error(invocation, "--interval must be longer than 0");
 	if (!status)
 		status = option_value(invocation, "pyroscope")
 				 ? receiver_pyroscope(invocation, &sender, &to)
@@ -178,12 +178,12 @@ static int run(const struct invocation *invocation)
 	/* Unless it is set, malloc raises this threshold, and then keeps what each batch frees. */
 	mallopt(M_MMAP_THRESHOLD, 256 * KIB);
 
-	struct shipment shipment = { .dir = invocation->dir, .to = to };
-	if (await_log(shipment.dir, sender.once, &err) < 0 ||
-	    open_position(&shipment, invocation, &err) < 0)
+	struct shipper shipper = { .dir = invocation->dir, .to = to };
+	if (await_log(shipper.dir, sender.once, &err) < 0 ||
+	    open_position(&shipper, invocation, &err) < 0)
 		return fail(&err);
-	status = sender.once ? ship_once(&shipment) : follow(&shipment, interval);
-	close(shipment.position_fd);
+	status = sender.once ? ship_once(&shipper) : follow(&shipper, interval);
+	close(shipper.position_fd);
 	return status;
 }
 

@@ -136,10 +136,10 @@ static int run(const struct invocation *invocation)
 	if (status)
 		return status;
 	if (option_value(invocation, "interval") && options.interval == 0)
-		return wrong_call(invocation, "--interval must be more than 0");
+		return usage_error(invocation, "--interval must be more than 0");
 	int r = usage_measure(&usage, invocation->dir, &invocation->selection, &options, &err);
 	if (r < 0)
-		return r == -E2BIG ? wrong_call(invocation, "%s", err.message) : fail(&err);
+		return r == -E2BIG ? usage_error(invocation, "%s", err.message) : fail(&err);
 
 	for (size_t i = 0; i < usage.points.n; i++)
 		output_point(&out, &usage, i);

@@ -16,14 +16,14 @@ int export_read_options(const struct invocation *invocation, bool offers_perf,
 	unsigned format = EXPORT_FOLDED;
 
 	if (!option_value(invocation, "format"))
-		return wrong_call(invocation, "say which --format to write: %s",
-				  offers_perf ? "folded, pprof or perf" : "folded or pprof");
+		return usage_error(invocation, "say which --format to write: %s",
+				   offers_perf ? "folded, pprof or perf" : "folded or pprof");
 	int status = option_choice(invocation, "format", formats, &format);
 	if (status != 0)
 		return status;
 	if (format != EXPORT_FOLDED && destination_is_stdout(path) && isatty(STDOUT_FILENO))
-		return wrong_call(invocation, "the %s format is binary; name a file with -o",
-				  formats[format]);
+		return usage_error(invocation, "the %s format is binary; name a file with -o",
+				   formats[format]);
 	*ret = (struct export_options){ format, path };
 	return 0;
 }

@@ -34,12 +34,12 @@ int clickhouse_open(struct clickhouse *db, const struct invocation *invocation, 
 
 	url = url ?: option_value(invocation, "clickhouse");
 	if (!url)
-		return wrong_call(invocation, "name the server with --clickhouse URL");
+		return usage_error(invocation, "name the server with --clickhouse URL");
 
 	db->cluster = option_value(invocation, "cluster");
 	if ((database && !is_name(database, name_max)) ||
 	    (db->cluster && !is_name(db->cluster, name_max)))
-		return wrong_call(
+		return usage_error(
 			invocation,
 			"--database and --cluster take up to %zu letters, digits and _ - .",
 			name_max);

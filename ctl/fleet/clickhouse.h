@@ -1,4 +1,9 @@
-/* One database of a ClickHouse server, through its HTTP interface. */
+/*
+ * One database of a ClickHouse server, through its HTTP interface.
+ *
+ * There is one request at a time, and its rows are lent until the next. A reader takes columns from
+ * a cursor without checking each, and calls clickhouse_check_rows() before it trusts any of them.
+ */
 #pragma once
 
 #include "fleet/http.h"
@@ -17,7 +22,7 @@ struct clickhouse {
 	struct http http;
 	char database[160];  /* Safe between backquotes and in a URL, as is @cluster. */
 	const char *cluster; /* NULL if not given. */
-	uint64_t retries;    /* After a failure that may pass. */
+	uint64_t retries;    /* After a transient failure. */
 	unsigned code;	     /* Of the server's last exception, or 0. */
 };
 

@@ -49,15 +49,15 @@ static int set_url(struct http *http, const struct invocation *invocation, const
 
 	if ((strncasecmp(text, "http://", 7) != 0 && strncasecmp(text, "https://", 8) != 0) ||
 	    curl_url_set(url, CURLUPART_URL, http->url, 0) != CURLUE_OK)
-		return wrong_call(
+		return usage_error(
 			invocation,
 			"the server's URL must look like http://HOST:PORT or https://HOST:PORT");
 	if (url_has(url, CURLUPART_USER) || url_has(url, CURLUPART_PASSWORD))
-		return wrong_call(
+		return usage_error(
 			invocation,
 			"every user can read a password in a URL; put USER:PASSWORD in a file and give --credentials FILE");
 	if (strpbrk(http->url, "?#"))
-		return wrong_call(
+		return usage_error(
 			invocation,
 			"the server's URL takes no parameters; give a password with --credentials FILE");
 	return 0;
@@ -148,8 +148,8 @@ int http_open(struct http *http, const struct invocation *invocation, const char
 
 	http->tenant = option_value(invocation, "tenant");
 	if (http->tenant && !is_tenant(http->tenant))
-		return wrong_call(invocation, "--tenant takes up to %d letters, digits and _ - .",
-				  TENANT_SIZE_MAX);
+		return usage_error(invocation, "--tenant takes up to %d letters, digits and _ - .",
+				   TENANT_SIZE_MAX);
 	if (ca_file && access(ca_file, R_OK) < 0) {
 		say("cannot read the certificates in %s: %s", ca_file, strerror(errno));
 		return STATUS_FAILED;

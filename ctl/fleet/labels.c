@@ -43,16 +43,16 @@ int option_labels(const struct invocation *invocation, const char *name, struct 
 	ret->n = 0;
 	for (size_t position = 0; (label = option_next(invocation, name, &position));) {
 		if (!is_label(label))
-			return wrong_call(
+			return usage_error(
 				invocation,
 				"--%s '%s' is not KEY=VALUE, with a KEY of letters, digits and _ that starts with a letter, and a VALUE of at most %d bytes",
 				name, label, LABEL_VALUE_MAX);
 		if (ret->n == LABELS_MAX)
-			return wrong_call(invocation, "--%s can be given at most %d times", name,
-					  LABELS_MAX);
+			return usage_error(invocation, "--%s can be given at most %d times", name,
+					   LABELS_MAX);
 		if (labels_have_key(ret, label))
-			return wrong_call(invocation, "--%s gives %.*s twice", name,
-					  (int)label_key_size(label), label);
+			return usage_error(invocation, "--%s gives %.*s twice", name,
+					   (int)label_key_size(label), label);
 		ret->items[ret->n++] = label;
 	}
 	qsort(ret->items, ret->n, sizeof(ret->items[0]), compare_labels);

@@ -26,16 +26,17 @@ static void put_name(struct buffer *sql, const char *name)
  * A mapping has a row while it lasts and another for its end, which may have other labels, and
  * lacks nothing that the first has. So ends are read whatever their labels.
  */
-int userships_select(struct question *question, const struct usership_filter *filter,
-		     struct cursor *ret, struct mmapd_error *err)
+int object_uses_select(struct fleet_query *query, const struct object_use_filter *filter,
+		       struct cursor *ret, struct mmapd_error *err)
 {
 	_cleanup_(buffer_done) struct buffer name = { 0 };
-	const struct selection *selection = &question->scope.selection;
+	const struct selection *selection = &query->scope.selection;
 	const char *where, *hosts;
 
-	int r = question_where(question, &question->scope, TABLE_OBJECTS, &where, err);
+	int r = fleet_query_where(query, &query->scope, TABLE_OBJECTS, &where, err);
 	if (r >= 0)
-		r = question_where(question, &(struct scope){ 0 }, TABLE_OBJECTS, &hosts, err);
+		r = fleet_query_where(query, &(struct query_scope){ 0 }, TABLE_OBJECTS, &hosts,
+				      err);
 	if (r < 0)
 		return r;
 	put_name(&name, filter->name ?: "");
@@ -43,7 +44,7 @@ int userships_select(struct question *question, const struct usership_filter *fi
 		return error_no_memory(err);
 
 	return clickhouse_select(
-		&question->db, ret, err,
+		&query->db, ret, err,
 		"SELECT host, latest.1 AS in_unit, latest.2 AS in_container, latest.3 AS at_path,"
 		" build, uniqExact(process), uniqExactIf(process, open AND seen >= vouched),"
 		" uniqExactIf(process, open AND seen < vouched), min(began),"
@@ -72,9 +73,9 @@ int userships_select(struct question *question, const struct usership_filter *fi
 		CONFIRMED_WITHIN, filter->limit ?: UINT32_MAX);
 }
 
-struct usership usership_read(struct cursor *rows)
+struct object_use object_use_read(struct cursor *rows)
 {
-	struct usership row;
+	struct object_use row;
 
 	row.host = row_slice(rows);
 	row.unit = row_slice(rows);

@@ -16,17 +16,17 @@
 
 #define MAGIC UINT64_C(0x3170696873706d6d) /* "mmpship1" */
 
-struct stored {
+struct stored_position {
 	uint64_t magic;
-	struct position position;
+	struct ship_position position;
 	uint64_t checksum;
 };
 
-_Static_assert(sizeof(struct stored) == 72, "another layout needs another magic");
+_Static_assert(sizeof(struct stored_position) == 72, "another layout needs another magic");
 
-static uint64_t checksum_of(const struct stored *stored)
+static uint64_t checksum_of(const struct stored_position *stored)
 {
-	return XXH3_64bits(stored, offsetof(struct stored, checksum));
+	return XXH3_64bits(stored, offsetof(struct stored_position, checksum));
 }
 
 int position_open(const char *dir, uint64_t key, struct mmapd_error *err)
@@ -52,12 +52,12 @@ int position_open(const char *dir, uint64_t key, struct mmapd_error *err)
 	return take_fd(&fd);
 }
 
-bool position_load(int fd, struct position *ret)
+bool position_load(int fd, struct ship_position *ret)
 {
-	struct stored stored;
+	struct stored_position stored;
 	ssize_t size = pread_all(fd, &stored, sizeof(stored), 0);
 
-	*ret = (struct position){ 0 };
+	*ret = (struct ship_position){ 0 };
 	if (size != sizeof(stored) || stored.magic != MAGIC ||
 	    stored.checksum != checksum_of(&stored))
 		return size == 0;
@@ -65,9 +65,9 @@ bool position_load(int fd, struct position *ret)
 	return true;
 }
 
-int position_save(int fd, const struct position *position, struct mmapd_error *err)
+int position_save(int fd, const struct ship_position *position, struct mmapd_error *err)
 {
-	struct stored stored = { .magic = MAGIC, .position = *position };
+	struct stored_position stored = { .magic = MAGIC, .position = *position };
 
 	stored.checksum = checksum_of(&stored);
 	errno = ENOSPC;

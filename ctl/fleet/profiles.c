@@ -15,17 +15,17 @@
 #define UNNAMED UINT32_MAX
 #define MISSING "[missing from the database]"
 
-int profiles_measure(struct question *question, const struct scope *scope, struct extent *ret,
-		     struct mmapd_error *err)
+int profiles_measure(struct fleet_query *query, const struct query_scope *scope,
+		     struct sample_extent *ret, struct mmapd_error *err)
 {
 	const struct selection *selection = &scope->selection;
 	struct cursor rows;
 
-	int r = question_say_turnout(question, scope, true, &ret->turnout, err);
+	int r = say_host_coverage(query, scope, true, &ret->coverage, err);
 	if (r >= 0)
-		r = question_where(question, scope, TABLE_PROFILES, &ret->where, err);
+		r = fleet_query_where(query, scope, TABLE_PROFILES, &ret->where, err);
 	if (r >= 0)
-		r = clickhouse_select(&question->db, &rows, err,
+		r = clickhouse_select(&query->db, &rows, err,
 				      "SELECT min(since), max(until), sum(samples), sum(cpu)"
 				      " FROM profiles FINAL WHERE %s",
 				      ret->where);
@@ -38,7 +38,7 @@ int profiles_measure(struct question *question, const struct scope *scope, struc
 	ret->cpu = cursor_u64(&rows);
 	if (ret->since > ret->until)
 		cursor_fail(&rows);
-	r = clickhouse_check_rows(&question->db, &rows, err);
+	r = clickhouse_check_rows(&query->db, &rows, err);
 	if (r >= 0 && ret->samples == 0)
 		say("no samples in the %s meet the filters", scope->name);
 	else if (r >= 0 && (ret->since < selection->since ||
@@ -64,7 +64,7 @@ typedef int (*row_reader)(void *context, void *item, struct cursor *row);
  * @items point to structs that start with their id. They are asked for in order, so that each query
  * reads only a narrow range of the table.
  */
-static int look_up(struct question *question, const char *columns_from, void **items, size_t n,
+static int look_up(struct fleet_query *query, const char *columns_from, void **items, size_t n,
 		   uint64_t since, row_reader read, void *context, struct mmapd_error *err)
 {
 	if (n > 1)
@@ -82,7 +82,7 @@ static int look_up(struct question *question, const char *columns_from, void **i
 			return error_no_memory(err);
 
 		int r = clickhouse_select(
-			&question->db, &rows, err,
+			&query->db, &rows, err,
 			"SELECT id, %s WHERE id IN (%s) AND day >= toDate(%" PRIu64
 			") LIMIT 1 BY id",
 			columns_from, buffer_string(&list), since / DAY);
@@ -96,7 +96,7 @@ static int look_up(struct question *question, const char *columns_from, void **i
 			else if (read(context, *found, &rows) < 0)
 				r = error_no_memory(err);
 		}
-		if (r < 0 || (r = clickhouse_check_rows(&question->db, &rows, err)) < 0)
+		if (r < 0 || (r = clickhouse_check_rows(&query->db, &rows, err)) < 0)
 			return r;
 	}
 	return 0;
@@ -109,16 +109,16 @@ static int read_function(void *profile, void *item, struct cursor *row)
 
 	if (!name || !object)
 		return -ENOMEM;
-	return profile_add_function(profile, name, object, &((struct named *)item)->index);
+	return profile_add_function(profile, name, object, &((struct function_ref *)item)->index);
 }
 
-int profiles_name(struct question *question, struct named **functions, size_t n, uint64_t since,
-		  struct profile *profile, struct mmapd_error *err)
+int profiles_name(struct fleet_query *query, struct function_ref **functions, size_t n,
+		  uint64_t since, struct profile *profile, struct mmapd_error *err)
 {
 	for (size_t i = 0; i < n; i++)
 		functions[i]->index = UNNAMED;
 
-	int r = look_up(question, "name, object FROM functions", (void **)functions, n, since,
+	int r = look_up(query, "name, object FROM functions", (void **)functions, n, since,
 			read_function, profile, err);
 	for (size_t i = 0; r >= 0 && i < n; i++)
 		if (functions[i]->index == UNNAMED &&
@@ -127,7 +127,7 @@ int profiles_name(struct question *question, struct named **functions, size_t n,
 	return r;
 }
 
-struct known_stack {
+struct fetched_stack {
 	uint64_t id;
 	size_t first, depth; /* In the fetch's @frames. */
 };
@@ -158,7 +158,7 @@ static void *registry_get(struct registry *registry, uint64_t id, size_t size)
 struct fetch {
 	struct buffer groups; /* The server's rows of sums. */
 	struct registry stacks, functions;
-	ARRAY(struct named *) frames;
+	ARRAY(struct function_ref *) frames;
 	ARRAY(uint32_t) indexes;
 };
 
@@ -176,7 +176,7 @@ static void fetch_done(struct fetch *fetch)
 static int read_stack(void *context, void *item, struct cursor *row)
 {
 	struct fetch *fetch = context;
-	struct known_stack *stack = item;
+	struct fetched_stack *stack = item;
 
 	stack->first = fetch->frames.n;
 	stack->depth = row_length(row);
@@ -185,7 +185,7 @@ static int read_stack(void *context, void *item, struct cursor *row)
 		return 0;
 	}
 	for (size_t i = 0; i < stack->depth; i++) {
-		struct named *function =
+		struct function_ref *function =
 			registry_get(&fetch->functions, cursor_u64(row), sizeof(*function));
 
 		if (!function || array_push(&fetch->frames, function) < 0)
@@ -194,15 +194,15 @@ static int read_stack(void *context, void *item, struct cursor *row)
 	return 0;
 }
 
-struct group {
+struct stack_group {
 	uint64_t stack, tag;
 	struct slice thread;
 	uint64_t samples, cpu;
 };
 
-static struct group read_group(struct cursor *rows)
+static struct stack_group read_group(struct cursor *rows)
 {
-	struct group group;
+	struct stack_group group;
 
 	group.stack = cursor_u64(rows);
 	group.tag = cursor_u64(rows);
@@ -212,9 +212,9 @@ static struct group read_group(struct cursor *rows)
 	return group;
 }
 
-static int add_group(struct fetch *fetch, struct group group, struct profile *profile)
+static int add_group(struct fetch *fetch, struct stack_group group, struct profile *profile)
 {
-	const struct known_stack *stack = idmap_get(&fetch->stacks.by_id, group.stack);
+	const struct fetched_stack *stack = idmap_get(&fetch->stacks.by_id, group.stack);
 	_cleanup_free_ char *thread = slice_copy(group.thread);
 
 	if (!thread || array_reserve(&fetch->indexes, stack->depth + 1) < 0)
@@ -229,14 +229,15 @@ static int add_group(struct fetch *fetch, struct group group, struct profile *pr
 		fetch->indexes.items, MAX(stack->depth, 1), group.samples, group.cpu);
 }
 
-int profiles_fetch(struct question *question, const struct extent *extent,
-		   const struct grouping *grouping, struct profile *ret, struct mmapd_error *err)
+int profiles_fetch(struct fleet_query *query, const struct sample_extent *extent,
+		   const struct stack_grouping *grouping, struct profile *ret,
+		   struct mmapd_error *err)
 {
 	_cleanup_(fetch_done) struct fetch fetch = { 0 };
 	struct cursor groups;
 
 	int r = clickhouse_select_in_blocks(
-		&question->db, tables[TABLE_PROFILES].granule, &groups, err,
+		&query->db, tables[TABLE_PROFILES].granule, &groups, err,
 		"SELECT stack.id AS which, toUInt64(%s) AS tag, %s AS thread,"
 		" sum(stack.samples) AS n, sum(stack.cpu) FROM profiles FINAL ARRAY JOIN stack"
 		" WHERE %s GROUP BY which%s%s ORDER BY n DESC LIMIT %" PRIu64,
@@ -245,20 +246,20 @@ int profiles_fetch(struct question *question, const struct extent *extent,
 		grouping->limit ?: UINT32_MAX);
 	if (r < 0)
 		return r;
-	fetch.groups = http_take_reply(&question->db.http);
+	fetch.groups = http_take_reply(&query->db.http);
 
 	struct cursor rows = groups;
 	while (cursor_left(&rows))
 		if (!registry_get(&fetch.stacks, read_group(&rows).stack,
-				  sizeof(struct known_stack)))
+				  sizeof(struct fetched_stack)))
 			return error_no_memory(err);
 
-	r = clickhouse_check_rows(&question->db, &rows, err);
+	r = clickhouse_check_rows(&query->db, &rows, err);
 	if (r >= 0)
-		r = look_up(question, "functions FROM stacks", fetch.stacks.all.items,
+		r = look_up(query, "functions FROM stacks", fetch.stacks.all.items,
 			    fetch.stacks.all.n, extent->since, read_stack, &fetch, err);
 	if (r >= 0)
-		r = profiles_name(question, (struct named **)fetch.functions.all.items,
+		r = profiles_name(query, (struct function_ref **)fetch.functions.all.items,
 				  fetch.functions.all.n, extent->since, ret, err);
 	while (r >= 0 && cursor_left(&groups))
 		if (add_group(&fetch, read_group(&groups), ret) < 0)

@@ -1,34 +1,41 @@
-/* The fleet's samples, summed by the server and named here. */
+/*
+ * The fleet's samples as a profile. The server sums them by stack id; stacks and names are then
+ * fetched once each, and only for what is shown.
+ *
+ * Replies are untrusted. A malformed one is an error, and a stack or name that the database lacks
+ * gets a placeholder, so that the totals still hold.
+ */
 #pragma once
 
 #include "base/idmap.h"
-#include "fleet/turnout.h"
+#include "fleet/host-coverage.h"
 #include "profile/profile.h"
 
 /* The rows of the profiles table that a scope takes. */
-struct extent {
+struct sample_extent {
 	const char *where;
 	uint64_t since, until; /* Wall time of the first sample and the last. */
 	uint64_t samples, cpu;
-	struct turnout turnout;
+	struct host_coverage coverage;
 };
 
 /* Also says how many hosts answered, and if the window had to be widened. */
-int profiles_measure(struct question *question, const struct scope *scope, struct extent *ret,
-		     struct mmapd_error *err);
+int profiles_measure(struct fleet_query *query, const struct query_scope *scope,
+		     struct sample_extent *ret, struct mmapd_error *err);
 
 /* How to group stacks, besides by their functions. */
-struct grouping {
+struct stack_grouping {
 	const char *tag; /* An expression of a row, for the owner's tag. */
 	bool by_thread;
 	uint64_t limit; /* Only so many of the largest groups; 0 for all. */
 };
 
-int profiles_fetch(struct question *question, const struct extent *extent,
-		   const struct grouping *grouping, struct profile *ret, struct mmapd_error *err);
+int profiles_fetch(struct fleet_query *query, const struct sample_extent *extent,
+		   const struct stack_grouping *grouping, struct profile *ret,
+		   struct mmapd_error *err);
 
 /* A function of the database, and its place in a profile once it has been named. */
-struct named {
+struct function_ref {
 	uint64_t id;
 	uint32_t index;
 };
@@ -37,5 +44,5 @@ struct named {
  * Adds the functions with these ids to @profile, and fills in their indexes. It sorts @functions,
  * which are used since @since, by id.
  */
-int profiles_name(struct question *question, struct named **functions, size_t n, uint64_t since,
-		  struct profile *profile, struct mmapd_error *err);
+int profiles_name(struct fleet_query *query, struct function_ref **functions, size_t n,
+		  uint64_t since, struct profile *profile, struct mmapd_error *err);

@@ -1,9 +1,15 @@
-/* Where a log is shipped to. Its functions retry what may pass, so a failure of theirs is final. */
+/*
+ * A server that a log is shipped to, behind one interface for ClickHouse and Pyroscope.
+ *
+ * The shipper adds chunks in the order of the log. A receiver may batch them, but all that was
+ * added has arrived once flush() returns. It retries transient failures itself, so an error is
+ * final.
+ */
 #pragma once
 
 #include "answers/lifetimes.h"
+#include "fleet/chunk.h"
 #include "fleet/labels.h"
-#include "fleet/window.h"
 
 /* Who ships, and how. */
 struct sender {
@@ -36,28 +42,28 @@ struct inventory_ops {
 };
 
 struct receiver_ops {
-	/* Before each pass. It zeroes @position if the server has lost what that covers. */
-	int (*begin)(struct receiver *to, struct position *position, struct mmapd_error *err);
+	/* Before each round. It zeroes @position if the server has lost what that covers. */
+	int (*begin)(struct receiver *to, struct ship_position *position, struct mmapd_error *err);
 
 	/* The stacks of @profile are in the order of their tags. Unless @settled, more may come. */
-	int (*add_window)(struct receiver *to, const struct window *window, struct profile *profile,
-			  bool settled, struct mmapd_error *err);
+	int (*add_chunk)(struct receiver *to, const struct log_chunk *chunk,
+			 struct profile *profile, bool settled, struct mmapd_error *err);
 
 	/* Whether it is time for flush(), after which everything that was added has arrived. */
 	bool (*is_full)(const struct receiver *to);
 	int (*flush)(struct receiver *to, struct mmapd_error *err);
 
-	/* After each pass. It says what was left out; false if the server refused any. */
+	/* After each round. It says what was left out; false if the server refused any. */
 	bool (*end)(struct receiver *to);
 	void (*free)(struct receiver *to);
 
 	const struct inventory_ops *inventory; /* May be NULL. */
 
 	/*
-	 * For one that sums across windows, and counts a repeat once; else NULL. The first window
+	 * For one that sums across chunks, and counts a repeat once; else NULL. The first chunk
 	 * whose sums it still holds, or NULL; and how to add those to the batch as they are.
 	 */
-	const struct place *(*held_since)(const struct receiver *to);
+	const struct event_position *(*held_since)(const struct receiver *to);
 	void (*let_go)(struct receiver *to);
 };
 

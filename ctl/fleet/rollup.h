@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "fleet/window.h"
+#include "fleet/chunk.h"
 
 #define ROLLUP_SPAN (10 * MINUTE)
 
@@ -16,8 +16,8 @@ struct rollup_function {
 	uint64_t self_cpu, total_cpu;
 };
 
-/* Texts belong to the pool of the pass that read them, which they keep alive. */
-struct program {
+/* Texts belong to the pool of the round that read them, which they keep alive. */
+struct rollup_group {
 	uint64_t id;
 	struct text *comm, *cgroup;
 	uint64_t since, until, samples, cpu;
@@ -26,15 +26,15 @@ struct program {
 
 /* It starts zeroed. */
 struct rollup {
-	struct idmap programs;
-	size_t n_function_sums;
+	struct idmap groups;
+	size_t n_functions;
 	ARRAY(struct rollup_function) scratch;
 };
 
 /* Leaves it zeroed. */
 void rollup_done(struct rollup *rollup);
 
-/* Adds the @n stacks of @share. @ids has the id of each of their functions. 0 or -ENOMEM. */
-int rollup_add(struct rollup *rollup, const struct share *share,
+/* Adds the @n stacks of @profile_row. @ids has the id of each of their functions. 0 or -ENOMEM. */
+int rollup_add(struct rollup *rollup, const struct profile_row *profile_row,
 	       struct profile_stack *const *stacks, size_t n, const uint64_t *ids,
 	       size_t n_functions);

@@ -1,4 +1,10 @@
-/* Writes the rows of schema.c. Each function here puts its table's columns in their order there. */
+/*
+ * The receiver for ClickHouse. It batches RowBinary for each table of schema.c; each function here
+ * puts its table's columns in their order there.
+ *
+ * A row's key follows from the log alone, so a repeat counts once. Stacks and functions that were
+ * sent lately are left out, which only saves traffic.
+ */
 #include "base/clock.h"
 #include "base/escape.h"
 #include "cli/message.h"
@@ -12,7 +18,7 @@
 /* A server takes at most 100 partitions in one insert. */
 #define BATCH_DAYS 32
 #define SCHEMA_CHECK_PERIOD (10 * MINUTE)
-#define ROLLUP_TALLIES_MAX 50000
+#define ROLLUP_FUNCTIONS_MAX 50000
 #define SENT_SETS 65536
 #define SENT_WAYS 4
 
@@ -25,10 +31,10 @@ struct batcher {
 	size_t n_days;
 	uint64_t days[BATCH_DAYS];
 
-	/* The windows of one recording, epoch and ROLLUP_SPAN. A large one is sent in pieces. */
+	/* The chunks of one recording, epoch and ROLLUP_SPAN. A large one is sent in pieces. */
 	struct {
 		uint64_t id, minute, piece;
-		struct place start;
+		struct event_position start;
 		struct recording recording;
 		struct rollup sums;
 	} block;
@@ -83,7 +89,7 @@ static struct buffer *start_host_row(struct receiver *to, enum table_id table, u
 	return row;
 }
 
-static void put_program(struct buffer *row, const struct text *comm, const struct text *cgroup)
+static void put_group(struct buffer *row, const struct text *comm, const struct text *cgroup)
 {
 	row_put_slice(row, slice_of_text(comm));
 	row_put_slice(row, slice_of_text(cgroup));
@@ -91,9 +97,9 @@ static void put_program(struct buffer *row, const struct text *comm, const struc
 	row_put_slice(row, cgroup_container(cgroup));
 }
 
-static void put_owner(struct buffer *row, const struct owner *owner)
+static void put_owner(struct buffer *row, const struct row_owner *owner)
 {
-	put_program(row, owner->comm, owner->cgroup);
+	put_group(row, owner->comm, owner->cgroup);
 	row_put_string(row, owner->process.text);
 	row_put_u32(row, owner->pid);
 	row_put_u32(row, owner->inner_pid ?: owner->pid);
@@ -168,11 +174,11 @@ static uint64_t add_stack(struct batcher *batcher, const struct profile_stack *s
 	return id;
 }
 
-static void add_share(struct receiver *to, const struct window *window, bool settled,
-		      struct profile_stack *const *stacks, size_t n, const uint64_t *ids)
+static void add_profile_row(struct receiver *to, const struct log_chunk *chunk, bool settled,
+			    struct profile_stack *const *stacks, size_t n, const uint64_t *ids)
 {
-	const struct share *share = window->shares.items[stacks[0]->owner.tag];
-	struct sum sum = { window->minute, share->id, share->since, share->until,
+	const struct profile_row *profile_row = chunk->profile_rows.items[stacks[0]->owner.tag];
+	struct sum sum = { chunk->minute, profile_row->id, profile_row->since, profile_row->until,
 			   .settled = settled };
 
 	for (size_t i = 0; i < n; i++) {
@@ -182,8 +188,8 @@ static void add_share(struct receiver *to, const struct window *window, bool set
 	if (!sum_is_new(batcher_of(to), &sum))
 		return;
 
-	struct buffer *row = start_host_row(to, TABLE_PROFILES, sum.minute, &window->recording);
-	put_owner(row, &share->owner);
+	struct buffer *row = start_host_row(to, TABLE_PROFILES, sum.minute, &chunk->recording);
+	put_owner(row, &profile_row->owner);
 	put_sum(row, &sum);
 	PUT_ARRAY(row, n, row_put_u64, add_stack(batcher_of(to), stacks[i], ids, sum.minute));
 	PUT_ARRAY(row, n, row_put_string, stacks[i]->owner.comm);
@@ -195,18 +201,18 @@ static void add_share(struct receiver *to, const struct window *window, bool set
 static void add_rollup_piece(struct receiver *to, bool settled)
 {
 	struct batcher *batcher = batcher_of(to);
-	const struct program *program;
+	const struct rollup_group *group;
 
-	IDMAP_FOREACH(&batcher->block.sums.programs, program) {
-		const struct rollup_function *function_sums = program->functions.items;
+	IDMAP_FOREACH(&batcher->block.sums.groups, group) {
+		const struct rollup_function *function_sums = group->functions.items;
 		struct sum sum = {
 			.minute = batcher->block.minute,
 			.part = STABLE_HASH_NUMBERS(batcher->block.id, batcher->block.piece,
-						    program->id),
-			.since = program->since,
-			.until = program->until,
-			.samples = program->samples,
-			.cpu = program->cpu,
+						    group->id),
+			.since = group->since,
+			.until = group->until,
+			.samples = group->samples,
+			.cpu = group->cpu,
 			.settled = settled,
 		};
 		if (!sum_is_new(batcher, &sum))
@@ -214,19 +220,19 @@ static void add_rollup_piece(struct receiver *to, bool settled)
 
 		struct buffer *row =
 			start_host_row(to, TABLE_ROLLUPS, sum.minute, &batcher->block.recording);
-		put_program(row, program->comm, program->cgroup);
+		put_group(row, group->comm, group->cgroup);
 		put_sum(row, &sum);
-		PUT_ARRAY(row, program->functions.n, row_put_u64, function_sums[i].id);
-		PUT_ARRAY(row, program->functions.n, row_put_u32, function_sums[i].self);
-		PUT_ARRAY(row, program->functions.n, row_put_u32, function_sums[i].total);
-		PUT_ARRAY(row, program->functions.n, row_put_u64, function_sums[i].self_cpu);
-		PUT_ARRAY(row, program->functions.n, row_put_u64, function_sums[i].total_cpu);
+		PUT_ARRAY(row, group->functions.n, row_put_u64, function_sums[i].id);
+		PUT_ARRAY(row, group->functions.n, row_put_u32, function_sums[i].self);
+		PUT_ARRAY(row, group->functions.n, row_put_u32, function_sums[i].total);
+		PUT_ARRAY(row, group->functions.n, row_put_u64, function_sums[i].self_cpu);
+		PUT_ARRAY(row, group->functions.n, row_put_u64, function_sums[i].total_cpu);
 	}
 	rollup_done(&batcher->block.sums);
 	batcher->block.piece++;
 }
 
-static const struct place *held_since(const struct receiver *to)
+static const struct event_position *held_since(const struct receiver *to)
 {
 	return batcher_of(to)->block.id ? &batcher_of(to)->block.start : NULL;
 }
@@ -237,13 +243,13 @@ static void let_go(struct receiver *to)
 	batcher_of(to)->block.id = 0;
 }
 
-static void enter_block(struct receiver *to, const struct window *window, bool settled)
+static void enter_block(struct receiver *to, const struct log_chunk *chunk, bool settled)
 {
 	struct batcher *batcher = batcher_of(to);
-	uint64_t minute = window->minute / ROLLUP_SPAN * ROLLUP_SPAN;
-	uint64_t id = STABLE_HASH_NUMBERS(stable_hash(window->recording.boot, BOOT_ID_SIZE, 0),
-					  window->recording.id, window->start.epoch.segment,
-					  window->start.epoch.offset, minute);
+	uint64_t minute = chunk->minute / ROLLUP_SPAN * ROLLUP_SPAN;
+	uint64_t id = STABLE_HASH_NUMBERS(stable_hash(chunk->recording.boot, BOOT_ID_SIZE, 0),
+					  chunk->recording.id, chunk->start.epoch.segment,
+					  chunk->start.epoch.offset, minute);
 
 	if (id == batcher->block.id)
 		return;
@@ -251,12 +257,12 @@ static void enter_block(struct receiver *to, const struct window *window, bool s
 	batcher->block.id = id;
 	batcher->block.minute = minute;
 	batcher->block.piece = 0;
-	batcher->block.start = window->start;
-	batcher->block.recording = window->recording;
+	batcher->block.start = chunk->start;
+	batcher->block.recording = chunk->recording;
 }
 
-static int add_window(struct receiver *to, const struct window *window, struct profile *profile,
-		      bool settled, struct mmapd_error *err)
+static int add_chunk(struct receiver *to, const struct log_chunk *chunk, struct profile *profile,
+		     bool settled, struct mmapd_error *err)
 {
 	struct batcher *batcher = batcher_of(to);
 	size_t n_functions = profile->functions.n;
@@ -265,19 +271,20 @@ static int add_window(struct receiver *to, const struct window *window, struct p
 	if (!ids)
 		return error_no_memory(err);
 	for (size_t i = 0; i < n_functions; i++)
-		ids[i] = add_function(batcher, profile->functions.items[i], window->minute);
+		ids[i] = add_function(batcher, profile->functions.items[i], chunk->minute);
 
-	enter_block(to, window, settled);
+	enter_block(to, chunk, settled);
 	for (size_t first = 0, end; first < profile->stacks.n; first = end) {
 		struct profile_stack **stacks = profile->stacks.items + first;
 
 		end = same_tag_until(profile, first);
-		add_share(to, window, settled, stacks, end - first, ids);
-		if (rollup_add(&batcher->block.sums, window->shares.items[stacks[0]->owner.tag],
-			       stacks, end - first, ids, n_functions) < 0)
+		add_profile_row(to, chunk, settled, stacks, end - first, ids);
+		if (rollup_add(&batcher->block.sums,
+			       chunk->profile_rows.items[stacks[0]->owner.tag], stacks, end - first,
+			       ids, n_functions) < 0)
 			return error_no_memory(err);
 	}
-	if (batcher->block.sums.n_function_sums >= ROLLUP_TALLIES_MAX)
+	if (batcher->block.sums.n_functions >= ROLLUP_FUNCTIONS_MAX)
 		add_rollup_piece(to, settled);
 	return 0;
 }
@@ -291,11 +298,11 @@ static void add_lifetime(struct receiver *to, const struct recording *recording,
 	char hex[BUILD_ID_HEX_SIZE];
 
 	struct buffer *row = start_host_row(to, TABLE_OBJECTS, seen_at, recording);
-	put_owner(row, &(struct owner){ .process = lifetime->process,
-					.pid = lifetime->pid,
-					.inner_pid = lifetime->inner_pid,
-					.comm = lifetime->comm,
-					.cgroup = lifetime->cgroup });
+	put_owner(row, &(struct row_owner){ .process = lifetime->process,
+					    .pid = lifetime->pid,
+					    .inner_pid = lifetime->inner_pid,
+					    .comm = lifetime->comm,
+					    .cgroup = lifetime->cgroup });
 	row_put_u64(row, STABLE_HASH_NUMBERS(file->id.major, file->id.minor, file->id.inode,
 					     file->id.version, lifetime->perms));
 	row_put_slice(row, slice_of_text(file->path));
@@ -319,7 +326,7 @@ static void add_usage(struct receiver *to, const struct model *model, const stru
 		      uint64_t seen_at)
 {
 	const struct space *space = &process->memory->space;
-	struct owner owner = owner_of(model, process);
+	struct row_owner owner = row_owner_of(model, process);
 
 	if (space->n_lines == 0)
 		return;
@@ -385,7 +392,7 @@ static int last_heard(struct receiver *to, const struct recording *recording, ui
 	return clickhouse_check_rows(db, &rows, err);
 }
 
-static int begin(struct receiver *to, struct position *position, struct mmapd_error *err)
+static int begin(struct receiver *to, struct ship_position *position, struct mmapd_error *err)
 {
 	struct batcher *batcher = batcher_of(to);
 	struct schema schema;
@@ -402,7 +409,7 @@ static int begin(struct receiver *to, struct position *position, struct mmapd_er
 			    batcher->db.database);
 		if (batcher->checked_at)
 			memset(batcher->sent, 0, SENT_SETS * sizeof(*batcher->sent));
-		*position = (struct position){ .schema_created = schema.created_at };
+		*position = (struct ship_position){ .schema_created = schema.created_at };
 	}
 	batcher->checked_at = clock_now();
 	return 0;
@@ -462,7 +469,7 @@ static void batcher_free(struct receiver *to)
 
 static const struct receiver_ops ops = {
 	.begin = begin,
-	.add_window = add_window,
+	.add_chunk = add_chunk,
 	.is_full = is_full,
 	.flush = flush,
 	.end = end,

@@ -1,4 +1,10 @@
-/* Pyroscope's push.v1 API: one pprof profile a request, for each window and service. */
+/*
+ * The receiver for Pyroscope's push.v1 API: one pprof profile a request, for each chunk and set of
+ * labels.
+ *
+ * This server counts a repeat twice, so nothing is batched, and the position is saved after each
+ * chunk. A profile that it refuses is counted and dropped, so that it cannot block the rest.
+ */
 #include <assert.h>
 #include <inttypes.h>
 
@@ -38,8 +44,8 @@ struct series_labels {
 struct pusher {
 	struct receiver receiver;
 	struct http http;
-	bool moved;		   /* A window was dealt with since the position was saved. */
-	uint64_t too_old, refused; /* Samples, in this pass. */
+	bool moved;		   /* A chunk was dealt with since the position was saved. */
+	uint64_t too_old, refused; /* Samples, in this round. */
 };
 
 static struct pusher *pusher_of(const struct receiver *to)
@@ -104,7 +110,7 @@ static bool cut_suffix(struct slice *text, const char *suffix)
 }
 
 /* The service's name, or for anything else the program's: scopes and containers come and go. */
-static struct slice service_of(const struct owner *owner)
+static struct slice service_of(const struct row_owner *owner)
 {
 	struct slice unit = cgroup_unit(owner->cgroup);
 
@@ -115,14 +121,13 @@ static struct slice service_of(const struct owner *owner)
 
 /* Returns 0 or -ENOMEM. */
 static int series_labels_fill(struct series_labels *series, const struct sender *sender,
-			      const struct window *window, const struct owner *owner)
+			      const struct log_chunk *chunk, const struct row_owner *owner)
 {
 	const struct labels *labels = &sender->labels;
 
 	add_default_label(series, labels, "__name__", slice_of("process_cpu"));
 	add_default_label(series, labels, "service_name", service_of(owner));
-	add_default_label(series, labels, "host",
-			  slice_of(sender_host(sender, &window->recording)));
+	add_default_label(series, labels, "host", slice_of(sender_host(sender, &chunk->recording)));
 	add_default_label(series, labels, "unit", cgroup_unit(owner->cgroup));
 	add_default_label(series, labels, "container", cgroup_container(owner->cgroup));
 	for (size_t i = 0; i < labels->n; i++) {
@@ -243,20 +248,21 @@ static int push(struct pusher *pusher, struct series_labels *labels, const struc
 	return post(pusher, &request, samples, err);
 }
 
-/* Gives each stack the tag of the first share that has the same labels, and sorts them anew. */
-static int group_by_series(const struct sender *sender, const struct window *window,
+/* Gives each stack the tag of the first row that has the same labels, and sorts them anew. */
+static int group_by_series(const struct sender *sender, const struct log_chunk *chunk,
 			   struct profile *profile)
 {
 	_cleanup_(idmap_done) struct idmap leaders = { 0 };
 
 	for (size_t first = 0, end; first < profile->stacks.n; first = end) {
-		struct share *share = window->shares.items[profile->stacks.items[first]->owner.tag];
+		struct profile_row *profile_row =
+			chunk->profile_rows.items[profile->stacks.items[first]->owner.tag];
 		_cleanup_(series_labels_done) struct series_labels labels = { 0 };
 
-		if (series_labels_fill(&labels, sender, window, &share->owner) < 0)
+		if (series_labels_fill(&labels, sender, chunk, &profile_row->owner) < 0)
 			return -ENOMEM;
-		const struct share *leader = idmap_get(&leaders, labels.hash);
-		if (!leader && idmap_put(&leaders, labels.hash, share) < 0)
+		const struct profile_row *leader = idmap_get(&leaders, labels.hash);
+		if (!leader && idmap_put(&leaders, labels.hash, profile_row) < 0)
 			return -ENOMEM;
 
 		end = same_tag_until(profile, first);
@@ -267,27 +273,27 @@ static int group_by_series(const struct sender *sender, const struct window *win
 	return 0;
 }
 
-static int add_window(struct receiver *to, const struct window *window, struct profile *profile,
-		      bool settled _unused_, struct mmapd_error *err)
+static int add_chunk(struct receiver *to, const struct log_chunk *chunk, struct profile *profile,
+		     bool settled _unused_, struct mmapd_error *err)
 {
 	struct pusher *pusher = pusher_of(to);
 
 	pusher->moved = true;
-	if (window->since + PROFILE_AGE_MAX < clock_read(CLOCK_REALTIME)) {
+	if (chunk->since + PROFILE_AGE_MAX < clock_read(CLOCK_REALTIME)) {
 		pusher->too_old += profile->count;
 		return 0;
 	}
-	if (group_by_series(to->sender, window, profile) < 0)
+	if (group_by_series(to->sender, chunk, profile) < 0)
 		return error_no_memory(err);
 
-	profile->since = window->since;
-	profile->until = window->until;
+	profile->since = chunk->since;
+	profile->until = chunk->until;
 	for (size_t first = 0, n; first < profile->stacks.n; first += n) {
-		const struct share *share =
-			window->shares.items[profile->stacks.items[first]->owner.tag];
+		const struct profile_row *profile_row =
+			chunk->profile_rows.items[profile->stacks.items[first]->owner.tag];
 		_cleanup_(series_labels_done) struct series_labels labels = { 0 };
 
-		if (series_labels_fill(&labels, to->sender, window, &share->owner) < 0)
+		if (series_labels_fill(&labels, to->sender, chunk, &profile_row->owner) < 0)
 			return error_no_memory(err);
 		n = same_tag_until(profile, first) - first;
 		int r = push(pusher, &labels, profile, first, &n, err);
@@ -297,14 +303,14 @@ static int add_window(struct receiver *to, const struct window *window, struct p
 	return 0;
 }
 
-static int begin(struct receiver *to, struct position *position _unused_,
+static int begin(struct receiver *to, struct ship_position *position _unused_,
 		 struct mmapd_error *err _unused_)
 {
 	pusher_of(to)->too_old = pusher_of(to)->refused = 0;
 	return 0;
 }
 
-/* A repeat counts twice here, so the position is saved after each window. */
+/* A repeat counts twice here, so the position is saved after each chunk. */
 static bool is_full(const struct receiver *to)
 {
 	return pusher_of(to)->moved;
@@ -337,7 +343,7 @@ static void pusher_free(struct receiver *to)
 
 static const struct receiver_ops ops = {
 	.begin = begin,
-	.add_window = add_window,
+	.add_chunk = add_chunk,
 	.is_full = is_full,
 	.flush = flush,
 	.end = end,
@@ -348,7 +354,7 @@ int receiver_pyroscope(const struct invocation *invocation, const struct sender 
 		       struct receiver **ret)
 {
 	if (option_value(invocation, "database") || option_value(invocation, "cluster"))
-		return wrong_call(invocation, "--database and --cluster are for --clickhouse");
+		return usage_error(invocation, "--database and --cluster are for --clickhouse");
 
 	struct pusher *pusher = calloc(1, sizeof(*pusher));
 	if (!pusher)

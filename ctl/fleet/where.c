@@ -10,21 +10,21 @@
 /* Two such lists, each twice, fit in a query of the usual max_query_size. */
 #define LIST_MAX 2500
 
-struct sieve {
+struct column_filter {
 	const char *option, *column;
 	bool (*takes)(const char *filter, const struct text *value);
 	/* A part of the filter that every value which it takes contains, in some letter case. */
-	struct slice (*clue)(const char *filter);
+	struct slice (*substring)(const char *filter);
 };
 
-struct verdicts {
+struct hash_list {
 	size_t n;
 	struct buffer list;
 };
 
-static void verdicts_done(struct verdicts *verdicts)
+static void hash_list_done(struct hash_list *hashes)
 {
-	buffer_done(&verdicts->list);
+	buffer_done(&hashes->list);
 }
 
 static bool takes_host(const char *filter, const struct text *host)
@@ -32,7 +32,7 @@ static bool takes_host(const char *filter, const struct text *host)
 	return strcmp(filter, host->bytes) == 0 || fnmatch(filter, host->bytes, FNM_NOESCAPE) == 0;
 }
 
-static struct slice no_clue(const char *filter)
+static struct slice no_substring(const char *filter)
 {
 	return (struct slice){ filter, 0 };
 }
@@ -49,40 +49,41 @@ static struct slice last_component(const char *filter)
 
 	/* These can also be the ends of a prefix that stands for the root. */
 	if (strcmp(last, "cgroup") == 0 || strcmp(last, "unified") == 0 || strcmp(last, "0::") == 0)
-		return no_clue(filter);
+		return no_substring(filter);
 	return slice_of(last);
 }
 
-static const struct sieve by_host = { "host", "host", takes_host, before_wildcard };
-static const struct sieve by_comm = { "comm", "comm", selection_takes_comm, no_clue };
-static const struct sieve by_unit = { "unit", "cgroup", selection_takes_unit, before_wildcard };
-static const struct sieve by_cgroup = { "cgroup", "cgroup", selection_takes_cgroup,
-					last_component };
-static const struct sieve by_container = { "container", "cgroup", selection_takes_container,
-					   last_component };
+static const struct column_filter by_host = { "host", "host", takes_host, before_wildcard };
+static const struct column_filter by_comm = { "comm", "comm", selection_takes_comm, no_substring };
+static const struct column_filter by_unit = { "unit", "cgroup", selection_takes_unit,
+					      before_wildcard };
+static const struct column_filter by_cgroup = { "cgroup", "cgroup", selection_takes_cgroup,
+						last_component };
+static const struct column_filter by_container = { "container", "cgroup", selection_takes_container,
+						   last_component };
 
 /* Adds to @sql, which is the condition so far. */
-static int sift(struct question *question, enum table_id table, const struct sieve *sieve,
-		const char *filter, struct buffer *sql, struct mmapd_error *err)
+static int put_filter(struct fleet_query *query, enum table_id table,
+		      const struct column_filter *by, const char *filter, struct buffer *sql,
+		      struct mmapd_error *err)
 {
-	_cleanup_(verdicts_done) struct verdicts taken = { 0 }, left = { 0 };
+	_cleanup_(hash_list_done) struct hash_list taken = { 0 }, left = { 0 };
 	_cleanup_(pool_releasep) struct pool *pool = NULL;
 	struct cursor rows;
 
 	if (!filter)
 		return 0;
-	if (sieve->clue(filter).size > 0) {
-		buffer_printf(sql, " AND position(lower(%s), lower(", sieve->column);
-		sql_put_string(sql, sieve->clue(filter));
+	if (by->substring(filter).size > 0) {
+		buffer_printf(sql, " AND position(lower(%s), lower(", by->column);
+		sql_put_string(sql, by->substring(filter));
 		buffer_puts(sql, ")) > 0");
 	}
 	if (!buffer_string(sql) || !(pool = pool_new()))
 		return error_no_memory(err);
 
-	int r = clickhouse_select(&question->db, &rows, err,
-				  "SELECT %s, sipHash64(%s) FROM %s WHERE %s GROUP BY %s",
-				  sieve->column, sieve->column, tables[table].name,
-				  buffer_string(sql), sieve->column);
+	int r = clickhouse_select(
+		&query->db, &rows, err, "SELECT %s, sipHash64(%s) FROM %s WHERE %s GROUP BY %s",
+		by->column, by->column, tables[table].name, buffer_string(sql), by->column);
 	if (r < 0)
 		return r;
 	while (cursor_left(&rows)) {
@@ -93,29 +94,28 @@ static int sift(struct question *question, enum table_id table, const struct sie
 		if (!value)
 			return error_no_memory(err);
 
-		struct verdicts *verdicts = sieve->takes(filter, value) ? &taken : &left;
-		if (++verdicts->n <= LIST_MAX)
-			buffer_printf(&verdicts->list, "%s%" PRIu64, verdicts->n > 1 ? "," : "",
-				      hash);
+		struct hash_list *hashes = by->takes(filter, value) ? &taken : &left;
+		if (++hashes->n <= LIST_MAX)
+			buffer_printf(&hashes->list, "%s%" PRIu64, hashes->n > 1 ? "," : "", hash);
 	}
 
-	struct verdicts *shorter = taken.n <= LIST_MAX ? &taken : &left;
+	struct hash_list *shorter = taken.n <= LIST_MAX ? &taken : &left;
 	if (shorter->n > LIST_MAX)
 		return error_set(
 			err, E2BIG,
 			"--%s %s takes more than %d values and leaves as many; use a label, a shorter window, or a pattern with a longer start",
-			sieve->option, filter, LIST_MAX);
+			by->option, filter, LIST_MAX);
 	if (shorter->n > 0)
-		buffer_printf(sql, " AND sipHash64(%s) %s (%s)", sieve->column,
+		buffer_printf(sql, " AND sipHash64(%s) %s (%s)", by->column,
 			      shorter == &taken ? "IN" : "NOT IN",
 			      buffer_string(&shorter->list) ?: "");
 	else if (shorter == &taken)
 		buffer_puts(sql, " AND 0 = 1");
 	sql->failed |= shorter->list.failed;
-	return clickhouse_check_rows(&question->db, &rows, err);
+	return clickhouse_check_rows(&query->db, &rows, err);
 }
 
-void sql_put_labels(struct buffer *sql, const struct scope *scope)
+void sql_put_labels(struct buffer *sql, const struct query_scope *scope)
 {
 	/* Always true, but no constant, which not every server takes everywhere. */
 	buffer_puts(sql, "notEmpty(labels) >= 0");
@@ -168,23 +168,23 @@ static int put_pids(struct buffer *sql, const struct selection *selection, struc
 	return r;
 }
 
-int question_where(struct question *question, const struct scope *scope, enum table_id table,
-		   const char **ret, struct mmapd_error *err)
+int fleet_query_where(struct fleet_query *query, const struct query_scope *scope,
+		      enum table_id table, const char **ret, struct mmapd_error *err)
 {
 	_cleanup_(buffer_done) struct buffer sql = { 0 };
 	const struct selection *selection = &scope->selection;
 
 	sql_put_labels(&sql, scope);
 	put_window(&sql, selection, table);
-	int r = sift(question, table, &by_host, question->host, &sql, err);
+	int r = put_filter(query, table, &by_host, query->host, &sql, err);
 	if (r >= 0 && table != TABLE_HOSTS && table != TABLE_GAPS)
 		r = put_pids(&sql, selection, err)
-			    ?: sift(question, table, &by_container, selection->container, &sql, err)
-			    ?: sift(question, table, &by_cgroup, selection->cgroup, &sql, err)
-			    ?: sift(question, table, &by_unit, selection->unit, &sql, err)
-			    ?: sift(question, table, &by_comm, selection->comm, &sql, err);
+			    ?: put_filter(query, table, &by_container, selection->container, &sql, err)
+			    ?: put_filter(query, table, &by_cgroup, selection->cgroup, &sql, err)
+			    ?: put_filter(query, table, &by_unit, selection->unit, &sql, err)
+			    ?: put_filter(query, table, &by_comm, selection->comm, &sql, err);
 	if (r < 0)
 		return r;
-	*ret = question_keep(question, &sql);
+	*ret = fleet_query_keep(query, &sql);
 	return *ret ? 0 : error_no_memory(err);
 }

@@ -1,4 +1,10 @@
-/* The table of hottest functions, for `top` and `fleet top`. */
+/*
+ * The table of `top` and `fleet top`: a ranking's functions, with their share of the whole and
+ * perhaps its change against a baseline.
+ *
+ * Shares always go by weight. The heading, and the SELF and TOTAL columns, have the names and units
+ * of the ranking's type.
+ */
 #pragma once
 
 #include "cli/options.h"

@@ -1,11 +1,11 @@
 #include "report/boxes.h"
 
-#include "report/subjects.h"
+#include "report/entities.h"
 
 #define MERGED_MAX 8000
 #define KEPT_MAX (REPORT_BOXES_MAX - MERGED_MAX)
-/* The first subjects are the most important, and may have this many boxes each in any case. */
-#define FAVOURED_SUBJECTS 6U
+/* The first entities are the most important, and may have this many boxes each in any case. */
+#define FAVOURED_ENTITIES 6U
 #define FAVOURED_BOXES 1500
 
 struct ranked_box {
@@ -16,7 +16,7 @@ struct ranked_box {
 void boxes_done(struct boxes *boxes)
 {
 	free(boxes->kept.items);
-	free(boxes->bars);
+	free(boxes->thresholds);
 	idmap_free_values(&boxes->merged);
 }
 
@@ -34,7 +34,7 @@ static double rank_of(const struct report *report, const struct report_box *box)
 
 bool boxes_has_chance(const struct boxes *boxes, const struct report_box *box)
 {
-	return !boxes->bars || rank_of(boxes->report, box) >= boxes->bars[box->subject];
+	return !boxes->thresholds || rank_of(boxes->report, box) >= boxes->thresholds[box->entity];
 }
 
 /* Cells grow in address up to 256 MiB, then in time, and at last in address again. */
@@ -44,7 +44,7 @@ static uint64_t cell_of(const struct boxes *boxes, const struct report_box *box)
 	unsigned address_shift = 18 + MIN(steps, 10) + (unsigned)saturating_sub(steps, 16);
 	unsigned slice_shift = 4 + (unsigned)saturating_sub(steps, 10);
 	uint64_t slice = report_slice(boxes->report, box->since);
-	const uint64_t key[] = { box->subject, box->start >> MIN(address_shift, 63),
+	const uint64_t key[] = { box->entity, box->start >> MIN(address_shift, 63),
 				 slice >> slice_shift };
 
 	return hash_bytes(key, sizeof(key), 0);
@@ -104,33 +104,33 @@ static int compare_ranks(const void *a, const void *b)
 
 static int trim(struct boxes *boxes)
 {
-	size_t n_subjects = boxes->report->subjects.n, n = 0;
-	_cleanup_free_ uint64_t *counts = calloc(n_subjects, sizeof(*counts));
+	size_t n_entities = boxes->report->entities.n, n = 0;
+	_cleanup_free_ uint64_t *counts = calloc(n_entities, sizeof(*counts));
 
-	if (!boxes->bars)
-		boxes->bars = calloc(n_subjects, sizeof(*boxes->bars));
-	if (!counts || !boxes->bars)
+	if (!boxes->thresholds)
+		boxes->thresholds = calloc(n_entities, sizeof(*boxes->thresholds));
+	if (!counts || !boxes->thresholds)
 		return -ENOMEM;
 	for (size_t i = 0; i < boxes->kept.n; i++)
-		counts[boxes->kept.items[i].box.subject]++;
-	size_t n_favoured = MIN(n_subjects, 1 + FAVOURED_SUBJECTS);
-	uint64_t favoured_share = MAX(fair_share(counts, n_subjects, KEPT_MAX), FAVOURED_BOXES),
+		counts[boxes->kept.items[i].box.entity]++;
+	size_t n_favoured = MIN(n_entities, 1 + FAVOURED_ENTITIES);
+	uint64_t favoured_share = MAX(fair_share(counts, n_entities, KEPT_MAX), FAVOURED_BOXES),
 		 left = KEPT_MAX;
 	for (size_t i = 0; i < n_favoured; i++)
 		left = saturating_sub(left, MIN(counts[i], favoured_share));
-	uint64_t share = fair_share(counts + n_favoured, n_subjects - n_favoured, left);
+	uint64_t share = fair_share(counts + n_favoured, n_entities - n_favoured, left);
 
-	/* From the lowest rank upwards, a subject loses what it has beyond its share. */
+	/* From the lowest rank upwards, an entity loses what it has beyond its share. */
 	qsort(boxes->kept.items, boxes->kept.n, sizeof(struct ranked_box), compare_ranks);
 	for (size_t i = boxes->kept.n; i-- > 0;) {
 		struct ranked_box *each = &boxes->kept.items[i];
 
-		if (counts[each->box.subject] >
-		    (each->box.subject < n_favoured ? favoured_share : share)) {
+		if (counts[each->box.entity] >
+		    (each->box.entity < n_favoured ? favoured_share : share)) {
 			if (merge(boxes, &each->box) < 0)
 				return -ENOMEM;
-			counts[each->box.subject]--;
-			boxes->bars[each->box.subject] = each->rank;
+			counts[each->box.entity]--;
+			boxes->thresholds[each->box.entity] = each->rank;
 			each->rank = -1;
 		}
 	}

@@ -1,5 +1,5 @@
 /*
- * Chooses the boxes of the address space pictures: each subject's largest and longest-lived. The
+ * Chooses the boxes of the address space pictures: each entity's largest and longest-lived. The
  * others are merged by the cells of a grid, so that no stretch that was in use looks empty.
  */
 #pragma once
@@ -10,14 +10,14 @@
 struct boxes {
 	struct report *report;
 	ARRAY(struct ranked_box) kept;
-	double *bars;	     /* For each subject, what a box has to beat. */
+	double *thresholds;  /* For each entity, what a box has to beat. */
 	struct idmap merged; /* By cell. */
 	unsigned coarseness; /* Of the grid. */
 };
 
 void boxes_done(struct boxes *boxes);
 
-/* Whether @box may be shown singly, and so needs its origin. */
+/* Whether @box may be shown singly, and so needs its site. */
 bool boxes_has_chance(const struct boxes *boxes, const struct report_box *box);
 int boxes_add(struct boxes *boxes, const struct report_box *box);
 

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "report/cells.h"
+#include "report/time-sums.h"
 
 #define NODES_BUILT_MAX 600000
 #define NODES_SHOWN_MAX 30000U
@@ -25,7 +25,7 @@ struct tree {
 	struct profile functions; /* Those of both profiles, matched by name. */
 	ARRAY(uint32_t) leaves;	  /* The node of each stack; the baseline's come last. */
 	ARRAY(uint32_t) shown;	  /* Parent and function, for each node on the page. */
-	struct cells rows, baseline_rows;
+	struct time_sums rows, baseline_rows;
 	bool cut;
 };
 
@@ -36,8 +36,8 @@ static void tree_done(struct tree *tree)
 	profile_done(&tree->functions);
 	free(tree->leaves.items);
 	free(tree->shown.items);
-	cells_done(&tree->rows);
-	cells_done(&tree->baseline_rows);
+	time_sums_done(&tree->rows);
+	time_sums_done(&tree->baseline_rows);
 }
 
 /* Returns 0 when out of memory. */
@@ -150,7 +150,7 @@ static int choose_nodes(struct tree *tree, size_t limit)
 	return r;
 }
 
-static int add_rows(struct tree *tree, struct cells *rows, const struct profile *profile,
+static int add_rows(struct tree *tree, struct time_sums *rows, const struct profile *profile,
 		    const uint32_t *leaves)
 {
 	for (size_t i = 0; i < profile->stacks.n; i++) {
@@ -169,8 +169,8 @@ static int add_rows(struct tree *tree, struct cells *rows, const struct profile 
 				return -ENOMEM;
 			id = node->shown_other;
 		}
-		if (cells_add(rows, (struct cell){ stack->owner.tag, stack->count, stack->weight,
-						   id }) < 0)
+		if (time_sums_add(rows, (struct time_sum){ stack->owner.tag, stack->count,
+							   stack->weight, id }) < 0)
 			return -ENOMEM;
 	}
 	return 0;
@@ -181,16 +181,16 @@ static int fit(struct tree *tree, const struct calltree_source *source, unsigned
 	size_t rows_max = ROWS_MAX >> reduction;
 
 	for (size_t limit = NODES_SHOWN_MAX >> reduction;; limit /= 2) {
-		cells_done(&tree->rows);
-		cells_done(&tree->baseline_rows);
+		time_sums_done(&tree->rows);
+		time_sums_done(&tree->baseline_rows);
 		tree->rows = tree->baseline_rows =
-			(struct cells){ source->n_slices, source->shift };
+			(struct time_sums){ source->n_slices, source->shift };
 
 		int r = choose_nodes(tree, limit);
 		if (r == 0)
 			r = add_rows(tree, &tree->rows, source->profile, tree->leaves.items);
 		if (r == 0)
-			r = cells_limit(&tree->rows, rows_max, limit > 0 ? RUNS_MIN : 1);
+			r = time_sums_limit(&tree->rows, rows_max, limit > 0 ? RUNS_MIN : 1);
 		if (r == 0 && source->baseline && source->baseline->stacks.n > 0)
 			r = add_rows(tree, &tree->baseline_rows, source->baseline,
 				     tree->leaves.items + source->profile->stacks.n);
@@ -201,19 +201,19 @@ static int fit(struct tree *tree, const struct calltree_source *source, unsigned
 	}
 }
 
-static void encode_rows(struct page_data *data, const char *key, const struct cells *rows)
+static void encode_rows(struct page_data *data, const char *key, const struct time_sums *rows)
 {
-	const struct cell *cell;
+	const struct time_sum *entry;
 
 	json_key(&data->json, key);
 	json_open(&data->json, '[');
-	HASHSET_FOREACH(&rows->set, cell) {
-		json_signed(&data->json, cell->id);
-		json_signed(&data->json, report_tag_subject(cell->tag));
-		json_signed(&data->json, report_tag_first(cell->tag));
-		json_signed(&data->json, report_tag_end(cell->tag));
-		json_signed(&data->json, (int64_t)cell->count);
-		json_signed(&data->json, (int64_t)cell->weight);
+	HASHSET_FOREACH(&rows->set, entry) {
+		json_signed(&data->json, entry->id);
+		json_signed(&data->json, report_tag_entity(entry->tag));
+		json_signed(&data->json, report_tag_first(entry->tag));
+		json_signed(&data->json, report_tag_end(entry->tag));
+		json_signed(&data->json, (int64_t)entry->count);
+		json_signed(&data->json, (int64_t)entry->weight);
 	}
 	json_close(&data->json, ']');
 }

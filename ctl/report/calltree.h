@@ -1,4 +1,9 @@
-/* Profiles as the page has them: one tree of calls, and rows of sums that refer to its nodes. */
+/*
+ * Profiles as the page has them: one tree of calls, and rows of sums that refer to its nodes.
+ *
+ * A profile and its baseline share the tree, so that the page can compare them node by node. A
+ * branch that is cut is summed in an "[other]" child of what remains, so no total changes.
+ */
 #pragma once
 
 #include "report/page-data.h"

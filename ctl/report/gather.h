@@ -1,12 +1,19 @@
-/* Fills a report from a log, in memory that does not grow with the log's length. */
+/*
+ * Fills a report from a log, in memory that does not grow with the log's length.
+ *
+ * After a prescan has chosen the entities, one reading feeds the memory series, the mapping
+ * history, the CPU samples and the stale files. Each of those bounds itself by merging, and the
+ * report notes what was merged. An address space that two processes share, as after vfork, counts
+ * once.
+ */
 #pragma once
 
-#include "report/subjects.h"
+#include "report/entities.h"
 #include "symbols/symbolizer.h"
 
 struct gather_source {
 	const char *dir;
-	const struct subjects *subjects;
+	const struct entities *entities;
 	struct symbolizer *symbolizer;
 };
 

@@ -1,4 +1,7 @@
-/* A report as one HTML file. web/data.js describes the JSON in it. */
+/*
+ * A report as one HTML file: the embedded scripts and styles around the JSON that web/data.js
+ * describes. The JSON is made again with less detail until the page fits REPORT_SIZE_MAX.
+ */
 #include "base/clock.h"
 #include "cli/destination.h"
 #include "cli/message.h"
@@ -6,7 +9,7 @@
 #include "report/calltree.h"
 
 #define LIST_ROWS_MAX 1000U
-#define ORIGIN_DEPTH_MAX 24U
+#define SITE_DEPTH_MAX 24U
 #define REDUCTION_MAX 16
 #define ADDRESS_UNIT 4096 /* In these, any address fits a JavaScript number. */
 
@@ -37,7 +40,7 @@ static void open_list(struct page_data *data, const char *key)
 static void encode_heading(struct page_data *data, const struct report *report)
 {
 	page_data_text_field(data, "title", report->title);
-	page_data_text_field(data, "noun", report->subject_noun);
+	page_data_text_field(data, "noun", report->entity_noun);
 	page_data_text_field(data, "empty", report->empty);
 	page_data_text_field(data, "noSamples", report->no_samples);
 	page_data_text_field(data, "noMapStacks", report->no_map_stacks);
@@ -67,16 +70,16 @@ static void encode_heading(struct page_data *data, const struct report *report)
 	json_close(&data->json, ']');
 }
 
-static void encode_subjects(struct page_data *data, const struct report *report)
+static void encode_entities(struct page_data *data, const struct report *report)
 {
 	open_list(data, "subjects");
-	for (size_t i = 0; i < report->subjects.n; i++) {
-		const struct report_subject *subject = &report->subjects.items[i];
+	for (size_t i = 0; i < report->entities.n; i++) {
+		const struct report_entity *entity = &report->entities.items[i];
 
 		json_open(&data->json, '{');
-		page_data_text_field(data, "name", subject->name ? subject->name : "");
-		page_data_text_field(data, "detail", subject->detail ? subject->detail : "");
-		encode_span(data, report, subject->since, subject->until);
+		page_data_text_field(data, "name", entity->name ? entity->name : "");
+		page_data_text_field(data, "detail", entity->detail ? entity->detail : "");
+		encode_span(data, report, entity->since, entity->until);
 		json_close(&data->json, '}');
 	}
 	json_close(&data->json, ']');
@@ -85,7 +88,7 @@ static void encode_subjects(struct page_data *data, const struct report *report)
 	for (size_t i = 0; i < report->points.n; i++) {
 		const struct report_point *point = &report->points.items[i];
 
-		json_signed(&data->json, point->subject);
+		json_signed(&data->json, point->entity);
 		json_signed(&data->json, point->slice);
 		json_signed(&data->json, (int64_t)point->mappings);
 		json_signed(&data->json, (int64_t)(point->resident_bytes / KIB));
@@ -96,21 +99,21 @@ static void encode_subjects(struct page_data *data, const struct report *report)
 }
 
 /* Gives each stack that a box refers to its number on the page, counted from 1. */
-static void encode_origins(struct page_data *data, const struct report *report, uint32_t *numbers)
+static void encode_sites(struct page_data *data, const struct report *report, uint32_t *numbers)
 {
 	const struct profile *mapped = &report->mapped;
 	uint32_t n = 0;
 
 	open_list(data, "origins");
 	for (size_t i = 0; i < report->boxes.n; i++) {
-		uint32_t origin = report->boxes.items[i].origin;
-		if (report->boxes.items[i].merged || numbers[origin])
+		uint32_t site = report->boxes.items[i].site;
+		if (report->boxes.items[i].merged || numbers[site])
 			continue;
 
-		const struct profile_stack *stack = mapped->stacks.items[origin];
-		size_t depth = MIN(stack->depth, MAX(ORIGIN_DEPTH_MAX >> data->reduction, 1));
+		const struct profile_stack *stack = mapped->stacks.items[site];
+		size_t depth = MIN(stack->depth, MAX(SITE_DEPTH_MAX >> data->reduction, 1));
 
-		numbers[origin] = ++n;
+		numbers[site] = ++n;
 		json_open(&data->json, '[');
 		for (size_t j = 0; j < depth; j++) {
 			const struct profile_function *function =
@@ -131,14 +134,14 @@ static void encode_boxes(struct page_data *data, const struct report *report)
 		return;
 	}
 
-	encode_origins(data, report, numbers);
+	encode_sites(data, report, numbers);
 	open_list(data, "boxes");
 	for (size_t i = 0; i < report->boxes.n; i++) {
 		const struct report_box *box = &report->boxes.items[i];
 
-		json_signed(&data->json, box->subject);
-		json_signed(&data->json, box->merged ? -(int64_t)box->merged
-						     : (int64_t)numbers[box->origin] - 1);
+		json_signed(&data->json, box->entity);
+		json_signed(&data->json,
+			    box->merged ? -(int64_t)box->merged : (int64_t)numbers[box->site] - 1);
 		json_signed(&data->json, (int64_t)(box->start / ADDRESS_UNIT));
 		json_signed(&data->json, (int64_t)((box->end - box->start) / ADDRESS_UNIT));
 		encode_time(data, report, box->since);
@@ -156,7 +159,7 @@ static void encode_stale(struct page_data *data, const struct report *report)
 		const struct report_stale *stale = &report->stale.items[i];
 
 		json_open(&data->json, '{');
-		page_data_number_field(data, "subject", stale->subject);
+		page_data_number_field(data, "subject", stale->entity);
 		page_data_text_field(data, "path", stale->path);
 		page_data_text_field(data, "buildId", stale->build_id);
 		page_data_text_field(data, "user", stale->user);
@@ -177,7 +180,7 @@ static void encode_gaps(struct page_data *data, const struct report *report)
 		const struct report_gap *gap = &report->gaps.items[i];
 
 		json_open(&data->json, '{');
-		page_data_number_field(data, "subject", gap->subject);
+		page_data_number_field(data, "subject", gap->entity);
 		page_data_text_field(data, "cause", gap->cause);
 		encode_span(data, report, gap->since, gap->until);
 		page_data_number_field(data, "lost", gap->lost);
@@ -191,7 +194,7 @@ static void encode_report(struct page_data *data, const struct report *report)
 {
 	json_open(&data->json, '{');
 	encode_heading(data, report);
-	encode_subjects(data, report);
+	encode_entities(data, report);
 	encode_boxes(data, report);
 	encode_stale(data, report);
 	encode_gaps(data, report);

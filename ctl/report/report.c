@@ -47,7 +47,7 @@ void report_done(struct report *report)
 {
 	free(report->facts.items);
 	free(report->notes.items);
-	free(report->subjects.items);
+	free(report->entities.items);
 	free(report->points.items);
 	free(report->boxes.items);
 	free(report->stale.items);

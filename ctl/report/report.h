@@ -16,30 +16,30 @@
 
 /* What the caller has to keep to, for that to hold. */
 #define REPORT_SLICES_MAX 1000
-#define REPORT_SUBJECTS_MAX 2000
+#define REPORT_ENTITIES_MAX 2000
 #define REPORT_POINTS_MAX 40000
 #define REPORT_BOXES_MAX 24000
 
-/* The first subject is the whole. The others are its parts: processes, groups of them, or hosts. */
+/* The first entity is the whole. The others are its parts: processes, groups of them, or hosts. */
 #define REPORT_EVERYTHING 0
 
-struct report_subject {
+struct report_entity {
 	const char *name;      /* "All hosts", "nginx", "web-17" */
 	const char *detail;    /* "pid 812, nginx.service" */
 	uint64_t since, until; /* 0 for the report's own. */
 };
 
-/* A subject's memory, from this slice until its next point or its end. The whole has its own. */
+/* An entity's memory, from this slice until its next point or its end. The whole has its own. */
 struct report_point {
-	uint32_t subject, slice;
+	uint32_t entity, slice;
 	uint64_t bytes[KIND_COUNT];
 	uint64_t resident_bytes, mappings;
 };
 
 /* A range of addresses, for as long as it showed the same thing with the same permissions. */
 struct report_box {
-	uint32_t subject;
-	uint32_t origin; /* Among the stacks of the report's @mapped. */
+	uint32_t entity;
+	uint32_t site; /* Among the stacks of the report's @mapped. */
 	uint64_t start, end;
 	uint64_t since, until; /* @until is 0 if it lasts. */
 	uint64_t merged; /* If not 0, it only bounds this many boxes that are too small to show. */
@@ -48,7 +48,7 @@ struct report_box {
 };
 
 struct report_stale {
-	uint32_t subject;
+	uint32_t entity;
 	const char *path, *build_id;
 	const char *user; /* "nginx (812)", "web-17" */
 	const char *unit;
@@ -57,7 +57,7 @@ struct report_stale {
 };
 
 struct report_gap {
-	uint32_t subject; /* REPORT_EVERYTHING if it touches all. */
+	uint32_t entity; /* REPORT_EVERYTHING if it touches all. */
 	const char *cause;
 	uint64_t since, until, lost;
 	bool samples_only;
@@ -71,12 +71,12 @@ struct report_fact {
  * The tag of a stack in a report's profiles. A sample lies in the slice @first, with @end 0. A
  * mapping is there at the end of each slice from @first to before @end.
  */
-static inline uint64_t report_tag(uint32_t subject, uint32_t first, uint32_t end)
+static inline uint64_t report_tag(uint32_t entity, uint32_t first, uint32_t end)
 {
-	return (uint64_t)subject << 32 | first << 16 | end;
+	return (uint64_t)entity << 32 | first << 16 | end;
 }
 
-static inline uint32_t report_tag_subject(uint64_t tag)
+static inline uint32_t report_tag_entity(uint64_t tag)
 {
 	return (uint32_t)(tag >> 32);
 }
@@ -98,15 +98,15 @@ static inline uint32_t report_tag_end(uint64_t tag)
 
 struct report {
 	const char *title;
-	const char *subject_noun; /* "Process", "Host" */
-	const char *empty;	  /* If set, why there is nothing to show. */
+	const char *entity_noun; /* "Process", "Host" */
+	const char *empty;	 /* If set, why there is nothing to show. */
 	uint64_t since, until;
 	uint32_t n_slices; /* Equal parts of that window; at least 1. */
 
 	ARRAY(struct report_fact) facts;
 	ARRAY(const char *) notes; /* Sentences: what was aggregated, or is uncertain. */
-	ARRAY(struct report_subject) subjects;
-	ARRAY(struct report_point) points; /* Those of one subject are in the order of time. */
+	ARRAY(struct report_entity) entities;
+	ARRAY(struct report_point) points; /* Those of one entity are in the order of time. */
 	ARRAY(struct report_box) boxes;
 	ARRAY(struct report_stale) stale; /* The page has room for the first thousand. */
 	ARRAY(struct report_gap) gaps;	  /* Likewise. */

@@ -1,5 +1,6 @@
 #include "report/series.h"
 
+#include <assert.h>
 #include <string.h>
 
 struct series_track {
@@ -26,7 +27,7 @@ static int close_slice(struct report *report, struct series_track *track, uint32
 {
 	struct report_point after = track->now;
 
-	after.subject = track->peak.subject;
+	after.entity = track->peak.entity;
 	after.slice = track->peak.slice;
 	bool fell = memcmp(&after, &track->peak, sizeof(after)) != 0;
 
@@ -35,10 +36,10 @@ static int close_slice(struct report *report, struct series_track *track, uint32
 	return ++after.slice < next && fell ? array_push(&report->points, after) : 0;
 }
 
-static int change(struct series *series, uint32_t subject, const struct report_point *from,
+static int change(struct series *series, uint32_t entity, const struct report_point *from,
 		  const struct report_point *to)
 {
-	struct series_track *track = &series->tracks[subject];
+	struct series_track *track = &series->tracks[entity];
 	struct report_point *now = &track->now, *peak = &track->peak;
 
 	if (!track->started || to->slice > peak->slice) {
@@ -46,7 +47,7 @@ static int change(struct series *series, uint32_t subject, const struct report_p
 			return -ENOMEM;
 		track->started = true;
 		*peak = *now;
-		peak->subject = subject;
+		peak->entity = entity;
 		peak->slice = to->slice;
 	}
 	for (int kind = 0; kind < KIND_COUNT; kind++)
@@ -64,10 +65,11 @@ static int change(struct series *series, uint32_t subject, const struct report_p
 int series_update(struct series *series, struct report_point *counted,
 		  const struct process *process)
 {
-	struct report_point fresh = { counted->subject, counted->slice };
+	struct report_point fresh = { counted->entity, counted->slice };
 
+	assert(counted->entity < series->report->entities.n);
 	if (!series->tracks)
-		series->tracks = calloc(series->report->subjects.n, sizeof(*series->tracks));
+		series->tracks = calloc(series->report->entities.n, sizeof(*series->tracks));
 	if (!series->tracks)
 		return -ENOMEM;
 	if (process) {
@@ -77,8 +79,8 @@ int series_update(struct series *series, struct report_point *counted,
 	}
 
 	int r = change(series, REPORT_EVERYTHING, counted, &fresh);
-	if (r == 0 && fresh.subject != REPORT_EVERYTHING)
-		r = change(series, fresh.subject, counted, &fresh);
+	if (r == 0 && fresh.entity != REPORT_EVERYTHING)
+		r = change(series, fresh.entity, counted, &fresh);
 	*counted = fresh;
 	return r;
 }
@@ -87,7 +89,7 @@ int series_finish(struct series *series)
 {
 	struct report *report = series->report;
 
-	for (size_t i = 0; series->tracks && i < report->subjects.n; i++)
+	for (size_t i = 0; series->tracks && i < report->entities.n; i++)
 		if (series->tracks[i].started &&
 		    close_slice(report, &series->tracks[i], report->n_slices) < 0)
 			return -ENOMEM;

@@ -1,5 +1,6 @@
 #include "profile/profile.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -113,6 +114,9 @@ static struct profile_stack *keep_stack(struct profile *profile, const struct st
 	struct profile_stack *found = hashset_find(&profile->stack_set, hash, stack_matches, key);
 	if (found)
 		return found;
+
+	for (size_t i = 0; i < key->depth; i++)
+		assert(key->functions[i] < profile->functions.n);
 
 	_cleanup_free_ struct profile_stack *stack = malloc(sizeof(*stack) + size);
 	if (!stack || array_reserve(&profile->stacks, profile->stacks.n + 1) < 0 ||

@@ -18,35 +18,35 @@ struct function_sums {
 };
 
 /* One for each function. */
-static struct function_sums *tally_functions(const struct profile *profile)
+static struct function_sums *sum_functions(const struct profile *profile)
 {
-	struct function_sums *tallies = calloc(profile->functions.n + 1, sizeof(*tallies));
+	struct function_sums *sums = calloc(profile->functions.n + 1, sizeof(*sums));
 
-	for (size_t i = 0; tallies && i < profile->stacks.n; i++) {
+	for (size_t i = 0; sums && i < profile->stacks.n; i++) {
 		const struct profile_stack *stack = profile->stacks.items[i];
 
 		for (size_t level = 0; level < stack->depth; level++) {
-			struct function_sums *tally = &tallies[stack->functions[level]];
+			struct function_sums *function = &sums[stack->functions[level]];
 
 			if (level == 0) {
-				tally->sums.self += stack->count;
-				tally->sums.self_weight += stack->weight;
+				function->sums.self += stack->count;
+				function->sums.self_weight += stack->weight;
 			}
-			if (tally->last != stack) {
-				tally->sums.total += stack->count;
-				tally->sums.total_weight += stack->weight;
-				tally->last = stack;
+			if (function->last != stack) {
+				function->sums.total += stack->count;
+				function->sums.total_weight += stack->weight;
+				function->last = stack;
 			}
 		}
 	}
-	return tallies;
+	return sums;
 }
 
 static int add_baseline(struct ranking *ranking, const struct profile *profile,
 			const struct profile *baseline)
 {
-	_cleanup_free_ struct function_sums *tallies = tally_functions(baseline);
-	if (!tallies)
+	_cleanup_free_ struct function_sums *sums = sum_functions(baseline);
+	if (!sums)
 		return -ENOMEM;
 
 	assert(baseline->type == profile->type);
@@ -57,7 +57,7 @@ static int add_baseline(struct ranking *ranking, const struct profile *profile,
 		const struct profile_function *function = baseline->functions.items[i];
 		const struct profile_function *same = profile_find_function(profile, function);
 		struct ranking_row row = { function->name, function->object,
-					   .baseline = tallies[i].sums };
+					   .baseline = sums[i].sums };
 
 		if (same && same->index < ranking->rows.n)
 			ranking->rows.items[same->index].baseline = row.baseline;
@@ -74,13 +74,13 @@ int profile_rank(const struct profile *profile, const struct profile *baseline, 
 		.count = profile->count,
 		.weight = profile->weight,
 	};
-	_cleanup_free_ struct function_sums *tallies = tally_functions(profile);
-	if (!tallies)
+	_cleanup_free_ struct function_sums *sums = sum_functions(profile);
+	if (!sums)
 		return -ENOMEM;
 
 	for (size_t i = 0; i < profile->functions.n; i++) {
 		const struct profile_function *function = profile->functions.items[i];
-		struct ranking_row row = { function->name, function->object, tallies[i].sums };
+		struct ranking_row row = { function->name, function->object, sums[i].sums };
 
 		if (array_push(&ranking.rows, row) < 0)
 			return -ENOMEM;

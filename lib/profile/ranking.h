@@ -1,4 +1,9 @@
-/* The functions of a profile, ordered by their share of it, or by the change in that share. */
+/*
+ * The functions of a profile, ordered by their share of it, or by the change in that share.
+ *
+ * Shares are compared rather than sums, so that windows of different length and load can be. Ties
+ * go by name, so the order does not depend on that of the stacks.
+ */
 #pragma once
 
 #include "profile/profile.h"

@@ -77,7 +77,7 @@ static void try_command_line(const char *text)
 	int status = invocation_parse(&invocation, fuzz_words(copy, "\n", words), words);
 	bool gave_message = fuzz_capture_end();
 
-	FUZZ_ASSERT(status == 0 || (status == STATUS_WRONG_CALL && gave_message));
+	FUZZ_ASSERT(status == 0 || (status == STATUS_USAGE_ERROR && gave_message));
 	if (status == 0 && invocation.command)
 		FUZZ_ASSERT(invocation.n_arguments >= invocation.command->min_arguments &&
 			    invocation.n_arguments <= invocation.command->max_arguments &&

@@ -66,9 +66,9 @@ int __wrap_http_post(struct http *http, _unused_ const char *path, _unused_ cons
 }
 
 /* Content of just the size of a position gets the magic and the checksum that it needs. */
-bool __wrap_position_load(int fd, struct position *ret)
+bool __wrap_position_load(int fd, struct ship_position *ret)
 {
-	struct position given;
+	struct ship_position given;
 
 	if (cursor_left(&file) != sizeof(given)) {
 		FUZZ_ASSERT(write_all(fd, file.at, cursor_left(&file)) == 0);

@@ -67,6 +67,6 @@ void fuzz_mmapctl(const char *dir, const char *format, ...)
 	int status = invocation.command->run(&invocation);
 	bool gave_message = fuzz_capture_end();
 
-	FUZZ_ASSERT(status != STATUS_WRONG_CALL && (status == STATUS_ANSWERED || gave_message));
+	FUZZ_ASSERT(status != STATUS_USAGE_ERROR && (status == STATUS_ANSWERED || gave_message));
 	FUZZ_ASSERT(fchdir(home) == 0);
 }

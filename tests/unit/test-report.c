@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "report/cells.h"
+#include "report/time-sums.h"
 #include "unit.h"
 
 #define SLICES 100
@@ -26,14 +26,14 @@ static void fill_profile(struct report *report, struct profile *profile, uint64_
 		ck_assert_int_eq(profile_add_function(profile, long_name(report, i), "", &index),
 				 0);
 	for (size_t i = 0; i < 2500; i++) {
-		uint32_t subject = (uint32_t)random_below(random, report->subjects.n);
+		uint32_t entity = (uint32_t)random_below(random, report->entities.n);
 		uint32_t slice = (uint32_t)random_below(random, SLICES);
 
 		for (size_t j = 0; j < ARRAY_SIZE(functions); j++)
 			functions[j] = (uint32_t)random_below(random, profile->functions.n);
 		ck_assert_int_eq(profile_add_stack(profile,
 						   (struct profile_owner){
-							   .tag = report_tag(subject, slice, 0) },
+							   .tag = report_tag(entity, slice, 0) },
 						   functions, ARRAY_SIZE(functions), 1, MSEC),
 				 0);
 	}
@@ -48,11 +48,11 @@ START_TEST(page_stays_small_and_whole_whatever_the_names)
 	_cleanup_close_ int fd = mkstemp(path);
 	uint64_t random = 1;
 
-	for (size_t i = 0; i < REPORT_SUBJECTS_MAX; i++) {
+	for (size_t i = 0; i < REPORT_ENTITIES_MAX; i++) {
 		const char *name = long_name(&report, i);
 
-		ck_assert_int_eq(
-			array_push(&report.subjects, (struct report_subject){ name, name }), 0);
+		ck_assert_int_eq(array_push(&report.entities, (struct report_entity){ name, name }),
+				 0);
 		ck_assert_int_eq(
 			array_push(&report.stale, (struct report_stale){ 0, name, name, name }), 0);
 	}
@@ -70,32 +70,32 @@ START_TEST(page_stays_small_and_whole_whatever_the_names)
 }
 END_TEST
 
-static uint64_t live_at_end_of(const struct cells *cells, uint32_t slice)
+static uint64_t live_at_end_of(const struct time_sums *sums, uint32_t slice)
 {
-	const struct cell *cell;
+	const struct time_sum *entry;
 	uint64_t bytes = 0;
 
-	HASHSET_FOREACH(&cells->set, cell)
-		if ((report_tag_first(cell->tag) & ~REPORT_OLDER) <= slice &&
-		    report_tag_end(cell->tag) > slice)
-			bytes += cell->weight;
+	HASHSET_FOREACH(&sums->set, entry)
+		if ((report_tag_first(entry->tag) & ~REPORT_OLDER) <= slice &&
+		    report_tag_end(entry->tag) > slice)
+			bytes += entry->weight;
 	return bytes;
 }
 
 START_TEST(merging_slices_keeps_what_is_live_at_the_end_of_each_run)
 {
-	_cleanup_(cells_done) struct cells fine = { SLICES }, coarse = { SLICES };
+	_cleanup_(time_sums_done) struct time_sums fine = { SLICES }, coarse = { SLICES };
 	uint64_t random = 2;
 
 	for (int i = 0; i < 3000; i++) {
 		uint32_t first = (uint32_t)random_below(&random, SLICES);
 		uint32_t end = first + 1 + (uint32_t)random_below(&random, SLICES - first);
-		struct cell cell = { report_tag(1, first | (i % 2 ? REPORT_OLDER : 0), end), 1,
-				     1 + (uint64_t)i };
+		struct time_sum entry = { report_tag(1, first | (i % 2 ? REPORT_OLDER : 0), end), 1,
+					  1 + (uint64_t)i };
 
-		ck_assert_int_eq(cells_add(&fine, cell), 0);
-		ck_assert_int_eq(cells_add(&coarse, cell), 0);
-		ck_assert_int_eq(cells_limit(&coarse, 300, 1), 0);
+		ck_assert_int_eq(time_sums_add(&fine, entry), 0);
+		ck_assert_int_eq(time_sums_add(&coarse, entry), 0);
+		ck_assert_int_eq(time_sums_limit(&coarse, 300, 1), 0);
 	}
 	uint32_t run = 1U << coarse.shift;
 

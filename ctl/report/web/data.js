@@ -1,5 +1,6 @@
 // Reads the JSON that page.c writes. Times are microseconds from the report's start, and addresses
-// are counted in pages of 4096 bytes. Long lists come as flat arrays of numbers.
+// are counted in pages of 4096 bytes. Long lists come as flat arrays of numbers. A subject is an
+// entity in the C code, and an origin is a map site.
 
 /**
  * @typedef {{since: number | null, until: number | null}} Span null: as the report, or lasting.

@@ -1,12 +1,16 @@
-/* How much of the fleet an answer covers: which hosts had shipped, and their gaps. */
+/*
+ * How much of the fleet an answer covers. A host that has shipped nothing adds no rows, and so
+ * would go unnoticed. Each answer therefore says how many hosts it rests on, and which of their
+ * gaps touch it.
+ */
 #pragma once
 
 #include "base/clock.h"
-#include "fleet/question.h"
+#include "fleet/query.h"
 
 #define SILENT_AFTER (10 * MINUTE)
 
-struct turnout {
+struct host_coverage {
 	uint64_t hosts;	   /* That meet the filters. */
 	uint64_t answered; /* Of those, the ones whose logs reach into the window. */
 	uint64_t silent;   /* Of those, the ones whose logs end well before it does. */
@@ -17,8 +21,8 @@ struct turnout {
  * Says how many hosts answered, and which gaps touch the answer. -ERANGE if none did; -ENOMSG if
  * samples are needed and none was taking any.
  */
-int question_say_turnout(struct question *question, const struct scope *scope, bool needs_samples,
-			 struct turnout *ret, struct mmapd_error *err);
+int say_host_coverage(struct fleet_query *query, const struct query_scope *scope,
+		      bool needs_samples, struct host_coverage *ret, struct mmapd_error *err);
 
 static inline const char *plural(uint64_t n)
 {

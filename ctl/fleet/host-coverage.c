@@ -1,4 +1,4 @@
-#include "fleet/turnout.h"
+#include "fleet/host-coverage.h"
 
 #include <inttypes.h>
 
@@ -6,15 +6,15 @@
 #include "cli/message.h"
 #include "fleet/where.h"
 
-static int count_hosts(struct question *question, const struct scope *scope, struct turnout *ret,
-		       uint64_t *ret_sampling, struct mmapd_error *err)
+static int count_hosts(struct fleet_query *query, const struct query_scope *scope,
+		       struct host_coverage *ret, uint64_t *ret_sampling, struct mmapd_error *err)
 {
 	_cleanup_(buffer_done) struct buffer labels = { 0 };
 	uint64_t until = MIN(scope->selection.until ?: UINT64_MAX, clock_read(CLOCK_REALTIME));
 	const char *where;
 	struct cursor rows;
 
-	int r = question_where(question, &(struct scope){ 0 }, TABLE_HOSTS, &where, err);
+	int r = fleet_query_where(query, &(struct query_scope){ 0 }, TABLE_HOSTS, &where, err);
 	if (r < 0)
 		return r;
 	sql_put_labels(&labels, scope);
@@ -22,7 +22,7 @@ static int count_hosts(struct question *question, const struct scope *scope, str
 		return error_no_memory(err);
 
 	r = clickhouse_select(
-		&question->db, &rows, err,
+		&query->db, &rows, err,
 		"SELECT count(), countIf(answers), countIf(answers AND heard < %" PRIu64 "),"
 		" countIf(samples) FROM (SELECT host, max(until) AS heard,"
 		" argMax((%s) AS labelled, until) AS belongs,"
@@ -38,18 +38,18 @@ static int count_hosts(struct question *question, const struct scope *scope, str
 	ret->answered = cursor_u64(&rows);
 	ret->silent = cursor_u64(&rows);
 	*ret_sampling = cursor_u64(&rows);
-	return clickhouse_check_rows(&question->db, &rows, err);
+	return clickhouse_check_rows(&query->db, &rows, err);
 }
 
-static int count_gaps(struct question *question, const struct scope *scope, bool needs_samples,
-		      struct turnout *ret, struct mmapd_error *err)
+static int count_gaps(struct fleet_query *query, const struct query_scope *scope,
+		      bool needs_samples, struct host_coverage *ret, struct mmapd_error *err)
 {
 	const char *where;
 	struct cursor rows;
 
-	int r = question_where(question, scope, TABLE_GAPS, &where, err);
+	int r = fleet_query_where(query, scope, TABLE_GAPS, &where, err);
 	if (r >= 0)
-		r = clickhouse_select(&question->db, &rows, err,
+		r = clickhouse_select(&query->db, &rows, err,
 				      "SELECT count(), uniqExact(host),"
 				      " arrayStringConcat(arraySort(groupUniqArray(cause)), ', ')"
 				      " FROM gaps FINAL WHERE %s%s",
@@ -65,23 +65,23 @@ static int count_gaps(struct question *question, const struct scope *scope, bool
 		    " host%s; `mmapctl fleet hosts` shows where",
 		    scope->name, ret->gaps, plural(ret->gaps), (int)causes.size, causes.bytes,
 		    ret->hosts_with_gaps, plural(ret->hosts_with_gaps));
-	return clickhouse_check_rows(&question->db, &rows, err);
+	return clickhouse_check_rows(&query->db, &rows, err);
 }
 
-int question_say_turnout(struct question *question, const struct scope *scope, bool needs_samples,
-			 struct turnout *ret, struct mmapd_error *err)
+int say_host_coverage(struct fleet_query *query, const struct query_scope *scope,
+		      bool needs_samples, struct host_coverage *ret, struct mmapd_error *err)
 {
 	uint64_t sampling = 0;
 
-	*ret = (struct turnout){ 0 };
-	int r = count_hosts(question, scope, ret, &sampling, err);
+	*ret = (struct host_coverage){ 0 };
+	int r = count_hosts(query, scope, ret, &sampling, err);
 	if (r < 0)
 		return r;
 	if (ret->answered == 0)
 		return error_set(
 			err, ERANGE,
 			"no host%s has shipped anything for the %s; `mmapctl fleet hosts` shows who has, and up to when",
-			question->host || scope->labels.n ? " with that name or label" : "",
+			query->host || scope->labels.n ? " with that name or label" : "",
 			scope->name);
 	if (needs_samples && sampling == 0)
 		return error_set(
@@ -94,5 +94,5 @@ int question_say_turnout(struct question *question, const struct scope *scope, b
 	if (ret->silent)
 		say("%" PRIu64 " of them fell silent more than %s before its end", ret->silent,
 		    format_span(SILENT_AFTER).text);
-	return count_gaps(question, scope, needs_samples, ret, err);
+	return count_gaps(query, scope, needs_samples, ret, err);
 }

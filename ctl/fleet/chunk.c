@@ -1,0 +1,157 @@
+#include "fleet/chunk.h"
+
+#include "base/clock.h"
+
+/* A distinct stack loads its chunk with its frames and this much more. */
+#define STACK_LOAD 12
+#define CHUNK_LOAD_MAX 100000
+#define CHUNK_SAMPLES_MAX (1 << 24)
+
+static void forget_stacks(struct chunker *chunker)
+{
+	struct stack *stack;
+
+	IDMAP_FOREACH(&chunker->stacks, stack)
+		stack_unref(stack);
+	idmap_done(&chunker->stacks);
+	chunker->stacks = (struct idmap){ 0 };
+	chunker->load = chunker->samples = 0;
+}
+
+void chunker_done(struct chunker *chunker)
+{
+	forget_stacks(chunker);
+}
+
+bool event_is_in_chunk(const struct event *event)
+{
+	return event->pid != 0 && event->type != EVENT_GAP;
+}
+
+static int weigh(struct chunker *chunker, const struct event *event)
+{
+	struct stack *stack = event->sample.stack;
+	uint64_t key = STABLE_HASH_NUMBERS((uintptr_t)stack, event->tid);
+
+	chunker->samples++;
+	if (!stack || idmap_get(&chunker->stacks, key))
+		return 0;
+	if (idmap_put(&chunker->stacks, key, stack) < 0)
+		return -ENOMEM;
+	/* The reference keeps another stack from getting this address. */
+	stack_ref(stack);
+	chunker->load += stack->depth + STACK_LOAD;
+	return 0;
+}
+
+int chunker_take(struct chunker *chunker, const struct model *model, struct log_position epoch,
+		 const struct event *event)
+{
+	uint64_t minute = model_wall_time(model, event->time) / MINUTE * MINUTE;
+	bool afresh = !same_epoch(epoch, chunker->epoch) || minute > chunker->latest_minute;
+	bool cuts = afresh || minute != chunker->minute ||
+		    model->recording.id != chunker->recording || chunker->load >= CHUNK_LOAD_MAX ||
+		    chunker->samples >= CHUNK_SAMPLES_MAX;
+
+	if (cuts) {
+		forget_stacks(chunker);
+		chunker->epoch = epoch;
+		chunker->recording = model->recording.id;
+		chunker->minute = minute;
+		chunker->latest_minute = afresh ? minute : chunker->latest_minute;
+		chunker->repeat = afresh ? 0 : chunker->repeat + 1;
+	}
+	if (event->type == EVENT_SAMPLE && weigh(chunker, event) < 0)
+		return -ENOMEM;
+	return cuts;
+}
+
+struct row_owner row_owner_of(const struct model *model, const struct process *process)
+{
+	return (struct row_owner){
+		.process = process_id_of(model, process),
+		.pid = process->pid,
+		.inner_pid = process->inner_pid,
+		.comm = process->comm,
+		.cgroup = process->cgroup,
+	};
+}
+
+struct log_chunk *chunk_new(const struct chunker *chunker, const struct model *model,
+			    struct event_position start)
+{
+	struct log_chunk *chunk = calloc(1, sizeof(*chunk));
+	if (!chunk)
+		return NULL;
+
+	chunk->start = start;
+	chunk->minute = chunker->minute;
+	chunk->since = chunk->until = model_wall_time(model, start.monotonic);
+	chunk->recording = model->recording;
+	chunk->id =
+		STABLE_HASH_NUMBERS(stable_hash(model->recording.boot, BOOT_ID_SIZE, 0),
+				    chunker->recording, chunker->epoch.segment,
+				    chunker->epoch.offset, chunker->latest_minute, chunker->repeat);
+	chunk->collector = collector_new(PROFILE_CPU, false);
+	if (!chunk->collector) {
+		free(chunk);
+		return NULL;
+	}
+	return chunk;
+}
+
+void chunk_free(struct log_chunk *chunk)
+{
+	for (size_t i = 0; i < chunk->profile_rows.n; i++) {
+		text_unref(chunk->profile_rows.items[i]->owner.comm);
+		text_unref(chunk->profile_rows.items[i]->owner.cgroup);
+		free(chunk->profile_rows.items[i]);
+	}
+	free(chunk->profile_rows.items);
+	idmap_done(&chunk->profile_rows_by_id);
+	collector_free(chunk->collector);
+	free(chunk);
+}
+
+static struct profile_row *profile_row_for(struct log_chunk *chunk, const struct model *model,
+					   const struct process *process)
+{
+	uint64_t id = STABLE_HASH_NUMBERS(chunk->id, process->pid, process->start,
+					  stable_hash_text(process->comm),
+					  stable_hash_text(process->cgroup));
+	struct profile_row *profile_row = idmap_get(&chunk->profile_rows_by_id, id);
+	if (profile_row)
+		return profile_row;
+
+	profile_row = malloc(sizeof(*profile_row));
+	if (!profile_row || array_push(&chunk->profile_rows, profile_row) < 0) {
+		free(profile_row);
+		return NULL;
+	}
+	*profile_row = (struct profile_row){ .owner = row_owner_of(model, process),
+					     .id = id,
+					     .since = UINT64_MAX,
+					     .index = (uint32_t)chunk->profile_rows.n - 1 };
+	text_ref(process->comm);
+	text_ref(process->cgroup);
+	return idmap_put(&chunk->profile_rows_by_id, id, profile_row) < 0 ? NULL : profile_row;
+}
+
+int chunk_add_sample(struct log_chunk *chunk, const struct replay *replay,
+		     const struct event *event)
+{
+	const struct model *model = replay_model(replay);
+	const struct process *process = model_process(model, event->pid);
+	if (!process)
+		return 0;
+
+	struct profile_row *profile_row = profile_row_for(chunk, model, process);
+	if (!profile_row)
+		return -ENOMEM;
+
+	uint64_t time = model_wall_time(model, event->time);
+	profile_row->since = MIN(profile_row->since, time);
+	profile_row->until = MAX(profile_row->until, time);
+	chunk->until = MAX(chunk->until, time);
+	return collector_take(chunk->collector, replay, event, profile_row->index);
+}

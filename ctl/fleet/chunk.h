@@ -1,0 +1,70 @@
+/*
+ * A chunk is the stretch of a log whose samples are summed into one set of rows. It ends with its
+ * minute, its epoch or its recording, and when it has grown large. So it is read whole from one
+ * checkpoint, is vacuumed whole or not at all, and fits in a small memory.
+ *
+ * Where chunks end, and the ids that they get, follow from the log alone. That is what lets a
+ * repeat replace the rows that it repeats, so these rules are as permanent as the schema.
+ */
+#pragma once
+
+#include "fleet/ids.h"
+#include "fleet/position.h"
+#include "profile/collector.h"
+
+/* Finds the ends of chunks. It starts zeroed, at the start of an epoch. */
+struct chunker {
+	struct log_position epoch;
+	uint64_t recording;
+	uint64_t minute, latest_minute; /* Wall time. */
+	uint64_t repeat;		/* Chunks since the first of @latest_minute. */
+	struct idmap stacks;		/* The chunk's distinct pairs of thread and stack. */
+	uint64_t load, samples;
+};
+
+void chunker_done(struct chunker *chunker);
+
+/* Whether @event can be the first of a chunk. Those that set the clock cannot. */
+bool event_is_in_chunk(const struct event *event);
+
+/* Takes each such event before it is applied. Returns 1 if it starts a chunk, 0 or -ENOMEM. */
+int chunker_take(struct chunker *chunker, const struct model *model, struct log_position epoch,
+		 const struct event *event);
+
+/* A process, for as long as it has one name and one cgroup. The texts may be NULL. */
+struct row_owner {
+	struct process_id process;
+	uint32_t pid, inner_pid;
+	struct text *comm, *cgroup;
+};
+
+/* Borrows the texts. */
+struct row_owner row_owner_of(const struct model *model, const struct process *process);
+
+/* What becomes one row. */
+struct profile_row {
+	struct row_owner owner;
+	uint64_t id;	       /* The same whenever this log is read. */
+	uint64_t since, until; /* The wall time of its first sample and its last. */
+	uint32_t index;
+};
+
+struct log_chunk {
+	struct event_position start;
+	uint64_t id, minute;
+	uint64_t since, until; /* Wall time. */
+	uint64_t closed_at;    /* When the next one began, on CLOCK_MONOTONIC. */
+	struct recording recording;
+	struct collector *collector; /* Its tags are indexes of @profile_rows. */
+	ARRAY(struct profile_row *) profile_rows;
+	struct idmap profile_rows_by_id;
+};
+
+/* The chunk that @chunker is in. Returns NULL when out of memory. */
+struct log_chunk *chunk_new(const struct chunker *chunker, const struct model *model,
+			    struct event_position start);
+void chunk_free(struct log_chunk *chunk);
+
+/* Returns 0 or -ENOMEM. */
+int chunk_add_sample(struct log_chunk *chunk, const struct replay *replay,
+		     const struct event *event);

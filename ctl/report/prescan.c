@@ -1,0 +1,245 @@
+#include "report/prescan.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "cli/message.h"
+
+#define NAMES_MAX 4096
+
+struct prescanner {
+	struct prescan *prescan;
+	struct replay *replay;
+	struct idmap living; /* By pid, the processes that have been selected. */
+	struct idmap groups; /* By comm. */
+};
+
+static void process_stats_free(struct process_stats *stats)
+{
+	text_unref(stats->comm);
+	text_unref(stats->cgroup);
+	free(stats);
+}
+
+static void add_to(struct process_stats *sum, const struct process_stats *stats)
+{
+	sum->n_processes++;
+	sum->samples += stats->samples;
+	sum->frames += stats->frames;
+	sum->importance += stats->importance;
+}
+
+static int join_group(struct prescanner *scanner, const struct process_stats *process)
+{
+	struct prescan *prescan = scanner->prescan;
+	struct process_stats *group = idmap_get(&scanner->groups, (uintptr_t)process->comm);
+
+	add_to(&prescan->rest, process);
+	if (!group && process->comm && prescan->groups.n < NAMES_MAX) {
+		group = calloc(1, sizeof(*group));
+		if (!group || array_push(&prescan->groups, group) < 0) {
+			free(group);
+			return -ENOMEM;
+		}
+		group->comm = text_ref(process->comm);
+		if (idmap_put(&scanner->groups, (uintptr_t)process->comm, group) < 0)
+			return -ENOMEM;
+	}
+	if (group)
+		add_to(group, process);
+	return 0;
+}
+
+static int compare_importance(const void *a, const void *b)
+{
+	const struct process_stats *x = *(struct process_stats *const *)a,
+				   *y = *(struct process_stats *const *)b;
+
+	return COMPARE(y->importance, x->importance) ?: COMPARE(x->pid, y->pid);
+}
+
+static int keep_most_important(struct prescanner *scanner)
+{
+	struct prescan *prescan = scanner->prescan;
+	int r = 0;
+
+	if (prescan->processes.n > 1)
+		qsort(prescan->processes.items, prescan->processes.n,
+		      sizeof(struct process_stats *), compare_importance);
+	while (r == 0 && prescan->processes.n > PRESCAN_PROCESSES_MAX) {
+		struct process_stats *least = prescan->processes.items[--prescan->processes.n];
+
+		r = join_group(scanner, least);
+		process_stats_free(least);
+	}
+	return r;
+}
+
+/* Takes over @stats. A second of life counts as much as eight changes, or as one sample. */
+static int retire(struct prescanner *scanner, struct process_stats *stats, bool ended)
+{
+	struct prescan *prescan = scanner->prescan;
+	uint64_t now = replay_now(scanner->replay);
+
+	stats->until = ended ? now : 0;
+	stats->importance += 8 * (stats->samples + saturating_sub(now, stats->since) / SECOND);
+	add_to(&prescan->all, stats);
+	if (array_push(&prescan->processes, stats) < 0) {
+		process_stats_free(stats);
+		return -ENOMEM;
+	}
+	return prescan->processes.n < 4UL * PRESCAN_PROCESSES_MAX ? 0
+								  : keep_most_important(scanner);
+}
+
+/* Those that @model lacks; all, if that is NULL. */
+static int retire_absent(struct prescanner *scanner, const struct model *model, bool ended)
+{
+	struct idmap before = scanner->living;
+	struct process_stats *stats;
+	int r = 0;
+
+	scanner->living = (struct idmap){ 0 };
+	IDMAP_FOREACH(&before, stats) {
+		const struct process *process = model ? model_process(model, stats->pid) : NULL;
+
+		if (process && strcmp(process_id_of(model, process).text, stats->id.text) == 0 &&
+		    idmap_put(&scanner->living, stats->pid, stats) == 0)
+			continue;
+		if (retire(scanner, stats, ended) < 0)
+			r = -ENOMEM;
+	}
+	idmap_done(&before);
+	return r;
+}
+
+static int meet(struct prescanner *scanner, const struct process *process)
+{
+	if (!replay_selects(scanner->replay, process))
+		return 0;
+
+	struct process_stats *stats = idmap_get(&scanner->living, process->pid);
+	if (!stats) {
+		stats = calloc(1, sizeof(*stats));
+		if (!stats || idmap_put(&scanner->living, process->pid, stats) < 0) {
+			free(stats);
+			return -ENOMEM;
+		}
+		stats->id = process_id_of(replay_model(scanner->replay), process);
+		stats->pid = process->pid;
+		stats->since = replay_now(scanner->replay);
+	}
+	text_assign(&stats->comm, process->comm);
+	text_assign(&stats->cgroup, process->cgroup);
+	return 0;
+}
+
+static int take_state(struct prescanner *scanner)
+{
+	const struct model *model = replay_model(scanner->replay);
+	const struct process *process;
+	int r = retire_absent(scanner, model, true);
+
+	IDMAP_FOREACH(&model->processes, process)
+		if (r == 0)
+			r = meet(scanner, process);
+	return r;
+}
+
+static int take_event(struct prescanner *scanner, const struct event *event)
+{
+	const struct model *model = replay_model(scanner->replay);
+	struct process_stats *stats = idmap_get(&scanner->living, event->pid);
+
+	scanner->prescan->events++;
+	if (stats && model_ending_process(model, event) &&
+	    retire(scanner, idmap_remove(&scanner->living, event->pid), true) < 0)
+		return -ENOMEM;
+
+	switch (event->type) {
+	case EVENT_FORK:
+	case EVENT_EXEC:
+	case EVENT_COMM:
+	case EVENT_CGROUP:
+		if (replay_apply(scanner->replay) < 0)
+			return -ENOMEM;
+		return meet(scanner, model_process(model, event->pid));
+	case EVENT_RECORDING:
+		return model_is_new_boot(model, event) ? retire_absent(scanner, NULL, true) : 0;
+	case EVENT_OBJECT:
+		return replaced_take(&scanner->prescan->replaced, &event->object);
+	case EVENT_SAMPLE:
+		if (stats) {
+			stats->samples++;
+			stats->frames += event->sample.stack ? event->sample.stack->depth : 0;
+		}
+		return 0;
+	case EVENT_MAP:
+		if (stats)
+			stats->importance++;
+		return 0;
+	default:
+		return 0;
+	}
+}
+
+static int finish(struct prescanner *scanner)
+{
+	struct prescan *prescan = scanner->prescan;
+
+	prescan->since = replay_coverage(scanner->replay)->since;
+	prescan->until = *replay_instant(scanner->replay);
+	if (retire_absent(scanner, NULL, false) < 0 || keep_most_important(scanner) < 0)
+		return -ENOMEM;
+	if (prescan->groups.n > 1)
+		qsort(prescan->groups.items, prescan->groups.n, sizeof(struct process_stats *),
+		      compare_importance);
+	while (prescan->groups.n > PRESCAN_GROUPS_MAX)
+		process_stats_free(prescan->groups.items[--prescan->groups.n]);
+	return 0;
+}
+
+static void prescanner_done(struct prescanner *scanner)
+{
+	struct process_stats *stats;
+
+	IDMAP_FOREACH(&scanner->living, stats)
+		process_stats_free(stats);
+	idmap_done(&scanner->living);
+	idmap_done(&scanner->groups);
+	replay_free(scanner->replay);
+}
+
+int prescan_run(struct prescan *prescan, const char *dir, const struct selection *selection,
+		struct mmapd_error *err)
+{
+	_cleanup_(prescanner_done) struct prescanner scanner = { prescan };
+	const struct event *event;
+	int r = replay_open(dir, selection, &scanner.replay, err);
+	if (r < 0)
+		return r;
+
+	replay_skip_mappings(scanner.replay);
+	replay_set_progress(scanner.replay, progress_show, "Counting");
+	while ((r = replay_next(scanner.replay, &event, err)) > 0)
+		if ((r == REPLAY_STATE ? take_state(&scanner) : take_event(&scanner, event)) < 0)
+			return error_no_memory(err);
+	if (r < 0)
+		return r;
+	if (finish(&scanner) < 0)
+		return error_no_memory(err);
+	if (selection->pid && prescan->all.n_processes == 0)
+		return process_not_found(scanner.replay, selection, err);
+	return 0;
+}
+
+void prescan_done(struct prescan *prescan)
+{
+	for (size_t i = 0; i < prescan->processes.n; i++)
+		process_stats_free(prescan->processes.items[i]);
+	for (size_t i = 0; i < prescan->groups.n; i++)
+		process_stats_free(prescan->groups.items[i]);
+	free(prescan->processes.items);
+	free(prescan->groups.items);
+	replaced_done(&prescan->replaced);
+}
