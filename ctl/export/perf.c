@@ -219,10 +219,12 @@ static bool is_frame_at(const struct space *space, const struct frame *frame, ui
 	       mapping->start - mapping->offset == bias;
 }
 
-/* 0 if the process no longer has that code. */
+/* 0 if the process no longer has that code, or if the frame is not native. */
 static uint64_t frame_address(struct exporter *exporter, const struct process *process,
 			      const struct frame *frame)
 {
+	if (frame->kind == FRAME_SYMBOLIC)
+		return 0;
 	if (frame->kind != FRAME_FILE && frame->kind != FRAME_INFERRED)
 		return frame->address;
 

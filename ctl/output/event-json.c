@@ -1,3 +1,4 @@
+#include "event/fields.h"
 #include "output/event-row.h"
 #include "output/fields.h"
 #include "symbols/symbolizer.h"
@@ -8,13 +9,13 @@ static void output_range(struct output *out, uint64_t start, uint64_t end)
 	output_address(out, "end", NULL, end);
 }
 
-static void output_stack(struct output *out, const struct stack *stack)
+static void output_stack(struct output *out, const char *key, const struct stack *stack)
 {
 	if (!stack || stack->depth == 0) {
-		output_null(out, "leaf", NULL);
+		output_null(out, key, NULL);
 		return;
 	}
-	output_open(out, "leaf");
+	output_open(out, key);
 	output_path(out, NULL, path_of(stack->frames[0].file));
 	output_address(out, "offset", NULL, stack->frames[0].address);
 	output_close(out);
@@ -28,7 +29,7 @@ static void output_map(struct output *out, const struct event *event)
 
 	output_mapping(out, &mapping);
 	if (mapping.stack)
-		output_stack(out, mapping.stack);
+		output_stack(out, "leaf", mapping.stack);
 }
 
 static void output_unmap(struct output *out, const struct replay *replay,
@@ -59,59 +60,98 @@ static void output_gap(struct output *out, struct gap gap)
 	output_time(out, "until", NULL, gap.until);
 }
 
-static void output_details(struct output *out, const struct replay *replay,
-			   const struct event *event)
+static void output_packed_part(struct output *out, const struct replay *replay,
+			       const struct event *event)
 {
 	switch (event->type) {
 	case EVENT_MAP:
 		output_map(out, event);
-		return;
+		break;
 	case EVENT_UNMAP:
 		output_unmap(out, replay, &event->unmap);
 		break;
 	case EVENT_MOVE:
 		output_range(out, event->move.start, event->move.end);
 		output_address(out, "to", NULL, event->move.to);
-		output_bool(out, "keeps_source", NULL, event->move.keeps_source);
 		break;
 	case EVENT_FORK:
 		output_string(out, "kind", NULL, fork_kind_name(event->fork.kind));
 		output_count(out, "ppid", NULL, event->fork.parent_pid);
 		output_count(out, "ptid", NULL, event->fork.parent_tid);
 		break;
-	case EVENT_EXIT:
-		output_string(out, "kind", NULL, exit_kind_name(event->exit_kind));
-		output_bool(out, "last", NULL, model_ending_process(replay_model(replay), event));
-		break;
-	case EVENT_CGROUP:
-		output_text(out, "cgroup", NULL, event->cgroup.path);
-		output_slice(out, "unit", NULL, cgroup_unit(event->cgroup.path));
-		output_slice(out, "container", NULL, cgroup_container(event->cgroup.path));
-		output_count(out, "inner_pid", NULL,
-			     event->cgroup.inner_pid ? event->cgroup.inner_pid : event->pid);
-		break;
 	case EVENT_SAMPLE:
 		output_span(out, "weight", NULL, event->sample.weight);
-		output_stack(out, event->sample.stack);
+		output_stack(out, "leaf", event->sample.stack);
 		break;
 	case EVENT_FAULT:
 		output_address(out, "address", NULL, event->fault.address);
 		output_string(out, "kind", NULL, fault_kind_name(event->fault.kind));
 		output_count(out, "weight", NULL, event->fault.weight);
-		output_stack(out, event->fault.stack);
-		break;
-	case EVENT_USAGE:
-		output_size(out, "resident_bytes", NULL, event->resident_bytes);
+		output_stack(out, "leaf", event->fault.stack);
 		break;
 	case EVENT_OBJECT:
 		output_object(out, &event->object);
 		break;
 	case EVENT_JIT:
 		output_range(out, event->jit.start, event->jit.end);
-		output_text(out, "name", NULL, event->jit.name);
 		break;
 	case EVENT_RECORDING:
 		output_recording(out, event->recording);
+		break;
+	default:
+		break;
+	}
+}
+
+static void output_field(struct output *out, const struct replay *replay,
+			 const struct event_field *field, union field_value value)
+{
+	switch (field->kind) {
+	case FIELD_END:
+	case FIELD_NUMBER:
+		output_count(out, field->key, NULL, value.number);
+		break;
+	case FIELD_BYTES:
+		output_size(out, field->key, NULL, value.number);
+		break;
+	case FIELD_ADDRESS:
+		output_address(out, field->key, NULL, value.number);
+		break;
+	case FIELD_FLAG:
+		output_bool(out, field->key, NULL, value.number);
+		break;
+	case FIELD_CHOICE:
+		output_string(out, field->key, NULL, field->choice_name((unsigned)value.number));
+		break;
+	case FIELD_TIME:
+		output_time(out, field->key, NULL,
+			    value.number ? replay_wall_time(replay, value.number) : 0);
+		break;
+	case FIELD_TEXT:
+		output_text(out, field->key, NULL, value.text);
+		break;
+	case FIELD_FILE:
+		output_text(out, field->key, NULL, path_of(value.file));
+		break;
+	case FIELD_STACK:
+		output_stack(out, field->key, value.stack);
+		break;
+	}
+}
+
+/* Keys that take more than one field, or the model. */
+static void output_derived(struct output *out, const struct replay *replay,
+			   const struct event *event)
+{
+	switch (event->type) {
+	case EVENT_EXIT:
+		output_bool(out, "last", NULL, model_ending_process(replay_model(replay), event));
+		break;
+	case EVENT_CGROUP:
+		output_slice(out, "unit", NULL, cgroup_unit(event->cgroup.path));
+		output_slice(out, "container", NULL, cgroup_container(event->cgroup.path));
+		output_count(out, "inner_pid", NULL,
+			     event->cgroup.inner_pid ? event->cgroup.inner_pid : event->pid);
 		break;
 	case EVENT_CLOCK:
 		output_count(out, "boottime", NULL, event->clock.boottime);
@@ -119,13 +159,9 @@ static void output_details(struct output *out, const struct replay *replay,
 	case EVENT_GAP:
 		output_gap(out, replay_gap(replay, event));
 		break;
-	case EVENT_SNAPSHOT:
-		output_bool(out, "exact", NULL, event->snapshot_exact);
-		break;
 	default:
 		break;
 	}
-	output_bool(out, "synthesized", NULL, event->synthesized);
 }
 
 void output_event(struct output *out, struct feed *feed, const struct feed_item *item)
@@ -143,6 +179,12 @@ void output_event(struct output *out, struct feed *feed, const struct feed_item 
 		output_null(out, "tid", NULL);
 	}
 	output_text(out, "comm", NULL, item->comm);
-	output_details(out, feed->replay, event);
+	output_packed_part(out, feed->replay, event);
+	FIELD_FOREACH(event_declaration(event->type), field)
+		if (field->key)
+			output_field(out, feed->replay, field, event_get_field(event, field));
+	output_derived(out, feed->replay, event);
+	if (event->type != EVENT_MAP) /* A mapping has that key already. */
+		output_bool(out, "synthesized", NULL, event->synthesized);
 	output_end_row(out, item->certain);
 }

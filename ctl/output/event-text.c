@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/escape.h"
+#include "event/fields.h"
 #include "output/event-row.h"
 #include "output/fields.h"
 #include "symbols/symbolizer.h"
@@ -123,6 +124,58 @@ static void put_gap(struct buffer *line, struct gap gap)
 		buffer_printf(line, "; %" PRIu64 " lost", gap.lost);
 }
 
+/* A text or a name speaks for itself, and a number needs its key. */
+static void put_field(struct buffer *line, const struct replay *replay,
+		      const struct event_field *field, union field_value value)
+{
+	switch (field->kind) {
+	case FIELD_END:
+	case FIELD_NUMBER:
+	case FIELD_FLAG:
+		buffer_printf(line, "%s=%" PRIu64, field->key, value.number);
+		break;
+	case FIELD_BYTES:
+		buffer_printf(line, "%s=%s", field->key, format_size(value.number).text);
+		break;
+	case FIELD_ADDRESS:
+		buffer_printf(line, "%s=%" PRIx64, field->key, value.number);
+		break;
+	case FIELD_TIME:
+		buffer_printf(
+			line, "%s=%s", field->key,
+			value.number
+				? format_local_time(replay_wall_time(replay, value.number), 6).text
+				: "-");
+		break;
+	case FIELD_CHOICE:
+		buffer_puts(line, field->choice_name((unsigned)value.number));
+		break;
+	case FIELD_TEXT:
+		put_text(line, value.text, "-");
+		break;
+	case FIELD_FILE:
+		put_text(line, path_of(value.file), "-");
+		break;
+	case FIELD_STACK:
+		buffer_puts(line, field->key);
+		put_leaf(line, value.stack);
+		break;
+	}
+}
+
+static void put_fields(struct buffer *line, const struct replay *replay, const struct event *event)
+{
+	const char *separator = "";
+
+	FIELD_FOREACH(event_declaration(event->type), field) {
+		if (!field->key)
+			continue;
+		buffer_puts(line, separator);
+		put_field(line, replay, field, event_get_field(event, field));
+		separator = " ";
+	}
+}
+
 static void put_details(struct buffer *line, const struct replay *replay, const struct event *event)
 {
 	switch (event->type) {
@@ -151,9 +204,6 @@ static void put_details(struct buffer *line, const struct replay *replay, const 
 		buffer_puts(line, model_ending_process(replay_model(replay), event) ? "process"
 										    : "thread");
 		put_word(line, exit_kind_name(event->exit_kind));
-		break;
-	case EVENT_CGROUP:
-		put_text(line, event->cgroup.path, "-");
 		break;
 	case EVENT_SAMPLE:
 		put_short(line, format_span(event->sample.weight).text);
@@ -186,8 +236,11 @@ static void put_details(struct buffer *line, const struct replay *replay, const 
 	case EVENT_GAP:
 		put_gap(line, replay_gap(replay, event));
 		break;
-	default:
+	case EVENT_SNAPSHOT:
 		buffer_puts(line, event->snapshot_exact ? "exact" : "not exact");
+		break;
+	default:
+		put_fields(line, replay, event);
 		break;
 	}
 }

@@ -6,7 +6,7 @@ void occupant_done(struct occupant *occupant)
 {
 	file_unref(occupant->mapping.file);
 	file_unref(occupant->image);
-	file_unref(occupant->function);
+	function_unref(occupant->function);
 }
 
 void occupant_capture(struct occupant *occupant, const struct memory *memory, uint64_t address)
@@ -15,7 +15,7 @@ void occupant_capture(struct occupant *occupant, const struct memory *memory, ui
 	if (!mapping)
 		return;
 
-	const struct mapping *function = space_find(&memory->jit, address);
+	const struct mapping *code = space_find(&memory->jit, address);
 	struct occupant old = *occupant;
 	struct image image = image_of(&memory->space, mapping);
 
@@ -26,8 +26,8 @@ void occupant_capture(struct occupant *occupant, const struct memory *memory, ui
 	if (image.code)
 		occupant->image_start = image.start;
 	occupant->image = file_ref(image.code ? image.code : old.image);
-	occupant->function = file_ref(function ? function->file : NULL);
-	occupant->function_start = function ? function->start : 0;
+	occupant->function = function_ref(code ? jit_function_of(code) : NULL);
+	occupant->function_start = code ? code->start : 0;
 	occupant_done(&old);
 }
 
@@ -44,7 +44,7 @@ int occupant_symbol(const struct occupant *occupant, uint64_t address,
 		    struct symbolizer *symbolizer, struct symbol *ret)
 {
 	const struct mapping *mapping = &occupant->mapping;
-	struct frame frame = { occupant->function, address, FRAME_ANONYMOUS };
+	struct frame frame = { .kind = FRAME_SYMBOLIC, .function = occupant->function };
 
 	if (occupant->function) {
 		int r = symbolizer_lookup(symbolizer, &frame, ret);

@@ -19,7 +19,7 @@ struct occupant {
 	struct mapping mapping;
 	struct file *image; /* The code of the program or library that it is part of, or NULL. */
 	uint64_t image_start;
-	struct file *function; /* Its path names the generated function at the address; or NULL. */
+	struct runtime_function *function; /* The generated function at the address, or NULL. */
 	uint64_t function_start;
 
 	uint64_t mapped_at, unmapped_at; /* Wall time. */

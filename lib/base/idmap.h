@@ -46,7 +46,12 @@ static inline void *idmap_get(const struct idmap *map, uint64_t key)
 /* Adds or replaces. Returns 0 or -ENOMEM. */
 int idmap_put(struct idmap *map, uint64_t key, void *value);
 
-/* For a map of numbers other than 0, which are stored in place of the pointers. */
+/* For a map or a set of numbers other than 0, which are stored in place of the pointers. */
+static inline void *idmap_box(uint64_t number)
+{
+	return (void *)(uintptr_t)number; // NOLINT(performance-no-int-to-ptr)
+}
+
 static inline uint64_t idmap_get_number(const struct idmap *map, uint64_t key)
 {
 	return (uintptr_t)idmap_get(map, key);
@@ -54,7 +59,7 @@ static inline uint64_t idmap_get_number(const struct idmap *map, uint64_t key)
 
 static inline int idmap_put_number(struct idmap *map, uint64_t key, uint64_t number)
 {
-	return idmap_put(map, key, (void *)(uintptr_t)number); // NOLINT(performance-no-int-to-ptr)
+	return idmap_put(map, key, idmap_box(number));
 }
 
 /* Returns the value that was there, or NULL. */

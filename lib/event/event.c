@@ -1,21 +1,13 @@
 #include "event/event.h"
 
 #include "base/macro.h"
+#include "event/fields.h"
 
 #define NAME_IN(names, number) ((number) < ARRAY_SIZE(names) ? (names)[number] : "unknown")
 
 const char *event_type_name(unsigned type)
 {
-	static const char *const names[EVENT_TYPE_COUNT] = {
-		[EVENT_MAP] = "map",	 [EVENT_UNMAP] = "unmap",	  [EVENT_MOVE] = "move",
-		[EVENT_FORK] = "fork",	 [EVENT_EXEC] = "exec",		  [EVENT_EXIT] = "exit",
-		[EVENT_COMM] = "comm",	 [EVENT_CGROUP] = "cgroup",	  [EVENT_SAMPLE] = "sample",
-		[EVENT_FAULT] = "fault", [EVENT_USAGE] = "usage",	  [EVENT_OBJECT] = "object",
-		[EVENT_JIT] = "jit",	 [EVENT_RECORDING] = "recording", [EVENT_CLOCK] = "clock",
-		[EVENT_GAP] = "gap",	 [EVENT_SNAPSHOT] = "snapshot",
-	};
-
-	return NAME_IN(names, type);
+	return event_declaration(type)->name;
 }
 
 const char *call_name(unsigned call)

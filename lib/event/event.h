@@ -1,32 +1,63 @@
 /*
- * The ordered, settled facts that the daemon writes and every reader replays. No kernel quirk
- * gets this far. An event borrows what it points to. The numbers of the enumerations are part of
- * the log format: add at the end.
+ * Events: the ordered facts that the daemon writes and every reader replays. The kernel's quirks
+ * have been dealt with before an event is made. An event borrows what it points to.
+ *
+ * The numbers of the enumerations, the order of the types and the order of their fields are part
+ * of the log format: add at the end.
  */
 #pragma once
 
 #include "event/pool.h"
 
-enum event_type {
-	EVENT_MAP,
-	EVENT_UNMAP,
-	EVENT_MOVE,
-	EVENT_FORK,
-	EVENT_EXEC,
-	EVENT_EXIT,
-	EVENT_COMM,
-	EVENT_CGROUP,
-	EVENT_SAMPLE,
-	EVENT_FAULT,
-	EVENT_USAGE,
-	EVENT_OBJECT,
-	EVENT_JIT,
-	EVENT_RECORDING,
-	EVENT_CLOCK,
-	EVENT_GAP,
-	EVENT_SNAPSHOT,
-	EVENT_TYPE_COUNT,
+/*
+ * Every type of event, with its name in output and its fields. A field is a kind from
+ * event/fields.h, a member of struct event, and its key in JSON or NULL. The log codes these fields
+ * and mmapctl prints them with no further code, and an older reader skips what it does not know.
+ *
+ * Members that are not listed belong to the type's packed part: see log/encode.c. Those parts are
+ * what makes the common events small, and they cannot be skipped, so they never change.
+ */
+/* clang-format off */
+#define EVENT_TYPES(TYPE)                                                                  \
+	TYPE(MAP, "map")                                                                   \
+	TYPE(UNMAP, "unmap")                                                               \
+	TYPE(MOVE, "move", FIELD(FLAG, move.keeps_source, "keeps_source"))                 \
+	TYPE(FORK, "fork")                                                                 \
+	TYPE(EXEC, "exec", FIELD(TEXT, comm, NULL))                                        \
+	TYPE(EXIT, "exit",                                                                 \
+	     CHOICE(exit_kind, "kind", exit_kind_name, EXIT_KIND_COUNT, EXIT_MISSED))      \
+	TYPE(COMM, "comm", FIELD(TEXT, comm, NULL))                                        \
+	TYPE(CGROUP, "cgroup",                                                             \
+	     FIELD(TEXT, cgroup.path, "cgroup"),                                           \
+	     FIELD(NUMBER, cgroup.inner_pid, NULL))                                        \
+	TYPE(SAMPLE, "sample")                                                             \
+	TYPE(FAULT, "fault")                                                               \
+	TYPE(USAGE, "usage", FIELD(BYTES, resident_bytes, "resident_bytes"))               \
+	TYPE(OBJECT, "object")                                                             \
+	TYPE(JIT, "jit", FIELD(TEXT, jit.name, "name"))                                    \
+	TYPE(RECORDING, "recording")                                                       \
+	TYPE(CLOCK, "clock",                                                               \
+	     FIELD(NUMBER, clock.realtime, NULL),                                          \
+	     FIELD(TIME, clock.boottime, NULL))                                            \
+	TYPE(GAP, "gap",                                                                   \
+	     FIELD(TIME, gap.since, NULL),                                                 \
+	     FIELD(TIME, gap.until, NULL),                                                 \
+	     FIELD(NUMBER, gap.lost, NULL),                                                \
+	     CHOICE(gap.cause, NULL, gap_cause_name, GAP_CAUSE_COUNT, GAP_CAUSE_COUNT),    \
+	     FIELD(FLAG, gap.samples_only, NULL))                                          \
+	TYPE(SNAPSHOT, "snapshot", FIELD(FLAG, snapshot_exact, "exact"))
+
+#define EVENT_TYPE_ENUMERATOR(type, ...) EVENT_##type,
+#define EVENT_TYPE_PLUS_ONE(...) + 1 /* NOLINT(bugprone-macro-parentheses) */
+
+/* A switch on it without a default fails to compile until it has every type. */
+enum __attribute__((packed)) event_type {
+	EVENT_TYPES(EVENT_TYPE_ENUMERATOR)
 };
+/* clang-format on */
+
+#define EVENT_TYPE_COUNT (0 EVENT_TYPES(EVENT_TYPE_PLUS_ONE))
+_Static_assert(EVENT_TYPE_COUNT <= 32, "sets of types are 32-bit masks");
 
 /* What changed an address space. */
 enum call {
@@ -198,7 +229,7 @@ struct event_gap {
 struct event {
 	uint64_t time;	   /* CLOCK_MONOTONIC. It decreases only in a checkpoint or a new boot. */
 	uint32_t pid, tid; /* Who did it; both 0 for object, recording, clock and a host's gap. */
-	uint8_t type;
+	enum event_type type;
 	bool synthesized; /* Read from /proc: the time is when it was seen, and tid is pid. */
 	union {
 		struct event_map map;

@@ -1,1 +1,5 @@
-lib_sources += files('event.c', 'pool.c')
+lib_sources += files(
+  'event.c',
+  'fields.c',
+  'pool.c',
+)

@@ -5,7 +5,7 @@
 #include "base/hashset.h"
 
 struct pool {
-	struct hashset texts, files, stacks;
+	struct hashset texts, files, functions, stacks;
 	size_t references; /* One for its owner, and one for each value. */
 };
 
@@ -24,6 +24,7 @@ void pool_release(struct pool *pool)
 		return;
 	hashset_done(&pool->texts);
 	hashset_done(&pool->files);
+	hashset_done(&pool->functions);
 	hashset_done(&pool->stacks);
 	free(pool);
 }
@@ -166,6 +167,57 @@ bool file_same_backing(const struct file *a, const struct file *b)
 	       a->id.inode == b->id.inode;
 }
 
+static bool function_matches(const void *item, const void *key)
+{
+	const struct runtime_function *a = item, *b = key;
+
+	return a->runtime == b->runtime && a->name == b->name && a->source == b->source;
+}
+
+struct runtime_function *pool_function(struct pool *pool, struct text *runtime, struct text *name,
+				       struct text *source)
+{
+	struct runtime_function key = { .runtime = runtime, .name = name, .source = source };
+	uint64_t hash = name->pooled.hash + 3 * source->pooled.hash + 5 * runtime->pooled.hash;
+
+	struct runtime_function *function =
+		hashset_find(&pool->functions, hash, function_matches, &key);
+	if (function)
+		return function_ref(function);
+	function = value_new(pool, &pool->functions, hash, sizeof(*function));
+	if (!function)
+		return NULL;
+	function->runtime = text_ref(runtime);
+	function->name = text_ref(name);
+	function->source = text_ref(source);
+	return function;
+}
+
+struct runtime_function *pool_jit_function(struct text *name)
+{
+	struct pool *pool = name->pooled.pool;
+	_cleanup_(text_unrefp) struct text *runtime =
+		pool_text(pool, RUNTIME_JIT, strlen(RUNTIME_JIT));
+	_cleanup_(text_unrefp) struct text *source = pool_text(pool, "", 0);
+
+	return runtime && source ? pool_function(pool, runtime, name, source) : NULL;
+}
+
+struct runtime_function *function_ref(struct runtime_function *function)
+{
+	return value_ref(function);
+}
+
+void function_unref(struct runtime_function *function)
+{
+	if (!function || --function->pooled.references > 0)
+		return;
+	text_unref(function->runtime);
+	text_unref(function->name);
+	text_unref(function->source);
+	value_free(&function->pooled, &function->pooled.pool->functions);
+}
+
 struct frames_key {
 	const struct frame *frames;
 	size_t depth;
@@ -179,12 +231,9 @@ static bool stack_matches(const void *item, const void *key)
 
 	if (stack->depth != wanted->depth || stack->truncated != wanted->truncated)
 		return false;
-	for (size_t i = 0; i < stack->depth; i++) {
-		const struct frame *a = &stack->frames[i], *b = &wanted->frames[i];
-
-		if (a->address != b->address || a->file != b->file || a->kind != b->kind)
+	for (size_t i = 0; i < stack->depth; i++)
+		if (!frame_equals(&stack->frames[i], &wanted->frames[i]))
 			return false;
-	}
 	return true;
 }
 
@@ -195,8 +244,7 @@ struct stack *pool_stack(struct pool *pool, const struct frame *frames, size_t d
 	uint64_t hash = truncated;
 
 	for (size_t i = 0; i < depth; i++) {
-		hash = (hash ^ frames[i].address ^ (uintptr_t)frames[i].file << 16) *
-		       UINT64_C(0x9e3779b97f4a7c15);
+		hash = (hash ^ frame_hash(&frames[i])) * UINT64_C(0x9e3779b97f4a7c15);
 		hash ^= hash >> 29;
 	}
 	struct stack *stack = hashset_find(&pool->stacks, hash, stack_matches, &key);
@@ -210,6 +258,7 @@ struct stack *pool_stack(struct pool *pool, const struct frame *frames, size_t d
 	for (size_t i = 0; i < depth; i++) {
 		stack->frames[i] = frames[i];
 		file_ref(frames[i].file);
+		function_ref(frames[i].function);
 	}
 	return stack;
 }
@@ -223,7 +272,9 @@ void stack_unref(struct stack *stack)
 {
 	if (!stack || --stack->pooled.references > 0)
 		return;
-	for (size_t i = 0; i < stack->depth; i++)
+	for (size_t i = 0; i < stack->depth; i++) {
 		file_unref(stack->frames[i].file);
+		function_unref(stack->frames[i].function);
+	}
 	value_free(&stack->pooled, &stack->pooled.pool->stacks);
 }

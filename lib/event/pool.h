@@ -1,7 +1,7 @@
 /*
- * The values that events share: texts, files and stacks. A pool holds each distinct value once,
- * so within a pool equal means the same pointer. Values are counted references; the last one
- * frees the value. A pool and its values belong to one thread.
+ * The values that events share: texts, files, functions and stacks. A pool holds each distinct
+ * value once, so within a pool equal means the same pointer. Values are counted references; the
+ * last one frees the value. A pool and its values belong to one thread.
  */
 #pragma once
 
@@ -63,15 +63,40 @@ enum frame_kind {
 	FRAME_ANONYMOUS, /* Virtual address, with no @file: generated code, or nothing known. */
 	FRAME_KERNEL,	 /* Virtual address; @file is the kernel's symbol table, or NULL. */
 	FRAME_INFERRED, /* In an anonymous copy of @file's code; distance from its first mapping. */
+	FRAME_SYMBOLIC, /* In a runtime's @function. @address is a line of its source, or 0. */
 	FRAME_KIND_COUNT,
 };
 
-/* The address lies within the instruction: for a caller, it is the return address less one. */
+/* The runtime of generated code that is known only by a name from a perf map or a jitdump. */
+#define RUNTIME_JIT "jit"
+
+/* A function that a runtime has named, and that no symbol table knows. */
+struct runtime_function {
+	struct pooled pooled;
+	struct text *runtime, *name;
+	struct text *source; /* The path of its source file; empty if that is not known. */
+};
+
+/* A native address lies within the instruction: for a caller, it is the return address less one. */
 struct frame {
 	struct file *file;
 	uint64_t address;
 	enum frame_kind kind;
+	struct runtime_function *function; /* NULL unless it is symbolic, and then @file is. */
 };
+
+static inline bool frame_equals(const struct frame *a, const struct frame *b)
+{
+	return a->address == b->address && a->file == b->file && a->kind == b->kind &&
+	       a->function == b->function;
+}
+
+/* Equal frames hash alike. */
+static inline uint64_t frame_hash(const struct frame *frame)
+{
+	return frame->address +
+	       ((uintptr_t)frame->file ^ (uintptr_t)frame->function) * UINT64_C(0x9e3779b97f4a7c15);
+}
 
 struct stack {
 	struct pooled pooled;
@@ -80,7 +105,7 @@ struct stack {
 	struct frame frames[]; /* Leaf first. */
 };
 
-/* Returns NULL when out of memory, as do the three functions that return a new reference. */
+/* Returns NULL when out of memory, as do the functions that return a new reference. */
 struct pool *pool_new(void);
 
 /* Values may outlive this call; the pool then goes with the last of them. */
@@ -88,20 +113,27 @@ void pool_release(struct pool *pool);
 
 struct text *pool_text(struct pool *pool, const char *bytes, size_t size);
 struct file *pool_file(struct pool *pool, const char *path, size_t path_size, struct file_id id);
+struct runtime_function *pool_function(struct pool *pool, struct text *runtime, struct text *name,
+				       struct text *source);
+/* Of RUNTIME_JIT, in the pool of @name. */
+struct runtime_function *pool_jit_function(struct text *name);
 struct stack *pool_stack(struct pool *pool, const struct frame *frames, size_t depth,
 			 bool truncated);
 
 /* All of these accept NULL. */
 struct text *text_ref(struct text *text);
 struct file *file_ref(struct file *file);
+struct runtime_function *function_ref(struct runtime_function *function);
 struct stack *stack_ref(struct stack *stack);
 void text_unref(struct text *text);
 void file_unref(struct file *file);
+void function_unref(struct runtime_function *function);
 void stack_unref(struct stack *stack);
 
 DEFINE_CLEANUP(struct pool *, pool_release)
 DEFINE_CLEANUP(struct text *, text_unref)
 DEFINE_CLEANUP(struct file *, file_unref)
+DEFINE_CLEANUP(struct runtime_function *, function_unref)
 DEFINE_CLEANUP(struct stack *, stack_unref)
 
 /* Makes *@slot a reference to @text, and drops the one that it held. */

@@ -1,8 +1,17 @@
-/* Events to a block's payload and back. The encoder and the decoder mirror each other. */
+/*
+ * Events to a block's payload and back. The encoder and the decoder mirror each other.
+ *
+ * An event is its type, task and time; then its packed part, if the type has one; then its declared
+ * fields. A packed part is coded by hand against the earlier events of the block, in columns of its
+ * own. Every reader knows all packed parts, since none is added or changed within a format.
+ *
+ * The encoder writes format 2. The decoder also reads format 1, which has the same columns but
+ * tells neither how many fields a type has nor where definitions stand.
+ */
 #pragma once
 
 #include "base/clock.h"
-#include "log/names.h"
+#include "log/field-coder.h"
 #include "log/range-coder.h"
 
 /* /proc tells a process's start in these. */
@@ -22,6 +31,8 @@ struct delta_state {
 	uint64_t parent_pid, start_offset, start_ticks;
 	uint64_t sample_weight, fault_weight, fault_page;
 	uint64_t jit_end;
+	uint64_t last_file;
+	uint64_t counted_types; /* A bit for each type whose number of fields has been told. */
 };
 
 static inline enum log_column time_column(unsigned type)
@@ -65,9 +76,9 @@ static inline uint64_t expected_offset(const struct delta_state *deltas, uint64_
 /* It starts zeroed. After an error it is fit only for encoder_done(). */
 struct event_encoder {
 	struct packer packer;
-	struct name_encoder names;
+	struct definition_encoder defined;
 	struct delta_state deltas;
-	struct idmap tasks;	  /* By pid and tid. */
+	struct idmap tasks;	  /* Each one's number from 1, by pid and tid. */
 	uint64_t task_key;	  /* Of the last event. */
 	struct log_counts counts; /* Of the block so far. */
 	uint64_t late_since;	  /* Of the block's earliest late gap, or UINT64_MAX. */
@@ -85,9 +96,16 @@ bool encoder_scope_is_full(const struct event_encoder *encoder);
 void encoder_new_scope(struct event_encoder *encoder);
 
 /* @since is the block's. Returns 0 or -ENOMEM, which may also show only at the block's end. */
-int encoder_put(struct event_encoder *encoder, uint64_t since, const struct event *event);
+int encoder_put_declared(struct event_encoder *encoder, uint64_t since, const struct event *event,
+			 const struct event_declaration *declaration);
 
-/* Appends the payload to @out, and fills in @block's sizes, checksum, counts and reach. */
+static inline int encoder_put(struct event_encoder *encoder, uint64_t since,
+			      const struct event *event)
+{
+	return encoder_put_declared(encoder, since, event, event_declaration(event->type));
+}
+
+/* Appends the payload to @out, and fills in @block's format, sizes, checksum, counts and reach. */
 int encoder_end_block(struct event_encoder *encoder, struct block *block, struct buffer *out);
 
 struct event_decoder;

@@ -1,17 +1,25 @@
 #include "log/codec.h"
 
-struct task {
+struct block_task {
 	uint32_t pid, tid;
+};
+
+/* Format 1 does not tell how many fields a type has. */
+static const uint8_t format_1_fields[TYPE_MASK + 1] = {
+	[EVENT_MOVE] = 1,   [EVENT_EXEC] = 1,	  [EVENT_EXIT] = 1, [EVENT_COMM] = 1,
+	[EVENT_CGROUP] = 2, [EVENT_USAGE] = 1,	  [EVENT_JIT] = 1,  [EVENT_CLOCK] = 2,
+	[EVENT_GAP] = 5,    [EVENT_SNAPSHOT] = 1,
 };
 
 struct event_decoder {
 	struct unpacker unpacker;
-	struct name_decoder names;
+	struct definition_decoder defined;
 	struct delta_state deltas;
-	ARRAY(struct task) tasks;
+	ARRAY(struct block_task) tasks;
 	struct log_position last_block;
 	uint64_t scope;
 	uint64_t events_left;
+	uint8_t logged_fields[TYPE_MASK + 1]; /* Of the types that are counted in @deltas. */
 	struct event event;
 	struct object object;
 	struct recording recording;
@@ -23,7 +31,7 @@ struct event_decoder *decoder_new(struct pool *pool)
 	struct event_decoder *decoder = calloc(1, sizeof(*decoder));
 
 	if (decoder)
-		decoder->names.pool = pool;
+		decoder->defined.pool = pool;
 	return decoder;
 }
 
@@ -32,7 +40,7 @@ void decoder_free(struct event_decoder *decoder)
 	if (!decoder)
 		return;
 	unpacker_done(&decoder->unpacker);
-	name_decoder_done(&decoder->names);
+	definition_decoder_done(&decoder->defined);
 	free(decoder->tasks.items);
 	free(decoder);
 }
@@ -47,7 +55,7 @@ int decoder_start_block(struct event_decoder *decoder, const struct block *block
 		return -EBADMSG;
 	if (block->position.segment != decoder->last_block.segment ||
 	    block->position.offset <= decoder->last_block.offset || block->scope != decoder->scope)
-		name_decoder_done(&decoder->names);
+		definition_decoder_done(&decoder->defined);
 	decoder->last_block = block->position;
 	decoder->scope = block->scope;
 
@@ -56,13 +64,18 @@ int decoder_start_block(struct event_decoder *decoder, const struct block *block
 		return r;
 	if (cursor_left(&decoder->unpacker.columns[COLUMN_TYPE]) != block->counts.events)
 		return -EBADMSG;
-	name_decoder_start_block(&decoder->names, decoder->unpacker.columns);
-	if (decoder->names.error)
-		return decoder->names.error;
+	bool is_format_1 = !(block->flags & PAYLOAD_FORMAT_2);
+	definition_decoder_start_block(&decoder->defined, decoder->unpacker.columns, is_format_1);
+	if (decoder->defined.error)
+		return decoder->defined.error;
 	range_coder_reset(&decoder->ranges);
 	decoder->tasks.n = 0;
 	decoder->event = (struct event){ 0 };
 	decoder->deltas = (struct delta_state){ .time = block->since };
+	if (is_format_1) {
+		decoder->deltas.counted_types = UINT64_MAX;
+		memcpy(decoder->logged_fields, format_1_fields, sizeof(format_1_fields));
+	}
 	decoder->events_left = block->counts.events;
 	return 0;
 }
@@ -79,7 +92,7 @@ static int get_task(struct event_decoder *decoder)
 
 		*pid += (uint32_t)unzigzag(cursor_varint(&columns[COLUMN_NEW_TASK]));
 		uint32_t tid = *pid + (uint32_t)unzigzag(cursor_varint(&columns[COLUMN_NEW_TASK]));
-		if (array_push(&decoder->tasks, (struct task){ *pid, tid }) < 0)
+		if (array_push(&decoder->tasks, (struct block_task){ *pid, tid }) < 0)
 			return -ENOMEM;
 		age = 1;
 	}
@@ -124,8 +137,9 @@ static void get_map(struct event_decoder *decoder, struct event *event)
 	if (!(shape & SHAPE_HAS_DETAILS))
 		return;
 
-	map->file = names_get_file(&decoder->names, columns, COLUMN_MAP_FILE);
-	map->stack = names_get_stack(&decoder->names, columns, COLUMN_MAP_STACK);
+	map->file = definitions_get_file(&decoder->defined, columns, COLUMN_MAP_FILE,
+					 &deltas->last_file);
+	map->stack = definitions_get_stack(&decoder->defined, columns, COLUMN_MAP_STACK);
 
 	uint8_t coding = cursor_byte(offsets);
 	if (coding == OFFSET_ZERO)
@@ -162,7 +176,6 @@ static void get_move(struct event_decoder *decoder, struct event *event)
 	event->move.start = range.start;
 	event->move.end = range.end;
 	event->move.to = range.start + from_signed_pages(cursor_varint(&columns[COLUMN_OTHER]));
-	event->move.keeps_source = cursor_byte(&columns[COLUMN_OTHER]);
 }
 
 static void get_fork(struct event_decoder *decoder, struct event *event)
@@ -193,7 +206,7 @@ static void get_fault(struct event_decoder *decoder, struct event_fault *fault)
 	struct cursor *columns = decoder->unpacker.columns;
 	struct delta_state *deltas = &decoder->deltas;
 
-	fault->stack = names_get_stack(&decoder->names, columns, COLUMN_STACK);
+	fault->stack = definitions_get_stack(&decoder->defined, columns, COLUMN_STACK);
 	fault->weight = get_change(&columns[COLUMN_WEIGHT], &deltas->fault_weight);
 	fault->kind = get_choice(&columns[COLUMN_FAULT_KIND], FAULT_KIND_COUNT, FAULT_OTHER);
 	fault->address = get_change(&columns[COLUMN_FAULT_PAGE], &deltas->fault_page) << 12;
@@ -230,22 +243,13 @@ static void get_recording(struct cursor *in, struct recording *recording)
 	recording->no_data = cursor_byte(in);
 }
 
-static void get_gap(struct cursor *in, struct event *event)
-{
-	event->gap.since = event->time + get_signed(in);
-	event->gap.until = event->time + get_signed(in);
-	event->gap.lost = cursor_varint(in);
-	event->gap.cause = get_choice(in, GAP_CAUSE_COUNT, GAP_CAUSE_COUNT);
-	event->gap.samples_only = cursor_byte(in);
-}
-
-static void get_body(struct event_decoder *decoder, struct event *event)
+static void get_packed_part(struct event_decoder *decoder, struct event *event)
 {
 	struct cursor *columns = decoder->unpacker.columns, *other = &columns[COLUMN_OTHER];
-	struct name_decoder *names = &decoder->names;
+	struct definition_decoder *defined = &decoder->defined;
 	struct delta_state *deltas = &decoder->deltas;
 
-	switch ((enum event_type)event->type) {
+	switch (event->type) {
 	case EVENT_MAP:
 		get_map(decoder, event);
 		break;
@@ -260,61 +264,57 @@ static void get_body(struct event_decoder *decoder, struct event *event)
 		break;
 	case EVENT_EXEC:
 		range_coder_forget(&decoder->ranges, event->pid);
-		/* fall through */
-	case EVENT_COMM:
-		event->comm = names_get_text(names, columns, COLUMN_OTHER);
-		break;
-	case EVENT_EXIT:
-		event->exit_kind = get_choice(other, EXIT_KIND_COUNT, EXIT_MISSED);
-		break;
-	case EVENT_CGROUP:
-		event->cgroup.path = names_get_text(names, columns, COLUMN_OTHER);
-		event->cgroup.inner_pid = (uint32_t)cursor_varint(other);
 		break;
 	case EVENT_SAMPLE:
-		event->sample.stack = names_get_stack(names, columns, COLUMN_STACK);
+		event->sample.stack = definitions_get_stack(defined, columns, COLUMN_STACK);
 		event->sample.weight = get_change(&columns[COLUMN_WEIGHT], &deltas->sample_weight);
 		break;
 	case EVENT_FAULT:
 		get_fault(decoder, &event->fault);
 		break;
-	case EVENT_USAGE:
-		event->resident_bytes = from_pages(cursor_varint(other));
-		break;
 	case EVENT_OBJECT:
-		event->object.file = names_get_file(names, columns, COLUMN_OTHER);
+		event->object.file =
+			definitions_get_file(defined, columns, COLUMN_OTHER, &deltas->last_file);
 		event->object.object = &decoder->object;
-		names_get_object(columns, &decoder->object);
+		definitions_get_object(columns, &decoder->object);
 		break;
 	case EVENT_JIT:
 		event->jit.start = deltas->jit_end + get_signed(other);
 		event->jit.end = deltas->jit_end = event->jit.start + cursor_varint(other);
-		event->jit.name = names_get_text(names, columns, COLUMN_OTHER);
 		break;
 	case EVENT_RECORDING:
 		get_recording(other, &decoder->recording);
 		event->recording = &decoder->recording;
 		break;
-	case EVENT_CLOCK:
-		event->clock.realtime = cursor_varint(other);
-		event->clock.boottime = event->time + get_signed(other);
-		break;
-	case EVENT_GAP:
-		get_gap(other, event);
-		break;
-	case EVENT_SNAPSHOT:
-		event->snapshot_exact = cursor_byte(other);
-		break;
-	case EVENT_TYPE_COUNT:
+	default:
 		break;
 	}
+}
+
+static void get_fields(struct event_decoder *decoder, struct event *event)
+{
+	const struct event_declaration *declaration = event_declaration(event->type);
+	struct cursor *columns = decoder->unpacker.columns;
+	uint8_t *n_logged = &decoder->logged_fields[event->type];
+	uint64_t type = UINT64_C(1) << event->type;
+
+	if (!(decoder->deltas.counted_types & type)) {
+		uint64_t n = cursor_varint(&columns[COLUMN_OTHER]);
+
+		if (n > LOGGED_FIELDS_MAX)
+			cursor_fail(&columns[COLUMN_OTHER]);
+		*n_logged = (uint8_t)n;
+		decoder->deltas.counted_types |= type;
+	}
+	if (*n_logged > 0 || declaration->fields[0].kind != FIELD_END)
+		fields_get(&decoder->defined, columns, declaration, *n_logged, event);
 }
 
 /* Every lost file has the same stand-in, which must not take on the content of one of them. */
 static bool is_for_caller(const struct event_decoder *decoder, const struct event *event)
 {
 	if (event->type == EVENT_OBJECT)
-		return event->object.file && event->object.file != decoder->names.unknown;
+		return event->object.file && event->object.file != decoder->defined.unknown;
 	return event->type < EVENT_TYPE_COUNT;
 }
 
@@ -331,8 +331,10 @@ static int get_event(struct event_decoder *decoder, struct event *event)
 	decoder->deltas.time += (get_signed(&columns[time_column(event->type)]) << 8) +
 				cursor_byte(&columns[COLUMN_TIME_LOW]);
 	event->time = decoder->deltas.time;
-	get_body(decoder, event);
-	return decoder->names.error;
+	definition_decoder_start_event(&decoder->defined, columns);
+	get_packed_part(decoder, event);
+	get_fields(decoder, event);
+	return decoder->defined.error;
 }
 
 static bool a_column_has_failed(const struct event_decoder *decoder)

@@ -7,7 +7,7 @@
 void encoder_done(struct event_encoder *encoder)
 {
 	packer_done(&encoder->packer);
-	name_encoder_done(&encoder->names);
+	definition_encoder_done(&encoder->defined);
 	idmap_done(&encoder->tasks);
 	free(encoder->ranges);
 	memset(encoder, 0, sizeof(*encoder));
@@ -15,7 +15,7 @@ void encoder_done(struct event_encoder *encoder)
 
 bool encoder_scope_is_full(const struct event_encoder *encoder)
 {
-	return encoder->names.weight >= SCOPE_WEIGHT_MAX;
+	return encoder->defined.weight >= SCOPE_WEIGHT_MAX;
 }
 
 bool encoder_block_is_full(const struct event_encoder *encoder)
@@ -26,7 +26,7 @@ bool encoder_block_is_full(const struct event_encoder *encoder)
 
 void encoder_new_scope(struct event_encoder *encoder)
 {
-	name_encoder_done(&encoder->names);
+	definition_encoder_done(&encoder->defined);
 }
 
 static int start_block(struct event_encoder *encoder, uint64_t since)
@@ -36,7 +36,7 @@ static int start_block(struct event_encoder *encoder, uint64_t since)
 	if (!encoder->ranges)
 		return -ENOMEM;
 	range_coder_reset(encoder->ranges);
-	name_encoder_start_block(&encoder->names, encoder->packer.columns);
+	definition_encoder_start_block(&encoder->defined, encoder->packer.columns);
 	idmap_done(&encoder->tasks);
 	encoder->task_key = 0;
 	encoder->late_since = UINT64_MAX;
@@ -48,16 +48,16 @@ static int put_task(struct event_encoder *encoder, const struct event *event)
 {
 	struct buffer *columns = encoder->packer.columns;
 	uint64_t pid = event->pid, tid = event->tid;
-	const void *known = idmap_get(&encoder->tasks, encoder->task_key);
+	uint64_t known = idmap_get_number(&encoder->tasks, encoder->task_key);
 
 	/* Counted from the newest, since old tasks are mostly gone. */
-	buffer_put_varint(&columns[COLUMN_TASK], known ? encoder->tasks.n - unboxed(known) : 0);
+	buffer_put_varint(&columns[COLUMN_TASK], known ? encoder->tasks.n + 1 - known : 0);
 	if (known)
 		return 0;
 	buffer_put_varint(&columns[COLUMN_NEW_TASK], zigzag(pid - encoder->deltas.newest_pid));
 	buffer_put_varint(&columns[COLUMN_NEW_TASK], zigzag(tid - pid));
 	encoder->deltas.newest_pid = event->pid;
-	return idmap_put(&encoder->tasks, encoder->task_key, boxed(encoder->tasks.n));
+	return idmap_put_number(&encoder->tasks, encoder->task_key, encoder->tasks.n + 1);
 }
 
 /* The low byte is noise, and would spoil the statistics of the rest. */
@@ -92,8 +92,9 @@ static void put_map(struct event_encoder *encoder, const struct event *event)
 		return;
 
 	buffer_put_byte(&columns[COLUMN_MAP_CALL], map->call);
-	names_put_file(&encoder->names, columns, COLUMN_MAP_FILE, map->file);
-	names_put_stack(&encoder->names, columns, COLUMN_MAP_STACK, map->stack);
+	definitions_put_file(&encoder->defined, columns, COLUMN_MAP_FILE, map->file,
+			     &deltas->last_file);
+	definitions_put_stack(&encoder->defined, columns, COLUMN_MAP_STACK, map->stack);
 
 	if (map->offset == 0) {
 		buffer_put_byte(offsets, OFFSET_ZERO);
@@ -130,7 +131,6 @@ static void put_move(struct event_encoder *encoder, const struct event *event)
 
 	range_coder_put(encoder->ranges, columns, event, (struct range){ move->start, move->end });
 	buffer_put_varint(&columns[COLUMN_OTHER], to_signed_pages(move->to - move->start));
-	buffer_put_byte(&columns[COLUMN_OTHER], move->keeps_source);
 }
 
 static void put_fork(struct event_encoder *encoder, const struct event *event)
@@ -162,7 +162,7 @@ static void put_fault(struct event_encoder *encoder, const struct event_fault *f
 	struct buffer *columns = encoder->packer.columns;
 	struct delta_state *deltas = &encoder->deltas;
 
-	names_put_stack(&encoder->names, columns, COLUMN_STACK, fault->stack);
+	definitions_put_stack(&encoder->defined, columns, COLUMN_STACK, fault->stack);
 	put_change(&columns[COLUMN_WEIGHT], fault->weight, &deltas->fault_weight);
 	buffer_put_byte(&columns[COLUMN_FAULT_KIND], fault->kind);
 	put_change(&columns[COLUMN_FAULT_PAGE], fault->address >> 12, &deltas->fault_page);
@@ -196,29 +196,23 @@ static void put_recording(struct buffer *out, const struct recording *recording)
 	buffer_put_byte(out, recording->no_data);
 }
 
-static void put_gap(struct event_encoder *encoder, const struct event *event)
+static void count_gap(struct event_encoder *encoder, const struct event *event)
 {
-	struct buffer *out = &encoder->packer.columns[COLUMN_OTHER];
 	const struct event_gap *gap = &event->gap;
 
-	buffer_put_varint(out, zigzag(gap->since - event->time));
-	buffer_put_varint(out, zigzag(gap->until - event->time));
-	buffer_put_varint(out, gap->lost);
-	buffer_put_byte(out, gap->cause);
-	buffer_put_byte(out, gap->samples_only);
 	if (saturating_sub(event->time, gap->since) > LATE_GAP_DELAY)
 		encoder->late_since = MIN(encoder->late_since, gap->since);
 	encoder->counts.gaps++;
 	encoder->counts.lost += gap->lost;
 }
 
-static void put_body(struct event_encoder *encoder, const struct event *event)
+static void put_packed_part(struct event_encoder *encoder, const struct event *event)
 {
 	struct buffer *columns = encoder->packer.columns, *other = &columns[COLUMN_OTHER];
-	struct name_encoder *names = &encoder->names;
+	struct definition_encoder *defined = &encoder->defined;
 	struct delta_state *deltas = &encoder->deltas;
 
-	switch ((enum event_type)event->type) {
+	switch (event->type) {
 	case EVENT_MAP:
 		put_map(encoder, event);
 		break;
@@ -233,56 +227,47 @@ static void put_body(struct event_encoder *encoder, const struct event *event)
 		break;
 	case EVENT_EXEC:
 		range_coder_forget(encoder->ranges, event->pid);
-		/* fall through */
-	case EVENT_COMM:
-		names_put_text(names, columns, COLUMN_OTHER, event->comm);
-		break;
-	case EVENT_EXIT:
-		buffer_put_byte(other, event->exit_kind);
-		break;
-	case EVENT_CGROUP:
-		names_put_text(names, columns, COLUMN_OTHER, event->cgroup.path);
-		buffer_put_varint(other, event->cgroup.inner_pid);
 		break;
 	case EVENT_SAMPLE:
-		names_put_stack(names, columns, COLUMN_STACK, event->sample.stack);
+		definitions_put_stack(defined, columns, COLUMN_STACK, event->sample.stack);
 		put_change(&columns[COLUMN_WEIGHT], event->sample.weight, &deltas->sample_weight);
 		break;
 	case EVENT_FAULT:
 		put_fault(encoder, &event->fault);
 		break;
-	case EVENT_USAGE:
-		buffer_put_varint(other, to_pages(event->resident_bytes));
-		break;
 	case EVENT_OBJECT:
-		names_put_file(names, columns, COLUMN_OTHER, event->object.file);
-		names_put_object(columns, event->object.object);
+		definitions_put_file(defined, columns, COLUMN_OTHER, event->object.file,
+				     &deltas->last_file);
+		definitions_put_object(columns, event->object.object);
 		break;
 	case EVENT_JIT:
 		buffer_put_varint(other, zigzag(event->jit.start - deltas->jit_end));
 		buffer_put_varint(other, event->jit.end - event->jit.start);
-		names_put_text(names, columns, COLUMN_OTHER, event->jit.name);
 		deltas->jit_end = event->jit.end;
 		break;
 	case EVENT_RECORDING:
 		put_recording(other, event->recording);
 		break;
-	case EVENT_CLOCK:
-		buffer_put_varint(other, event->clock.realtime);
-		buffer_put_varint(other, zigzag(event->clock.boottime - event->time));
-		break;
-	case EVENT_GAP:
-		put_gap(encoder, event);
-		break;
-	case EVENT_SNAPSHOT:
-		buffer_put_byte(other, event->snapshot_exact);
-		break;
-	case EVENT_TYPE_COUNT:
+	default:
 		break;
 	}
 }
 
-int encoder_put(struct event_encoder *encoder, uint64_t since, const struct event *event)
+static void put_fields(struct event_encoder *encoder, const struct event *event,
+		       const struct event_declaration *declaration)
+{
+	struct buffer *columns = encoder->packer.columns;
+	uint64_t type = UINT64_C(1) << event->type;
+
+	if (!(encoder->deltas.counted_types & type))
+		buffer_put_varint(&columns[COLUMN_OTHER], declared_fields(declaration));
+	encoder->deltas.counted_types |= type;
+	if (declaration->fields[0].kind != FIELD_END)
+		fields_put(&encoder->defined, columns, declaration, event);
+}
+
+int encoder_put_declared(struct event_encoder *encoder, uint64_t since, const struct event *event,
+			 const struct event_declaration *declaration)
 {
 	uint64_t task_key = (uint64_t)event->tid << 32 | (event->tid - event->pid);
 	uint8_t type = event->type | (event->synthesized ? TYPE_SYNTHESIZED : 0);
@@ -298,12 +283,17 @@ int encoder_put(struct event_encoder *encoder, uint64_t since, const struct even
 	}
 	buffer_put_byte(&encoder->packer.columns[COLUMN_TYPE], type);
 	put_time(encoder, event);
-	put_body(encoder, event);
+	put_packed_part(encoder, event);
+	put_fields(encoder, event, declaration);
+	definition_encoder_end_event(&encoder->defined);
+	if (event->type == EVENT_GAP)
+		count_gap(encoder, event);
 	return 0;
 }
 
 int encoder_end_block(struct event_encoder *encoder, struct block *block, struct buffer *out)
 {
+	block->flags |= PAYLOAD_FORMAT_2;
 	block->counts = encoder->counts;
 	encoder->counts = (struct log_counts){ 0 };
 	if (block->counts.gaps > 0)

@@ -5,7 +5,7 @@
 #include "base/cursor.h"
 #include "log/position.h"
 
-#define LOG_VERSION 1
+#define LOG_VERSION 2
 #define LOG_INCOMPATIBLE_KNOWN 0
 
 #define SEGMENT_MAGIC "\x89mmapd\r\n"
@@ -35,6 +35,8 @@ enum block_kind {
 enum {
 	CHECKPOINT_FIRST = 1,
 	CHECKPOINT_LAST = 2,
+	/* Each payload tells its own format, so that a damaged segment header costs no event. */
+	PAYLOAD_FORMAT_2 = 4,
 };
 
 struct log_counts {
@@ -44,7 +46,7 @@ struct log_counts {
 struct block {
 	uint64_t kind, flags;
 	uint64_t size, raw_size; /* The payload is compressed unless they are equal. */
-	uint64_t scope;		 /* The offset of the block at which its names began. */
+	uint64_t scope;		 /* The offset of the block at which its definitions began. */
 	uint64_t since, until;	 /* Monotonic. */
 	uint64_t wall;		 /* At @until. */
 	struct log_counts counts;

@@ -45,11 +45,11 @@ static void describe_memory(struct description *description, const struct proces
 		};
 		say(description, event);
 	}
-	SPACE_FOREACH(&memory->jit, function) {
-		struct event event = about(process, EVENT_JIT, function->born);
+	SPACE_FOREACH(&memory->jit, code) {
+		struct event event = about(process, EVENT_JIT, code->born);
 
 		event.jit =
-			(struct event_jit){ function->start, function->end, function->file->path };
+			(struct event_jit){ code->start, code->end, jit_function_of(code)->name };
 		say(description, event);
 	}
 	struct event snapshot = about(process, EVENT_SNAPSHOT, memory->checked_at);

@@ -203,18 +203,20 @@ static int apply_jit(struct space *functions, const struct event *event)
 	if (!name || name->size == 0)
 		return space_unmap(functions, event->jit.start, event->jit.end);
 
-	_cleanup_(file_unrefp) struct file *file =
-		pool_file(name->pooled.pool, name->bytes, name->size, (struct file_id){ 0 });
-	if (!file)
+	_cleanup_(function_unrefp) struct runtime_function *function = pool_jit_function(name);
+	struct frame frame = { .kind = FRAME_SYMBOLIC, .function = function };
+	_cleanup_(stack_unrefp) struct stack *stack =
+		function ? pool_stack(name->pooled.pool, &frame, 1, false) : NULL;
+	if (!stack)
 		return -ENOMEM;
-	struct mapping function = {
+	struct mapping code = {
 		.start = event->jit.start,
 		.end = event->jit.end,
-		.file = file,
+		.stack = stack,
 		.born = event->time,
 		.perms = PERM_EXEC,
 	};
-	return space_map(functions, &function, false);
+	return space_map(functions, &code, false);
 }
 
 static void apply_host_gap(struct model *model, const struct event_gap *gap)
@@ -268,7 +270,13 @@ static int apply_to_process(struct model *model, struct process *process, const 
 		memory->checked_at = event->time;
 		memory->uncertain = !event->snapshot_exact;
 		break;
-	default:
+	/* These change nothing in a process that exists. */
+	case EVENT_FORK:
+	case EVENT_SAMPLE:
+	case EVENT_FAULT:
+	case EVENT_OBJECT:
+	case EVENT_RECORDING:
+	case EVENT_CLOCK:
 		break;
 	}
 	return 0;

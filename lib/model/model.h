@@ -11,12 +11,18 @@
 /* An address space, and how far it can be trusted. vfork and CLONE_VM children share one. */
 struct memory {
 	struct space space;
-	struct space jit;    /* Generated functions; a mapping's file has the name as its path. */
+	struct space jit;    /* Generated functions: see jit_function_of(). */
 	uint64_t checked_at; /* The last snapshot, or 0. */
 	bool uncertain;	     /* A gap came, and no exact snapshot or exec since. */
 	size_t users;
 	uint64_t serial; /* Unique within its model; not part of the log. */
 };
+
+/* A mapping in a memory's @jit has no file. Its stack is one symbolic frame, which names it. */
+static inline struct runtime_function *jit_function_of(const struct mapping *code)
+{
+	return code->stack->frames[0].function;
+}
 
 struct thread {
 	struct process *process;

@@ -7,7 +7,7 @@
 /* A place in generated code. Its name can come after its samples. */
 struct site {
 	uint64_t start, end; /* One byte, but for a search key. */
-	struct file *name;
+	struct runtime_function *name;
 };
 
 /* The sites of one pid that wait for a name, as a search tree. */
@@ -81,7 +81,7 @@ static void forget(struct collector *collector)
 		free(collector->buckets.items[i]);
 	}
 	for (size_t i = 0; i < collector->sites.n; i++) {
-		file_unref(collector->sites.items[i]->name);
+		function_unref(collector->sites.items[i]->name);
 		free(collector->sites.items[i]);
 	}
 	collector->buckets.n = collector->sites.n = 0;
@@ -113,17 +113,18 @@ static int compare_sites(const void *first, const void *second)
 	return (a->start >= b->end) - (a->end <= b->start);
 }
 
-static struct site *site_new(struct collector *collector, uint64_t address, struct file *name)
+static struct site *site_new(struct collector *collector, uint64_t address,
+			     struct runtime_function *name)
 {
 	_cleanup_free_ struct site *site = malloc(sizeof(*site));
 	if (!site || array_push(&collector->sites, site) < 0)
 		return NULL;
 
-	*site = (struct site){ address, address + 1, file_ref(name) };
+	*site = (struct site){ address, address + 1, function_ref(name) };
 	return take_ptr(&site);
 }
 
-static struct site *named_site(struct collector *collector, struct file *name)
+static struct site *named_site(struct collector *collector, struct runtime_function *name)
 {
 	struct site *site = idmap_get(&collector->named, (uintptr_t)name);
 	if (site)
@@ -158,15 +159,15 @@ static struct site *site_at(struct collector *collector, const struct process *p
 	if (!process || address == UINT64_MAX)
 		return named_site(collector, NULL);
 
-	const struct mapping *function = space_find(&process->memory->jit, address);
-	if (function)
-		return named_site(collector, function->file);
+	const struct mapping *code = space_find(&process->memory->jit, address);
+	if (code)
+		return named_site(collector, jit_function_of(code));
 	return waiting_site(collector, process->pid, address);
 }
 
 /* The sites in a range stop waiting. With a @name, which they take, returns 0 or -ENOMEM. */
 static int settle(struct collector *collector, uint32_t pid, uint64_t start, uint64_t end,
-		  const struct text *name)
+		  struct text *name)
 {
 	struct waiting *waiting = idmap_get(&collector->waiting, pid);
 	struct site range = { start, end }, **found;
@@ -177,8 +178,7 @@ static int settle(struct collector *collector, uint32_t pid, uint64_t start, uin
 		tdelete(site, &waiting->root, compare_sites);
 		if (!name)
 			continue;
-		site->name = pool_file(name->pooled.pool, name->bytes, name->size,
-				       (struct file_id){ 0 });
+		site->name = pool_jit_function(name);
 		if (!site->name)
 			return -ENOMEM;
 	}
@@ -308,23 +308,21 @@ static void namer_done(struct namer *namer)
 
 static bool frame_matches(const void *item, const void *key)
 {
-	const struct frame *a = item, *b = key;
-
-	return a->address == b->address && a->file == b->file && a->kind == b->kind;
+	return frame_equals(item, key);
 }
 
 static struct frame frame_at(const struct bucket *bucket, size_t depth, size_t *n_sites)
 {
 	struct frame frame = bucket->key.stack->frames[depth];
+	struct runtime_function *function =
+		frame.kind == FRAME_ANONYMOUS ? bucket->sites[(*n_sites)++]->name : NULL;
 
-	if (frame.kind == FRAME_ANONYMOUS)
-		frame.file = bucket->sites[(*n_sites)++]->name;
-	return frame;
+	return function ? (struct frame){ .kind = FRAME_SYMBOLIC, .function = function } : frame;
 }
 
 static struct named_frame *know_frame(struct namer *namer, struct frame frame)
 {
-	uint64_t hash = hash_bytes(&frame.address, sizeof(frame.address), (uintptr_t)frame.file);
+	uint64_t hash = frame_hash(&frame);
 	struct named_frame *named = hashset_find(&namer->known, hash, frame_matches, &frame);
 	if (named)
 		return named;
@@ -338,12 +336,17 @@ static struct named_frame *know_frame(struct namer *namer, struct frame frame)
 	return array_push(&namer->frames, named) < 0 ? NULL : named;
 }
 
+static const char *origin_of(const struct frame *frame)
+{
+	if (frame->function)
+		return frame->function->name->bytes;
+	return frame->file ? frame->file->path->bytes : "";
+}
+
 static int compare_frames(const void *first, const void *second)
 {
 	const struct frame *a = *(struct frame *const *)first, *b = *(struct frame *const *)second;
-	int order = a->file == b->file ? 0
-				       : strcmp(a->file ? a->file->path->bytes : "",
-						b->file ? b->file->path->bytes : "");
+	int order = origin_of(a) == origin_of(b) ? 0 : strcmp(origin_of(a), origin_of(b));
 
 	return order ?: COMPARE(a->address, b->address);
 }

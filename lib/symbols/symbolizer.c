@@ -18,6 +18,8 @@ struct symbol_table {
 	uint64_t last_use;
 };
 
+#define RUNTIME_NAME_MAX 32
+
 struct symbolizer {
 	int dir_fd;
 	debug_file_finder find;
@@ -26,6 +28,7 @@ struct symbolizer {
 	size_t memory, cache_size;
 	uint64_t uses;
 	struct buffer name;
+	char runtime_label[RUNTIME_NAME_MAX + sizeof("[]")];
 };
 
 enum address_kind {
@@ -261,12 +264,14 @@ int symbolizer_lookup(struct symbolizer *symbolizer, const struct frame *frame, 
 	case FRAME_KERNEL:
 		*ret = (struct symbol){ .object = "[kernel]" };
 		return name_in_file(symbolizer, file, ADDRESS_ABSOLUTE, frame->address, ret);
+	case FRAME_SYMBOLIC:
+		snprintf(symbolizer->runtime_label, sizeof(symbolizer->runtime_label), "[%.*s]",
+			 RUNTIME_NAME_MAX, frame->function->runtime->bytes);
+		*ret = (struct symbol){ .name = frame->function->name->bytes,
+					.object = symbolizer->runtime_label };
+		return 0;
 	default:
 		*ret = (struct symbol){ .object = "[anon]" };
-		if (frame->kind == FRAME_ANONYMOUS && file && file->path->size > 0) {
-			ret->name = file->path->bytes;
-			ret->object = "[jit]";
-		}
 		return 0;
 	}
 }

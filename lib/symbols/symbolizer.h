@@ -37,8 +37,8 @@ void symbolizer_set_cache_size(struct symbolizer *symbolizer, size_t bytes);
 /*
  * Fills *@ret, whether or not a symbol is known. Returns 0 or -ENOMEM.
  *
- * Generated code is named by the model (struct memory's jit), at the time of the sample: put that
- * mapping's file into the FRAME_ANONYMOUS frame, and its path becomes the name, in object "[jit]".
+ * A symbolic frame's object is its runtime, such as "[jit]". An anonymous frame has no name here:
+ * the caller asks the model what code was there at the time, and passes that as a symbolic frame.
  */
 int symbolizer_lookup(struct symbolizer *symbolizer, const struct frame *frame, struct symbol *ret);
 

@@ -9,13 +9,13 @@
 /* The model may do much for one event, and it is the decoder that is to get the time. */
 #define MODELLED_EVENTS_MAX 2000
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static void decode(const uint8_t *data, size_t size, uint64_t flags)
 {
 	_cleanup_(pool_releasep) struct pool *pool = pool_new();
 	_cleanup_(decoder_freep) struct event_decoder *decoder = decoder_new(pool);
 	_cleanup_(model_done) struct model model = { 0 };
 	struct cursor in = cursor_over(data, size);
-	struct block block = { 0 };
+	struct block block = { .flags = flags };
 	const struct event *event;
 
 	for (size_t n = 0; block.position.offset++ < 16;) {
@@ -35,5 +35,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		}
 		FUZZ_ASSERT(r == 0 || r == -EBADMSG);
 	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	decode(data, size, 0);
+	decode(data, size, PAYLOAD_FORMAT_2);
 	return 0;
 }

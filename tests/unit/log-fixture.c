@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "event/fields.h"
 #include "log/directory.h"
 
 /* Check reports every assertion that holds to its parent, which is too slow for each event. */
@@ -56,7 +57,14 @@ static void put_stack(struct buffer *out, const struct stack *stack)
 {
 	buffer_puts(out, !stack ? " -" : stack->truncated ? " truncated" : " whole");
 	for (size_t i = 0; stack && i < stack->depth; i++) {
+		const struct runtime_function *function = stack->frames[i].function;
+
 		put_file(out, stack->frames[i].file);
+		if (function) {
+			put_text(out, function->runtime);
+			put_text(out, function->name);
+			put_text(out, function->source);
+		}
 		PUT(out, stack->frames[i].kind, stack->frames[i].address);
 	}
 }
@@ -70,11 +78,28 @@ static void put_recording(struct buffer *out, const struct recording *it)
 	    it->cpus, it->max_map_count, it->unmaps, it->no_data);
 }
 
+/* For the types that the golden transcript does not spell out. */
+static void put_fields(struct buffer *out, const struct event *e)
+{
+	FIELD_FOREACH(event_declaration(e->type), field) {
+		union field_value value = event_get_field(e, field);
+
+		if (field->kind == FIELD_TEXT)
+			put_text(out, value.text);
+		else if (field->kind == FIELD_FILE)
+			put_file(out, value.file);
+		else if (field->kind == FIELD_STACK)
+			put_stack(out, value.stack);
+		else
+			PUT(out, value.number);
+	}
+}
+
 static void put_event(struct buffer *out, const struct event *e)
 {
 	buffer_puts(out, event_type_name(e->type));
 	PUT(out, e->time, e->pid, e->tid, e->synthesized);
-	switch ((enum event_type)e->type) {
+	switch (e->type) {
 	case EVENT_MAP:
 		PUT(out, e->map.start, e->map.end, e->map.offset, e->map.perms, e->map.call,
 		    e->map.flags);
@@ -137,7 +162,8 @@ static void put_event(struct buffer *out, const struct event *e)
 	case EVENT_SNAPSHOT:
 		PUT(out, e->snapshot_exact);
 		break;
-	case EVENT_TYPE_COUNT:
+	default:
+		put_fields(out, e);
 		break;
 	}
 }

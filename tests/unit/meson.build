@@ -7,6 +7,7 @@ unit_tests = [
   'library',
   'log',
   'log-damage',
+  'log-fields',
   'log-format',
   'memory-answers',
   'model',

@@ -3,10 +3,12 @@
  * events. It must be read the same for ever: if this fails, mend the reader, and never the log.
  */
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 
 #include "base/io.h"
 #include "log-fixture.h"
-#include "log/format.h"
+#include "log/codec.h"
 #include "symbols/symbolizer.h"
 
 #define GOLDEN SOURCE_ROOT "/tests/golden"
@@ -58,6 +60,53 @@ START_TEST(a_seek_finds_the_mappings_and_the_store_their_names)
 	ck_assert_int_eq(symbolizer_open(GOLDEN "/v1", &symbolizer, NULL), 0);
 	ck_assert_int_eq(symbolizer_lookup(symbolizer, &frame, &symbol), 0);
 	ck_assert_str_eq(symbol.name, "golden_function");
+}
+END_TEST
+
+START_TEST(the_golden_log_has_every_type_of_its_format)
+{
+	_cleanup_(test_reader_done) struct test_reader reader = read_log(GOLDEN "/v1");
+	uint32_t types = 0;
+
+	for (size_t i = 0; i < reader.lines.n; i++)
+		if (reader.lines.items[i].item != LOG_CHECKPOINT)
+			types |= 1U << reader.lines.items[i].event.type;
+	ck_assert_uint_eq(types, (2U << EVENT_SNAPSHOT) - 1);
+}
+END_TEST
+
+START_TEST(a_directory_in_format_1_goes_on_in_format_2)
+{
+	_cleanup_(test_reader_done) struct test_reader old = read_log(GOLDEN "/v1");
+	_cleanup_(buffer_done) struct buffer bytes = { 0 };
+	_cleanup_(test_log_done) struct test_log log;
+	char path[PATH_MAX];
+
+	test_log_start(&log, NO_LIMITS);
+	scribe_done(&log.scribe);
+	for (uint64_t sequence = 1; sequence <= 3; sequence++) {
+		snprintf(path, sizeof(path), GOLDEN "/v1/%010" PRIu64 ".mmapd", sequence);
+		bytes.size = 0;
+		ck_assert_int_eq(read_file_at(AT_FDCWD, path, MIB, &bytes), 0);
+		write_file(test_log_segment(&log, sequence), bytes.data, bytes.size);
+	}
+	transcript_done(&log.written);
+	test_log_reopen(&log, NO_LIMITS);
+	ck_assert_int_eq(
+		scribe_begin(&log.scribe, 9, SYNTHETIC_MONOTONIC, SYNTHETIC_WALL + 24 * HOUR), 0);
+	test_log_record(&log, 500);
+	test_log_flush(&log);
+
+	_cleanup_(test_reader_done) struct test_reader both = read_log(log.dir);
+	ck_assert_uint_gt(both.lines.n, old.lines.n + 500);
+	for (size_t i = 0; i < old.lines.n; i++)
+		if (strcmp(both.lines.items[i].text, old.lines.items[i].text) != 0)
+			ck_abort_msg("line %zu has become %s", i, both.lines.items[i].text);
+	for (size_t i = 1; i <= 500; i++)
+		ck_assert_str_eq(both.lines.items[both.lines.n - i].text,
+				 log.written.items[log.written.n - i].text);
+	assert_same_model(&both.model, &log.scribe.model);
+	ck_assert_uint_eq(verify_log(log.dir).damaged, 0);
 }
 END_TEST
 
@@ -120,7 +169,7 @@ static void append_block(struct buffer *file, uint64_t kind, const void *payload
 	buffer_append(file, payload, size);
 }
 
-START_TEST(unknown_blocks_events_and_fields_are_skipped)
+START_TEST(unknown_blocks_and_columns_are_skipped)
 {
 	/* Each column's distance from the one before and its size; then their contents. */
 	static const char payload[] = "\1\4"
@@ -159,6 +208,8 @@ void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, the_events_are_as_they_were);
 	tcase_add_test(tests, a_seek_finds_the_mappings_and_the_store_their_names);
+	tcase_add_test(tests, the_golden_log_has_every_type_of_its_format);
+	tcase_add_test(tests, a_directory_in_format_1_goes_on_in_format_2);
 	tcase_add_test(tests, foreign_and_newer_formats_are_refused);
-	tcase_add_test(tests, unknown_blocks_events_and_fields_are_skipped);
+	tcase_add_test(tests, unknown_blocks_and_columns_are_skipped);
 }

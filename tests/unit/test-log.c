@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "event/fields.h"
 #include "log-fixture.h"
 #include "log/directory.h"
 
@@ -38,6 +39,15 @@ static struct file *wild_file(struct pool *pool, uint64_t *random)
 	return pool_file(pool, path, seed % 3, id);
 }
 
+static struct runtime_function *wild_function(struct pool *pool, uint64_t *random)
+{
+	_cleanup_(text_unrefp) struct text *runtime = wild_text(pool, random);
+	_cleanup_(text_unrefp) struct text *name = wild_text(pool, random);
+	_cleanup_(text_unrefp) struct text *source = wild_text(pool, random);
+
+	return pool_function(pool, runtime, name, source);
+}
+
 static struct stack *wild_stack(struct pool *pool, uint64_t *random)
 {
 	static struct frame frames[STACK_DEPTH_MAX];
@@ -46,14 +56,40 @@ static struct stack *wild_stack(struct pool *pool, uint64_t *random)
 	for (size_t i = 0; i < depth; i++) {
 		uint64_t seed = random_below(random, 1 + random_below(random, 30));
 
-		frames[i].file = seed % 3 ? wild_file(pool, &seed) : NULL;
-		frames[i].address = wild_number(&seed);
-		frames[i].kind = random_below(&seed, FRAME_KIND_COUNT);
+		frames[i] = (struct frame){ .kind = random_below(&seed, FRAME_KIND_COUNT) };
+		if (frames[i].kind == FRAME_SYMBOLIC)
+			frames[i].function = wild_function(pool, &seed);
+		else if (seed % 3)
+			frames[i].file = wild_file(pool, &seed);
+		frames[i].address =
+			random_below(random, 4) ? wild_number(&seed) : random_below(random, 3);
 	}
 	struct stack *stack = pool_stack(pool, frames, depth, random_below(random, 2));
-	for (size_t i = 0; i < depth; i++)
+	for (size_t i = 0; i < depth; i++) {
 		file_unref(frames[i].file);
+		function_unref(frames[i].function);
+	}
 	return stack;
+}
+
+static void set_wild_fields(struct event *e, uint64_t *random, struct text *text, struct file *file,
+			    struct stack *stack)
+{
+	FIELD_FOREACH(event_declaration(e->type), field) {
+		union field_value value = { wild_number(random) };
+
+		if (field->kind == FIELD_FLAG)
+			value.number %= 2;
+		else if (field->kind == FIELD_CHOICE)
+			value.number %= field->n_choices;
+		else if (field->kind == FIELD_TEXT)
+			value.text = text;
+		else if (field->kind == FIELD_FILE)
+			value.file = file;
+		else if (field->kind == FIELD_STACK)
+			value.stack = stack;
+		event_set_field(e, field, value);
+	}
 }
 
 static void write_wild_event(struct scribe *scribe, uint64_t *random)
@@ -116,7 +152,7 @@ static void write_wild_event(struct scribe *scribe, uint64_t *random)
 	else if (e.type == EVENT_GAP)
 		e.gap = (struct event_gap){ a, b, byte, byte % GAP_CAUSE_COUNT, with };
 	else
-		e.snapshot_exact = with;
+		set_wild_fields(&e, random, text, file, stack);
 	recording.fault_period = a;
 	recording.no_data = with;
 	memset(recording.target, 'x', byte);

@@ -156,11 +156,11 @@ START_TEST(every_kind_of_frame_has_its_name)
 
 	test_elf_add(&elf, "_ZN2ns4workEi", 0, 16);
 	_cleanup_(file_unrefp) struct file *file = add(&elf);
-	_cleanup_(file_unrefp) struct file *jit =
-		pool_file(test.pool, "JS:a/b", 6, (struct file_id){ 0 });
+	_cleanup_(text_unrefp) struct text *text = pool_text(test.pool, "JS:a/b", 6);
+	_cleanup_(function_unrefp) struct runtime_function *jit = pool_jit_function(text);
 	const struct frame frames[] = {
 		{ file, 0x201, FRAME_FILE },	   { file, 0x1201, FRAME_INFERRED },
-		{ file, 0x1201, FRAME_FILE },	   { jit, 0x7000, FRAME_ANONYMOUS },
+		{ file, 0x1201, FRAME_FILE },	   { NULL, 0, FRAME_SYMBOLIC, jit },
 		{ NULL, 0x7000, FRAME_ANONYMOUS }, { NULL, 0xff00, FRAME_KERNEL },
 	};
 
