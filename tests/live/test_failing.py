@@ -62,15 +62,22 @@ def spread(faults, most):
     return faults[::-(-len(faults) // most)] if most and faults else faults
 
 
+def without_fault(attempt, harmless):
+    """Else a program that always fails with a message would pass every sweep."""
+    result = attempt(harmless)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
 def allocations(attempt, _):
-    said = attempt(failing_allocation(0)).stderr
+    said = without_fault(attempt, failing_allocation(0)).stderr
     count = max(map(int, re.findall(r"\((\d+) allocations\)", said)))
     return [failing_allocation(n) for n in range(1, count + 1)]
 
 
 def system_calls(attempt, tmp_path):
     """strace counts each call of each thread by itself. main() starts after the last library."""
-    attempt(Fault("none", traced(tmp_path / "trace")))
+    without_fault(attempt, Fault("none", traced(tmp_path / "trace")))
     calls = re.findall(r"^(\d+) +(\w+)\((.*)", (tmp_path / "trace").read_text(), re.M)
     start = next(i for i, call in enumerate(calls) if call[1] == "munmap")
     counts, found = collections.Counter(), {}
@@ -93,10 +100,8 @@ def sweep(kind, attempt, tmp_path, most):
             return f"{fault.name}: {failure}"
         except TimeoutExpired as hang:
             return f"{fault.name}: it hangs, after {os.fsdecode(hang.stderr or '')}"
-        injected = was_injected(fault, result)
-        if result.returncode and not injected:
-            return f"{fault.name}: it failed without a fault: {result.stderr}"
-        return injected
+        # In the broker, the note of a failed allocation does not reach stderr.
+        return bool(result.returncode) or was_injected(fault, result)
 
     faults = spread(kind(attempt, tmp_path), most)
     with ThreadPoolExecutor(4) as pool:
