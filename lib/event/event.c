@@ -1,13 +1,15 @@
 #include "event/event.h"
 
 #include "base/macro.h"
-#include "event/fields.h"
 
+#define TYPE_NAME(type, name, ...) name,
 #define NAME_IN(names, number) ((number) < ARRAY_SIZE(names) ? (names)[number] : "unknown")
 
 const char *event_type_name(unsigned type)
 {
-	return event_declaration(type)->name;
+	static const char *const names[] = { EVENT_TYPES(TYPE_NAME) };
+
+	return NAME_IN(names, type);
 }
 
 const char *call_name(unsigned call)

@@ -6,9 +6,10 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 	       "a short member is a value's first bytes");
 
-#define DECLARATION(type, name, ...) { name, { __VA_ARGS__ } },
+#define DECLARATION(type, name, ...) { { __VA_ARGS__ } },
 
-const struct event_declaration event_declarations[] = { EVENT_TYPES(DECLARATION){ "unknown" } };
+const struct event_declaration event_declarations[EVENT_TYPE_COUNT + 1] = { EVENT_TYPES(
+	DECLARATION) };
 
 union field_value event_get_field(const struct event *event, const struct event_field *field)
 {

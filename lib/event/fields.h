@@ -41,7 +41,6 @@ struct event_field {
 /* clang-format on */
 
 struct event_declaration {
-	const char *name;
 	struct event_field fields[EVENT_FIELDS_MAX + 1]; /* Up to one of kind FIELD_END. */
 };
 

@@ -61,7 +61,7 @@ static ARRAY(struct specimen) specimens;
 static struct idmap files;
 static struct replay *source;
 static struct pool *pool;
-static struct scribe scribe;
+static struct mock_daemon mock;
 static uint64_t random_state, now;
 
 static void check(int result)
@@ -127,7 +127,7 @@ static void emit(uint8_t type, uint32_t pid, struct event event)
 	event.type = type;
 	event.time = now;
 	event.pid = event.tid = pid;
-	check(scribe_write(&scribe, &event));
+	check(mock_daemon_write(&mock, &event));
 }
 
 static void start_process(uint32_t pid, const struct program *program)
@@ -232,8 +232,8 @@ static void simulate(void)
 
 		bool rotates = (second + 1) % settings[ROTATE].value == 0 ||
 			       (second + 1) % uptime == 0 || second + 1 == seconds;
-		check(rotates ? log_writer_rotate(scribe.writer, now)
-			      : log_writer_flush(scribe.writer, now));
+		check(rotates ? log_writer_rotate(mock.writer, now)
+			      : log_writer_flush(mock.writer, now));
 	}
 }
 
@@ -261,9 +261,9 @@ int main(int argc, char **argv)
 	random_state = settings[SEED].value;
 	read_source(argv[1]);
 
-	if (scribe_open(&scribe, argv[2], &limits, &error) < 0)
+	if (mock_daemon_open(&mock, argv[2], &limits, &error) < 0)
 		errx(1, "%s", error.message);
 	simulate();
-	scribe_done(&scribe);
+	mock_daemon_done(&mock);
 	return 0;
 }

@@ -84,14 +84,14 @@ bool __wrap_position_load(int fd, struct ship_position *ret)
 static void write_log(const char *dir)
 {
 	const struct synthetic_options host = { .seed = 1, .events = 60, .rate = 1, .servers = 1 };
-	_cleanup_(scribe_done) struct scribe scribe = { 0 };
+	_cleanup_(mock_daemon_done) struct mock_daemon mock = { 0 };
 
-	FUZZ_ASSERT(scribe_open(&scribe, dir, &(struct log_limits){ 0 }, NULL) == 0);
-	FUZZ_ASSERT(scribe_begin(&scribe, 1, SYNTHETIC_MONOTONIC, SYNTHETIC_WALL) == 0);
-	FUZZ_ASSERT(log_writer_rotate(scribe.writer, scribe.time + 1) == 0);
-	scribe.time += SECOND;
-	FUZZ_ASSERT(synthetic_record(&scribe, &host) == 0);
-	FUZZ_ASSERT(log_writer_rotate(scribe.writer, scribe.time + 1) == 0);
+	FUZZ_ASSERT(mock_daemon_open(&mock, dir, &(struct log_limits){ 0 }, NULL) == 0);
+	FUZZ_ASSERT(mock_daemon_begin(&mock, 1, SYNTHETIC_MONOTONIC, SYNTHETIC_WALL) == 0);
+	FUZZ_ASSERT(log_writer_rotate(mock.writer, mock.time + 1) == 0);
+	mock.time += SECOND;
+	FUZZ_ASSERT(synthetic_record(&mock, &host) == 0);
+	FUZZ_ASSERT(log_writer_rotate(mock.writer, mock.time + 1) == 0);
 
 	_cleanup_close_ int dir_fd = open(dir, O_PATH | O_CLOEXEC);
 	FUZZ_ASSERT(unlinkat(dir_fd, segment_name(1).text, 0) == 0);

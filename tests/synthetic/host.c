@@ -21,7 +21,7 @@ struct server {
 };
 
 struct host {
-	struct scribe *scribe;
+	struct mock_daemon *mock;
 	uint64_t random, step, flushed, written;
 	struct file *libraries[LIBRARIES];
 	uint32_t commands;
@@ -41,15 +41,15 @@ static uint64_t pick_skewed(struct host *host, uint64_t bound)
 
 static void say(struct host *host, uint32_t pid, uint32_t tid, struct event event)
 {
-	event.time = host->scribe->time + 1 + pick(host, 2 * host->step);
+	event.time = host->mock->time + 1 + pick(host, 2 * host->step);
 	event.pid = pid;
 	event.tid = tid;
 	if (host->result == 0 && event.time - host->flushed >= FLUSH_INTERVAL) {
-		host->result = log_writer_flush(host->scribe->writer, event.time);
+		host->result = log_writer_flush(host->mock->writer, event.time);
 		host->flushed = event.time;
 	}
 	if (host->result == 0)
-		host->result = scribe_write(host->scribe, &event);
+		host->result = mock_daemon_write(host->mock, &event);
 	host->written++;
 }
 
@@ -62,7 +62,7 @@ static void *checked(struct host *host, void *value)
 
 static struct text *text_of(struct host *host, const char *string)
 {
-	return checked(host, pool_text(host->scribe->pool, string, strlen(string)));
+	return checked(host, pool_text(host->mock->pool, string, strlen(string)));
 }
 
 /* A path through a call graph in which each function has a few callees. */
@@ -79,7 +79,7 @@ static struct stack *pick_stack(struct host *host, size_t branchings)
 		frames[depth - 1 - i] = (struct frame){ host->libraries[function % LIBRARIES],
 							PAGE + function * 64, FRAME_FILE };
 	}
-	return checked(host, pool_stack(host->scribe->pool, frames, depth, false));
+	return checked(host, pool_stack(host->mock->pool, frames, depth, false));
 }
 
 static void map_image(struct host *host, uint32_t pid, uint64_t base, bool found)
@@ -149,7 +149,7 @@ static void run_command(struct host *host, const struct server *parent)
 	say(host, pid, pid,
 	    (struct event){ .type = EVENT_FORK,
 			    .fork = { parent->pid, parent->pid, parent->pid, FORK_COPY,
-				      host->scribe->time } });
+				      host->mock->time } });
 	say(host, pid, pid, (struct event){ .type = EVENT_EXEC, .comm = comm });
 	map_image(host, pid, pick_base(host), false);
 	say(host, pid, pid, (struct event){ .type = EVENT_EXIT });
@@ -226,7 +226,7 @@ static void name_libraries(struct host *host)
 		char path[64];
 
 		snprintf(path, sizeof(path), "/opt/synthetic/lib%c.so", 'a' + i);
-		host->libraries[i] = checked(host, pool_file(host->scribe->pool, path, strlen(path),
+		host->libraries[i] = checked(host, pool_file(host->mock->pool, path, strlen(path),
 							     (struct file_id){ 8, 1, 100 + i, 1 }));
 		memset(object.hash, 0x10 + (int)i, sizeof(object.hash));
 		memset(object.build_id, 0xa0 + (int)i, object.build_id_size);
@@ -236,13 +236,13 @@ static void name_libraries(struct host *host)
 	}
 }
 
-int synthetic_record(struct scribe *scribe, const struct synthetic_options *options)
+int synthetic_record(struct mock_daemon *mock, const struct synthetic_options *options)
 {
 	_cleanup_free_ struct server *servers = calloc(options->servers, sizeof(*servers));
-	struct host host = { .scribe = scribe,
+	struct host host = { .mock = mock,
 			     .random = options->seed,
 			     .step = MAX(SECOND / options->rate, 1),
-			     .flushed = scribe->time };
+			     .flushed = mock->time };
 
 	if (!servers)
 		return -ENOMEM;

@@ -1,5 +1,5 @@
 synthetic = declare_dependency(
-  link_with: static_library('synthetic', 'host.c', 'scribe.c', dependencies: core),
+  link_with: static_library('synthetic', 'host.c', 'mock-daemon.c', dependencies: core),
   include_directories: '.',
   dependencies: core,
 )

@@ -36,10 +36,10 @@ static bool read_line(struct line *line)
 	return true;
 }
 
-static int write_event(struct scribe *scribe, const struct line *line)
+static int write_event(struct mock_daemon *mock, const struct line *line)
 {
 	_cleanup_(text_unrefp) struct text *text =
-		pool_text(scribe->pool, line->text, line->text_size);
+		pool_text(mock->pool, line->text, line->text_size);
 	_cleanup_(file_unrefp) struct file *file = NULL;
 	struct event event = line->event;
 	struct recording recording = {
@@ -76,7 +76,7 @@ static int write_event(struct scribe *scribe, const struct line *line)
 		break;
 	case EVENT_MAP:
 		if (line->text_size)
-			file = pool_file(scribe->pool, line->text, line->text_size,
+			file = pool_file(mock->pool, line->text, line->text_size,
 					 (struct file_id){ line->f ? 8 : 0, 0, line->f });
 		event.map = (struct event_map){ line->a, line->b, line->e, file,
 						NULL,	 line->c, line->d };
@@ -101,16 +101,16 @@ static int write_event(struct scribe *scribe, const struct line *line)
 	default:
 		return -EINVAL;
 	}
-	return scribe_write(scribe, &event);
+	return mock_daemon_write(mock, &event);
 }
 
 int main(int argc, char **argv)
 {
-	_cleanup_(scribe_done) struct scribe scribe = { 0 };
+	_cleanup_(mock_daemon_done) struct mock_daemon mock = { 0 };
 	struct mmapd_error err = { .message = "usage: narrate DIR" };
 	struct line line;
 
-	if (argc != 2 || scribe_open(&scribe, argv[1], &(struct log_limits){ 0 }, &err) < 0) {
+	if (argc != 2 || mock_daemon_open(&mock, argv[1], &(struct log_limits){ 0 }, &err) < 0) {
 		fprintf(stderr, "narrate: %s\n", err.message);
 		return EXIT_FAILURE;
 	}
@@ -118,11 +118,11 @@ int main(int argc, char **argv)
 		int r;
 
 		if (strcmp(line.verb, "flush") == 0)
-			r = log_writer_flush(scribe.writer, line.event.time);
+			r = log_writer_flush(mock.writer, line.event.time);
 		else if (strcmp(line.verb, "rotate") == 0)
-			r = log_writer_rotate(scribe.writer, line.event.time);
+			r = log_writer_rotate(mock.writer, line.event.time);
 		else
-			r = write_event(&scribe, &line);
+			r = write_event(&mock, &line);
 		if (r < 0) {
 			fprintf(stderr, "narrate: %s: %s\n", line.verb, strerror(-r));
 			return EXIT_FAILURE;

@@ -13,23 +13,23 @@
 #define SYNTHETIC_PID_STEP 10
 
 /* Stands in for the daemon: it writes events, and keeps the model that the writer describes. */
-struct scribe {
+struct mock_daemon {
 	struct pool *pool;
 	struct model model;
 	struct log_writer *writer;
-	uint64_t time;		   /* Of the last event. */
-	struct event_sink witness; /* Optional. Sees each event before it is written. */
+	uint64_t time;		    /* Of the last event. */
+	struct event_sink observer; /* Optional. Sees each event before it is written. */
 };
 
-/* Creates @dir if need be, and continues the log in it. Call scribe_done() even if this fails. */
-int scribe_open(struct scribe *scribe, const char *dir, const struct log_limits *limits,
-		struct mmapd_error *err);
-void scribe_done(struct scribe *scribe);
+/* Creates @dir or continues the log in it. Call mock_daemon_done() even if this fails. */
+int mock_daemon_open(struct mock_daemon *mock, const char *dir, const struct log_limits *limits,
+		     struct mmapd_error *err);
+void mock_daemon_done(struct mock_daemon *mock);
 
-int scribe_write(struct scribe *scribe, const struct event *event);
+int mock_daemon_write(struct mock_daemon *mock, const struct event *event);
 
 /* Writes a recording and a clock event at @time, for the boot whose id is made of that byte. */
-int scribe_begin(struct scribe *scribe, uint8_t boot, uint64_t time, uint64_t wall);
+int mock_daemon_begin(struct mock_daemon *mock, uint8_t boot, uint64_t time, uint64_t wall);
 
 struct synthetic_options {
 	uint64_t seed;
@@ -39,7 +39,7 @@ struct synthetic_options {
 };
 
 /*
- * Records a busy host, after scribe_begin(): threaded servers that map, unmap, leak, fault and are
- * sampled, and short-lived commands. It flushes as the daemon does, but not at the end.
+ * Records a busy host, after mock_daemon_begin(): threaded servers that map, unmap, leak, fault and
+ * are sampled, and short-lived commands. It flushes as the daemon does, but not at the end.
  */
-int synthetic_record(struct scribe *scribe, const struct synthetic_options *options);
+int synthetic_record(struct mock_daemon *mock, const struct synthetic_options *options);

@@ -235,10 +235,10 @@ void test_log_reopen(struct test_log *log, struct log_limits limits)
 {
 	struct mmapd_error err = { 0 };
 
-	scribe_done(&log->scribe);
-	int r = scribe_open(&log->scribe, log->dir, &limits, &err);
+	mock_daemon_done(&log->mock);
+	int r = mock_daemon_open(&log->mock, log->dir, &limits, &err);
 	ck_assert_msg(r == 0, "%s", err.message);
-	log->scribe.witness = (struct event_sink){ take_event, &log->written };
+	log->mock.observer = (struct event_sink){ take_event, &log->written };
 }
 
 void test_log_start(struct test_log *log, struct log_limits limits)
@@ -246,33 +246,33 @@ void test_log_start(struct test_log *log, struct log_limits limits)
 	*log = (struct test_log){ 0 };
 	test_directory_make(log->dir, sizeof(log->dir));
 	test_log_reopen(log, limits);
-	ck_assert_int_eq(scribe_begin(&log->scribe, 1, SYNTHETIC_MONOTONIC, SYNTHETIC_WALL), 0);
+	ck_assert_int_eq(mock_daemon_begin(&log->mock, 1, SYNTHETIC_MONOTONIC, SYNTHETIC_WALL), 0);
 }
 
 void test_log_done(struct test_log *log)
 {
-	scribe_done(&log->scribe);
+	mock_daemon_done(&log->mock);
 	transcript_done(&log->written);
 	test_directory_remove(log->dir);
 }
 
 void test_log_flush(struct test_log *log)
 {
-	ck_assert_int_eq(log_writer_flush(log->scribe.writer, ++log->scribe.time), 0);
+	ck_assert_int_eq(log_writer_flush(log->mock.writer, ++log->mock.time), 0);
 }
 
 void test_log_rotate(struct test_log *log)
 {
-	ck_assert_int_eq(log_writer_rotate(log->scribe.writer, ++log->scribe.time), 0);
+	ck_assert_int_eq(log_writer_rotate(log->mock.writer, ++log->mock.time), 0);
 }
 
 void test_log_record(struct test_log *log, uint64_t events)
 {
 	struct synthetic_options options = {
-		.seed = log->scribe.time, .events = events, .rate = 10000, .servers = 1
+		.seed = log->mock.time, .events = events, .rate = 10000, .servers = 1
 	};
 
-	ck_assert_int_eq(synthetic_record(&log->scribe, &options), 0);
+	ck_assert_int_eq(synthetic_record(&log->mock, &options), 0);
 	test_log_flush(log);
 }
 

@@ -28,7 +28,7 @@ void assert_events_are(const transcript *read, const transcript *written, size_t
 struct test_log {
 	char dir[PATH_MAX / 2];
 	char path[PATH_MAX]; /* Lent by test_log_path() and test_log_segment(). */
-	struct scribe scribe;
+	struct mock_daemon mock;
 	transcript written;
 };
 

@@ -7,15 +7,15 @@
 
 static void put(struct test_log *log, struct event event)
 {
-	event.time = log->scribe.time + MSEC;
+	event.time = log->mock.time + MSEC;
 	event.pid = event.tid = PID;
-	ck_assert_int_eq(scribe_write(&log->scribe, &event), 0);
+	ck_assert_int_eq(mock_daemon_write(&log->mock, &event), 0);
 }
 
 static void start_process(struct test_log *log)
 {
 	put(log, (struct event){ .type = EVENT_FORK,
-				 .fork = { .kind = FORK_FOUND, .start = log->scribe.time } });
+				 .fork = { .kind = FORK_FOUND, .start = log->mock.time } });
 }
 
 static void start(struct test_log *log)
@@ -27,15 +27,14 @@ static void start(struct test_log *log)
 static void sample(struct test_log *log, uint64_t address, bool truncated)
 {
 	_cleanup_(stack_unrefp) struct stack *stack = pool_stack(
-		log->scribe.pool, &(struct frame){ NULL, address, FRAME_ANONYMOUS }, 1, truncated);
+		log->mock.pool, &(struct frame){ NULL, address, FRAME_ANONYMOUS }, 1, truncated);
 
 	put(log, (struct event){ .type = EVENT_SAMPLE, .sample = { stack, MSEC } });
 }
 
 static void name(struct test_log *log, const char *bytes)
 {
-	_cleanup_(text_unrefp) struct text *text =
-		pool_text(log->scribe.pool, bytes, strlen(bytes));
+	_cleanup_(text_unrefp) struct text *text = pool_text(log->mock.pool, bytes, strlen(bytes));
 
 	put(log, (struct event){ .type = EVENT_JIT, .jit = { CODE, CODE + 16, text } });
 }

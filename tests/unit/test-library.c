@@ -68,9 +68,9 @@ START_TEST(maps_and_usage_are_the_writers_at_every_step)
 	test_log_start(&written, (struct log_limits){ .rotate_size = 16 * KIB });
 	for (int i = 0; i < STEPS; i++) {
 		test_log_record(&written, 3000);
-		times[i] = written.scribe.time;
+		times[i] = written.mock.time;
 		spaces[i] = space_copy(
-			&model_process(&written.scribe.model, SYNTHETIC_PID)->memory->space);
+			&model_process(&written.mock.model, SYNTHETIC_PID)->memory->space);
 	}
 
 	struct mmapd_log *log = open_log(&written);
@@ -131,7 +131,7 @@ START_TEST(events_go_on_as_the_log_grows_and_resolve_agrees_with_them)
 
 	struct mmapd_time since, until;
 	ck_assert_int_eq(mmapd_log_span(log, &since, &until, NULL), 0);
-	ck_assert(since.wall == SYNTHETIC_WALL && until.monotonic >= written.scribe.time);
+	ck_assert(since.wall == SYNTHETIC_WALL && until.monotonic >= written.mock.time);
 	mmapd_log_close(log);
 	ck_assert(mmapd_events_coverage(events)->certain);
 	mmapd_events_close(events);
@@ -149,10 +149,10 @@ START_TEST(a_follower_can_start_after_the_end_and_keeps_its_own_strings)
 	test_log_start(&written, (struct log_limits){ 0 });
 	test_log_record(&written, 1000);
 	struct mmapd_log *log = open_log(&written);
-	struct mmapd_query query = { sizeof(query), "1000", comm,
-				     .since.wall = model_wall_time(&written.scribe.model,
-								   written.scribe.time) +
-						   100 * MSEC };
+	struct mmapd_query query = {
+		sizeof(query), "1000", comm,
+		.since.wall = model_wall_time(&written.mock.model, written.mock.time) + 100 * MSEC
+	};
 
 	ck_assert_int_eq(mmapd_events_open(log, &query, &events, NULL), -ERANGE);
 	query.flags = MMAPD_QUERY_FOLLOW;

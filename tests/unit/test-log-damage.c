@@ -20,27 +20,27 @@ struct layout {
 static void write_small(struct test_log *log, uint64_t n)
 {
 	_cleanup_(file_unrefp) struct file *file =
-		pool_file(log->scribe.pool, "/lib", 4, (struct file_id){ 8, 1, 5 });
-	struct scribe *scribe = &log->scribe;
+		pool_file(log->mock.pool, "/lib", 4, (struct file_id){ 8, 1, 5 });
+	struct mock_daemon *mock = &log->mock;
 	int r = 0;
 
-	if (!model_process(&scribe->model, 7)) {
-		r |= scribe_write(scribe, &(struct event){ scribe->time, 7, 7, EVENT_FORK,
-							   .fork.kind = FORK_FOUND });
-		r |= scribe_write(scribe, &(struct event){ scribe->time, 7, 7, EVENT_SNAPSHOT,
-							   .snapshot_exact = true });
+	if (!model_process(&mock->model, 7)) {
+		r |= mock_daemon_write(mock, &(struct event){ mock->time, 7, 7, EVENT_FORK,
+							      .fork.kind = FORK_FOUND });
+		r |= mock_daemon_write(mock, &(struct event){ mock->time, 7, 7, EVENT_SNAPSHOT,
+							      .snapshot_exact = true });
 	}
 	for (uint64_t i = 0; i < n; i++) {
 		uint64_t start = log->written.n * 8192;
 		struct frame frames[] = { { file, start }, { file, 1 } };
 		_cleanup_(stack_unrefp) struct stack *stack =
-			pool_stack(scribe->pool, frames, ARRAY_SIZE(frames), false);
+			pool_stack(mock->pool, frames, ARRAY_SIZE(frames), false);
 
-		r |= scribe_write(
-			scribe, &(struct event){ scribe->time + MSEC, 7, 7, EVENT_MAP,
-						 .map = { start, start + 4096, 0, file, stack } });
+		r |= mock_daemon_write(
+			mock, &(struct event){ mock->time + MSEC, 7, 7, EVENT_MAP,
+					       .map = { start, start + 4096, 0, file, stack } });
 	}
-	r |= log_writer_flush(scribe->writer, ++scribe->time);
+	r |= log_writer_flush(mock->writer, ++mock->time);
 	if (r != 0)
 		ck_abort_msg("cannot write");
 }
@@ -125,8 +125,7 @@ START_TEST(a_cut_at_the_end_keeps_every_whole_block)
 		struct mmapd_error err;
 
 		ck_assert_int_eq(truncate(path, (off_t)cut), 0);
-		ck_assert_int_eq(log_reader_open(log.dir, log.scribe.pool, &reader, &err),
-				 -ENODATA);
+		ck_assert_int_eq(log_reader_open(log.dir, log.mock.pool, &reader, &err), -ENODATA);
 		ck_assert_ptr_nonnull(strstr(err.message, "cut short"));
 	}
 }
@@ -153,7 +152,7 @@ START_TEST(a_cut_before_the_end_is_damage)
 				  count_maps(&log.written, kept, layout.events[2]));
 		ck_assert_uint_eq(transcript_count_gaps(&reader.lines, GAP_DAMAGE), 1);
 		ck_assert_uint_eq(verify_log(log.dir).damaged, 1);
-		assert_same_model(&reader.model, &log.scribe.model);
+		assert_same_model(&reader.model, &log.mock.model);
 	}
 }
 END_TEST
@@ -179,7 +178,7 @@ START_TEST(any_flipped_bit_is_reported_and_costs_one_block_at_most)
 		ck_assert_uint_eq(model_wall_time(&reader.model, SYNTHETIC_MONOTONIC),
 				  SYNTHETIC_WALL);
 		if (_i == 1 || model_is_certain(&reader.model, model_process(&reader.model, 7)))
-			assert_same_model(&reader.model, &log.scribe.model);
+			assert_same_model(&reader.model, &log.mock.model);
 		flip_bit(path, bit);
 	}
 }
@@ -230,9 +229,9 @@ START_TEST(no_lost_block_makes_a_later_stack_wrong)
 		for (size_t j = 0; j < ARRAY_SIZE(frames); j++)
 			frames[j] = (struct frame){ NULL, random_below(&random, 2 + i / 10),
 						    FRAME_ANONYMOUS };
-		stacks[i] = pool_stack(log.scribe.pool, frames, 1 + i % ARRAY_SIZE(frames), false);
-		scribe_write(&log.scribe, &(struct event){ log.scribe.time, .type = EVENT_SAMPLE,
-							   .sample = { stacks[i], i } });
+		stacks[i] = pool_stack(log.mock.pool, frames, 1 + i % ARRAY_SIZE(frames), false);
+		mock_daemon_write(&log.mock, &(struct event){ log.mock.time, .type = EVENT_SAMPLE,
+							      .sample = { stacks[i], i } });
 		if (i % 50 == 49)
 			test_log_flush(&log);
 		if (i == 50 * (size_t)_i + 49)
@@ -267,7 +266,7 @@ START_TEST(an_epoch_with_a_damaged_checkpoint_is_read_with_a_gap)
 	_cleanup_(test_reader_done) struct test_reader reader = read_log(log.dir);
 	struct log_time since, until;
 	ck_assert_int_eq(log_reader_span(reader.reader, &since, &until, NULL), 0);
-	ck_assert_uint_eq(until.monotonic, log.scribe.time);
+	ck_assert_uint_eq(until.monotonic, log.mock.time);
 	ck_assert_int_eq(reader.lines.items[0].item, LOG_CHECKPOINT);
 	ck_assert_uint_eq(transcript_count_gaps(&reader.lines, GAP_DAMAGE), 1);
 	ck_assert_uint_eq(count_maps(&reader.lines, 0, reader.lines.n), 3);
@@ -294,7 +293,7 @@ START_TEST(the_epoch_before_stands_in_for_a_damaged_checkpoint)
 	ck_assert_uint_eq(log_reader_epoch(reader.reader).segment, 2);
 	test_reader_read(&reader, SIZE_MAX);
 	assert_events_are(&reader.lines, &log.written, log.written.n);
-	assert_same_model(&reader.model, &log.scribe.model);
+	assert_same_model(&reader.model, &log.mock.model);
 }
 END_TEST
 
@@ -311,7 +310,7 @@ START_TEST(a_missing_segment_is_damage_unless_it_is_the_oldest)
 	_cleanup_(test_reader_done) struct test_reader reader = read_log(log.dir);
 	ck_assert_uint_eq(count_lost_maps(&reader.lines, &log.written), 6);
 	ck_assert_uint_eq(transcript_count_gaps(&reader.lines, GAP_DAMAGE), 1);
-	assert_same_model(&reader.model, &log.scribe.model);
+	assert_same_model(&reader.model, &log.mock.model);
 	ck_assert_uint_eq(verify_log(log.dir).damaged, 1);
 
 	ck_assert_int_eq(unlink(test_log_segment(&log, 1)), 0);
@@ -335,13 +334,13 @@ START_TEST(a_slow_reader_is_told_what_was_vacuumed)
 	test_reader_read(&reader, SIZE_MAX);
 	ck_assert_uint_gt(count_lost_maps(&reader.lines, &log.written), 0);
 	ck_assert_uint_eq(transcript_count_gaps(&reader.lines, GAP_VACUUMED), 1);
-	assert_same_model(&reader.model, &log.scribe.model);
+	assert_same_model(&reader.model, &log.mock.model);
 
 	transcript_done(&reader.lines);
 	ck_assert_int_eq(log_reader_seek(reader.reader, first, NULL), 0);
 	test_reader_read(&reader, SIZE_MAX);
 	ck_assert_uint_eq(transcript_count_gaps(&reader.lines, GAP_VACUUMED), 1);
-	assert_same_model(&reader.model, &log.scribe.model);
+	assert_same_model(&reader.model, &log.mock.model);
 }
 END_TEST
 
@@ -371,18 +370,18 @@ START_TEST(the_log_goes_on_after_lost_or_garbled_writes)
 			bytes.data[i] = _i == GARBLED ? (uint8_t)random_below(&random, 256) : 0;
 		write_file(path, bytes.data, _i == TORN ? from : bytes.size);
 
-		uint64_t now = log.scribe.time + SECOND;
+		uint64_t now = log.mock.time + SECOND;
 		test_log_reopen(&log, NO_LIMITS);
 		struct event restart = { now, .type = EVENT_GAP,
-					 .gap = { log.scribe.time, now, 0, GAP_RESTART } };
-		ck_assert_int_eq(scribe_write(&log.scribe, &restart), 0);
+					 .gap = { log.mock.time, now, 0, GAP_RESTART } };
+		ck_assert_int_eq(mock_daemon_write(&log.mock, &restart), 0);
 		write_small(&log, 3);
 
 		_cleanup_(test_reader_done) struct test_reader reader = read_log(log.dir);
 		ck_assert_uint_le(count_lost_maps(&reader.lines, &log.written),
 				  layout.events[5] - events_before(&layout, from, 0));
 		ck_assert_uint_eq(verify_log(log.dir).damaged > 0, _i != TORN);
-		assert_same_model(&reader.model, &log.scribe.model);
+		assert_same_model(&reader.model, &log.mock.model);
 	}
 }
 END_TEST
@@ -395,14 +394,15 @@ START_TEST(a_restart_that_can_continue_nothing_is_still_a_gap)
 	struct layout layout = write_segment(&log, 1, 2);
 	flip_bit(test_log_segment(&log, 1), 8 * layout.ends[0] - 1);
 	test_log_reopen(&log, NO_LIMITS);
-	ck_assert_uint_eq(log.scribe.time, 0);
+	ck_assert_uint_eq(log.mock.time, 0);
 	ck_assert_int_eq(
-		scribe_begin(&log.scribe, 1, SYNTHETIC_MONOTONIC + HOUR, SYNTHETIC_WALL + HOUR), 0);
+		mock_daemon_begin(&log.mock, 1, SYNTHETIC_MONOTONIC + HOUR, SYNTHETIC_WALL + HOUR),
+		0);
 	write_small(&log, 3);
 
 	_cleanup_(test_reader_done) struct test_reader reader = read_log(log.dir);
 	ck_assert_uint_eq(transcript_count_gaps(&reader.lines, GAP_RESTART), 1);
-	assert_same_model(&reader.model, &log.scribe.model);
+	assert_same_model(&reader.model, &log.mock.model);
 }
 END_TEST
 
@@ -426,23 +426,23 @@ START_TEST(a_failing_disk_costs_a_gap_and_nothing_after_it)
 	uint64_t size = write_segment(&log, 1, 1).ends[0];
 	test_reader_open(&reader, log.dir);
 	write_within(&log, size + 25 * (uint64_t)_i);
-	ck_assert_int_eq(log_writer_stats(log.scribe.writer).write_error, EFBIG);
+	ck_assert_int_eq(log_writer_stats(log.mock.writer).write_error, EFBIG);
 	test_reader_read(&reader, SIZE_MAX);
 
-	log.scribe.time += 2 * SECOND;
+	log.mock.time += 2 * SECOND;
 	write_within(&log, 50);
 	ck_assert_uint_eq(verify_log(log.dir).segments, 1);
 	ck_assert_uint_eq(file_size(test_log_path(&log, SEGMENT_DRAFT)), 0);
 
-	log.scribe.time += 2 * SECOND;
+	log.mock.time += 2 * SECOND;
 	write_segment(&log, 2, 2);
-	struct log_writer_stats stats = log_writer_stats(log.scribe.writer);
+	struct log_writer_stats stats = log_writer_stats(log.mock.writer);
 	ck_assert(stats.write_error == 0 && stats.events_dropped == 9);
 
 	test_reader_read(&reader, SIZE_MAX);
 	ck_assert_uint_eq(count_lost_maps(&reader.lines, &log.written), 9);
 	ck_assert_uint_eq(transcript_count_gaps(&reader.lines, GAP_DISK), 1);
-	assert_same_model(&reader.model, &log.scribe.model);
+	assert_same_model(&reader.model, &log.mock.model);
 	struct log_summary summary = verify_log(log.dir);
 	ck_assert(summary.damaged == 0 && summary.gaps == 1 && summary.lost == 9);
 }
@@ -459,7 +459,7 @@ START_TEST(a_disk_that_fails_from_the_start_is_a_gap_too)
 	_cleanup_(test_reader_done) struct test_reader reader = read_log(log.dir);
 	ck_assert_uint_eq(transcript_count_gaps(&reader.lines, GAP_DISK), 1);
 	ck_assert_uint_eq(reader.lines.items[0].event.gap.lost, log.written.n);
-	assert_same_model(&reader.model, &log.scribe.model);
+	assert_same_model(&reader.model, &log.mock.model);
 }
 END_TEST
 
@@ -475,7 +475,7 @@ START_TEST(the_writer_notices_that_its_segment_is_gone)
 	test_log_rotate(&log);
 
 	_cleanup_(test_reader_done) struct test_reader reader = read_log(log.dir);
-	assert_same_model(&reader.model, &log.scribe.model);
+	assert_same_model(&reader.model, &log.mock.model);
 	ck_assert_uint_eq(verify_log(log.dir).damaged, _i);
 }
 END_TEST

@@ -6,7 +6,6 @@
 
 /* Every kind of field, in members that do not overlap. */
 static const struct event_declaration with_definitions = {
-	"future",
 	{ FIELD(STACK, map.stack, NULL), FIELD(TEXT, comm, NULL), FIELD(FILE, map.file, NULL),
 	  FIELD(ADDRESS, map.end, NULL), FIELD(TIME, map.offset, NULL),
 	  FIELD(NUMBER, map.perms, NULL) },
@@ -118,7 +117,6 @@ END_TEST
 START_TEST(unknown_fields_are_skipped_and_their_definitions_are_kept)
 {
 	static const struct event_declaration longer = {
-		"comm",
 		{ FIELD(TEXT, comm, NULL), FIELD(FILE, map.file, NULL),
 		  FIELD(STACK, map.stack, NULL) },
 	};
@@ -134,8 +132,7 @@ END_TEST
 
 START_TEST(a_field_that_the_writer_did_not_have_is_zero)
 {
-	static const struct event_declaration shorter = { "cgroup",
-							  { FIELD(TEXT, cgroup.path, NULL) } };
+	static const struct event_declaration shorter = { { FIELD(TEXT, cgroup.path, NULL) } };
 
 	put((struct event){ .type = EVENT_CLOCK, .clock = { 5, 6 } }, NULL);
 	put((struct event){ .type = EVENT_CGROUP, .cgroup = { text, 9 } }, &shorter);

@@ -83,7 +83,7 @@ START_TEST(a_directory_in_format_1_goes_on_in_format_2)
 	char path[PATH_MAX];
 
 	test_log_start(&log, NO_LIMITS);
-	scribe_done(&log.scribe);
+	mock_daemon_done(&log.mock);
 	for (uint64_t sequence = 1; sequence <= 3; sequence++) {
 		snprintf(path, sizeof(path), GOLDEN "/v1/%010" PRIu64 ".mmapd", sequence);
 		bytes.size = 0;
@@ -93,7 +93,8 @@ START_TEST(a_directory_in_format_1_goes_on_in_format_2)
 	transcript_done(&log.written);
 	test_log_reopen(&log, NO_LIMITS);
 	ck_assert_int_eq(
-		scribe_begin(&log.scribe, 9, SYNTHETIC_MONOTONIC, SYNTHETIC_WALL + 24 * HOUR), 0);
+		mock_daemon_begin(&log.mock, 9, SYNTHETIC_MONOTONIC, SYNTHETIC_WALL + 24 * HOUR),
+		0);
 	test_log_record(&log, 500);
 	test_log_flush(&log);
 
@@ -105,7 +106,7 @@ START_TEST(a_directory_in_format_1_goes_on_in_format_2)
 	for (size_t i = 1; i <= 500; i++)
 		ck_assert_str_eq(both.lines.items[both.lines.n - i].text,
 				 log.written.items[log.written.n - i].text);
-	assert_same_model(&both.model, &log.scribe.model);
+	assert_same_model(&both.model, &log.mock.model);
 	ck_assert_uint_eq(verify_log(log.dir).damaged, 0);
 }
 END_TEST
@@ -132,7 +133,7 @@ START_TEST(foreign_and_newer_formats_are_refused)
 			 -ENOENT);
 	ck_assert_int_eq(log_reader_open(log.dir, NULL, &reader, &err), -ENODATA);
 	test_log_record(&log, 50);
-	scribe_done(&log.scribe);
+	mock_daemon_done(&log.mock);
 
 	const char *path = test_log_segment(&log, 1);
 	rewrite_header(path,
@@ -142,9 +143,9 @@ START_TEST(foreign_and_newer_formats_are_refused)
 		rewrite_header(path, newer[i]);
 		ck_assert_int_eq(log_reader_open(log.dir, NULL, &reader, &err), -EPROTONOSUPPORT);
 		ck_assert_ptr_nonnull(strstr(err.message, "upgrade"));
-		ck_assert_int_eq(scribe_open(&log.scribe, log.dir, &NO_LIMITS, &err),
+		ck_assert_int_eq(mock_daemon_open(&log.mock, log.dir, &NO_LIMITS, &err),
 				 -EPROTONOSUPPORT);
-		scribe_done(&log.scribe);
+		mock_daemon_done(&log.mock);
 	}
 	static const char text[] = "This is longer than a header, and nothing like one.";
 	write_file(path, text, sizeof(text));
@@ -190,14 +191,14 @@ START_TEST(unknown_blocks_and_columns_are_skipped)
 
 	test_log_start(&log, NO_LIMITS);
 	test_log_flush(&log);
-	uint64_t time = log.scribe.time;
+	uint64_t time = log.mock.time;
 	ck_assert_int_eq(read_file_at(AT_FDCWD, test_log_segment(&log, 1), MIB, &file), 0);
 	append_block(&file, 99, "new", 3, 0, time);
 	append_block(&file, BLOCK_EVENTS, payload, sizeof(payload) - 1, 2, time);
 	write_file(log.path, file.data, file.size);
 
 	struct event known = { .time = time + 3, .type = EVENT_EXIT, .exit_kind = EXIT_MISSED };
-	event_send(log.scribe.witness, &known);
+	event_send(log.mock.observer, &known);
 	_cleanup_(test_reader_done) struct test_reader reader = read_log(log.dir);
 	assert_events_are(&reader.lines, &log.written, log.written.n);
 	ck_assert_uint_eq(verify_log(log.dir).damaged, 0);

@@ -92,20 +92,20 @@ static void set_wild_fields(struct event *e, uint64_t *random, struct text *text
 	}
 }
 
-static void write_wild_event(struct scribe *scribe, uint64_t *random)
+static void write_wild_event(struct mock_daemon *mock, uint64_t *random)
 {
-	_cleanup_(text_unrefp) struct text *text = wild_text(scribe->pool, random);
-	_cleanup_(file_unrefp) struct file *file = wild_file(scribe->pool, random);
-	_cleanup_(stack_unrefp) struct stack *stack = wild_stack(scribe->pool, random);
+	_cleanup_(text_unrefp) struct text *text = wild_text(mock->pool, random);
+	_cleanup_(file_unrefp) struct file *file = wild_file(mock->pool, random);
+	_cleanup_(stack_unrefp) struct stack *stack = wild_stack(mock->pool, random);
 	uint64_t a = wild_number(random), b = wild_number(random), c = wild_number(random);
 	uint64_t end = random_below(random, 8) ? a + (1 + random_below(random, 3)) * 4096 : b;
 	uint64_t type = random_below(random, 2 * EVENT_TYPE_COUNT);
 	uint8_t byte = (uint8_t)random_below(random, 256);
 	bool with = random_below(random, 4);
 	struct object object = { { byte }, { byte, 1 }, byte % (BUILD_ID_SIZE_MAX + 1), a };
-	struct recording recording = scribe->model.recording;
+	struct recording recording = mock->model.recording;
 	struct event e = {
-		.time = scribe->time + (wild_number(random) & 0xffffff),
+		.time = mock->time + (wild_number(random) & 0xffffff),
 		.pid = (uint32_t)(with ? 7 + 64 * random_below(random, 2) : wild_number(random)),
 		.tid = (uint32_t)wild_number(random),
 		.type = (uint8_t)(type < EVENT_TYPE_COUNT ? type : type % 2),
@@ -148,7 +148,7 @@ static void write_wild_event(struct scribe *scribe, uint64_t *random)
 	else if (e.type == EVENT_RECORDING)
 		e.recording = &recording;
 	else if (e.type == EVENT_CLOCK)
-		e.clock = (struct event_clock){ model_wall_time(&scribe->model, e.time) + byte, b };
+		e.clock = (struct event_clock){ model_wall_time(&mock->model, e.time) + byte, b };
 	else if (e.type == EVENT_GAP)
 		e.gap = (struct event_gap){ a, b, byte, byte % GAP_CAUSE_COUNT, with };
 	else
@@ -156,7 +156,7 @@ static void write_wild_event(struct scribe *scribe, uint64_t *random)
 	recording.fault_period = a;
 	recording.no_data = with;
 	memset(recording.target, 'x', byte);
-	if (scribe_write(scribe, &e) < 0)
+	if (mock_daemon_write(mock, &e) < 0)
 		ck_abort_msg("cannot write a %s event", event_type_name(e.type));
 }
 
@@ -167,7 +167,7 @@ START_TEST(any_event_comes_back_as_it_was)
 
 	test_log_start(&log, (struct log_limits){ .rotate_size = _i % 2 ? 16 * KIB : 0 });
 	for (size_t i = 0; i < 6000; i++) {
-		write_wild_event(&log.scribe, &random);
+		write_wild_event(&log.mock, &random);
 		if (random_below(&random, 1000) == 0)
 			test_log_flush(&log);
 	}
@@ -181,7 +181,7 @@ START_TEST(any_event_comes_back_as_it_was)
 	ck_assert_int_eq(log_reader_summary(reader.reader, &cheap, NULL), 0);
 	ck_assert(cheap.events == log.written.n && checked.events == log.written.n);
 	ck_assert(cheap.gaps == checked.gaps && cheap.lost == checked.lost && cheap.lost > 0);
-	ck_assert_uint_eq(cheap.bytes, log_writer_stats(log.scribe.writer).bytes);
+	ck_assert_uint_eq(cheap.bytes, log_writer_stats(log.mock.writer).bytes);
 	ck_assert(checked.damaged == 0 && !checked.open_ended);
 }
 END_TEST
@@ -190,7 +190,7 @@ static void write_anonymous(struct test_log *log, enum event_type type, uint64_t
 			    uint64_t pages)
 {
 	struct event event = {
-		.time = log->scribe.time + 1000, .pid = 9, .tid = 9, .type = (uint8_t)type
+		.time = log->mock.time + 1000, .pid = 9, .tid = 9, .type = (uint8_t)type
 	};
 
 	if (type == EVENT_MAP)
@@ -198,7 +198,7 @@ static void write_anonymous(struct test_log *log, enum event_type type, uint64_t
 			(struct event_map){ page << 12, (page + pages) << 12, .call = CALL_MMAP };
 	else
 		event.unmap = (struct event_unmap){ page << 12, (page + pages) << 12, pages << 12 };
-	if (scribe_write(&log->scribe, &event) < 0)
+	if (mock_daemon_write(&log->mock, &event) < 0)
 		ck_abort();
 }
 
@@ -230,15 +230,15 @@ START_TEST(names_beyond_a_scope_are_defined_again)
 	for (unsigned i = 0; i < 200; i++) {
 		name[0] = (char)(i % 100);
 		_cleanup_(text_unrefp) struct text *text =
-			pool_text(log.scribe.pool, name, sizeof(name));
-		struct event event = { .time = log.scribe.time + 1,
+			pool_text(log.mock.pool, name, sizeof(name));
+		struct event event = { .time = log.mock.time + 1,
 				       .type = EVENT_COMM,
 				       .comm = text };
 
-		ck_assert_int_eq(scribe_write(&log.scribe, &event), 0);
+		ck_assert_int_eq(mock_daemon_write(&log.mock, &event), 0);
 	}
 	name[0] = 0;
-	_cleanup_(text_unrefp) struct text *first = pool_text(log.scribe.pool, name, sizeof(name));
+	_cleanup_(text_unrefp) struct text *first = pool_text(log.mock.pool, name, sizeof(name));
 	ck_assert_uint_eq(first->pooled.references, 1);
 	test_log_flush(&log);
 
@@ -267,7 +267,7 @@ START_TEST(each_epoch_stands_alone)
 	size_t n = list_epochs(&reader, &epochs);
 	ck_assert_uint_ge(n, 4);
 	ck_assert_uint_eq(epochs[0].since.wall, SYNTHETIC_WALL);
-	ck_assert_uint_eq(epochs[n - 1].until.monotonic, log.scribe.time);
+	ck_assert_uint_eq(epochs[n - 1].until.monotonic, log.mock.time);
 
 	for (size_t i = n; i-- > 0;) {
 		transcript rest = log.written;
@@ -278,7 +278,7 @@ START_TEST(each_epoch_stands_alone)
 		ck_assert_int_eq(log_reader_seek(reader.reader, epochs[i].position, NULL), 0);
 		test_reader_read(&reader, SIZE_MAX);
 		assert_events_are(&reader.lines, &rest, rest.n);
-		assert_same_model(&reader.model, &log.scribe.model);
+		assert_same_model(&reader.model, &log.mock.model);
 
 		const struct process *server = model_process(&reader.model, SYNTHETIC_PID);
 		const struct mapping *last = NULL;
@@ -295,7 +295,7 @@ START_TEST(a_long_segment_has_several_epochs)
 	const struct log_epoch *epochs;
 
 	test_log_start(&log, NO_LIMITS);
-	log.scribe.witness.take = NULL;
+	log.mock.observer.take = NULL;
 	test_log_record(&log, 50);
 	for (uint64_t i = 0; i < 270000; i++)
 		write_anonymous(&log, i % 2 ? EVENT_UNMAP : EVENT_MAP, 1, 1);
@@ -311,7 +311,7 @@ START_TEST(a_long_segment_has_several_epochs)
 		ck_assert_uint_eq(epochs[1].position.segment, 1);
 		ck_assert_int_eq(log_reader_seek(reader.reader, epochs[1].position, NULL), 0);
 		test_reader_read(&reader, SIZE_MAX);
-		assert_same_model(&reader.model, &log.scribe.model);
+		assert_same_model(&reader.model, &log.mock.model);
 		test_log_rotate(&log);
 	}
 }
@@ -335,7 +335,7 @@ START_TEST(a_reader_follows_the_writer)
 		test_reader_read(&reader, SIZE_MAX);
 		assert_events_are(&reader.lines, &log.written, log.written.n);
 		ck_assert_uint_eq(log_reader_reached(reader.reader).wall,
-				  model_wall_time(&log.scribe.model, log.scribe.time));
+				  model_wall_time(&log.mock.model, log.mock.time));
 	}
 	ck_assert_uint_eq(transcript_count_items(&reader.lines, LOG_CHECKPOINT), 1);
 }
@@ -349,13 +349,13 @@ START_TEST(a_restart_continues_the_model)
 	test_log_record(&log, 500);
 	if (_i)
 		test_log_rotate(&log);
-	uint64_t until = log.scribe.time;
+	uint64_t until = log.mock.time;
 	_cleanup_(test_reader_done) struct test_reader reader = read_log(log.dir);
 
 	test_log_reopen(&log, NO_LIMITS);
-	ck_assert_uint_eq(log.scribe.time, until);
-	assert_same_model(&log.scribe.model, &reader.model);
-	ck_assert_int_eq(scribe_begin(&log.scribe, 1, until + HOUR, SYNTHETIC_WALL + DAY), 0);
+	ck_assert_uint_eq(log.mock.time, until);
+	assert_same_model(&log.mock.model, &reader.model);
+	ck_assert_int_eq(mock_daemon_begin(&log.mock, 1, until + HOUR, SYNTHETIC_WALL + DAY), 0);
 	test_log_record(&log, 100);
 
 	test_reader_read(&reader, SIZE_MAX);
@@ -373,11 +373,11 @@ START_TEST(a_boot_or_a_clock_step_begins_an_epoch)
 	test_log_start(&log, NO_LIMITS);
 	test_log_record(&log, 100);
 	test_log_reopen(&log, NO_LIMITS);
-	ck_assert_int_eq(scribe_begin(&log.scribe, 2, SECOND, SYNTHETIC_WALL + DAY), 0);
+	ck_assert_int_eq(mock_daemon_begin(&log.mock, 2, SECOND, SYNTHETIC_WALL + DAY), 0);
 	struct event step = { .time = 3 * SECOND,
 			      .type = EVENT_CLOCK,
 			      .clock = { SYNTHETIC_WALL + HOUR, 3 * SECOND } };
-	ck_assert_int_eq(scribe_write(&log.scribe, &step), 0);
+	ck_assert_int_eq(mock_daemon_write(&log.mock, &step), 0);
 	test_log_record(&log, 100);
 
 	_cleanup_(test_reader_done) struct test_reader reader = read_log(log.dir);
@@ -398,7 +398,7 @@ static void write_gap(struct test_log *log, uint64_t since, uint64_t minutes)
 	struct event gap = { time, .type = EVENT_GAP,
 			     .gap = { SYNTHETIC_MONOTONIC + since * MINUTE, time } };
 
-	ck_assert_int_eq(scribe_write(&log->scribe, &gap), 0);
+	ck_assert_int_eq(mock_daemon_write(&log->mock, &gap), 0);
 	test_log_flush(log);
 }
 
@@ -436,7 +436,7 @@ START_TEST(rotates_by_time)
 
 	test_log_start(&log, (struct log_limits){ .rotate_interval = HOUR });
 	for (unsigned i = 0; i < 10; i++) {
-		log.scribe.time += 20 * MINUTE;
+		log.mock.time += 20 * MINUTE;
 		test_log_flush(&log);
 	}
 	ck_assert_uint_eq(verify_log(log.dir).segments, 4);
@@ -456,7 +456,7 @@ START_TEST(never_exceeds_its_size_and_spares_other_files)
 	write_file(test_log_segment(&log, 1), "mine, despite the name", 22);
 	ck_assert_int_eq(mkdir(test_log_path(&log, STORE_DIRECTORY), 0750), 0);
 	test_log_reopen(&log, limits);
-	ck_assert_int_eq(scribe_begin(&log.scribe, 1, SYNTHETIC_MONOTONIC, SYNTHETIC_WALL), 0);
+	ck_assert_int_eq(mock_daemon_begin(&log.mock, 1, SYNTHETIC_MONOTONIC, SYNTHETIC_WALL), 0);
 
 	for (unsigned round = 0; round < 30; round++) {
 		test_log_record(&log, 1000);
@@ -465,14 +465,14 @@ START_TEST(never_exceeds_its_size_and_spares_other_files)
 				   sizeof(symbols));
 		ck_assert_uint_le(verify_log(log.dir).bytes - 22, limits.max_size);
 	}
-	ck_assert_uint_gt(log_writer_stats(log.scribe.writer).bytes, limits.max_size * 3 / 4);
+	ck_assert_uint_gt(log_writer_stats(log.mock.writer).bytes, limits.max_size * 3 / 4);
 
 	limits.max_size = 32 * KIB;
 	ck_assert_int_eq(unlink(test_log_path(&log, STORE_DIRECTORY "/a")), 0);
-	log_writer_set_limits(log.scribe.writer, &limits);
+	log_writer_set_limits(log.mock.writer, &limits);
 	test_log_record(&log, 100);
 	ck_assert_uint_le(verify_log(log.dir).bytes, limits.max_size);
-	ck_assert_uint_eq(log_writer_stats(log.scribe.writer).events_dropped, 0);
+	ck_assert_uint_eq(log_writer_stats(log.mock.writer).events_dropped, 0);
 
 	for (size_t i = 0; i < ARRAY_SIZE(foreign); i++)
 		ck_assert_uint_eq(file_size(test_log_path(&log, foreign[i])), 4);
@@ -502,14 +502,14 @@ END_TEST
 START_TEST(has_one_writer_and_no_reader_but_its_group)
 {
 	_cleanup_(test_log_done) struct test_log log;
-	_cleanup_(scribe_done) struct scribe second;
+	_cleanup_(mock_daemon_done) struct mock_daemon second;
 	struct mmapd_error err;
 	struct stat status;
 
 	umask(0);
 	test_log_start(&log, NO_LIMITS);
 	test_log_flush(&log);
-	ck_assert_int_eq(scribe_open(&second, log.dir, &NO_LIMITS, &err), -EBUSY);
+	ck_assert_int_eq(mock_daemon_open(&second, log.dir, &NO_LIMITS, &err), -EBUSY);
 	ck_assert_ptr_nonnull(strstr(err.message, "another mmapd"));
 	ck_assert_int_eq(stat(test_log_segment(&log, 1), &status), 0);
 	ck_assert_uint_eq(status.st_mode & 07777, 0640);

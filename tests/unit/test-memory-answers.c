@@ -14,16 +14,16 @@ static const struct log_limits roomy = { GIB, DAY, 4 * GIB, 3650 * DAY };
 
 static void put(struct test_log *log, struct event event)
 {
-	event.time = log->scribe.time + MSEC;
+	event.time = log->mock.time + MSEC;
 	event.tid = event.pid;
-	ck_assert_int_eq(scribe_write(&log->scribe, &event), 0);
+	ck_assert_int_eq(mock_daemon_write(&log->mock, &event), 0);
 }
 
 static void put_fork(struct test_log *log, uint32_t pid, uint32_t parent, enum fork_kind kind)
 {
 	put(log, (struct event){ .type = EVENT_FORK,
 				 .pid = pid,
-				 .fork = { parent, parent, parent, kind, log->scribe.time } });
+				 .fork = { parent, parent, parent, kind, log->mock.time } });
 }
 
 static struct replay *open_replay(struct test_log *log, const char *pid)
@@ -79,7 +79,7 @@ static void put_random(struct test_log *log, uint64_t *random, struct file **fil
 		 choice = random_below(random, 30);
 	struct event event = { .pid = pid };
 
-	if (!model_process(&log->scribe.model, pid)) {
+	if (!model_process(&log->mock.model, pid)) {
 		put_fork(log, pid, other, choice % 2 ? FORK_COPY : FORK_SHARE);
 		return;
 	}
@@ -135,18 +135,17 @@ START_TEST(lifetimes_are_what_a_search_of_the_model_finds)
 
 	test_log_start(&log, roomy);
 	for (size_t i = 0; i < FILES; i++)
-		files[i] =
-			pool_file(log.scribe.pool, "/shared", 7, (struct file_id){ 8, 1, 1 + i });
+		files[i] = pool_file(log.mock.pool, "/shared", 7, (struct file_id){ 8, 1, 1 + i });
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
 		all[i] = (struct life){ 1 + i % PIDS, 1 + i / PIDS % FILES,
 					PERM_SHARED | i / PIDS / FILES };
 
 	for (int round = 0; round < 1500; round++) {
 		put_random(&log, &random, files);
-		uint64_t now = model_wall_time(&log.scribe.model, log.scribe.time);
+		uint64_t now = model_wall_time(&log.mock.model, log.mock.time);
 
 		for (struct life *life = all; life < all + ARRAY_SIZE(all); life++) {
-			if (has_mapped(&log.scribe.model, *life)) {
+			if (has_mapped(&log.mock.model, *life)) {
 				life->since = life->since ? life->since : now;
 			} else if (life->since) {
 				life->until = now;
@@ -181,8 +180,8 @@ START_TEST(a_library_is_one_lifetime_and_waits_for_its_object)
 
 	test_log_start(&log, roomy);
 	static const struct object object;
-	struct file *data = pool_file(log.scribe.pool, "/lib", 4, (struct file_id){ 8, 1, 5 });
-	struct file *code = pool_file(log.scribe.pool, "/lib", 4, (struct file_id){ 8, 1, 5, 9 });
+	struct file *data = pool_file(log.mock.pool, "/lib", 4, (struct file_id){ 8, 1, 5 });
+	struct file *code = pool_file(log.mock.pool, "/lib", 4, (struct file_id){ 8, 1, 5, 9 });
 	const struct event_map segments[] = {
 		{ PAGE, 4 * PAGE, 0, data, .perms = PERM_READ },
 		{ 2 * PAGE, 3 * PAGE, PAGE, code, .perms = PERM_READ | PERM_EXEC },
@@ -234,7 +233,7 @@ START_TEST(faults_in_countless_mappings_keep_their_sum_in_bounded_rows)
 	uint64_t n = FAULT_ROWS_MAX + 100, sum = 0;
 
 	test_log_start(&log, roomy);
-	log.scribe.witness.take = NULL;
+	log.mock.observer.take = NULL;
 	put_fork(&log, 1, 0, FORK_FOUND);
 	for (uint64_t i = 1; i <= n; i++)
 		put_fault(&log, 1, i * PAGE, i == n - 200 ? n : 1);
@@ -262,10 +261,9 @@ START_TEST(faults_follow_an_orphan_and_its_gaps_but_no_stranger)
 	put_fork(&log, 2, 9, FORK_COPY);
 	put_fault(&log, 2, PAGE, 1);
 	put_fault(&log, 3, 2 * PAGE, 1);
-	put(&log,
-	    (struct event){ .type = EVENT_GAP,
-			    .pid = 3,
-			    .gap = { log.scribe.time, log.scribe.time, .samples_only = true } });
+	put(&log, (struct event){ .type = EVENT_GAP,
+				  .pid = 3,
+				  .gap = { log.mock.time, log.mock.time, .samples_only = true } });
 
 	_cleanup_(faults_done) struct faults faults = read_faults(&log, "1");
 	ck_assert_uint_eq(faults.rows.n, 1);
