@@ -1,5 +1,12 @@
 ctl_sources += files(
-  'export.c', 'folded.c', 'gzip.c', 'kernel.c', 'perf.c', 'perffile.c', 'pprof.c')
+  'export.c',
+  'folded.c',
+  'gzip.c',
+  'kernel.c',
+  'perf-file.c',
+  'perf.c',
+  'pprof.c',
+)
 pprof_sources = custom_target(
   input: 'pprof.proto',
   output: ['pprof.pb-c.c', 'pprof.pb-c.h'],

@@ -11,7 +11,7 @@
 #include "cli/message.h"
 #include "cli/samples.h"
 #include "export/kernel.h"
-#include "export/perffile.h"
+#include "export/perf-file.h"
 
 #define GUESSES_COUNT 4096
 

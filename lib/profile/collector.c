@@ -5,13 +5,13 @@
 #include <string.h>
 
 /* A place in generated code. Its name can come after its samples. */
-struct site {
+struct jit_site {
 	uint64_t start, end; /* One byte, but for a search key. */
 	struct runtime_function *name;
 };
 
 /* The sites of one pid that wait for a name, as a search tree. */
-struct waiting {
+struct unnamed_sites {
 	void *root;
 };
 
@@ -26,7 +26,7 @@ struct raw_stack_key {
 struct bucket {
 	uint64_t count, weight;
 	struct raw_stack_key key;
-	struct site *sites[];
+	struct jit_site *sites[];
 };
 
 struct collector {
@@ -35,7 +35,7 @@ struct collector {
 	ARRAY(struct bucket *) buckets;
 	struct hashset bucket_set;
 	struct bucket *probe; /* With room for the deepest stack. */
-	ARRAY(struct site *) sites;
+	ARRAY(struct jit_site *) sites;
 	struct idmap named;   /* Sites, by the address of their name. */
 	struct idmap waiting; /* By pid. */
 };
@@ -48,7 +48,8 @@ struct collector *collector_new(enum profile_type type, bool by_pid)
 
 	collector->type = type;
 	collector->by_pid = by_pid;
-	collector->probe = malloc(sizeof(struct bucket) + STACK_DEPTH_MAX * sizeof(struct site *));
+	collector->probe =
+		malloc(sizeof(struct bucket) + STACK_DEPTH_MAX * sizeof(struct jit_site *));
 	return collector->probe ? take_ptr(&collector) : NULL;
 }
 
@@ -56,7 +57,7 @@ static void keep_site(void *site _unused_)
 {
 }
 
-static void waiting_free(struct waiting *waiting)
+static void unnamed_sites_free(struct unnamed_sites *waiting)
 {
 	if (waiting)
 		tdestroy(waiting->root, keep_site);
@@ -65,10 +66,10 @@ static void waiting_free(struct waiting *waiting)
 
 static void stop_waiting(struct collector *collector)
 {
-	struct waiting *waiting;
+	struct unnamed_sites *waiting;
 
 	IDMAP_FOREACH(&collector->waiting, waiting)
-		waiting_free(waiting);
+		unnamed_sites_free(waiting);
 	idmap_done(&collector->waiting);
 }
 
@@ -108,25 +109,25 @@ size_t collector_size(const struct collector *collector)
 /* Ranges that overlap are equal. */
 static int compare_sites(const void *first, const void *second)
 {
-	const struct site *a = first, *b = second;
+	const struct jit_site *a = first, *b = second;
 
 	return (a->start >= b->end) - (a->end <= b->start);
 }
 
-static struct site *site_new(struct collector *collector, uint64_t address,
-			     struct runtime_function *name)
+static struct jit_site *site_new(struct collector *collector, uint64_t address,
+				 struct runtime_function *name)
 {
-	_cleanup_free_ struct site *site = malloc(sizeof(*site));
+	_cleanup_free_ struct jit_site *site = malloc(sizeof(*site));
 	if (!site || array_push(&collector->sites, site) < 0)
 		return NULL;
 
-	*site = (struct site){ address, address + 1, function_ref(name) };
+	*site = (struct jit_site){ address, address + 1, function_ref(name) };
 	return take_ptr(&site);
 }
 
-static struct site *named_site(struct collector *collector, struct runtime_function *name)
+static struct jit_site *named_site(struct collector *collector, struct runtime_function *name)
 {
-	struct site *site = idmap_get(&collector->named, (uintptr_t)name);
+	struct jit_site *site = idmap_get(&collector->named, (uintptr_t)name);
 	if (site)
 		return site;
 
@@ -134,9 +135,9 @@ static struct site *named_site(struct collector *collector, struct runtime_funct
 	return site && idmap_put(&collector->named, (uintptr_t)name, site) == 0 ? site : NULL;
 }
 
-static struct site *waiting_site(struct collector *collector, uint32_t pid, uint64_t address)
+static struct jit_site *waiting_site(struct collector *collector, uint32_t pid, uint64_t address)
 {
-	struct waiting *waiting = idmap_get(&collector->waiting, pid);
+	struct unnamed_sites *waiting = idmap_get(&collector->waiting, pid);
 	if (!waiting) {
 		waiting = calloc(1, sizeof(*waiting));
 		if (!waiting || idmap_put(&collector->waiting, pid, waiting) < 0) {
@@ -145,16 +146,16 @@ static struct site *waiting_site(struct collector *collector, uint32_t pid, uint
 		}
 	}
 
-	struct site **found =
-		tfind(&(struct site){ address, address + 1 }, &waiting->root, compare_sites);
+	struct jit_site **found =
+		tfind(&(struct jit_site){ address, address + 1 }, &waiting->root, compare_sites);
 	if (found)
 		return *found;
-	struct site *site = site_new(collector, address, NULL);
+	struct jit_site *site = site_new(collector, address, NULL);
 	return site && tsearch(site, &waiting->root, compare_sites) ? site : NULL;
 }
 
-static struct site *site_at(struct collector *collector, const struct process *process,
-			    uint64_t address)
+static struct jit_site *site_at(struct collector *collector, const struct process *process,
+				uint64_t address)
 {
 	if (!process || address == UINT64_MAX)
 		return named_site(collector, NULL);
@@ -169,11 +170,11 @@ static struct site *site_at(struct collector *collector, const struct process *p
 static int settle(struct collector *collector, uint32_t pid, uint64_t start, uint64_t end,
 		  struct text *name)
 {
-	struct waiting *waiting = idmap_get(&collector->waiting, pid);
-	struct site range = { start, end }, **found;
+	struct unnamed_sites *waiting = idmap_get(&collector->waiting, pid);
+	struct jit_site range = { start, end }, **found;
 
 	while (waiting && start < end && (found = tfind(&range, &waiting->root, compare_sites))) {
-		struct site *site = *found;
+		struct jit_site *site = *found;
 
 		tdelete(site, &waiting->root, compare_sites);
 		if (!name)
@@ -187,7 +188,7 @@ static int settle(struct collector *collector, uint32_t pid, uint64_t start, uin
 
 static size_t key_size(const struct bucket *bucket)
 {
-	return sizeof(bucket->key) + bucket->key.n_sites * sizeof(struct site *);
+	return sizeof(bucket->key) + bucket->key.n_sites * sizeof(struct jit_site *);
 }
 
 static const void *key_bytes(const struct bucket *bucket)
@@ -235,7 +236,7 @@ int collector_add(struct collector *collector, const struct process *process, ui
 	for (size_t i = 0; stack && i < MIN(stack->depth, STACK_DEPTH_MAX); i++) {
 		if (stack->frames[i].kind != FRAME_ANONYMOUS)
 			continue;
-		struct site *site = site_at(collector, process, stack->frames[i].address);
+		struct jit_site *site = site_at(collector, process, stack->frames[i].address);
 		if (!site)
 			return -ENOMEM;
 		probe->sites[probe->key.n_sites++] = site;
@@ -276,7 +277,7 @@ int collector_take(struct collector *collector, const struct replay *replay,
 	case EVENT_FORK:
 	case EVENT_EXEC:
 		if (event->type == EVENT_EXEC || event->fork.kind != FORK_THREAD)
-			waiting_free(idmap_remove(&collector->waiting, event->pid));
+			unnamed_sites_free(idmap_remove(&collector->waiting, event->pid));
 		return 0;
 	default:
 		if (model_is_new_boot(model, event))
@@ -289,7 +290,7 @@ int collector_take(struct collector *collector, const struct replay *replay,
 struct namer {
 	struct symbolizer *symbolizer;
 	struct profile *profile;
-	struct hashset known;
+	struct hashset frame_set;
 	ARRAY(struct named_frame *) frames;
 	struct buffer name;
 };
@@ -301,7 +302,7 @@ struct named_frame {
 
 static void namer_done(struct namer *namer)
 {
-	idmap_free_values(&namer->known.by_hash);
+	idmap_free_values(&namer->frame_set.by_hash);
 	free(namer->frames.items);
 	buffer_done(&namer->name);
 }
@@ -320,15 +321,15 @@ static struct frame frame_at(const struct bucket *bucket, size_t depth, size_t *
 	return function ? (struct frame){ .kind = FRAME_SYMBOLIC, .function = function } : frame;
 }
 
-static struct named_frame *know_frame(struct namer *namer, struct frame frame)
+static struct named_frame *intern_frame(struct namer *namer, struct frame frame)
 {
 	uint64_t hash = frame_hash(&frame);
-	struct named_frame *named = hashset_find(&namer->known, hash, frame_matches, &frame);
+	struct named_frame *named = hashset_find(&namer->frame_set, hash, frame_matches, &frame);
 	if (named)
 		return named;
 
 	named = malloc(sizeof(*named));
-	if (!named || hashset_add(&namer->known, hash, named) < 0) {
+	if (!named || hashset_add(&namer->frame_set, hash, named) < 0) {
 		free(named);
 		return NULL;
 	}
@@ -359,7 +360,7 @@ static int name_frames(struct namer *namer, const struct collector *collector)
 		const struct stack *stack = bucket->key.stack;
 
 		for (size_t depth = 0, n_sites = 0; stack && depth < stack->depth; depth++)
-			if (!know_frame(namer, frame_at(bucket, depth, &n_sites)))
+			if (!intern_frame(namer, frame_at(bucket, depth, &n_sites)))
 				return -ENOMEM;
 	}
 	array_sort(&namer->frames, compare_frames);
@@ -388,11 +389,12 @@ static int name_bucket(struct namer *namer, const struct bucket *bucket)
 
 	for (; stack && depth < MIN(stack->depth, STACK_DEPTH_MAX); depth++) {
 		const struct named_frame *named =
-			know_frame(namer, frame_at(bucket, depth, &n_sites));
+			intern_frame(namer, frame_at(bucket, depth, &n_sites));
 		if (!named)
 			return -ENOMEM;
 		functions[depth] = named->function;
 	}
+	assert(n_sites == bucket->key.n_sites);
 	if ((depth == 0 || stack->truncated) &&
 	    profile_add_function(namer->profile, PROFILE_TRUNCATED, "", &functions[depth++]) < 0)
 		return -ENOMEM;

@@ -1,5 +1,5 @@
 /* See perf.data-file-format.txt in the kernel's tools/perf/Documentation. */
-#include "export/perffile.h"
+#include "export/perf-file.h"
 
 #include <fcntl.h>
 #include <linux/perf_event.h>
