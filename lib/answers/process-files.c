@@ -145,7 +145,7 @@ static int compare_uses(const void *a, const void *b)
 	const struct file_use *x = *(struct file_use *const *)a, *y = *(struct file_use *const *)b;
 	int order = strcmp(x->file->path->bytes, y->file->path->bytes);
 
-	return order ?: COMPARE(x, y);
+	return order ?: memcmp(&x->file->id, &y->file->id, sizeof(x->file->id)) ?: COMPARE(x, y);
 }
 
 /* Returns 1 if any lifetime of @use goes on, 0 if none does, or a negative errno. */
