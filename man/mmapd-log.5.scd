@@ -6,70 +6,80 @@ mmapd-log - the format of mmapd's log directory
 
 # DESCRIPTION
 
-A log is a directory of append-only _segments_. A segment is a header and a run of checksummed
-_blocks_. A block holds events, in columns, compressed with zstd. Programs should read a log
-through *libmmapd*(3); this page is for those that cannot, and for anyone who must know what a
-fault can cost.
+A log is a directory of append-only files called _segments_. A segment is a header followed by
+checksummed _blocks_. A block holds events, stored in columns and compressed with zstd.
+
+Programs should read a log through *libmmapd*(3). This page is for those that cannot, and for anyone
+who needs to know how much data a fault can cost. It describes format 2; see *FORMAT 1* for older
+segments.
+
+The directory holds these files:
 
 _NNNNNNNNNN_*.mmapd*
-	A segment, mode 0640. Its sequence number is decimal, has at least ten digits, starts at 1 and
-	rises by one. A segment cannot be read under another name.
+	A segment, with mode 0640. Its sequence number is decimal, has at least ten digits, starts at 1
+	and rises by one. The checksums depend on that number, so a renamed segment cannot be read.
 
 *next.mmapd.tmp*
-	The next segment, until its first checkpoint and block are written. It is then renamed.
+	The next segment. It is renamed once its first checkpoint and first block are written.
 
 *store/*
 	The symbol tables of the programs that were recorded. See *THE STORE*.
 
-Other files are never touched. They count towards the limit only inside *store/*. The one writer holds *flock*(2) on the
-directory itself. Readers take no lock. Once a segment is closed, by a seal, an error or a kill, it
-is never written to again. The oldest segments may be removed by hand, and any segment can be read
-without the others.
+mmapd never touches other files, and counts them towards its size limit only if they are inside
+*store/*. There is one writer, which holds *flock*(2) on the directory itself. Readers take no lock.
+Once a segment is closed, whether normally, by an error or by a kill, it is never written to again.
+You may remove the oldest segments by hand, and any segment can be read without the others.
 
-A _checkpoint_ is the events that rebuild the state of all recorded processes. With the events up
-to the next one it makes an _epoch_. An epoch has one boot and no step of the wall clock above 1 ms.
-It begins with each segment, after such a step, and after 262,144 events, or twice as many as its
-checkpoint has if that is more. So an answer about one moment costs one epoch, however long the log.
+A _checkpoint_ is a run of events that rebuilds the state of all recorded processes. A checkpoint and
+the events up to the next one form an _epoch_. An epoch lies within one boot, and has no step of the
+wall clock above 1 ms. A new epoch begins with each segment, after such a step, and after 262,144
+events, or after twice as many events as its checkpoint has if that is more. So a question about one
+moment needs only one epoch to be read, however long the log is.
 
 # RETENTION
 
-Before each write, the oldest segments are removed until the write fits. Segments may take
-*--max-size* less what is kept for the store: the store's size plus 64 MiB, and at most half. A
-segment is closed at *--rotate-size*, counted from the end of its first checkpoint, or at a quarter
-of what segments may take; and after *--rotate-interval*, or half of *--max-age*. It expires when
-its file's modification time is older than *--max-age*.
+Before each write, mmapd removes the oldest segments until the write fits. Segments may use
+*--max-size* minus a reserve for the store. The reserve is the store's current size plus 64 MiB, but
+at most half of *--max-size*.
 
-If one checkpoint is larger than what segments may take, nothing can be written. mmapd treats that
-as a full disk, with the error "File too large".
+mmapd closes a segment when it reaches *--rotate-size*, counted from the end of its first checkpoint,
+or a quarter of the space for segments. It also closes one after *--rotate-interval*, or after half of
+*--max-age*. A segment expires when its file's modification time is older than *--max-age*.
+
+If one checkpoint is larger than the space for segments, nothing can be written. mmapd treats that
+like a full disk, with the error "File too large".
 
 # WHAT A FAULT COSTS
 
 *mmapd is killed*
-	What was not yet written: less than a second. A block that is cut short at the end of the newest
-	segment is the end of the log. The next start continues it, through a *restart* gap.
+	The events that were not yet written are lost, which is less than a second of them. If the newest
+	segment ends in an incomplete block, readers take that for the end of the log. The next start
+	continues the log after a *restart* gap.
 
 *The power fails*
-	Also what was not yet on the disk. A thread syncs each segment when it is opened and closed, and
-	every 10 seconds between; so expect to lose about that much. Bytes that came out wrong are
-	damage.
+	What was not yet on the disk is lost too. mmapd syncs each segment when it is opened and closed,
+	and every 10 seconds in between, so expect to lose about 10 seconds. Bytes that were written
+	wrongly count as damage.
 
 *The disk is full, or a write fails*
-	The events from the last block that was written until a write succeeds again. They are counted
-	and dropped, not queued. mmapd retries about once a second, with a new segment that begins with a
-	checkpoint and a *disk* gap; answers are exact from there on. It removes no history to make room.
+	All events are lost from the last block that was written until a write succeeds again. mmapd
+	counts and drops them; it neither queues them nor removes history to make room. About once a
+	second it tries a new segment, which begins with a checkpoint and a *disk* gap. Answers are exact
+	again from there on.
 
 *Bytes are damaged*
-	The events of that block. Names and frames that it defined, and frames that later blocks code by
-	them, show as *[unknown]*, and mappings are uncertain, until the next checkpoint. The reader makes a *damage* gap. A damaged segment header
-	or seal costs no event, nor does a damaged checkpoint while the epoch before it is there.
+	The events of that block are lost, and the reader reports a *damage* gap. Until the next
+	checkpoint, mappings are uncertain, and the names and frames that the block defined show as
+	*[unknown]*, as do later frames that are coded relative to them. Damage to a segment's header or
+	seal loses no event. Nor does damage to a checkpoint, as long as the epoch before it exists.
 
-*A segment is deleted or cut*
-	Its events, as a *damage* gap. At the two ends of the log this cannot be told from retention or
-	from a kill: the log then starts later or ends earlier, and that is no damage.
+*A segment is deleted or truncated*
+	Its events are lost, and the reader reports a *damage* gap. At the start or the end of the log,
+	this looks the same as retention or a kill. The log then just starts later or ends earlier.
 
 *Retention overtakes a reader*
-	The reader finishes the segment that it has open, and goes on with the oldest, through a
-	*vacuumed* gap.
+	The reader finishes the segment that it has open, reports a *vacuumed* gap, and continues with
+	the oldest segment that is left.
 
 *mmapctl verify* checks every byte, and names the file and offset of all damage.
 
@@ -107,7 +117,7 @@ modulo 2^64, and on pids and tids modulo 2^32. Shifts of signed values are arith
 :  89 6d 6d 61 70 64 0d 0a
 |  8
 :  u32
-:  Version: 1.
+:  Version: 2.
 |  12
 :  u32
 :  Compatible flags. None is defined; a reader ignores them.
@@ -124,9 +134,9 @@ modulo 2^64, and on pids and tids modulo 2^32. Shifts of signed values are arith
 :  checksum
 :  Of the bytes before it.
 
-These 40 bytes are the same in every version. A higher version, or an incompatible flag that it does
-not know, makes a reader refuse the log, and a writer too. A segment without a seal is cut, which is
-damage, unless it is the newest or reaches as far as the next one's header says.
+These 40 bytes are the same in every version. Readers and writers refuse a log that has a higher
+version, or an incompatible flag that they do not know. A segment without a seal counts as truncated,
+which is damage, unless it is the newest or is as long as the next segment's header says.
 
 # BLOCKS
 
@@ -143,7 +153,7 @@ damage, unless it is the newest or reaches as far as the next one's header says.
 |  varint
 :  Kind: 0 events, 1 checkpoint, 2 seal.
 |  varint
-:  Flags: 1 the first block of a checkpoint, 2 the last.
+:  Flags: 1 the first block of a checkpoint, 2 the last, 4 the payload is in format 2.
 |  varint, varint
 :  The payload's size as stored, and raw. Unless they are equal, it is a zstd frame.
 |  varint
@@ -169,10 +179,9 @@ reader looks for the next marker whose header has the right checksum.
 A gap is _late_ if it began more than a second before its event. An answer about a moment must look
 at the late gaps that reach back to it, which the headers find without decoding.
 
-A reader that has followed the log to the time that a checkpoint continues can skip it. One that
-continues nothing has a gap before it, from the block before: a *disk* gap if its first block counts one, else
-a *restart* gap. A
-checkpoint's events carry the times at which things were born, and so are not in order.
+A reader can skip a checkpoint if it has followed the log up to the time that the checkpoint continues.
+If a checkpoint continues nothing, there is a gap between the previous block and it. That is a *disk* gap
+if the checkpoint's first block counts a gap, and otherwise a *restart* gap. A checkpoint's events carry the times at which things were born, and so are not in order.
 
 A *seal* is a segment's last block, and is not compressed. Its counts are the segment's, without
 checkpoints but with disk gaps. Its payload is a varint number of epochs; for each, five u64 (offset,
@@ -196,15 +205,19 @@ columns' bytes follow. Each field is read from the front of the column that is n
  6 time-unmap    16 map-shape     26 fault-kind    36 frame-address
  7 time-sample   17 map-call      27 fault-page    37 callee
  8 time-other    18 map-file      28 fault-byte    38 callee-distance
- 9 map-place     19 map-offset    29 other
+ 9 map-place     19 map-offset    29 other         39 definition
 ```
 
-The format grows without a new version in these ways, all of which a reader skips by their size:
-further kinds of block, outside checkpoints; further fields at the end of a block's header, and before
-the last u64 of a seal, once those that can be left out are written; and further columns, for new
-fields and for the bodies of new types of event. Those use no other column, and no names or ranges. An
-unknown member of an enumeration is read as "unknown", or as the most cautious one. A further way to
-code a range, an offset or a start takes a new version.
+The format can grow without a new version, in these ways. A reader skips what it does not know.
+
+- New types of event, and new fields at the end of an event's fields. See *EVENTS*.
+- New kinds of block outside checkpoints, and new columns. Both state their size.
+- New fields at the end of a block's header, and before the last u64 of a seal. The optional fields
+  before them are then always written.
+- New members of an enumeration. A reader takes them as "unknown", or as the most cautious member.
+- New kinds of frame, which are coded like kind 0. A reader shows them as *[unknown]*.
+
+Any change to the packed part of an event, or a new kind of definition, needs a new version.
 
 # EVENTS
 
@@ -216,7 +229,17 @@ new, and _new-task_ has its pid as a change and its tid less its pid as signed.
 
 Its time is the last event's, or at first the block's _since_, plus a u8 from _time-low_, plus 256
 times a signed from _time-map_, _time-unmap_ or _time-sample_ for those types, else from
-_time-other_. Then comes the body. Where no column is named, it is _other_.
+_time-other_.
+
+Next come the definitions that stand before the event; see *DEFINITIONS*. Then comes its _packed part_,
+which only the types map, unmap, move, fork, sample, fault, object, jit and recording have. Where no
+column is named below, it is _other_.
+
+Last come the event's _fields_, each of which is one varint in _other_. In the first event of each type
+in a block, they are preceded by a varint that says how many fields that type has, even if it has none.
+So a reader can skip types and fields that it does not know. A field that the writer did not have is 0.
+A field that refers to a file codes it as a difference from file 0, and does not count as the file last
+referred to.
 
 *0 map*
 	A u8 in _map-shape_: 1 read, 2 write, 4 execute, 8 shared; 16 and 32, one line of /proc with the
@@ -232,7 +255,7 @@ _time-other_. Then comes the body. Where no column is named, it is _other_.
 	as pages, plus 2 if a varint follows that says how much earlier it may have happened.
 
 *2 move*
-	A range; the distance that it moved, as signed pages; a u8, 1 if the source stays mapped.
+	A range; the distance that it moved, as signed pages. Field: 1 if the source stays mapped.
 
 *3 fork*
 	In _fork_: a u8 (0 a thread; 1 a process with a copy of an address space, 2 sharing one, 3 found
@@ -242,13 +265,13 @@ _time-other_. Then comes the body. Where no column is named, it is _other_.
 	two has its own last value.
 
 *4 exec*, *6 comm*
-	A text, the new comm.
+	Field: a text, the new comm.
 
 *5 exit*
-	Of one thread. A u8: 0 seen, 1 found to be gone, 2 no longer watched.
+	Of one thread. Field: 0 seen, 1 found to be gone, 2 no longer watched.
 
 *7 cgroup*
-	A text, the path; a varint, the pid in its own PID namespace, or 0.
+	Fields: a text, the path; the pid in its own PID namespace, or 0.
 
 *8 sample*
 	A stack in _stack_; the CPU time that it stands for, as a change in _weight_.
@@ -259,13 +282,13 @@ _time-other_. Then comes the body. Where no column is named, it is _other_.
 	is 4096 times a change in _fault-page_, plus a varint in _fault-byte_.
 
 *10 usage*
-	The resident size, as pages.
+	Field: the resident size, as pages.
 
 *11 object*
 	A file, and an object: the content that it had.
 
 *12 jit*
-	The start less the end of the last jit event, as signed; a varint size; a text, the name.
+	The start less the end of the last jit event, as signed; a varint size. Field: a text, the name.
 	With none, or an empty one, the range no longer has names.
 
 *13 recording*
@@ -275,20 +298,22 @@ _time-other_. Then comes the body. Where no column is named, it is _other_.
 	u8, 1 for *--no-data*. Another boot id ends every process.
 
 *14 clock*
-	A varint, the wall time; CLOCK_BOOTTIME less the event's time, as signed.
+	Fields: the wall time; CLOCK_BOOTTIME less the event's time, as signed.
 
 *15 gap*
-	Its start and end, each less the event's time, as signed; a varint, the records lost, or 0; a u8
+	Fields: its start and end, each less the event's time, as signed; the records lost, or 0; the
 	cause (0 overflow, 1 late, 2 shed, 3 throttled, 4 restart, 5 disk, 6 damage, 7 vacuumed, 8 hotplug,
-	9 lost sight, 10 untraced); a u8, 1 if only samples were missed. Pid 0 is the whole host.
+	9 lost sight, 10 untraced); 1 if only samples were missed. Pid 0 is the whole host.
 
 *16 snapshot*
-	The address space was compared with /proc. A u8, 1 if that left nothing in doubt.
+	The address space was compared with /proc. Field: 1 if that left nothing in doubt.
 
 The calls are 0 unknown, 1 mmap, 2 munmap, 3 mprotect, 4 mremap, 5 brk, 6 shmat, 7 shmdt, 8 exec,
 9 stack growth, 10 fork and 11 io_destroy.
 
-# NAMES
+# DEFINITIONS
+
+Texts, files, frames and stacks are defined once, and events refer to them by number.
 
 Texts, files, frames and the nodes of a tree of stacks are each numbered from 0, in the order in which
 their definitions end, throughout a _scope_ of blocks. A scope begins with each checkpoint, with the
@@ -296,9 +321,17 @@ events after it, and whenever the writer's tables reach about 4 MiB. The column 
 varints: how many of each were defined before this block. Nodes 0 and 1 are not among them; they are
 the roots of whole and of truncated stacks.
 
-A reference is a varint: 0 for none; 1 for a definition, which is read at once; or 2 plus the number.
-For a file it is 2 plus, as signed, the difference from the file last referred to or defined in the
-block, which at first is 0.
+The column _definition_ says where definitions stand. For each, it has a varint: 3 times the number of
+events since the previous definition, or since the start of the block, plus 0 for a text, 1 for a file
+or 2 for a stack. A reader makes these definitions before it reads the event that they stand before,
+whether or not it knows that event.
+
+A reference is a varint: 0 for none, 1 for a new definition, or 2 plus the number. In an event, 1 means
+the next of the definitions that stand before that event. Inside a definition, 1 means a nested
+definition, which is read at once and is not listed in _definition_.
+
+For a file, a reference is 2 plus a signed difference from the file that was last referred to in the
+block, which at first is 0. Events and frames each have their own last file.
 
 *text*
 	A string in _text_.
@@ -317,12 +350,16 @@ block, which at first is 0.
 	new ones hang from it in a chain. A node's frame is a _callee_ of its parent's frame; the roots share
 	one list of callees. Each new node has a varint in _node_: twice that callee's rank, plus 1 if the
 	rank is new. Then _callee_ has a reference to the frame, in which 0 means a new frame with the kind and
-	file of the callee of the rank before, and its address plus a signed from _callee-distance_.
+	file or function of the callee of the rank before, and its address plus a signed from _callee-distance_.
 
 *frame*
 	In _frame_: a u8 (0 an offset in the file, 1 an address in anonymous memory, 2 a kernel address,
 	3 a distance into an anonymous copy of the file's code), and a file. The address is a change in
 	_frame-address_.
+
+	Kind 4 is a symbolic frame. Instead of a file, it has three texts in _frame_: the runtime, the
+	function, and its source file, which may be empty. Its address is a line of that file, or 0, and is
+	a plain varint in _frame-address_.
 
 # RANGES
 
@@ -365,6 +402,16 @@ Then the state learns the range:
   and end, or the floor and ceiling of the one taken out where they reach further.
 . A map whose call is not mprotect, and whose end is not 0, takes the free slot that was freed last;
   if none is free, the next that was never used, if there is one.
+
+# FORMAT 1
+
+A segment with version 1 has blocks without flag 4. One directory can hold segments of both versions. A
+payload in format 1 differs in these ways:
+
+- It does not say how many fields a type has. Each has those that are listed under *EVENTS*.
+- It has no column _definition_. A reference of 1 always means a definition that is read at once.
+- Events and frames share one last file.
+- It has no symbolic frames.
 
 # THE STORE
 
@@ -437,6 +484,8 @@ A reader takes anything beyond these for damage, and the writer stays within the
 :  262,144 of each
 |  A text; all texts in a scope
 :  65,535 bytes; 32 MiB
+|  Fields of an event; definitions before one
+:  255; 256
 |  Frames in a stack
 :  1,024
 |  A build id

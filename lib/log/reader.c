@@ -35,7 +35,7 @@ struct progress {
 	struct event_clock clock;
 	struct log_time reached;
 	struct loss loss;
-	/* Of a detour: all that comes before it passes for its checkpoint. */
+	/* In a fallback, the epoch that was sought. All before it counts as its checkpoint. */
 	struct log_epoch goal;
 	struct made_item queue[3];
 	size_t n_queued, n_taken;
@@ -462,8 +462,8 @@ int log_reader_next(struct log_reader *reader, const struct event **ret, struct 
 				return (int)made->item;
 			if (at->begun)
 				return LOG_CHECKPOINT_EVENT;
-			continue; /* A gap before the detour's own checkpoint means nothing at its
-				     goal. */
+			continue; /* A gap before the earlier checkpoint does not affect the goal.
+				   */
 		}
 		at->n_taken = at->n_queued = 0;
 		if (at->in_block) {

@@ -39,8 +39,8 @@ static int time_from(const struct mmapd_log *log, const struct mmapd_time *time,
 	return 0;
 }
 
-int question_from(const struct mmapd_log *log, const struct mmapd_query *query,
-		  struct public_query *ret, struct mmapd_error *err)
+int query_from_public(const struct mmapd_log *log, const struct mmapd_query *query,
+		      struct public_query *ret, struct mmapd_error *err)
 {
 	struct selection *selection = &ret->selection;
 	struct mmapd_query copy = { 0 };
@@ -71,7 +71,7 @@ int question_from(const struct mmapd_log *log, const struct mmapd_query *query,
 int question_about_process(const struct mmapd_log *log, const struct mmapd_query *query,
 			   struct public_query *ret, struct mmapd_error *err)
 {
-	int r = question_from(log, query, ret, err);
+	int r = query_from_public(log, query, ret, err);
 	if (r < 0)
 		return r;
 

@@ -16,8 +16,8 @@ struct public_query {
 };
 
 /* @query may be NULL. */
-int question_from(const struct mmapd_log *log, const struct mmapd_query *query,
-		  struct public_query *ret, struct mmapd_error *err);
+int query_from_public(const struct mmapd_log *log, const struct mmapd_query *query,
+		      struct public_query *ret, struct mmapd_error *err);
 
 /* Likewise, and it has to name one process. */
 int question_about_process(const struct mmapd_log *log, const struct mmapd_query *query,

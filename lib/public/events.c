@@ -45,15 +45,15 @@ static int own_strings(struct mmapd_events *events, struct selection *selection)
 int mmapd_events_open(const struct mmapd_log *log, const struct mmapd_query *query,
 		      struct mmapd_events **ret, struct mmapd_error *err)
 {
-	struct public_query question;
+	struct public_query parsed;
 
-	int r = question_from(log, query, &question, err);
+	int r = query_from_public(log, query, &parsed, err);
 	if (r < 0)
 		return r;
 	_cleanup_(mmapd_events_closep) struct mmapd_events *events = calloc(1, sizeof(*events));
-	if (!events || own_strings(events, &question.selection) < 0)
+	if (!events || own_strings(events, &parsed.selection) < 0)
 		return error_no_memory(err);
-	r = feed_open(&events->feed, log->dir, &question.selection, EVERY_EVENT_TYPE, err);
+	r = feed_open(&events->feed, log->dir, &parsed.selection, EVERY_EVENT_TYPE, err);
 	if (r < 0)
 		return r;
 	*ret = take_ptr(&events);

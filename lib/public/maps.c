@@ -17,15 +17,15 @@ DEFINE_CLEANUP(struct mmapd_maps *, mmapd_maps_close)
 int mmapd_maps_open(const struct mmapd_log *log, const struct mmapd_query *query,
 		    struct mmapd_maps **ret, struct mmapd_error *err)
 {
-	struct public_query question;
+	struct public_query parsed;
 
-	int r = question_about_process(log, query, &question, err);
+	int r = question_about_process(log, query, &parsed, err);
 	if (r < 0)
 		return r;
 	_cleanup_(mmapd_maps_closep) struct mmapd_maps *maps = calloc(1, sizeof(*maps));
 	if (!maps)
 		return error_no_memory(err);
-	r = moment_open(&maps->moment, log->dir, &question.selection, &question.at, err);
+	r = moment_open(&maps->moment, log->dir, &parsed.selection, &parsed.at, err);
 	if (r < 0)
 		return r;
 	maps->coverage = public_coverage(&maps->moment.coverage);

@@ -28,9 +28,9 @@ int mmapd_resolve_open(const struct mmapd_log *log, const struct mmapd_query *qu
 		       const uint64_t *addresses, size_t n_addresses, struct mmapd_resolve **ret,
 		       struct mmapd_error *err)
 {
-	struct public_query question;
+	struct public_query parsed;
 
-	int r = question_about_process(log, query, &question, err);
+	int r = question_about_process(log, query, &parsed, err);
 	if (r < 0)
 		return r;
 	_cleanup_(mmapd_resolve_closep) struct mmapd_resolve *resolve = calloc(1, sizeof(*resolve));
@@ -40,13 +40,13 @@ int mmapd_resolve_open(const struct mmapd_log *log, const struct mmapd_query *qu
 	resolve->resolver = (struct resolver){
 		.dir = log->dir,
 		.moment = &resolve->moment,
-		.since = question.selection.since,
-		.history = question.history,
+		.since = parsed.selection.since,
+		.history = parsed.history,
 	};
 	for (size_t i = 0; i < n_addresses; i++)
 		if (resolver_add(&resolve->resolver, addresses[i]) < 0)
 			return error_no_memory(err);
-	r = moment_open(&resolve->moment, log->dir, &question.selection, &question.at, err);
+	r = moment_open(&resolve->moment, log->dir, &parsed.selection, &parsed.at, err);
 	if (r >= 0)
 		r = resolver_run(&resolve->resolver, err);
 	if (r >= 0)

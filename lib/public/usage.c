@@ -21,9 +21,9 @@ DEFINE_CLEANUP(struct mmapd_usage *, mmapd_usage_close)
 int mmapd_usage_open(const struct mmapd_log *log, const struct mmapd_query *query,
 		     struct mmapd_usage **ret, struct mmapd_error *err)
 {
-	struct public_query question;
+	struct public_query parsed;
 
-	int r = question_about_process(log, query, &question, err);
+	int r = question_about_process(log, query, &parsed, err);
 	if (r < 0)
 		return r;
 	_cleanup_(mmapd_usage_closep) struct mmapd_usage *usage = calloc(1, sizeof(*usage));
@@ -31,8 +31,8 @@ int mmapd_usage_open(const struct mmapd_log *log, const struct mmapd_query *quer
 		return error_no_memory(err);
 
 	struct usage *measured = &usage->measured;
-	r = usage_measure(measured, log->dir, &question.selection,
-			  &(struct usage_options){ .interval = question.interval }, err);
+	r = usage_measure(measured, log->dir, &parsed.selection,
+			  &(struct usage_options){ .interval = parsed.interval }, err);
 	if (r < 0)
 		return r;
 	usage->coverage = public_coverage(&measured->coverage);
