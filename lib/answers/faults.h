@@ -1,4 +1,9 @@
-/* The page faults of the selected processes and of their descendants, summed by place and kind. */
+/*
+ * The page faults of the selected processes and of their descendants, summed by place and kind.
+ *
+ * Descendants count because copy-on-write is paid for by children. Every fault is in exactly one
+ * row, so the rows' sum is the total, even after small rows have been folded together.
+ */
 #pragma once
 
 #include "profile/profile.h"

@@ -1,4 +1,9 @@
-/* What a process mapped within a window and still has at its end, by who mapped it. */
+/*
+ * What a process mapped within a window and still has at its end, by who mapped it.
+ *
+ * Each page in the model keeps the time and stack of the call that mapped it, so the answer is a
+ * sum over the address space at the window's end. Memory that was freed again is in no row.
+ */
 #pragma once
 
 #include "profile/profile.h"

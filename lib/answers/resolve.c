@@ -1,7 +1,7 @@
 #include "answers/resolve.h"
 
 /* A pass over the life of the moment's process, for the resolutions that are not yet searched. */
-struct watch {
+struct search {
 	struct resolver *resolver;
 	struct replay *replay;
 	uint32_t pid;
@@ -67,23 +67,23 @@ static int move_in(struct resolution *resolution, const struct memory *memory, u
 	return 0;
 }
 
-static void move_out(const struct watch *watch, struct occupant *occupant,
+static void move_out(const struct search *search, struct occupant *occupant,
 		     const struct event *event, uint64_t address)
 {
-	const struct log_time *now = replay_instant(watch->replay);
+	const struct log_time *now = replay_instant(search->replay);
 
 	occupant->unmapped_at = now->wall;
 	occupant->vacant_for =
-		saturating_sub(watch->resolver->moment->time.monotonic, now->monotonic);
-	occupant->certain = !watch->was_uncertain;
+		saturating_sub(search->resolver->moment->time.monotonic, now->monotonic);
+	occupant->certain = !search->was_uncertain;
 	if (!event || event->synthesized || (event->type == EVENT_UNMAP && event->unmap.since)) {
 		occupant->departure = DEPARTURE_UNSEEN;
 		occupant->certain = false;
 		if (event && event->type == EVENT_UNMAP && event->unmap.since)
 			occupant->unmapped_since =
-				replay_wall_time(watch->replay, event->unmap.since);
+				replay_wall_time(search->replay, event->unmap.since);
 		else if (!event)
-			occupant->unmapped_since = watch->previous;
+			occupant->unmapped_since = search->previous;
 		return;
 	}
 	occupant->unmapped_by = event->tid;
@@ -112,7 +112,7 @@ static bool is_same_stay(const struct mapping *old, const struct mapping *fresh,
 }
 
 /* After a change of @memory, which @event made unless it is NULL. */
-static int compare(const struct watch *watch, struct resolution *resolution,
+static int compare(const struct search *search, struct resolution *resolution,
 		   const struct memory *memory, const struct event *event)
 {
 	const struct mapping *mapping =
@@ -121,19 +121,19 @@ static int compare(const struct watch *watch, struct resolution *resolution,
 
 	if (occupant && mapping && is_same_stay(&occupant->mapping, mapping, resolution->address)) {
 		if (mapping->born != occupant->mapping.born)
-			occupant->mapped_at = replay_wall_time(watch->replay, mapping->born);
+			occupant->mapped_at = replay_wall_time(search->replay, mapping->born);
 		occupant_capture(occupant, memory, resolution->address);
 		return 0;
 	}
 	if (occupant)
-		move_out(watch, occupant, event, resolution->address);
+		move_out(search, occupant, event, resolution->address);
 	if (!mapping)
 		return 0;
-	if (!watch->resolver->history)
+	if (!search->resolver->history)
 		forget_occupants(resolution);
 	bool has_moved = event && event->type == EVENT_MOVE;
 	return move_in(resolution, memory,
-		       replay_wall_time(watch->replay, has_moved ? event->time : mapping->born));
+		       replay_wall_time(search->replay, has_moved ? event->time : mapping->born));
 }
 
 static bool touches(const struct event *event, uint64_t address)
@@ -153,29 +153,30 @@ static bool touches(const struct event *event, uint64_t address)
 	}
 }
 
-static const struct memory *watched_memory(const struct watch *watch)
+static const struct memory *watched_memory(const struct search *search)
 {
-	const struct process *process = model_process(replay_model(watch->replay), watch->pid);
+	const struct process *process = model_process(replay_model(search->replay), search->pid);
 
-	return replay_selects(watch->replay, process) ? process->memory : NULL;
+	return replay_selects(search->replay, process) ? process->memory : NULL;
 }
 
-static bool concerns(const struct watch *watch, const struct event *event)
+static bool concerns(const struct search *search, const struct event *event)
 {
-	if (event->pid == watch->pid)
+	if (event->pid == search->pid)
 		return true;
 
-	const struct memory *memory = watched_memory(watch);
+	const struct memory *memory = watched_memory(search);
 	const struct process *sharer =
-		memory && memory->users > 1 ? model_process(replay_model(watch->replay), event->pid)
-					    : NULL;
+		memory && memory->users > 1
+			? model_process(replay_model(search->replay), event->pid)
+			: NULL;
 	return sharer && sharer->memory == memory;
 }
 
 /* @event is NULL for a new state. */
-static int take_step(struct watch *watch, const struct event *event)
+static int take_step(struct search *search, const struct event *event)
 {
-	const struct resolver *resolver = watch->resolver;
+	const struct resolver *resolver = search->resolver;
 	const struct memory *memory = NULL;
 	bool is_touched = false;
 
@@ -184,10 +185,10 @@ static int take_step(struct watch *watch, const struct event *event)
 
 		if (resolution->searched || (event && !touches(event, resolution->address)))
 			continue;
-		if (!is_touched && event && !concerns(watch, event))
+		if (!is_touched && event && !concerns(search, event))
 			return 0;
 		is_touched = true;
-		memory = watched_memory(watch);
+		memory = watched_memory(search);
 		struct occupant *occupant = current_occupant(resolution);
 		if (event && occupant)
 			occupant_capture(occupant, memory, resolution->address);
@@ -195,33 +196,33 @@ static int take_step(struct watch *watch, const struct event *event)
 	if (!is_touched)
 		return 0;
 
-	watch->was_uncertain = memory && memory->uncertain;
-	int r = replay_apply(watch->replay);
-	memory = watched_memory(watch);
+	search->was_uncertain = memory && memory->uncertain;
+	int r = replay_apply(search->replay);
+	memory = watched_memory(search);
 	for (size_t i = 0; i < resolver->resolutions.n && r == 0; i++) {
 		struct resolution *resolution = &resolver->resolutions.items[i];
 
 		if (!resolution->searched && (!event || touches(event, resolution->address)))
-			r = compare(watch, resolution, memory, event);
+			r = compare(search, resolution, memory, event);
 	}
 	return r;
 }
 
 /* Reads up to the end of the window or, unless it is NULL, up to the epoch @limit. */
-static int read_until(struct watch *watch, const struct log_epoch *limit, struct mmapd_error *err)
+static int read_until(struct search *search, const struct log_epoch *limit, struct mmapd_error *err)
 {
-	struct log_reader *reader = replay_reader(watch->replay);
+	struct log_reader *reader = replay_reader(search->replay);
 	const struct event *event;
 	int r;
 
-	for (bool is_first = true; (r = replay_next(watch->replay, &event, err)) > REPLAY_END;
+	for (bool is_first = true; (r = replay_next(search->replay, &event, err)) > REPLAY_END;
 	     is_first = false) {
 		if (limit && !is_first && r == REPLAY_EVENT &&
 		    position_compare(log_reader_epoch(reader), limit->position) >= 0)
 			return 0;
-		if (take_step(watch, r == REPLAY_EVENT ? event : NULL) < 0)
+		if (take_step(search, r == REPLAY_EVENT ? event : NULL) < 0)
 			return error_no_memory(err);
-		watch->previous = replay_now(watch->replay);
+		search->previous = replay_now(search->replay);
 	}
 	return r;
 }
@@ -243,45 +244,45 @@ static int await_objects(struct replay *replay, const struct resolution *resolut
 }
 
 /* Returns how many resolutions have no occupant yet, or a negative errno. */
-static int settle_found(struct watch *watch, struct mmapd_error *err)
+static int settle_found(struct search *search, struct mmapd_error *err)
 {
 	int left = 0;
 
-	for (size_t i = 0; i < watch->resolver->resolutions.n; i++) {
-		struct resolution *resolution = &watch->resolver->resolutions.items[i];
+	for (size_t i = 0; i < search->resolver->resolutions.n; i++) {
+		struct resolution *resolution = &search->resolver->resolutions.items[i];
 		struct occupant *occupant = current_occupant(resolution);
 
 		if (resolution->searched)
 			continue;
 		if (occupant && !resolution->mapped)
-			move_out(watch, occupant, NULL, resolution->address);
+			move_out(search, occupant, NULL, resolution->address);
 		else if (occupant)
-			occupant_capture(occupant, watched_memory(watch), resolution->address);
+			occupant_capture(occupant, watched_memory(search), resolution->address);
 		resolution->searched = resolution->occupants.n > 0;
 		left += !resolution->searched;
 
-		int r = await_objects(watch->replay, resolution, err);
+		int r = await_objects(search->replay, resolution, err);
 		if (r < 0)
 			return r;
 	}
 	return left;
 }
 
-static int search_backwards(struct watch *watch, struct mmapd_error *err)
+static int search_backwards(struct search *search, struct mmapd_error *err)
 {
-	const struct resolver *resolver = watch->resolver;
-	const struct timeline *timeline = replay_timeline(watch->replay);
+	const struct resolver *resolver = search->resolver;
+	const struct timeline *timeline = replay_timeline(search->replay);
 	size_t first = timeline->since.epoch, last = timeline->until.epoch;
 	int r = 1;
 
 	for (size_t end = last + 1; end > first && r > 0; end--) {
 		const struct log_epoch *epoch = &timeline->epochs.items[end - 1];
 
-		r = replay_seek(watch->replay, epoch->position, err);
+		r = replay_seek(search->replay, epoch->position, err);
 		if (r >= 0)
-			r = read_until(watch, end > last ? NULL : epoch + 1, err);
+			r = read_until(search, end > last ? NULL : epoch + 1, err);
 		if (r >= 0)
-			r = settle_found(watch, err);
+			r = settle_found(search, err);
 		if (resolver->tell)
 			resolver->tell(resolver->tell_context,
 				       (double)(last + 1 - end) / (double)(last + 1 - first));
@@ -344,17 +345,17 @@ static int search(struct resolver *resolver, struct mmapd_error *err)
 	if (r < 0)
 		return r;
 
-	struct watch watch = { .resolver = resolver,
-			       .replay = replay,
-			       .pid = moment->process->pid };
-	replay_focus(replay, watch.pid);
+	struct search search = { .resolver = resolver,
+				 .replay = replay,
+				 .pid = moment->process->pid };
+	replay_focus(replay, search.pid);
 	if (resolver->history) {
 		replay_set_progress(replay, resolver->tell, resolver->tell_context);
-		r = read_until(&watch, NULL, err);
+		r = read_until(&search, NULL, err);
 		if (r >= 0)
-			r = settle_found(&watch, err);
+			r = settle_found(&search, err);
 	} else {
-		r = search_backwards(&watch, err);
+		r = search_backwards(&search, err);
 	}
 	if (r >= 0)
 		judge(resolver, replay_coverage(replay));

@@ -1,4 +1,10 @@
-/* What an address held: at a moment, last before it, or ever. */
+/*
+ * What an address held: at a moment, last before it, or ever.
+ *
+ * The model knows only what is mapped now. So for anything else, the resolver replays the process's
+ * life, and notes each mapping that comes to the address or leaves it. An address's occupants are
+ * in order of time, and only the last can still be there.
+ */
 #pragma once
 
 #include "answers/occupant.h"

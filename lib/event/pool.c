@@ -1,5 +1,6 @@
 #include "event/pool.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/hashset.h"
@@ -256,6 +257,7 @@ struct stack *pool_stack(struct pool *pool, const struct frame *frames, size_t d
 	stack->truncated = truncated;
 	stack->depth = depth;
 	for (size_t i = 0; i < depth; i++) {
+		assert((frames[i].kind == FRAME_SYMBOLIC) == (frames[i].function != NULL));
 		stack->frames[i] = frames[i];
 		file_ref(frames[i].file);
 		function_ref(frames[i].function);

@@ -1,5 +1,7 @@
 #include "log/definitions.h"
 
+#include <assert.h>
+
 #define UNKNOWN_NAME "[unknown]"
 #define LOST UINT32_MAX
 #define LOST_FRAME ((struct frame){ .kind = FRAME_KIND_COUNT })
@@ -299,6 +301,7 @@ static struct stack *build_stack(struct definition_decoder *defined, uint32_t no
 	struct frame frames[STACK_DEPTH_MAX];
 	size_t depth = 0;
 
+	assert(node < STACK_ROOTS + defined->nodes.n);
 	while (node >= STACK_ROOTS && node != LOST && depth < STACK_DEPTH_MAX) {
 		struct stack_node step = defined->nodes.items[node - STACK_ROOTS];
 

@@ -1,5 +1,6 @@
 #include "model/model.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/macro.h"
@@ -233,6 +234,7 @@ static int apply_to_process(struct model *model, struct process *process, const 
 	struct memory *memory = process->memory;
 	struct thread *thread;
 
+	assert(memory->users > 0);
 	switch (event->type) {
 	case EVENT_MAP:
 		return apply_map(&memory->space, event);
