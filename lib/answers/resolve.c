@@ -1,7 +1,7 @@
 #include "answers/resolve.h"
 
 /* A pass over the life of the moment's process, for the resolutions that are not yet searched. */
-struct search {
+struct occupant_search {
 	struct resolver *resolver;
 	struct replay *replay;
 	uint32_t pid;
@@ -67,7 +67,7 @@ static int move_in(struct resolution *resolution, const struct memory *memory, u
 	return 0;
 }
 
-static void move_out(const struct search *search, struct occupant *occupant,
+static void move_out(const struct occupant_search *search, struct occupant *occupant,
 		     const struct event *event, uint64_t address)
 {
 	const struct log_time *now = replay_instant(search->replay);
@@ -112,7 +112,7 @@ static bool is_same_stay(const struct mapping *old, const struct mapping *fresh,
 }
 
 /* After a change of @memory, which @event made unless it is NULL. */
-static int compare(const struct search *search, struct resolution *resolution,
+static int compare(const struct occupant_search *search, struct resolution *resolution,
 		   const struct memory *memory, const struct event *event)
 {
 	const struct mapping *mapping =
@@ -153,14 +153,14 @@ static bool touches(const struct event *event, uint64_t address)
 	}
 }
 
-static const struct memory *watched_memory(const struct search *search)
+static const struct memory *watched_memory(const struct occupant_search *search)
 {
 	const struct process *process = model_process(replay_model(search->replay), search->pid);
 
 	return replay_selects(search->replay, process) ? process->memory : NULL;
 }
 
-static bool concerns(const struct search *search, const struct event *event)
+static bool concerns(const struct occupant_search *search, const struct event *event)
 {
 	if (event->pid == search->pid)
 		return true;
@@ -174,7 +174,7 @@ static bool concerns(const struct search *search, const struct event *event)
 }
 
 /* @event is NULL for a new state. */
-static int take_step(struct search *search, const struct event *event)
+static int take_step(struct occupant_search *search, const struct event *event)
 {
 	const struct resolver *resolver = search->resolver;
 	const struct memory *memory = NULL;
@@ -209,7 +209,8 @@ static int take_step(struct search *search, const struct event *event)
 }
 
 /* Reads up to the end of the window or, unless it is NULL, up to the epoch @limit. */
-static int read_until(struct search *search, const struct log_epoch *limit, struct mmapd_error *err)
+static int read_until(struct occupant_search *search, const struct log_epoch *limit,
+		      struct mmapd_error *err)
 {
 	struct log_reader *reader = replay_reader(search->replay);
 	const struct event *event;
@@ -244,7 +245,7 @@ static int await_objects(struct replay *replay, const struct resolution *resolut
 }
 
 /* Returns how many resolutions have no occupant yet, or a negative errno. */
-static int settle_found(struct search *search, struct mmapd_error *err)
+static int settle_found(struct occupant_search *search, struct mmapd_error *err)
 {
 	int left = 0;
 
@@ -268,7 +269,7 @@ static int settle_found(struct search *search, struct mmapd_error *err)
 	return left;
 }
 
-static int search_backwards(struct search *search, struct mmapd_error *err)
+static int search_backwards(struct occupant_search *search, struct mmapd_error *err)
 {
 	const struct resolver *resolver = search->resolver;
 	const struct timeline *timeline = replay_timeline(search->replay);
@@ -345,9 +346,9 @@ static int search(struct resolver *resolver, struct mmapd_error *err)
 	if (r < 0)
 		return r;
 
-	struct search search = { .resolver = resolver,
-				 .replay = replay,
-				 .pid = moment->process->pid };
+	struct occupant_search search = { .resolver = resolver,
+					  .replay = replay,
+					  .pid = moment->process->pid };
 	replay_focus(replay, search.pid);
 	if (resolver->history) {
 		replay_set_progress(replay, resolver->tell, resolver->tell_context);

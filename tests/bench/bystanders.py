@@ -1,4 +1,4 @@
-"""What --all costs programs that hardly map anything, in rounds short and many enough to show 1%."""
+"""What --all costs programs that hardly map anything, in enough short rounds to show 1%."""
 
 import contextlib
 import os
@@ -54,7 +54,8 @@ def start_redis(namespace: PidNamespace, directory: Path, requests: int) -> Work
 def start_nginx(namespace: PidNamespace, directory: Path, seconds: float) -> Work:
     port = 20000 + os.getpid() % 10000
     (directory / "index.html").write_text("x" * 600)
-    (directory / "nginx.conf").write_text(NGINX_CONFIGURATION.format(directory=directory, port=port))
+    configuration = NGINX_CONFIGURATION.format(directory=directory, port=port)
+    (directory / "nginx.conf").write_text(configuration)
     namespace.spawn(*on_core(WORKLOAD_CORE), "/usr/sbin/nginx", "-c", directory / "nginx.conf")
     wait_until((directory / "nginx.pid").exists, "nginx")
     # wrk takes whole seconds only, but sums up when it is interrupted.
@@ -80,7 +81,8 @@ def bystanders(bench: Bench) -> Iterator[Row]:
             else:
                 time.sleep(0.12)  # Only the other side would have paused.
             timed(namespace, *copying[:-1], "count=10000")  # For the CPU to wake up.
-            return [work() for _, work in works.values()]
+            times = [work() for _, work in works.values()]
+        return times
 
     with host() as namespace:
         copying = ["dd", "if=/dev/zero", "of=/dev/null", "bs=512", f"count={bench.size(60_000)}"]
