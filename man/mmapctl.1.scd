@@ -211,9 +211,10 @@ are null. Each type adds these keys:
 *mremap*, *brk*, *shmat*, *shmdt*, *io_destroy*, *exec*, *stack* (the stack
 grew), *fork* (the child did not inherit the range) or *unknown*.
 
-*mmapd*(8) explains the causes of gaps. *mmapctl* adds two of its own: *damage*,
-for an unreadable part of the log, and *vacuumed*, for a part that retention
-deleted before *mmapctl* could read it.
+*mmapd*(8) explains the causes of gaps. *mmapctl* adds three of its own: *damage*,
+for an unreadable part of the log; *vacuumed*, for a part that retention deleted
+before *mmapctl* could read it; and *log-end*, in warnings about a log that stops
+early.
 
 An event with a call stack also has *depth*, *truncated* and *leaf*. *leaf* is
 an object with the *path* and *offset* of the innermost frame. For a frame in
@@ -578,8 +579,9 @@ only against a mock server.
 If the server is down or busy, *ship* retries. The delay starts at 0.5 s and
 grows to at most 5 min. *ship* exits with status 1 on wrong credentials, a bad
 certificate, a missing or newer schema, or a batch that ClickHouse rejects. The
-next run sends whatever is missing. If Pyroscope rejects a profile, or fails on
-it 11 times, *ship* skips that profile and counts the loss.
+next run sends whatever is missing. If Pyroscope rejects a profile, or stays
+unavailable until the profile is an hour old, *ship* skips that profile and
+counts the loss.
 
 *--once*
 	Send everything that the log holds, then exit.
@@ -673,6 +675,10 @@ sets *certain* to false in JSON. The mappings of a process are uncertain:
 
 - from the start of a gap until the process's next exact snapshot or exec. Time
   in which *mmapd* was not running counts as a gap.
+- if it reaches past the end of a log that did not end cleanly, because *mmapd*
+  was killed, is stalled or cannot write. A window without *--until* reaches to
+  the present. But if *mmapd* is not running and no time is given at all, the
+  question is about the log as it is.
 - from a damaged part of the log until the next checkpoint.
 - whenever *mmapd* polls for unmaps (*--unmaps=poll*), because a removed mapping
   stays visible until the next poll. The warning says how long that can take.

@@ -26,7 +26,8 @@ _NNNNNNNNNN_*.mmapd*
 	The symbol tables of the programs that were recorded. See *THE STORE*.
 
 mmapd never touches other files, and counts them towards its size limit only if they are inside
-*store/*. There is one writer, which holds *flock*(2) on the directory itself. Readers take no lock.
+*store/*. There is one writer, which holds *flock*(2) on the directory itself. It also holds an open file
+description read lock on it, which readers test for with *F_OFD_GETLK*. Readers take no lock.
 Once a segment is closed, whether normally, by an error or by a kill, it is never written to again.
 You may remove the oldest segments by hand, and any segment can be read without the others.
 
@@ -421,7 +422,8 @@ XXH3-128 of the whole file, most significant byte first; for the kernel, it is o
 were taken from _/proc/kallsyms_. An entry is written under a name that ends in *.tmp*, synced, and
 renamed. It is replaced only if it is damaged, or by one with more symbols.
 
-The store takes at most half of *--max-size* at any moment, and one entry at most half of that. An
+The store takes at most half of *--max-size* at any moment, with each entry rounded up to 4 KiB as it
+is on the disk. One entry takes at most half of that. An
 entry's modification time is its last use, to within an hour. The least recently used make room,
 and those unused for two hours beyond *--max-age* expire. A missing or damaged entry costs only
 names. Entries may be removed by hand, or copied in from another log.

@@ -26,7 +26,8 @@ standard error and sets *certain* to false in its JSON.
 *mmapd* is tested on Linux 6.1 and later. An unprivileged user can record their
 own processes if _kernel.perf_event_paranoid_ is 2 or lower. *mmapd* then finds
 removed mappings by polling (see *--unmaps*). Run *mmapd --check* to see what a
-host allows.
+host allows. *mmapd* refuses to run in a time namespace that shifts its clocks,
+but can record processes in one.
 
 The terms used here are defined in _docs/glossary.md_.
 
@@ -41,7 +42,8 @@ a unit is in seconds.
 Choose one of these four targets.
 
 *-p*, *--pid* _N_[,_N_...]
-	Record these processes, all their threads, and the children that they start.
+	Record these processes, all their threads, and their descendants, whether those
+	are running already or start later. *mmapd* leaves itself out.
 	A thread id selects the thread's whole process. *mmapd* exits when the last
 	recorded process has ended.
 
@@ -56,6 +58,10 @@ Choose one of these four targets.
 	Start _COMMAND_, and record it and its children from its first instruction
 	until it ends. It gets the caller's credentials, standard streams, signal
 	mask and resource limits.
+
+*--no-children*
+	With *--pid* or _COMMAND_, record no other process, whether it is running
+	already or starts later.
 
 ## What to record
 
@@ -104,12 +110,15 @@ Choose one of these four targets.
 
 	*task* opens events on each recorded thread, so they cost other processes
 	nothing. They take threads × CPUs file descriptors, and make thread creation
-	slower.
+	slower. Each new thread starts a fresh sampling period, so a thread that runs
+	for less than one period is not sampled.
 
 	*cpu* opens events on each CPU. This requires privilege.
 
-	*auto*, the default, chooses *task* if that needs few events or if *cpu* is
-	not permitted. Otherwise it chooses *cpu*.
+	*auto*, the default, chooses *task* if *cpu* is not permitted. With privilege,
+	it samples on each CPU, so that short-lived threads get their true share. It
+	watches mappings on each thread if that needs few events, and otherwise on
+	each CPU.
 
 *--budget* _PERCENT_
 	Limit *mmapd* to this share of the host's total CPU time; see *BUDGET*. 0

@@ -92,7 +92,7 @@ and time spans are written as on the command line.
 |  duration
 :  a time span
 :  a restart
-|  no-data, quiet
+|  no-children, no-data, quiet
 :  a boolean
 :  a restart
 

@@ -121,6 +121,13 @@ static void say_gaps(const struct gap_totals *gaps, const char *of_what)
 	    gaps->causes & 1U << GAP_DAMAGE ? "; 'mmapctl verify' shows the damage" : "");
 }
 
+static void say_if_log_stops(const struct gap_totals *gaps)
+{
+	if (gaps->causes & 1U << GAP_LOG_END)
+		say("the log stops early: mmapd was killed, is stalled, or cannot write; check "
+		    "its messages and the disk");
+}
+
 static void say_polled(const struct coverage *coverage)
 {
 	if (coverage->poll_delay)
@@ -148,6 +155,7 @@ bool say_coverage(const struct coverage *coverage, enum basis basis)
 {
 	say_if_clock_stepped(coverage);
 	say_gaps(&coverage->mapping_gaps, "");
+	say_if_log_stops(&coverage->mapping_gaps);
 	if (basis & BASIS_SAMPLES)
 		say_gaps(&coverage->sample_gaps, " in samples");
 	if (!(basis & BASIS_MAPPINGS))

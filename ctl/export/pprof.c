@@ -121,7 +121,8 @@ static uint64_t location_id(struct pprof_writer *writer, uint32_t index)
 	return location.id;
 }
 
-static void put_sample(struct pprof_writer *writer, const struct profile_stack *stack)
+static void put_sample(struct pprof_writer *writer, const struct profile_stack *stack,
+		       enum pprof_labels labels)
 {
 	if (array_reserve(&writer->locations, stack->depth) < 0) {
 		writer->out->failed = true;
@@ -141,7 +142,8 @@ static void put_sample(struct pprof_writer *writer, const struct profile_stack *
 	sample.location_id = writer->locations.items;
 	sample.n_value = 2;
 	sample.value = (int64_t[]){ (int64_t)stack->count, (int64_t)stack->weight };
-	sample.n_label = stack->owner.pid ? 2 : 1;
+	if (labels == PPROF_OWNER_LABELS)
+		sample.n_label = stack->owner.pid ? 2 : 1;
 	sample.label = (Pprof__Label *[]){ &comm, &pid };
 
 	Pprof__Profile part = PPROF__PROFILE__INIT;
@@ -178,7 +180,8 @@ static void put_header(struct pprof_writer *writer)
 	buffer_put_message(writer->out, &part.base);
 }
 
-int pprof_encode(const struct profile *profile, size_t first, size_t n, struct buffer *out)
+int pprof_encode(const struct profile *profile, size_t first, size_t n, enum pprof_labels labels,
+		 struct buffer *out)
 {
 	_cleanup_(pprof_writer_done) struct pprof_writer writer = {
 		.profile = profile,
@@ -191,14 +194,14 @@ int pprof_encode(const struct profile *profile, size_t first, size_t n, struct b
 	assert(first + n <= profile->stacks.n);
 	put_header(&writer);
 	for (size_t i = first; i < first + n && !out->failed; i++)
-		put_sample(&writer, profile->stacks.items[i]);
+		put_sample(&writer, profile->stacks.items[i], labels);
 	return out->failed ? -ENOMEM : 0;
 }
 
 int pprof_write(const struct profile *profile, FILE *file)
 {
 	_cleanup_(buffer_done) struct buffer message = { 0 }, packed = { 0 };
-	int r = pprof_encode(profile, 0, profile->stacks.n, &message);
+	int r = pprof_encode(profile, 0, profile->stacks.n, PPROF_OWNER_LABELS, &message);
 	if (r < 0)
 		return r;
 	if (message.size > INT32_MAX) /* The limit of protocol buffers. */

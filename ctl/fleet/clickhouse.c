@@ -71,30 +71,36 @@ void sql_put_string(struct buffer *sql, struct slice text)
 	buffer_put_byte(sql, '\'');
 }
 
-/* The numbers are those of ErrorCodes.cpp in ClickHouse. */
-static bool code_may_pass(unsigned code)
+/*
+ * ClickHouse has hundreds of errors for its own passing state, and each release adds some. So this
+ * lists those that a retry cannot mend. The numbers are those of its ErrorCodes.cpp.
+ */
+static bool code_needs_a_person(unsigned code)
 {
 	switch (code) {
-	case 3:	   /* UNEXPECTED_END_OF_FILE */
-	case 32:   /* ATTEMPT_TO_READ_AFTER_EOF: a shard hung up. */
-	case 159:  /* TIMEOUT_EXCEEDED */
-	case 198:  /* DNS_ERROR */
-	case 201:  /* QUOTA_EXCEEDED */
-	case 202:  /* TOO_MANY_SIMULTANEOUS_QUERIES */
-	case 203:  /* NO_FREE_CONNECTION */
-	case 209:  /* SOCKET_TIMEOUT */
-	case 210:  /* NETWORK_ERROR */
-	case 225:  /* NO_ZOOKEEPER */
-	case 236:  /* ABORTED */
-	case 241:  /* MEMORY_LIMIT_EXCEEDED */
-	case 242:  /* TABLE_IS_READ_ONLY */
-	case 243:  /* NOT_ENOUGH_SPACE */
-	case 252:  /* TOO_MANY_PARTS */
-	case 279:  /* ALL_CONNECTION_TRIES_FAILED */
-	case 319:  /* UNKNOWN_STATUS_OF_INSERT */
-	case 394:  /* QUERY_WAS_CANCELLED */
-	case 999:  /* KEEPER_EXCEPTION */
-	case 1000: /* POCO_EXCEPTION */
+	case 6:	  /* CANNOT_PARSE_TEXT */
+	case 8:	  /* THERE_IS_NO_COLUMN */
+	case 10:  /* NOT_FOUND_COLUMN_IN_BLOCK */
+	case 16:  /* NO_SUCH_COLUMN_IN_TABLE */
+	case 27:  /* CANNOT_PARSE_INPUT_ASSERTION_FAILED */
+	case 33:  /* CANNOT_READ_ALL_DATA */
+	case 36:  /* BAD_ARGUMENTS */
+	case 43:  /* ILLEGAL_TYPE_OF_ARGUMENT */
+	case 46:  /* UNKNOWN_FUNCTION */
+	case 47:  /* UNKNOWN_IDENTIFIER */
+	case 48:  /* NOT_IMPLEMENTED */
+	case 53:  /* TYPE_MISMATCH */
+	case 62:  /* SYNTAX_ERROR */
+	case 115: /* UNKNOWN_SETTING */
+	case 117: /* INCORRECT_DATA */
+	case 170: /* BAD_GET: older servers say this of an unknown cluster. */
+	case 291: /* DATABASE_ACCESS_DENIED */
+	case 452: /* SETTING_CONSTRAINT_VIOLATION */
+	case 497: /* ACCESS_DENIED */
+	case 701: /* CLUSTER_DOESNT_EXIST */
+	case CODE_UNKNOWN_TABLE:
+	case CODE_UNKNOWN_DATABASE:
+	case CODE_READONLY:
 		return true;
 	default:
 		return false;
@@ -125,7 +131,7 @@ static int judge_reply(struct clickhouse *db, const char *what, struct mmapd_err
 
 	if (code_denies(db->code) || (!db->code && (http->status == 401 || http->status == 403)))
 		return http_denied(http, err);
-	if (db->code ? code_may_pass(db->code) : http_is_busy(http))
+	if (db->code ? !code_needs_a_person(db->code) : http_is_busy(http))
 		return error_set(err, EAGAIN, "%s cannot take %s now (HTTP %ld): %s", http->url,
 				 what, http->status, line);
 	if (!db->code)

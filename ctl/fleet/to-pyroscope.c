@@ -4,6 +4,7 @@
  *
  * This server counts a repeat twice, so nothing is batched, and the position is saved after each
  * chunk. A profile that it refuses is counted and dropped, so that it cannot block the rest.
+ * While the server is busy or down, a profile is sent again until it is too old to be taken.
  */
 #include <assert.h>
 #include <inttypes.h>
@@ -26,9 +27,6 @@
 #define PROFILE_SIZE_MAX 1900000
 #define PROFILE_STACKS_MAX 16000
 #define PROFILE_AGE_MAX (HOUR - MINUTE)
-
-/* For one profile, which may be what makes the server fail. */
-#define BUSY_RETRIES_MAX 10
 
 #define DEFAULT_LABELS 5
 #define SERIES_LABELS_MAX (DEFAULT_LABELS + LABELS_MAX)
@@ -165,8 +163,13 @@ static int judge_reply(struct http *http, struct mmapd_error *err)
 			 http->url, http->status, http_reply_line(http));
 }
 
-static int post(struct pusher *pusher, const struct buffer *request, uint64_t samples,
-		struct mmapd_error *err)
+static bool is_too_old(uint64_t since)
+{
+	return since + PROFILE_AGE_MAX < clock_read(CLOCK_REALTIME);
+}
+
+static int post(struct pusher *pusher, const struct buffer *request, uint64_t since,
+		uint64_t samples, struct mmapd_error *err)
 {
 	const struct sender *sender = pusher->receiver.sender;
 	struct http *http = &pusher->http;
@@ -174,16 +177,18 @@ static int post(struct pusher *pusher, const struct buffer *request, uint64_t sa
 	int r;
 
 	do {
+		if (is_too_old(since)) {
+			pusher->too_old += samples;
+			return 0;
+		}
 		r = http_post(http, PUSH_PATH, "Content-Type: application/proto", request, err);
 		if (r == 0)
 			r = judge_reply(http, err);
-	} while (http_retry(r, &retries,
-			    http->status ? MIN(sender->retries, BUSY_RETRIES_MAX) : sender->retries,
-			    err));
+	} while (http_retry(r, &retries, sender->retries, err));
 
 	if (r == 0)
 		pusher->receiver.samples += samples;
-	if (r != -EINVAL && !(r == -EAGAIN && http->status && !sender->once))
+	if (r != -EINVAL)
 		return r;
 	if (pusher->refused == 0)
 		say("%s", err->message);
@@ -234,7 +239,8 @@ static int push(struct pusher *pusher, struct series_labels *labels, const struc
 
 	for (*n = MIN(*n, PROFILE_STACKS_MAX);; *n /= 2) {
 		pprof.size = 0;
-		if (pprof_encode(profile, first, *n, &pprof) < 0)
+		/* The server makes a series of each value of a label, and limits their number. */
+		if (pprof_encode(profile, first, *n, PPROF_NO_LABELS, &pprof) < 0)
 			return error_no_memory(err);
 		if (pprof.size <= PROFILE_SIZE_MAX || *n == 1)
 			break;
@@ -245,7 +251,7 @@ static int push(struct pusher *pusher, struct series_labels *labels, const struc
 	put_request(&request, labels, &pprof);
 	if (request.failed)
 		return error_no_memory(err);
-	return post(pusher, &request, samples, err);
+	return post(pusher, &request, profile->since, samples, err);
 }
 
 /* Gives each stack the tag of the first row that has the same labels, and sorts them anew. */
@@ -279,7 +285,7 @@ static int add_chunk(struct receiver *to, const struct log_chunk *chunk, struct 
 	struct pusher *pusher = pusher_of(to);
 
 	pusher->moved = true;
-	if (chunk->since + PROFILE_AGE_MAX < clock_read(CLOCK_REALTIME)) {
+	if (is_too_old(chunk->since)) {
 		pusher->too_old += profile->count;
 		return 0;
 	}

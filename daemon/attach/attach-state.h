@@ -4,12 +4,15 @@
 #include "attach/rings.h"
 #include "base/idmap.h"
 
+typedef ARRAY(uint32_t) pid_list;
+
 struct attach {
 	const struct options *options;
 	struct broker_channel *channel;
 	struct abilities abilities;
 	struct plan plan;
 	struct rings rings;
+	pid_list descendants; /* Of --pid, that were running at the start. */
 	struct idmap sources; /* By id. A closed one stays until its records have had their turn. */
 	size_t n_open;
 	uint32_t generation; /* Counts the changes of settings. */

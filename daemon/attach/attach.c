@@ -3,9 +3,14 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "attach/descendants.h"
 #include "attach/pending-attach.h"
 #include "attach/self-test.h"
 #include "base/clock.h"
+#include "util/say.h"
+
+/* A round finds more only if one of the round before forked in the moment before its attach. */
+#define FAMILY_ROUNDS_MAX 64
 
 /* An event that counts time for as long as its CPU stays online. */
 struct sentinel {
@@ -15,7 +20,7 @@ struct sentinel {
 
 static bool watches_cpus(const struct attach *attach)
 {
-	return !attach->plan.per_task || attach->plan.hooks;
+	return !attach->plan.per_task || attach->plan.hooks || attach->plan.samples_per_cpu;
 }
 
 /* Returns -ENODEV if the CPU is offline. */
@@ -35,7 +40,8 @@ static int open_on_cpu(struct attach *attach, uint32_t probes, size_t index)
 			return fd;
 		*sentinel = (struct sentinel){ .fd = fd };
 	}
-	int r = sources_open(attach, probes & PROBES_BPF, BROKER_ALL_TASKS, cpu, NULL);
+	int r = sources_open(attach, probes & (PROBES_BPF | attach->plan.cpu_probes),
+			     BROKER_ALL_TASKS, cpu, NULL);
 	if (r < 0 || attach->plan.per_task)
 		return r;
 	return sources_open(attach, probes & ~PROBES_BPF,
@@ -61,11 +67,15 @@ static int open_on_cpus(struct attach *attach, uint32_t probes, bool is_first,
 static int open_on_targets(struct attach *attach, uint32_t probes, const pid_list *pids,
 			   bool is_first, struct mmapd_error *err)
 {
-	if (!attach->plan.per_task)
-		return open_on_cpus(attach, probes, is_first && !attach->plan.hooks, err);
+	int r = watches_cpus(attach)
+			? open_on_cpus(attach, probes, is_first && !attach->plan.hooks, err)
+			: 0;
+	if (r < 0 || !attach->plan.per_task)
+		return r;
 
+	probes &= attach->plan.probes;
 	for (size_t i = 0; probes && i < pids->n; i++) {
-		int r = pending_attach_begin(attach, pids->items[i], probes, false);
+		r = pending_attach_begin(attach, pids->items[i], probes, false);
 		char what[32];
 
 		snprintf(what, sizeof(what), "process %" PRIu32, pids->items[i]);
@@ -127,6 +137,37 @@ static struct demand measure_demand(const struct attach *attach, const pid_list 
 	};
 }
 
+/* One that has gone meanwhile is left out, and so is one that the user may not watch. */
+static int open_on_descendant(struct attach *attach, uint32_t pid)
+{
+	int r = attach->plan.hooks ? broker_enrol(attach->channel, pid, true) : 0;
+
+	if (r == 0 && attach->plan.per_task)
+		r = pending_attach_begin(attach, pid, attach->plan.probes, false);
+	if (r == -EACCES || r == -EPERM)
+		say_warning("not recording the descendant %" PRIu32 ": that takes root", pid);
+	if (r != -EACCES && r != -EPERM && r != -ESRCH)
+		return r ?: array_push(&attach->descendants, pid);
+	pending_attach_end(attach, pid);
+	return 0;
+}
+
+static int open_on_descendants(struct attach *attach, struct family *family,
+			       struct mmapd_error *err)
+{
+	int r = 0;
+
+	for (int round = 0; r == 0 && family->tasks.n > 0 && round < FAMILY_ROUNDS_MAX; round++) {
+		for (size_t i = 0; r == 0 && i < family->newcomers.n; i++)
+			r = open_on_descendant(attach, family->newcomers.items[i]);
+		if (r == 0)
+			r = family_look_again(family);
+		if (family->newcomers.n == 0)
+			break;
+	}
+	return r < 0 ? explain_refusal(r, "the descendants", err) : 0;
+}
+
 int attach_open(struct attach *attach, const struct options *options,
 		struct broker_channel *channel, const pid_list *pids, struct mmapd_error *err)
 {
@@ -139,7 +180,14 @@ int attach_open(struct attach *attach, const struct options *options,
 	if (r < 0)
 		return r;
 
+	_cleanup_(family_done) struct family family = { .channel = channel };
+	if (options->target == TARGET_PIDS && !options->no_children)
+		r = family_start(&family, pids);
+	if (r < 0)
+		return error_set(err, r, "cannot look for the descendants: %m");
+
 	struct demand demand = measure_demand(attach, pids);
+	demand.threads += measure_demand(attach, &family.newcomers).threads;
 	r = plan_make(&attach->abilities, options, &options->settings, demand, NULL, &attach->plan,
 		      err);
 	if (r == 0)
@@ -155,7 +203,9 @@ int attach_open(struct attach *attach, const struct options *options,
 	if (attach->plan.hooks)
 		r = start_hooks(attach, pids, demand, err);
 	if (r == 0)
-		r = open_on_targets(attach, attach->plan.probes, pids, true, err);
+		r = open_on_targets(attach, plan_all_probes(&attach->plan), pids, true, err);
+	if (r == 0)
+		r = open_on_descendants(attach, &family, err);
 	attach->cpus_checked_at = clock_now();
 	if (options->target == TARGET_COMMAND) /* It was held. */
 		pending_attaches_done(attach);
@@ -171,6 +221,7 @@ void attach_done(struct attach *attach)
 	for (size_t i = 0; attach->sentinels && i < attach->rings.cpus.n; i++)
 		closep(&attach->sentinels[i].fd);
 	free(attach->sentinels);
+	free(attach->descendants.items);
 	idmap_free_values(&attach->sources);
 	pending_attaches_done(attach);
 	rings_done(&attach->rings);
@@ -214,8 +265,8 @@ int attach_extend(struct attach *attach, const struct settings *settings, const 
 
 void attach_retire(struct attach *attach, const struct plan *former)
 {
-	uint32_t kept =
-		PROBES_BPF | (attach->plan.probes & ~plan_added_probes(former, &attach->plan));
+	uint32_t kept = PROBES_BPF | (plan_all_probes(&attach->plan) &
+				      ~plan_added_probes(former, &attach->plan));
 	struct source *source;
 
 	set_hooks(attach, &attach->plan, NULL); /* Detaching fails only with the broker. */
@@ -255,11 +306,11 @@ static int revive_cpu(struct attach *attach, size_t index)
 
 	closep(&attach->sentinels[index].fd);
 	IDMAP_FOREACH(&attach->sources, source)
-		if (source->cpu == attach->rings.cpus.items[index] &&
-		    !(attach->plan.per_task && probe_can_be_per_task(source->probe)))
+		if (source->cpu == attach->rings.cpus.items[index] && !source->is_per_task)
 			source_close(attach, source);
 
-	int r = open_on_cpu(attach, attach->plan.probes | (attach->plan.hooks ? PROBES_BPF : 0),
+	int r = open_on_cpu(attach,
+			    plan_all_probes(&attach->plan) | (attach->plan.hooks ? PROBES_BPF : 0),
 			    index);
 	return r == -ENODEV ? 0 : r < 0 ? r : 1;
 }

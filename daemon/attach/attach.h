@@ -9,8 +9,6 @@
 
 #include "attach/sources.h"
 
-typedef ARRAY(uint32_t) pid_list;
-
 /* Opens and enables everything for @pids, or for the target that needs none. It starts zeroed. */
 int attach_open(struct attach *attach, const struct options *options,
 		struct broker_channel *channel, const pid_list *pids, struct mmapd_error *err);

@@ -1,6 +1,7 @@
 daemon_sources += files(
   'attach.c',
   'cpus.c',
+  'descendants.c',
   'pending-attach.c',
   'plan.c',
   'rings.c',

@@ -50,7 +50,8 @@ struct perf_event_attr plan_attributes(const struct plan *plan, const struct abi
 {
 	struct perf_event_attr attr = dummy_attributes();
 
-	attr.inherit = plan->per_task && probe_can_be_per_task(probe);
+	attr.inherit = plan->per_task && (plan->probes & PROBE_BIT(probe));
+	attr.inherit_thread = attr.inherit && plan->no_children;
 	attr.exclude_kernel = !abilities->kernel_mode;
 	attr.read_format = PERF_FORMAT_LOST;
 	if (probe_has_stack(probe))
@@ -159,11 +160,13 @@ static void choose_sources(const struct abilities *abilities, bool trace, struct
 	plan->hooks = abilities->hooks.groups & (HOOKS_TASKS | (trace ? HOOKS_CHANGES : 0) |
 						 (plan->map_stacks_size ? HOOKS_CALL_STACKS : 0) |
 						 (plan->fault_period ? HOOKS_FAULTS : 0));
+
+	uint32_t *samplers = plan->samples_per_cpu ? &plan->cpu_probes : &plan->probes;
 	plan->probes = PROBE_BIT(PROBE_SIDE_BAND);
 	if (plan->frequency)
-		plan->probes |= PROBE_BIT(PROBE_CLOCK);
+		*samplers |= PROBE_BIT(PROBE_CLOCK);
 	if (plan->fault_period && !(plan->hooks & HOOKS_FAULTS))
-		plan->probes |= PROBE_BIT(PROBE_FAULT);
+		*samplers |= PROBE_BIT(PROBE_FAULT);
 }
 
 static size_t events_per_task(uint32_t probes, struct demand demand)
@@ -171,16 +174,21 @@ static size_t events_per_task(uint32_t probes, struct demand demand)
 	return (size_t)__builtin_popcount(probes) * demand.cpus;
 }
 
+static size_t descriptors_needed(const struct plan *plan, struct demand demand)
+{
+	return events_per_task(plan->probes, demand) * (plan->per_task ? demand.threads : 1) +
+	       events_per_task(plan->cpu_probes, demand);
+}
+
 static bool fits(const struct plan *plan, struct demand demand)
 {
-	return events_per_task(plan->probes, demand) * (plan->per_task ? demand.threads : 1) <=
-	       demand.descriptors;
+	return descriptors_needed(plan, demand) <= demand.descriptors;
 }
 
 static bool choose_per_task(const struct abilities *abilities, const struct options *options,
-			    uint32_t probes, struct demand demand)
+			    struct demand demand)
 {
-	size_t each = events_per_task(probes, demand);
+	size_t each = events_per_task(PROBE_BIT(PROBE_SIDE_BAND), demand);
 
 	if (options->target == TARGET_ALL || options->target == TARGET_CGROUP)
 		return false;
@@ -194,12 +202,12 @@ static bool choose_per_task(const struct abilities *abilities, const struct opti
 /* Does without samples, if that is what it takes. */
 static int cut_to_fit(struct demand demand, struct plan *plan, struct mmapd_error *err)
 {
-	size_t needed =
-		events_per_task(plan->probes, demand) * (plan->per_task ? demand.threads : 1);
+	size_t needed = descriptors_needed(plan, demand);
 
 	if (!fits(plan, demand)) {
 		plan->frequency = 0;
 		plan->probes &= ~PROBE_BIT(PROBE_CLOCK);
+		plan->cpu_probes &= ~PROBE_BIT(PROBE_CLOCK);
 	}
 	if (fits(plan, demand))
 		return 0;
@@ -222,6 +230,7 @@ int plan_make(const struct abilities *abilities, const struct options *options,
 		.fault_period = settings->fault_period,
 		.map_stacks_size = trace ? settings->map_stacks_size : 0,
 		.stack_size = options->stack_size,
+		.no_children = options->no_children,
 	};
 
 	if (trace && !abilities->hooks.groups) {
@@ -231,9 +240,10 @@ int plan_make(const struct abilities *abilities, const struct options *options,
 					 abilities->hooks.why_none);
 		memcpy(plan.why_polling, abilities->hooks.why_none, sizeof(plan.why_polling));
 	}
+	plan.per_task = current ? current->per_task : choose_per_task(abilities, options, demand);
+	plan.samples_per_cpu =
+		plan.per_task && abilities->whole_cpus && options->attach == OPTION_ATTACH_AUTO;
 	choose_sources(abilities, trace, &plan);
-	plan.per_task = current ? current->per_task
-				: choose_per_task(abilities, options, plan.probes, demand);
 	if (!plan.per_task && !abilities->whole_cpus)
 		return explain_refusal(-EACCES, "whole CPUs, for --all, --cgroup or --attach=cpu",
 				       err);
@@ -246,13 +256,13 @@ int plan_make(const struct abilities *abilities, const struct options *options,
 
 uint32_t plan_added_probes(const struct plan *current, const struct plan *next)
 {
-	uint32_t kept = current->probes;
+	uint32_t kept = plan_all_probes(current);
 
 	if (current->frequency != next->frequency)
 		kept &= ~PROBE_BIT(PROBE_CLOCK);
 	if (current->fault_period != next->fault_period)
 		kept &= ~PROBE_BIT(PROBE_FAULT);
-	return next->probes & ~kept;
+	return plan_all_probes(next) & ~kept;
 }
 
 struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target)
@@ -267,5 +277,6 @@ struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target)
 		/* The length that an mmap asks for is rounded up to pages. */
 		.call_stack_size = saturating_sub(align_up(plan->map_stacks_size, page), page - 1),
 		.fault_period = plan->fault_period,
+		.no_children = plan->no_children,
 	};
 }

@@ -19,10 +19,18 @@ struct abilities {
 
 struct plan {
 	bool per_task;
-	uint32_t probes; /* PROBE_BIT()s of those that can be per task. */
-	uint32_t hooks;	 /* enum hook_group. Once HOOKS_TASKS is there, it stays. */
+	/*
+	 * A task's own event starts a fresh period at its birth, so a task that lives for less than
+	 * one is never sampled. Where it is allowed, samples therefore come from events per CPU
+	 * even so.
+	 */
+	bool samples_per_cpu;
+	uint32_t probes;     /* PROBE_BIT()s of those that are opened as @per_task says. */
+	uint32_t cpu_probes; /* And of those that are per CPU because of @samples_per_cpu. */
+	uint32_t hooks;	     /* enum hook_group. Once HOOKS_TASKS is there, it stays. */
 	uint32_t frequency;
 	uint64_t fault_period, map_stacks_size, stack_size;
+	bool no_children;
 	char why_polling[256];
 };
 
@@ -43,6 +51,11 @@ int plan_make(const struct abilities *abilities, const struct options *options,
 static inline bool plan_traces(const struct plan *plan)
 {
 	return plan->hooks & HOOKS_CHANGES;
+}
+
+static inline uint32_t plan_all_probes(const struct plan *plan)
+{
+	return plan->probes | plan->cpu_probes;
 }
 
 /* The probes of @next that @current lacks, or has with other parameters. */

@@ -48,6 +48,7 @@ static int open_source(struct attach *attach, enum probe probe, int tid, int cpu
 		.period = attr.sample_period,
 		.probe = probe,
 		.n_registers = SAMPLE_REGISTER_COUNT,
+		.is_per_task = tid > 0,
 		.cpu = cpu,
 		.generation = attach->generation,
 	};

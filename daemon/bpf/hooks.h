@@ -18,7 +18,7 @@ enum hook_group {
 struct hook_plan {
 	uint32_t groups;
 	uint32_t scope;
-	uint64_t call_stack_size, fault_period; /* As in struct hook_settings. */
+	uint64_t call_stack_size, fault_period, no_children; /* As in struct hook_settings. */
 };
 
 /* How the release of the mmap lock is seen. */

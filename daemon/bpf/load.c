@@ -31,6 +31,8 @@
 		*ret = (struct loaded_programs){                                                   \
 			.programs = { [PROGRAM_LOCATE_SELF] = skeleton->progs.locate_self.prog_fd, \
 				      [PROGRAM_ENROL] = skeleton->progs.enrol.prog_fd,             \
+				      [PROGRAM_FILTER_SAMPLE] =                                    \
+					      skeleton->progs.filter_sample.prog_fd,               \
 				      [PROGRAM_NEW_TASK] = skeleton->progs.on_new_task.prog_fd,    \
 				      [PROGRAM_CGROUP_MOVE] =                                      \
 					      skeleton->progs.on_cgroup_move.prog_fd,              \

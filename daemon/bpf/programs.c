@@ -10,8 +10,10 @@
 #include <bpf/bpf.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/perf_event.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
@@ -48,7 +50,7 @@ struct programs {
 
 	pthread_mutex_t lock; /* Guards the rest. */
 	int link_fds[PROGRAM_COUNT];
-	uint32_t groups;
+	uint32_t groups, scope;
 	enum lock_hook lock_hook;
 };
 
@@ -167,6 +169,7 @@ int programs_follow(struct programs *programs, const struct hook_plan *plan)
 	const struct hook_settings settings = {
 		.scope = plan->scope,
 		.cgroup_id = programs->cgroup_id,
+		.no_children = plan->no_children,
 		.page_size = (uint64_t)getpagesize(),
 		.call_stack_size = plan->call_stack_size,
 		.fault_period = plan->fault_period,
@@ -182,6 +185,7 @@ int programs_follow(struct programs *programs, const struct hook_plan *plan)
 
 	pthread_mutex_lock(&programs->lock);
 	programs->groups = plan->groups;
+	programs->scope = plan->scope;
 	r = update_links(programs);
 	/* fentry takes the function tracer, which a kernel can lack or have switched off. */
 	if (r < 0 && programs->lock_hook == LOCK_HOOK_FENTRY) {
@@ -197,6 +201,16 @@ int programs_set_output(struct programs *programs, bool for_stacks, int cpu, int
 	int outputs = for_stacks ? programs->loaded.stack_output : programs->loaded.change_output;
 
 	return bpf_map_update_elem(outputs, &cpu, &event_fd, BPF_ANY);
+}
+
+int programs_filter_samples(struct programs *programs, int event_fd)
+{
+	int filter = programs->loaded.programs[PROGRAM_FILTER_SAMPLE];
+
+	pthread_mutex_lock(&programs->lock);
+	bool knows_whom = (programs->groups & HOOKS_TASKS) && programs->scope == SCOPE_LINEAGE;
+	pthread_mutex_unlock(&programs->lock);
+	return knows_whom && ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, filter) < 0 ? -errno : 0;
 }
 
 int programs_enrol(struct programs *programs, uint32_t pid, bool enrolled)

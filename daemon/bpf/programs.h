@@ -24,6 +24,10 @@ int programs_follow(struct programs *programs, const struct hook_plan *plan);
 /* Makes the BPF_OUTPUT event @event_fd the way out on @cpu. The kernel keeps it open. */
 int programs_set_output(struct programs *programs, bool for_stacks, int cpu, int event_fd);
 
+/* Under SCOPE_LINEAGE, has the sampling event @event_fd pass over processes that are not recorded.
+ */
+int programs_filter_samples(struct programs *programs, int event_fd);
+
 /* For SCOPE_LINEAGE. */
 int programs_enrol(struct programs *programs, uint32_t pid, bool enrolled);
 bool programs_is_enrolled(struct programs *programs, uint32_t pid);

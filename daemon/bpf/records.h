@@ -110,6 +110,7 @@ enum recording_scope {
 
 struct hook_settings {
 	__u64 scope, cgroup_id;
+	__u64 no_children; /* For SCOPE_LINEAGE. */
 	__u64 page_size;
 	__u64 call_stack_size; /* An mmap of fewer bytes gets no stack. */
 	__u64 fault_period;

@@ -145,7 +145,8 @@ int on_new_task(__u64 *context)
 	if (!pid)
 		return 0;
 
-	bool recorded = is_recorded(SETTING(scope) == SCOPE_LINEAGE ? parent : child);
+	bool recorded = !SETTING(no_children) &&
+			is_recorded(SETTING(scope) == SCOPE_LINEAGE ? parent : child);
 	/* An outsider is worth a record if it takes the number of a process that was recorded. */
 	if (!recorded && !is_enrolled(pid))
 		return 0;

@@ -147,6 +147,8 @@ static int open_event(struct handlers *handlers, const struct request *request)
 		r = programs_set_output(handlers->programs,
 					attr.sample_type & PERF_SAMPLE_STACK_USER, request->cpu,
 					fd);
+	else if (attr.sample_period && task == BROKER_ALL_TASKS && handlers->programs)
+		r = programs_filter_samples(handlers->programs, fd);
 	return r < 0 ? r : take_fd(&fd);
 }
 

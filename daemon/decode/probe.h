@@ -33,6 +33,7 @@ static inline bool probe_has_stack(enum probe probe)
 struct source {
 	uint64_t id, sample_type, period;
 	uint8_t probe, n_registers;
+	bool is_per_task;
 	int fd, cpu;
 	uint32_t generation;
 	uint64_t lost;	    /* As last read. */

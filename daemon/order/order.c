@@ -123,10 +123,11 @@ void order_add(struct order *order, struct chunk *chunk)
 
 int order_notice(struct order *order, const struct record *record)
 {
-	if (array_reserve(&order->notices, order->notices.n + 1) < 0)
+	if (array_push(&order->notices, *record) < 0)
 		return -ENOMEM;
 
-	size_t at = order->notices.n++;
+	size_t at = order->notices.n - 1;
+	assert(order->notices.items);
 	for (; at > order->n_notices_taken && order->notices.items[at - 1].time > record->time;
 	     at--)
 		order->notices.items[at] = order->notices.items[at - 1];

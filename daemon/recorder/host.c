@@ -78,6 +78,21 @@ int describe_host(const struct options *options, struct recording *ret, struct m
 	return read_boot_id(ret->boot, err);
 }
 
+int check_time_namespace(struct mmapd_error *err)
+{
+	_cleanup_(buffer_done) struct buffer offsets = { 0 };
+
+	/* Each line is a clock's name, seconds and nanoseconds. Without the feature there is no
+	 * file. */
+	read_file_at(AT_FDCWD, "/proc/self/timens_offsets", KIB, &offsets);
+	if (!strpbrk(buffer_string(&offsets) ?: "", "123456789"))
+		return 0;
+	return error_set(
+		err, EOPNOTSUPP,
+		"mmapd runs in a time namespace whose clocks differ from those of the "
+		"kernel's records; start it outside, for example with nsenter --time --target 1");
+}
+
 int find_host_layout(struct host_layout *ret)
 {
 	_cleanup_(buffer_done) struct buffer maps = { 0 };

@@ -15,3 +15,7 @@ struct event read_clocks(void);
 
 /* Whether the wall clock was set, or the host suspended, between two clock events. */
 bool clocks_have_stepped(const struct event *before, const struct event *after);
+
+/* Fails if mmapd's own monotonic clocks are not the kernel's. The recorded processes' may differ.
+ */
+int check_time_namespace(struct mmapd_error *err);

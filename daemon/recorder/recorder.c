@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "recorder/host.h"
 #include "recorder/output.h"
@@ -68,6 +69,9 @@ static int open_events(const struct recorder_setup *setup, struct attach *attach
 
 	if (pids.n == 0 && command_pid)
 		pids = (pid_list){ &command_pid, 1 };
+	int r = check_time_namespace(err);
+	if (r < 0)
+		return r;
 	return attach_open(attach, options, broker_channel(setup->broker, BROKER_EVENTS), &pids,
 			   err);
 }
@@ -232,6 +236,20 @@ static int give_up(struct recorder *recorder, int code, struct mmapd_error *err)
 	return error_set(err, code, "cannot go on recording: %m");
 }
 
+/* The sandbox lets the recorder write only below that very directory, so a new one is no use. */
+static int check_log_directory(struct recorder *recorder, struct mmapd_error *err)
+{
+	struct stat status;
+
+	if (fstat(recorder->setup.log_dir_fd, &status) < 0 || status.st_nlink > 0)
+		return 0;
+	recorder->failed = true;
+	return error_set(
+		err, ENOENT,
+		"the log directory %s was removed; start mmapd again to record into a new one",
+		recorder->setup.options->log_dir);
+}
+
 static int check_host(struct recorder *recorder, struct mmapd_error *err)
 {
 	struct event clocks = read_clocks();
@@ -251,7 +269,7 @@ static int check_host(struct recorder *recorder, struct mmapd_error *err)
 	gap.until = clock_now();
 	if (r != 0 && stream_add_gap(&recorder->stream, gap) < 0)
 		return give_up(recorder, -ENOMEM, err);
-	return MIN(r, 0);
+	return r < 0 ? r : check_log_directory(recorder, err);
 }
 
 static int collect_objects(struct recorder *recorder)

@@ -126,6 +126,7 @@ int syscalls_limit_broker(void)
 		{ SCMP_SYS(bpf), 0, UINT32_MAX, BPF_MAP_LOOKUP_ELEM },
 		{ SCMP_SYS(bpf), 0, UINT32_MAX, BPF_MAP_UPDATE_ELEM },
 		{ SCMP_SYS(bpf), 0, UINT32_MAX, BPF_MAP_LOOKUP_AND_DELETE_ELEM },
+		{ SCMP_SYS(ioctl), 1, UINT32_MAX, PERF_EVENT_IOC_SET_BPF },
 	};
 
 	return load(broker_calls, conditions, ARRAY_SIZE(conditions));

@@ -283,6 +283,7 @@ static int set_max_age(struct partial_options *draft, const char *value, struct 
 		return parse_boolean(value, &draft->options.field, err);         \
 	}
 
+DEFINE_SWITCH(no_children)
 DEFINE_SWITCH(no_data)
 DEFINE_SWITCH(quiet)
 DEFINE_SWITCH(check)
@@ -293,6 +294,7 @@ const struct key keys[] = {
 	{ "pid", 'p', KEY_VALUE, set_pid },
 	{ "all", 'a', KEY_SWITCH, set_all },
 	{ "cgroup", 0, KEY_VALUE, set_cgroup },
+	{ "no-children", 0, KEY_SWITCH, set_no_children },
 	{ "log-dir", 'D', KEY_VALUE, set_log_dir },
 	{ "duration", 0, KEY_VALUE, set_duration },
 	{ "frequency", 'F', KEY_VALUE, set_frequency },

@@ -14,10 +14,11 @@ const char options_help[] =
 	"Record what processes map and unmap, and where their CPU time goes.\n"
 	"\n"
 	"Whom to record:\n"
-	"  -p, --pid N[,N...]          these processes, and the children that they start\n"
+	"  -p, --pid N[,N...]          these processes and their descendants\n"
 	"  -a, --all                   every process in this PID namespace\n"
 	"      --cgroup PATH           a cgroup v2 subtree\n"
 	"      -- COMMAND [ARG...]     a new process, from its first instruction\n"
+	"      --no-children           with --pid or COMMAND: no other process\n"
 	"\n"
 	"What to record:\n"
 	"  -F, --frequency HZ          CPU samples a second, 0 for none\n"
@@ -177,6 +178,11 @@ static int fill_in_defaults(struct partial_options *draft, struct mmapd_error *e
 
 static int check_consistency(const struct options *options, struct mmapd_error *err)
 {
+	if (options->no_children &&
+	    (options->target == TARGET_ALL || options->target == TARGET_CGROUP))
+		return error_set(
+			err, EINVAL,
+			"--no-children goes with --pid or a command, not with --all or --cgroup");
 	if (options->target == TARGET_NONE && !options->check)
 		return error_set(err, EINVAL,
 				 "nothing to record; give --pid, --cgroup, --all or -- COMMAND%s",
@@ -257,6 +263,7 @@ const char *options_fixed_difference(const struct options *a, const struct optio
 		{ "duration", a->duration != b->duration },
 		{ "stack-size", a->stack_size != b->stack_size },
 		{ "buffer-size", a->buffer_size != b->buffer_size },
+		{ "no-children", a->no_children != b->no_children },
 		{ "no-data", a->no_data != b->no_data },
 		{ "quiet", a->quiet != b->quiet },
 	};

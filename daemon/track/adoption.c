@@ -93,10 +93,12 @@ static bool belongs(const struct discovery *discovery, const struct record *reco
 	if (record->type == RECORD_CGROUP_MOVE)
 		return record->task.facts.header.flags & RAW_RECORDED;
 
+	const struct plan *plan = &discovery->attach->plan;
 	/* The BPF programs report nobody else; nor do events for each task or for a cgroup. */
-	bool is_target = record->type == RECORD_CHANGE || !discovery_follows_lineage(discovery) ||
-			 discovery->attach->plan.per_task ||
-			 discovery_has_invited(discovery, record->pid);
+	bool is_target =
+		record->type == RECORD_CHANGE || !discovery_follows_lineage(discovery) ||
+		(plan->per_task && !(record->type == RECORD_SAMPLE && plan->samples_per_cpu)) ||
+		discovery_has_invited(discovery, record->pid);
 	/* An exit is followed by samples, and by more only if it was a false one. */
 	if (thread_has_exited(discovery->table, record->pid))
 		return (record->type == RECORD_MAP || record->type == RECORD_EXEC) &&

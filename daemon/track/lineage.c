@@ -131,6 +131,8 @@ int lineage_take_fork(struct discovery *discovery, struct tracked_process *paren
 		return thread_vacate(discovery->table, fork->tid);
 	if (fork->pid == record->pid)
 		return add_thread(discovery, parent, record);
+	if (discovery->attach->plan.no_children)
+		return thread_vacate(discovery->table, fork->tid);
 
 	/* The record is written at the end of the fork. */
 	const struct raw_task birth = {

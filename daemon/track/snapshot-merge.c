@@ -158,7 +158,8 @@ static int invite_child(struct discovery *discovery, const struct seen_task *chi
 	if (!discovery->context->has_task_hooks && !parent &&
 	    !discovery_has_invited(discovery, child->stat.ppid))
 		return 0;
-	if ((parent && parent->unwatched) || child->id == discovery->command_pid)
+	if (attach->plan.no_children || (parent && parent->unwatched) ||
+	    child->id == discovery->command_pid)
 		return 0;
 	if (attach_verify_may_lack(discovery, child->id, child->stat.start) &&
 	    pending_attach_begin(attach, child->id, attach->plan.probes, true) == -ENOMEM)

@@ -101,8 +101,13 @@ static int doubt_everything(struct tracker *tracker, struct event_gap gap)
 
 static bool is_target(const struct tracker *tracker, uint32_t pid)
 {
+	const pid_list *descendants = &tracker->discovery.attach->descendants;
+
 	for (size_t i = 0; i < tracker->options->pids.n; i++)
 		if (tracker->options->pids.items[i] == pid)
+			return true;
+	for (size_t i = 0; i < descendants->n; i++)
+		if (descendants->items[i] == pid)
 			return true;
 	return !discovery_follows_lineage(&tracker->discovery);
 }
@@ -150,10 +155,21 @@ static int resume(struct tracker *tracker)
 	return r < 0 ? r : doubt_everything(tracker, (struct event_gap){ .until = tracker->since });
 }
 
+static int invite_all(struct discovery *discovery, const uint32_t *pids, size_t n)
+{
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < n; i++)
+		if (!process_find(discovery->table, pids[i]))
+			r = discovery_invite(discovery, pids[i]);
+	return r;
+}
+
 int tracker_start(struct tracker *tracker)
 {
 	struct discovery *discovery = &tracker->discovery;
 	const struct options *options = tracker->options;
+	const pid_list *descendants = &discovery->attach->descendants;
 	uint64_t tick = tracker->context.layout.tick;
 	int r = resume(tracker);
 
@@ -161,9 +177,9 @@ int tracker_start(struct tracker *tracker)
 		boot_time(&tracker->context, tracker->since) / tick * tick;
 	if (!discovery_follows_lineage(discovery))
 		discovery_schedule_list(discovery, tracker->since);
-	for (size_t i = 0; r == 0 && i < options->pids.n; i++)
-		if (!process_find(&tracker->table, options->pids.items[i]))
-			r = discovery_invite(discovery, options->pids.items[i]);
+	if (r == 0)
+		r = invite_all(discovery, options->pids.items, options->pids.n)
+			    ?: invite_all(discovery, descendants->items, descendants->n);
 	if (r == 0 && discovery->command_pid)
 		r = snapshot_request_start(&tracker->requests, discovery->command_pid,
 					   READ_USAGE | READ_CGROUP | READ_INNER_PID,

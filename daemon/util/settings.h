@@ -46,6 +46,6 @@ struct options {
 	uint64_t duration;    /* 0 for no end. */
 	uint64_t stack_size;  /* A multiple of 8, below 64K. */
 	uint64_t buffer_size; /* A power of two of pages; 0 to choose by the number of CPUs. */
-	bool no_data, check, quiet, help, version;
+	bool no_children, no_data, check, quiet, help, version;
 	struct settings settings;
 };

@@ -70,7 +70,7 @@ const char *gap_cause_name(unsigned cause)
 		[GAP_RESTART] = "restart",   [GAP_DISK] = "disk",
 		[GAP_DAMAGE] = "damage",     [GAP_VACUUMED] = "vacuumed",
 		[GAP_HOTPLUG] = "hotplug",   [GAP_LOST_SIGHT] = "lost-sight",
-		[GAP_UNTRACED] = "untraced",
+		[GAP_UNTRACED] = "untraced", [GAP_LOG_END] = "log-end",
 	};
 
 	return NAME_IN(names, cause);

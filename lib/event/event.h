@@ -211,6 +211,7 @@ enum gap_cause {
 	GAP_HOTPLUG,	/* A CPU ran unwatched. */
 	GAP_LOST_SIGHT, /* The kernel detached the events, or the process left the cgroup. */
 	GAP_UNTRACED,	/* A change that no record describes, such as a failed MAP_FIXED. */
+	GAP_LOG_END,	/* Made by the reader: the log stops early, and not by a clean end. */
 	GAP_CAUSE_COUNT,
 };
 

@@ -81,21 +81,37 @@ int log_directory_list(const struct log_directory *directory, sequence_list *lis
 	return 0;
 }
 
-int log_directory_store_size(const struct log_directory *directory, uint64_t *ret)
+int log_directory_store_size(const struct log_directory *directory, struct store_size *ret)
 {
 	_cleanup_(closedirp) DIR *listing = open_listing(directory->fd, STORE_DIRECTORY);
-	uint64_t size = 0;
+	struct store_size size = { 0 };
 
 	for (const struct dirent *entry; listing && (entry = next_entry(listing));) {
 		struct stat status;
 
-		if (fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-			size += S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
-		else if (errno != ENOENT)
-			return -errno;
+		if (fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+			if (errno != ENOENT)
+				return -errno;
+		} else if (S_ISREG(status.st_mode)) {
+			size.bytes += (uint64_t)status.st_size;
+			size.disk_use += disk_use((uint64_t)status.st_size);
+		}
 	}
 	if (errno && errno != ENOENT && errno != ENOTDIR)
 		return -errno;
 	*ret = size;
 	return 0;
+}
+
+/* Testing the writer's flock() would take it, and could keep a writer from starting. */
+void log_directory_announce_writer(const struct log_directory *directory)
+{
+	fcntl(directory->fd, F_OFD_SETLK, &(struct flock){ .l_type = F_RDLCK });
+}
+
+bool log_directory_has_writer(const struct log_directory *directory)
+{
+	struct flock lock = { .l_type = F_WRLCK };
+
+	return fcntl(directory->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }

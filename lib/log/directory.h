@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "base/macro.h"
 
 #define STORE_DIRECTORY "store"
 #define SEGMENT_DRAFT "next.mmapd.tmp" /* A segment, until its checkpoint is whole. */
@@ -31,5 +32,19 @@ void sequence_list_done(sequence_list *list);
 int log_directory_list(const struct log_directory *directory, sequence_list *list,
 		       struct mmapd_error *err);
 
-/* The size of the store's files, which is 0 without a store. */
-int log_directory_store_size(const struct log_directory *directory, uint64_t *ret);
+/* What a file of @size takes of the disk. The store has many that are smaller than a block. */
+static inline uint64_t disk_use(uint64_t size)
+{
+	return align_up(size, 4 * KIB);
+}
+
+struct store_size {
+	uint64_t bytes, disk_use;
+};
+
+/* Of the store's files; 0 without a store. */
+int log_directory_store_size(const struct log_directory *directory, struct store_size *ret);
+
+/* For the writer: lets readers see that it runs, until @directory is closed. */
+void log_directory_announce_writer(const struct log_directory *directory);
+bool log_directory_has_writer(const struct log_directory *directory);

@@ -134,6 +134,11 @@ bool log_reader_is_sealed(const struct log_reader *reader)
 	return segment_list_is_sealed(&reader->list);
 }
 
+bool log_reader_has_writer(const struct log_reader *reader)
+{
+	return log_directory_has_writer(&reader->directory);
+}
+
 uint64_t log_reader_late_gaps_until(const struct log_reader *reader, const struct log_time *at)
 {
 	uint64_t until = 0;

@@ -43,6 +43,9 @@ int log_reader_summary(struct log_reader *reader, struct log_summary *ret, struc
 /* Whether the newest segment had its seal, when epochs or span were last asked for. */
 bool log_reader_is_sealed(const struct log_reader *reader);
 
+/* Whether a daemon has the directory open for writing now. */
+bool log_reader_has_writer(const struct log_reader *reader);
+
 /*
  * The monotonic time up to which one must read to have met every late gap that began at or before
  * @at, or 0 if there is none. As of when epochs or span were last asked for. Decodes no events.

@@ -137,7 +137,9 @@ int segment_list_summarize(const struct segment_list *list, const struct log_dir
 	struct log_summary summary = { .segments = list->segments.n,
 				       .open_ended = !segment_list_is_sealed(list) };
 
-	int r = log_directory_store_size(directory, &summary.store_bytes);
+	struct store_size store = { 0 };
+	int r = log_directory_store_size(directory, &store);
+	summary.store_bytes = store.bytes;
 	if (r < 0)
 		return error_set(err, r, "cannot list %s/" STORE_DIRECTORY ": %m", directory->name);
 	summary.bytes = summary.store_bytes;

@@ -63,6 +63,7 @@ int segment_writer_open(struct segment_writer *segments, int dir_fd, const char 
 		return error_set(err, errno, "cannot write to %s: %m; choose another --log-dir",
 				 dir_name);
 
+	log_directory_announce_writer(&segments->directory);
 	r = log_directory_list(&segments->directory, &list, err);
 	for (size_t i = 0; i < list.n && r == 0; i++)
 		r = adopt(segments, list.items[i], i == list.n - 1, err);
@@ -85,7 +86,7 @@ uint64_t segment_writer_capacity(const struct segment_writer *segments)
 	if (max_size == 0)
 		return UINT64_MAX;
 	/* A store above its half, after the limit was lowered, is about to be trimmed. */
-	return max_size - MIN(max_size / 2, segments->store_bytes + STORE_HEADROOM);
+	return max_size - MIN(max_size / 2, segments->store_disk_use + STORE_HEADROOM);
 }
 
 static void measure_store(struct segment_writer *segments)
@@ -95,9 +96,12 @@ static void measure_store(struct segment_writer *segments)
 	if (fstatat(segments->directory.fd, STORE_DIRECTORY, &status, 0) < 0)
 		return;
 	uint64_t modified = timespec_to_ns(status.st_mtim);
+	struct store_size size;
 	if (modified == segments->store_seen ||
-	    log_directory_store_size(&segments->directory, &segments->store_bytes) < 0)
+	    log_directory_store_size(&segments->directory, &size) < 0)
 		return;
+	segments->store_bytes = size.bytes;
+	segments->store_disk_use = size.disk_use;
 	/* File times are coarse: a second change within the same tick would not show. */
 	segments->store_seen = clock_read(CLOCK_REALTIME) - modified > SECOND ? modified : 0;
 }

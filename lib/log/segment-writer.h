@@ -19,8 +19,9 @@ struct segment_writer {
 	struct log_limits limits;
 	struct syncer syncer;
 	ARRAY(struct closed_segment) closed; /* Oldest first. */
-	uint64_t closed_bytes, store_bytes;
-	uint64_t store_seen;	 /* The store's modification time, when @store_bytes was summed. */
+	uint64_t closed_bytes, store_bytes, store_disk_use;
+	uint64_t store_seen; /* The store's modification time, when @store_bytes, store_disk_use was
+				summed. */
 	struct log_position end; /* Of the open segment, or the start of the next. */
 	uint64_t previous_end;	 /* For the next segment's header. */
 	uint64_t synced_at;

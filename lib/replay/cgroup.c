@@ -1,5 +1,7 @@
 #include "replay/cgroup.h"
 
+#include <ctype.h>
+
 #include "base/macro.h"
 
 /* Steps *@part, which starts zeroed, to the component of @path before it. */
@@ -86,26 +88,54 @@ static struct slice id_in(struct slice name)
 	return id;
 }
 
-static struct slice container_in(struct slice name)
+/* In a unit's name, systemd writes "-" and other bytes as \xNN. */
+static struct slice unescape(struct slice name, char room[NAME_MAX])
+{
+	size_t size = 0;
+
+	if (name.size > NAME_MAX)
+		return name;
+	for (size_t i = 0; i < name.size; i++) {
+		const char *at = name.bytes + i;
+		bool is_escape = name.size - i >= 4 && at[0] == '\\' && at[1] == 'x' &&
+				 isxdigit((uint8_t)at[2]) && isxdigit((uint8_t)at[3]);
+
+		room[size++] =
+			is_escape ? (char)strtol((char[]){ at[2], at[3], 0 }, NULL, 16) : *at;
+		i += is_escape ? 3 : 0;
+	}
+	return (struct slice){ room, size };
+}
+
+static bool is_named(struct slice text, const char *name)
+{
+	return text.size == strlen(name) && memcmp(text.bytes, name, text.size) == 0;
+}
+
+static struct slice container_in(struct slice parent, struct slice name, char room[NAME_MAX])
 {
 	struct slice lxc = name, nspawn = name, machine = name;
 
-	if (strip_prefix(&lxc, "lxc.payload."))
+	/* The first is LXC's layout from version 4 on, and the others are older, and Proxmox's. */
+	if (strip_prefix(&lxc, "lxc.payload.") || is_named(parent, "lxc") ||
+	    is_named(parent, "lxc.payload"))
 		return lxc;
 	if (strip_prefix(&nspawn, "systemd-nspawn@") && strip_suffix(&nspawn, ".service"))
-		return nspawn;
+		return unescape(nspawn, room);
 	/* libvirt registers its virtual machines in the same way. */
 	if (strip_prefix(&machine, "machine-") && strip_suffix(&machine, ".scope") &&
 	    strncmp(machine.bytes, "qemu\\", strlen("qemu\\")) != 0)
-		return machine;
+		return unescape(machine, room);
 	return id_in(name);
 }
 
-struct slice cgroup_container(const struct text *path)
+struct slice cgroup_container_in(const struct text *path, char room[NAME_MAX])
 {
 	for (struct slice part = { 0 }; previous_component(path, &part);) {
-		struct slice container = container_in(part);
+		struct slice parent = part;
 
+		previous_component(path, &parent);
+		struct slice container = container_in(parent, part, room);
 		if (container.size)
 			return container;
 	}

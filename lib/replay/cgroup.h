@@ -1,5 +1,7 @@
-/* What a cgroup's path says about its processes. Results lie within the path, and have no NUL. */
+/* What a cgroup's path says about its processes. Results have no NUL. */
 #pragma once
+
+#include <limits.h>
 
 #include "base/slice.h"
 #include "event/pool.h"
@@ -9,8 +11,14 @@
 /* The innermost systemd unit that is not a slice: "nginx.service". @path may be NULL. */
 struct slice cgroup_unit(const struct text *path);
 
-/* The id (Docker, Podman, containerd, CRI-O) or name (LXC, nspawn). @path may be NULL. */
-struct slice cgroup_container(const struct text *path);
+/*
+ * The id (Docker, Podman, containerd, CRI-O) or name (LXC, nspawn). @path may be NULL. A name that
+ * systemd has escaped is restored in @room; any other result lies within the path.
+ */
+struct slice cgroup_container_in(const struct text *path, char room[NAME_MAX]);
+
+/* The result lasts until the end of the enclosing block. */
+#define cgroup_container(path) cgroup_container_in(path, (char[NAME_MAX]){ 0 })
 
 /* Whether @matches holds for one of the names that @path, which may be NULL, consists of. */
 bool cgroup_any_component(const struct text *path, bool (*matches)(struct slice, const void *),

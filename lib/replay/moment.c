@@ -50,7 +50,9 @@ static int visit_last(struct moment *moment, const char *dir, const struct found
 		      struct mmapd_error *err)
 {
 	moment->id = found->id;
-	int r = visit(moment, dir, (struct selection){ .pid = moment->id.text }, &found->last, err);
+	struct selection alone = { .pid = moment->id.text,
+				   .unrecorded_until = found->unrecorded_until };
+	int r = visit(moment, dir, alone, &found->last, err);
 	if (r == 0 && !moment->process)
 		return error_set(err, ESRCH,
 				 "process %u was gone before its mappings were recorded",

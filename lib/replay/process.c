@@ -140,8 +140,10 @@ int process_find(const char *dir, const struct selection *selection, struct foun
 	}
 	if (!search.found.pid)
 		return process_not_found(replay, selection, err);
-	if (!search.found.ended)
+	if (!search.found.ended) {
 		search.found.last = *replay_instant(replay);
+		search.found.unrecorded_until = timeline->unrecorded_until;
+	}
 	*ret = search.found;
 	return 0;
 }
@@ -154,6 +156,7 @@ struct selection process_life(const struct found_process *found, const struct se
 		.until = found->last.wall,
 		.exact_since = found->first,
 		.exact_until = found->last,
+		.unrecorded_until = found->unrecorded_until,
 	};
 
 	if (within->since > life.since) {

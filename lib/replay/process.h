@@ -6,9 +6,10 @@
 struct found_process {
 	struct process_id id;
 	uint32_t pid;
-	struct log_time first; /* When it was first seen, or the start of the log. */
-	struct log_time last;  /* Its last moment alive, up to the selection's end. */
-	bool ended;	       /* It exited, or was no longer watched, just after @last. */
+	struct log_time first;	   /* When it was first seen, or the start of the log. */
+	struct log_time last;	   /* Its last moment alive, up to the selection's end. */
+	bool ended;		   /* It exited, or was no longer watched, just after @last. */
+	uint64_t unrecorded_until; /* The timeline's, unless it has @ended. */
 };
 
 /*

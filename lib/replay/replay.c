@@ -38,6 +38,11 @@ struct replay {
 	const struct event *lent; /* Yet to be applied. */
 	struct event missed_exit;
 
+	/* While the coverage has a gap for the log's end: what it was without that. */
+	bool has_end_gap;
+	struct gap_totals gaps_before_end;
+	size_t n_gaps_before_end;
+
 	uint64_t horizon_base; /* Once looking ahead, the first monotonic time beyond the window. */
 
 	progress_sink tell;
@@ -276,12 +281,42 @@ static bool lend_missed_exit(struct replay *replay, const struct event *next)
 	return true;
 }
 
+static int note_end_of_log(struct replay *replay)
+{
+	struct gap gap = { replay->now.wall, replay->timeline.unrecorded_until,
+			   .cause = GAP_LOG_END };
+	bool is_relevant = !replay->selection.pid;
+	const struct process *process;
+
+	if (gap.until <= gap.since)
+		return 0;
+	IDMAP_FOREACH(&replay->model.processes, process)
+		is_relevant |= replay_selects(replay, process);
+	if (!is_relevant)
+		return 0;
+	replay->has_end_gap = true;
+	replay->gaps_before_end = replay->coverage.mapping_gaps;
+	replay->n_gaps_before_end = replay->coverage.gaps.n;
+	return coverage_add_gap(&replay->coverage, &gap);
+}
+
+/* The caller reads on, so the log may have caught up. */
+static void withdraw_end_gap(struct replay *replay)
+{
+	if (!replay->has_end_gap)
+		return;
+	replay->has_end_gap = false;
+	replay->coverage.mapping_gaps = replay->gaps_before_end;
+	replay->coverage.gaps.n = replay->n_gaps_before_end;
+}
+
 /* Returns the step that the item ahead makes inside the window, or -ENOMEM. */
 static int take_item(struct replay *replay, const struct event **ret)
 {
 	enum item_kind item = replay->ahead.kind;
 	const struct event *event = replay->ahead.event;
 
+	withdraw_end_gap(replay);
 	if (item == ITEM_EVENT && lend_missed_exit(replay, event)) {
 		*ret = replay->lent;
 		return REPLAY_EVENT;
@@ -298,7 +333,7 @@ static int take_item(struct replay *replay, const struct event **ret)
 		return REPLAY_EVENT;
 	}
 	if (item == ITEM_END)
-		return REPLAY_END;
+		return note_end_of_log(replay) < 0 ? -ENOMEM : REPLAY_END;
 	model_done(&replay->model);
 	replay->is_damaged = false;
 	replay->model = replay->ahead.checkpoint;
@@ -431,6 +466,7 @@ int replay_seek(struct replay *replay, struct log_position position, struct mmap
 	replay->phase = PHASE_BEFORE;
 	replay->lent = NULL;
 	replay->horizon_base = 0;
+	replay->has_end_gap = false;
 	replay->is_damaged = false;
 	replay->now = replay->timeline.epochs.items[epoch].since;
 	if (clocks_reset(&replay->clocks, replay->timeline.epochs.items, epoch) < 0)

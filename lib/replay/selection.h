@@ -18,6 +18,8 @@ struct selection {
 	 * counts only if it has a monotonic time, and its wall time is that of the field above.
 	 */
 	struct log_time exact_since, exact_until;
+	/* For a window that was narrowed to the log: the timeline's, of the window as asked. */
+	uint64_t unrecorded_until;
 	bool follows; /* The window may start after the present end of the log. */
 };
 

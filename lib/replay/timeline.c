@@ -71,7 +71,7 @@ static struct edge locate(const struct timeline *timeline, size_t from, uint64_t
 	return edge;
 }
 
-/* A seal may be that of a rotation, after which the next block takes its usual time. */
+/* A seal may be that of a rotation, and a writer from format 1 does not announce itself. */
 static bool is_worth_waiting(const struct timeline *timeline, bool is_sealed, uint64_t wall)
 {
 	uint64_t now = clock_read(CLOCK_REALTIME), end = timeline->end.wall;
@@ -86,7 +86,7 @@ static int await_span(struct timeline *timeline, struct log_reader *reader,
 
 	for (uint64_t waited = 0;; waited += WAIT_STEP) {
 		int r = log_reader_span(reader, &timeline->start, &timeline->end, err);
-		bool is_sealed = log_reader_is_sealed(reader);
+		bool is_sealed = log_reader_is_sealed(reader) && !log_reader_has_writer(reader);
 
 		if (r < 0 || selection->follows || waited >= WRITER_DELAY_MAX ||
 		    (!is_worth_waiting(timeline, is_sealed, selection->since) &&
@@ -94,6 +94,24 @@ static int await_span(struct timeline *timeline, struct log_reader *reader,
 			return r;
 		nanosleep(&step, NULL);
 	}
+}
+
+/*
+ * A log stops early if mmapd was killed, or runs but cannot write. A window without an end reaches
+ * to the present, except that a question with no time at all about a dead log is about that log.
+ */
+static uint64_t find_unrecorded(const struct timeline *timeline, const struct log_reader *reader,
+				const struct selection *selection)
+{
+	uint64_t now = clock_read(CLOCK_REALTIME), end = timeline->end.wall;
+	bool is_open = !selection->until || selection->until > now;
+	uint64_t until = is_open ? now : selection->until;
+
+	if (selection->follows || until <= end)
+		return 0;
+	if (log_reader_has_writer(reader))
+		return is_open && now - end < WRITER_DELAY_MAX ? 0 : until;
+	return log_reader_is_sealed(reader) || (!selection->since && !selection->until) ? 0 : until;
 }
 
 static int check_range(const struct timeline *timeline, const struct selection *selection,
@@ -142,6 +160,8 @@ int timeline_load(struct timeline *timeline, struct log_reader *reader,
 	if (selection->until)
 		timeline->until = locate(timeline, timeline->since.epoch, selection->until,
 					 &selection->exact_until);
+	timeline->unrecorded_until =
+		selection->unrecorded_until ?: find_unrecorded(timeline, reader, selection);
 	return check_range(timeline, selection, err);
 }
 

@@ -25,6 +25,9 @@ struct timeline {
 	ARRAY(struct log_epoch) epochs; /* Never empty, once loaded. */
 	struct log_time start, end;
 	struct edge since, until;
+	/* The wall time up to which the window reaches past a log that did not end cleanly; or 0.
+	 */
+	uint64_t unrecorded_until;
 };
 
 /* Waits a moment for a window just beyond a log that is being written. -ERANGE if outside. */

@@ -24,8 +24,8 @@ struct store {
 
 	pthread_mutex_t lock;
 	bool surveyed;
-	uint64_t entry_bytes, draft_bytes;
-	uint64_t n_drafts; /* So far; it names them. */
+	uint64_t entry_bytes, draft_bytes; /* As taken of the disk. */
+	uint64_t n_drafts;		   /* So far; it names them. */
 };
 
 /* An entry being written. */
@@ -185,7 +185,8 @@ static int note_entry(void *context, const char *path)
 	if (fstatat(survey->log_dir_fd, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
 		return 0;
 
-	struct stored_entry stored = { timespec_to_ns(status.st_mtim), (uint64_t)status.st_size };
+	struct stored_entry stored = { timespec_to_ns(status.st_mtim),
+				       disk_use((uint64_t)status.st_size) };
 	stpcpy(stored.path.text, path);
 	return array_push(&survey->entries, stored);
 }
@@ -276,12 +277,12 @@ static int write_draft(void *context, const void *data, size_t size)
 	uint64_t max_size = store->max_size;
 	int r = 0;
 
-	if (draft->size + size > max_size / 2)
+	if (disk_use(draft->size + size) > max_size / 2)
 		return -EFBIG;
 
 	pthread_mutex_lock(&store->lock);
+	store->draft_bytes += disk_use(draft->size + size) - disk_use(draft->size);
 	draft->size += size;
-	store->draft_bytes += size;
 	/* A little more than needed, or a full store would be listed for every write. */
 	if (store->entry_bytes + store->draft_bytes > max_size)
 		r = trim_to(store, max_size - max_size / 16);
@@ -329,10 +330,10 @@ int store_add(struct store *store, const struct object *object, entry_producer p
 			       store_path(object).text) < 0)
 		r = -errno;
 	if (r == 0)
-		store->entry_bytes += draft.size;
+		store->entry_bytes += disk_use(draft.size);
 	else
 		remove_file(store, temporary.text);
-	store->draft_bytes -= draft.size;
+	store->draft_bytes -= disk_use(draft.size);
 	pthread_mutex_unlock(&store->lock);
 	return r;
 }

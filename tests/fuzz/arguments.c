@@ -51,11 +51,13 @@ static void try_filters(const char *text)
 {
 	_cleanup_(pool_releasep) struct pool *pool = pool_new();
 	_cleanup_(text_unrefp) struct text *path = pool_text(pool, text, strlen(text));
-	struct slice parts[] = { cgroup_unit(path), cgroup_container(path) };
+	char room[NAME_MAX];
+	struct slice parts[] = { cgroup_unit(path), cgroup_container_in(path, room) };
 
 	FUZZ_ASSERT(selection_check_pids(text, NULL) != 0);
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 		FUZZ_ASSERT(!parts[i].size ||
+			    (parts[i].bytes == room && parts[i].size <= NAME_MAX) ||
 			    (parts[i].bytes >= path->bytes &&
 			     parts[i].bytes + parts[i].size <= path->bytes + path->size));
 	FUZZ_ASSERT(selection_takes_cgroup("/", path));

@@ -5,13 +5,15 @@ import json
 import os
 import random
 import resource
+import shutil
 import signal
 import time
 from pathlib import Path
 
 import pytest
 
-from harness import MMAPCTL, SANITIZED, Log, Oracle, ask, now, run, wait_until, workload
+from harness import (MMAPCTL, SANITIZED, Log, Oracle, ask, at, now, parse_time, run, wait_until,
+                     workload)
 
 SECOND = 10**9
 
@@ -253,3 +255,54 @@ def test_a_log_has_one_writer_and_is_closed_to_others(record, mix):
     log.run("verify")
     assert not log.gaps()
     assert run("find", log.directory, "-perm", "/o=rwx,g=w").stdout == ""
+
+
+def test_an_answer_past_the_end_of_a_stalled_or_killed_log_says_so(record, spawn):
+    process = spawn("sleep", 600)
+    recording = record("--pid", process.pid)
+    log, began = recording.log, at(now())
+    log.wait_past()
+    assert log.json("maps", process.pid)[0]["certain"]
+
+    def warns(*question):
+        return "log stops early" in log.run(*question).stderr
+
+    open_ended = [("maps", process.pid), ("resolve", process.pid, "10000"), ("ps",),
+                  ("usage", process.pid), ("growth", process.pid), ("events",)]
+    with recording.frozen():
+        wait_until(lambda: warns("ps"), "the log to fall behind")
+        assert all(warns(*question) for question in open_ended)
+        assert not log.json("maps", process.pid)[0]["certain"]
+        assert not warns("maps", process.pid, "--at", began)
+    log.wait_past()
+    assert not warns("ps")
+
+    recording.kill()
+    assert warns("ps", "--since", began) and warns("growth", process.pid, "--until", "now")
+    assert not warns("maps", process.pid)
+
+    record("--pid", process.pid).stop()
+    assert not warns("ps", "--since", began, "--until", "now")
+
+
+def test_a_removed_log_directory_ends_the_recording(record, spawn):
+    recording = record("-F", 0, "--pid", spawn("sleep", 600).pid)
+
+    def remove():
+        shutil.rmtree(recording.log.directory, ignore_errors=True)
+        return not recording.log.directory.exists()
+
+    wait_until(remove, "the directory to go")
+    recording.wait(1)
+    assert "was removed" in recording.stderr
+
+
+def test_shifted_clocks_are_refused_for_mmapd_and_fine_for_its_target(record):
+    shifted = "unshare", "--time", "--monotonic=86400", "--boottime=86400"
+    refused = record("--", "true", wrapper=shifted, ready=False)
+    refused.wait(125)
+    assert "time namespace" in refused.stderr
+
+    began = now()
+    log = record("--", *shifted, "--fork", "true").wait()
+    assert began < parse_time(log.events("exec")[-1]["time"]) < now() and not log.gaps()

@@ -91,6 +91,15 @@ def test_a_busy_server_is_tried_again(pyroscope, real_log, status):
     assert received(pyroscope) == count_samples(real_log)
 
 
+def test_a_profile_outlasts_the_shippers_patience(pyroscope, real_log):
+    pyroscope.handle = lambda _: (503, b"later")
+    said = real_log.run("ship", "--pyroscope", pyroscope.url, "--retries", 1, status=1).stderr
+    assert "later" in said and "will not be sent again" not in said
+    pyroscope.handle = pyroscope.push
+    ship(real_log, "--pyroscope", pyroscope.url)
+    assert received(pyroscope) == count_samples(real_log) > 0
+
+
 def test_failures_are_final_or_bounded(pyroscope, real_log):
     options = "--pyroscope", pyroscope.url
     for status, complaint in (401, "wants credentials"), (404, "not as Pyroscope"):

@@ -390,10 +390,12 @@ def test_the_code_in_the_body_decides_on_a_retry(db, relay, real_log):
     relay.handle = cut_short
     assert "rejected a batch: Code: 33" in fails_for_good(real_log, *through(relay, db))
 
-    relay.requests.clear()
-    relay.handle = lambda _: (500, b"Code: 252, e.displayText() = DB::Exception: Too many parts")
-    assert "Too many parts" in ship(real_log, *through(relay, db), "--retries", 1, status=1).stderr
-    assert len(relay.requests) == 2
+    # The last code is none that ClickHouse has yet.
+    for status, code in (500, 252), (503, 439), (503, 76), (503, 745), (500, 499), (500, 9876):
+        relay.requests.clear()
+        relay.handle = lambda _: (status, b"Code: %d. DB::Exception: For now" % code)
+        assert "For now" in ship(real_log, *through(relay, db), "--retries", 1, status=1).stderr
+        assert len(relay.requests) == 2
 
     for reply in (200, b"<html>Welcome</html>"), (404, b"nothing here"):
         relay.handle = lambda _: reply

@@ -132,7 +132,15 @@ START_TEST(events_go_on_as_the_log_grows_and_resolve_agrees_with_them)
 	struct mmapd_time since, until;
 	ck_assert_int_eq(mmapd_log_span(log, &since, &until, NULL), 0);
 	ck_assert(since.wall == SYNTHETIC_WALL && until.monotonic >= written.mock.time);
+
+	/* The writer is open, and by the real clock it is far behind. */
+	ck_assert(!mmapd_events_coverage(events)->certain);
+	mmapd_events_close(events);
+	mock_daemon_done(&written.mock);
+	ck_assert_int_eq(mmapd_events_open(log, NULL, &events, NULL), 0);
 	mmapd_log_close(log);
+	for (const struct mmapd_event *again; mmapd_events_next(events, &again, NULL) > 0;)
+		ck_assert(again->certain);
 	ck_assert(mmapd_events_coverage(events)->certain);
 	mmapd_events_close(events);
 }

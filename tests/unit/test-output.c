@@ -94,7 +94,8 @@ START_TEST(pprof_has_the_types_and_units_of_its_profile)
 	_cleanup_(buffer_done) struct buffer packed = { 0 };
 
 	fill(&profile, _i);
-	ck_assert_int_eq(pprof_encode(&profile, 0, profile.stacks.n, &packed), 0);
+	ck_assert_int_eq(pprof_encode(&profile, 0, profile.stacks.n, PPROF_OWNER_LABELS, &packed),
+			 0);
 
 	Pprof__Profile *message = pprof__profile__unpack(NULL, packed.size, packed.data);
 	ck_assert_ptr_nonnull(message);

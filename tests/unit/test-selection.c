@@ -22,6 +22,13 @@ static const struct {
 	{ "/lxc.payload.web/system.slice/cron.service", "cron.service", "web" },
 	{ "/machine.slice/systemd-nspawn@db.service/payload", "systemd-nspawn@db.service", "db" },
 	{ "/machine.slice/machine-qemu\\x2d1\\x2dvm.scope", "machine-qemu\\x2d1\\x2dvm.scope", "" },
+	{ "/machine.slice/machine-my\\x2dbox.scope/payload", "machine-my\\x2dbox.scope", "my-box" },
+	{ "/machine.slice/systemd-nspawn@a\\x2db\\x.service", "systemd-nspawn@a\\x2db\\x.service",
+	  "a-b\\x" },
+	{ "/lxc/101/ns/system.slice/cron.service", "cron.service", "101" },
+	{ "/lxc.payload/web", "", "web" },
+	{ "/lxc.monitor/101", "", "" },
+	{ "/lxc", "", "" },
 	{ "/x/0" ID, "", "" },
 };
 
@@ -51,6 +58,7 @@ static const struct {
 	{ selection_takes_container, "0123456789AB", "/docker/" ID, true },
 	{ selection_takes_container, "containerd://" ID, "/docker/" ID, true },
 	{ selection_takes_container, "123", "/docker/" ID, false },
+	{ selection_takes_container, "my-box", "/machine.slice/machine-my\\x2dbox.scope", true },
 	{ selection_takes_container, "web", "/lxc.payload.web", true },
 	{ selection_takes_container, "web", "/lxc.payload.web2", false },
 };

@@ -53,7 +53,7 @@ static uint64_t stored_bytes(void)
 	for (const struct dirent *file; (file = next_entry(listing));) {
 		ck_assert_int_eq(fstatat(dirfd(listing), file->d_name, &status, 0), 0);
 		if (strstr(file->d_name, ".sym"))
-			bytes += (uint64_t)status.st_size;
+			bytes += align_up((uint64_t)status.st_size, 4 * KIB);
 	}
 	return bytes;
 }
@@ -169,7 +169,7 @@ END_TEST
 START_TEST(the_least_recently_used_make_room)
 {
 	struct file *files[12] = { add("work", 1) };
-	uint64_t limit = 5 * file_size(entry_of(files[0]));
+	uint64_t limit = 5 * align_up(file_size(entry_of(files[0])), 4 * KIB);
 
 	store_set_max_size(test.store, limit);
 	for (size_t i = 1; i < ARRAY_SIZE(files); i++) {
