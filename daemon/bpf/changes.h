@@ -42,8 +42,7 @@ static __always_inline enum raw_kind kind_of(struct task_struct *task, enum sysc
 	case SYSCALL_FORK:
 		return RAW_FORK_COPY;
 	default:
-		/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): a size is 1, 2, 4 or 8.
-		 */
+		/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign) */
 		return BPF_CORE_READ_BITFIELD(task, in_execve) ? RAW_EXEC : RAW_OTHER;
 	}
 }

@@ -123,10 +123,10 @@ void order_add(struct order *order, struct chunk *chunk)
 
 int order_notice(struct order *order, const struct record *record)
 {
-	if (array_push(&order->notices, *record) < 0)
+	if (array_reserve(&order->notices, order->notices.n + 1) < 0)
 		return -ENOMEM;
 
-	size_t at = order->notices.n - 1;
+	size_t at = order->notices.n++;
 	assert(order->notices.items);
 	for (; at > order->n_notices_taken && order->notices.items[at - 1].time > record->time;
 	     at--)

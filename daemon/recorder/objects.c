@@ -167,6 +167,8 @@ static int observe_map(struct objects *objects, const struct model *model,
 static int observe_stack(struct objects *objects, const struct model *model, uint32_t pid,
 			 const struct stack *stack)
 {
+	bool runs_generated_code = false;
+
 	for (size_t i = 0; stack && i < stack->depth; i++) {
 		const struct frame *frame = &stack->frames[i];
 
@@ -179,20 +181,18 @@ static int observe_stack(struct objects *objects, const struct model *model, uin
 			if (!entry || file_cache_want(&objects->cache, entry) < 0)
 				return -ENOMEM;
 		}
-		if (frame->kind != FRAME_ANONYMOUS)
-			continue;
-
-		const struct process *process = model_process(model, pid);
-		return process ? jits_follow(&objects->jits, process, true) : 0;
+		runs_generated_code |= frame->kind == FRAME_ANONYMOUS;
 	}
-	return 0;
+	const struct process *process = runs_generated_code ? model_process(model, pid) : NULL;
+	return process ? jits_follow(&objects->jits, process, true) : 0;
 }
 
 int objects_observe(struct objects *objects, const struct model *model, const struct event *event)
 {
 	switch (event->type) {
 	case EVENT_MAP:
-		return observe_map(objects, model, event);
+		return observe_map(objects, model, event)
+			       ?: observe_stack(objects, model, event->pid, event->map.stack);
 	case EVENT_SAMPLE:
 		return observe_stack(objects, model, event->pid, event->sample.stack);
 	case EVENT_FAULT:

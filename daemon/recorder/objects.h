@@ -39,7 +39,7 @@ enum identity_state objects_identify(struct objects *objects, const struct file 
 
 /*
  * Called after @event has reached the model. Takes note of versioned files and [vdso], whose object
- * events are due, and of samples in generated code, whose JIT map is to be followed.
+ * events are due, and of stacks in generated code, whose JIT map is to be followed.
  */
 int objects_observe(struct objects *objects, const struct model *model, const struct event *event);
 

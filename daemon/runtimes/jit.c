@@ -337,10 +337,11 @@ static int forget_names(struct jits *jits, const struct process *process, uint64
 static bool has_function(const struct process *process, const struct jit_function *function)
 {
 	const struct mapping *named = space_find(&process->memory->jit, function->start);
+	const struct text *name = named ? jit_function_of(named)->name : NULL;
 
-	return named && named->start == function->start && named->end == function->end &&
-	       named->file->path->size == function->name_size &&
-	       memcmp(named->file->path->bytes, function->name, function->name_size) == 0;
+	return name && named->start == function->start && named->end == function->end &&
+	       name->size == function->name_size &&
+	       memcmp(name->bytes, function->name, function->name_size) == 0;
 }
 
 /* Only the last lines of a long text are sent: the earlier ones would be forgotten anyway. */

@@ -1,7 +1,11 @@
 #include "track/schedule.h"
 
-/* Reading a process's maps takes at most a tenth of the time. */
+/* After reading a process's maps, the next reading waits so many times as long as that took. */
 #define COST_FACTOR 10
+#define REST_MAX SECOND
+/* Polling never ends, and comparing costs as much again. This keeps both under 5% of a core. */
+#define POLL_COST_FACTOR 64
+#define POLL_REST_MAX (5 * SECOND)
 
 #define RETRY_PAUSE_MIN (10 * MSEC)
 #define RETRY_PAUSE_MAX (640 * MSEC)
@@ -59,10 +63,12 @@ void schedule_after_maps(struct tracked_process *process, const struct proc_snap
 	uint64_t least = poll_pause(process->table), most = POLL_BACKOFF_MAX * least;
 	bool may_succeed = snapshot->maps_result != -EACCES && snapshot->maps_result != -EPERM;
 	bool is_in_doubt = mm_is_in_doubt(mm);
+	uint64_t cost = snapshot->until - snapshot->since;
 
 	mm->read_at = snapshot->until;
-	mm->rests_until =
-		snapshot->until + MIN(COST_FACTOR * (snapshot->until - snapshot->since), SECOND);
+	mm->rests_until = snapshot->until + (process_is_polled(process) && !is_in_doubt
+						     ? MIN(POLL_COST_FACTOR * cost, POLL_REST_MAX)
+						     : MIN(COST_FACTOR * cost, REST_MAX));
 	if (is_in_doubt && may_succeed && mm->retries < RETRIES_MAX) {
 		least = RETRY_PAUSE_MIN;
 		most = RETRY_PAUSE_MAX;

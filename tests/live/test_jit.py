@@ -145,3 +145,34 @@ def test_a_jvm_names_its_methods_as_it_exits(with_host_tmp, tmp_path):
     stacks = with_host_tmp("java", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
                            "-XX:TieredStopAtLevel=1", "-Xshare:auto", "App.java", cwd=tmp_path)
     assert stacks.having(r"int App\.crunch\(int\)$").total() >= 30
+
+
+def test_the_stack_of_a_mapping_names_generated_code_without_any_sample(record, compile_c):
+    program = compile_c(r"""
+        #include <stdio.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        void *leak(void) {
+            void *volatile kept = mmap(0, 1 << 20, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            return kept;
+        }
+        int main(void) {
+            char *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), path[64];
+            memcpy(code, "\x55\x48\x89\xe5\xff\xd7\x5d\xc3", 8); /* Calls its argument. */
+            if (fork())
+                return wait(NULL) < 0;
+            sprintf(path, "/tmp/perf-%d.map", getpid());
+            FILE *map = fopen(path, "w");
+            fprintf(map, "%lx 8 generated_leaker\n", (long)code);
+            fclose(map);
+            ((void (*)(void *))code)(leak);
+            printf("%d\n", getpid());
+            fflush(stdout);
+            getchar();
+        }""", "-fno-omit-frame-pointer")
+    recording = record("-F", 0, "--map-stacks", "--", *PRIVATE_TMP, program)
+    worker = int(recording.process.stdout.readline())
+    wait_until(lambda: recording.log.events("jit"), "the name")
+    assert "generated_leaker" in recording.finish().json("growth", worker)[0]["stack"]
