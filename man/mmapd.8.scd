@@ -245,8 +245,9 @@ process uncertain until *mmapd* has reread _/proc_:
 
 No answer is certain with polling. *mmapd* rereads the maps of a process five
 times a second while the process is creating mappings, and about every three
-seconds while it is quiet. With more than 100 processes, it reads each one less
-often.
+seconds while it is quiet. It reads less often if there are more than 100
+processes, or if a process has so many mappings that reading them would take
+more than 5% of a core.
 
 A removal is logged with the interval in which it happened. A mapping that moved
 is logged as a removal and a new mapping.
