@@ -67,6 +67,7 @@ static int find_target(struct service *service, struct mmapd_error *err)
 		.cgroup_fd = service->cgroup_fd,
 		.wants_bpf = options->settings.unmaps != OPTION_UNMAPS_POLL ||
 			     options->settings.fault_period || options->config_file,
+		.config_file = options->config_file,
 	};
 	int r = broker_start(&setup, &service->broker, err);
 	return r < 0 ? r : resolve_pids(service->broker, &service->options, err);
@@ -107,11 +108,13 @@ static int record(struct service *service, struct mmapd_error *err)
 		return r;
 
 	const struct recorder_setup setup = setup_of(service);
-	const struct recorder_rights rights = {
+	struct recorder_rights rights = {
 		.log_dir_fd = service->log_dir_fd,
 		.metrics_dir_fd = service->metrics_dir_fd,
+		.cgroup_fd = service->cgroup_fd,
 		.command_pid = service->command.pid,
 	};
+	sandbox_detach_directories(&rights);
 	r = recorder_new(&setup, &service->recorder, err);
 	if (r == 0)
 		r = sandbox_recorder(&rights, err);
@@ -196,7 +199,7 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 
-	int r = options_parse(argc, argv, &service.options, &err);
+	int r = options_parse(argc, argv, NULL, &service.options, &err);
 	if (r < 0) {
 		say_error("%s", err.message);
 		return r == -ENOMEM ? EXIT_FAILURE : EXIT_WRONG_CALL;

@@ -52,6 +52,8 @@ int mmapd_log_span(const struct mmapd_log *log, struct mmapd_time *ret_since,
 #define MMAPD_QUERY_FOLLOW UINT64_C(1)
 /* For an address: every occupant, oldest first, not just the last. */
 #define MMAPD_QUERY_HISTORY UINT64_C(2)
+/* A time with @monotonic alone is a stamp from the kernel's log, whose clock drifts. */
+#define MMAPD_QUERY_KERNEL_STAMPS UINT64_C(4)
 
 /*
  * Zero it and set @size: every other field then has its default. The strings are as for the options

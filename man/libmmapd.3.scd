@@ -76,8 +76,7 @@ _pid_, _comm_, _unit_, _cgroup_, _container_
 
 _since_, _until_, _at_
 	Give a time in one of three ways. Set only _wall_, for a wall-clock time.
-	Set only _monotonic_, for example to a timestamp from the kernel log. Or
-	copy the _time_ of an event or usage point, which is unambiguous even if the
+	Set only _monotonic_, for CLOCK_MONOTONIC. Or copy the _time_ of an event or usage point, which is unambiguous even if the
 	wall clock was set back. If a running *mmapd* is about to write the
 	requested time, *\_open*() waits up to 2.5 s for it.
 
@@ -87,7 +86,8 @@ _interval_
 _flags_
 	*MMAPD_QUERY_HISTORY* returns every mapping that covered an address, not
 	just the last. *MMAPD_QUERY_FOLLOW* allows a query for events to start after
-	the current end of the log.
+	the current end of the log. With *MMAPD_QUERY_KERNEL_STAMPS*, a _monotonic_
+	that is given alone is a timestamp from the kernel log, whose clock drifts.
 
 To follow a log, call *mmapd_events_next*() again after it has returned 0. It
 then returns the events written in the meantime. This works with or without

@@ -111,13 +111,16 @@ _TIME_ has one of these forms. Letter case does not matter.
 *mmapctl* rejects an ambiguous time and says why. Examples are *01/03/2026*, a
 bare number, and a local time in the hour that repeats when summer time ends.
 
-*mmapctl* reads a kernel timestamp as CLOCK_MONOTONIC, in the most recent
-recorded boot that covers it. This is approximate: NTP does not correct the
-kernel log's clock, so it can be off by milliseconds, or by seconds after weeks
-of uptime. To examine a crash, omit *--at*, which defaults to the last moment of
-the process. A timestamp up to a second after the process ended also selects
-that moment. For a timestamp up to a second before it ended, *mmapctl* answers
-as asked and suggests omitting *--at*.
+*mmapctl* looks for a kernel timestamp in the most recent recorded boot that
+covers it. The kernel log's clock drifts, and *mmapctl* corrects for that to
+within a millisecond, except in a log in format 1. A number with more than six
+decimals, which the kernel never prints, is CLOCK_MONOTONIC, like *monotonic* in
+the JSON of an event.
+
+To examine a crash, omit *--at*, which defaults to the last moment of the
+process. A timestamp up to a second after the process ended also selects that
+moment. For a timestamp up to a second before it ended, *mmapctl* answers as
+asked and suggests omitting *--at*.
 
 Times are printed as the wall clock showed them during the recording. If the
 clock was set back and showed _TIME_ twice, *mmapctl* uses the first occurrence
@@ -371,17 +374,19 @@ a log recorded with *mmapd --faults* _N_, which samples one fault in _N_. Unless
 _N_ is 1, the counts are estimates. Each fault has one of these kinds:
 
 [[ *first-touch*
-:< An access to an anonymous page that was not yet present
+:< An access to an anonymous page that had no contents yet. A page that is read
+   and then written takes two such faults.
 |  *file-read*
 :  A read of a file page that was not yet present
 |  *copy-on-write*
-:  A write to a present page of a private mapping, or the first write to a page
-   of a private file mapping. The kernel skips the copy if the page is no longer
+:  A write to a page that a fork had shared, or the first write to a page of a
+   private file mapping. The kernel skips the copy if the page is no longer
    shared.
 |  *shared-write*
 :  A write to a shared mapping
 |  *other*
-:  Any other fault, or one that *mmapd* could not classify
+:  Any other fault, such as for a page that was swapped out, or one that *mmapd*
+   could not classify
 
 *--by* mapping|function|stack|process
 	How to group the faults; each kind gets its own row. The default is
@@ -418,7 +423,8 @@ Shows the functions that used the most CPU time. SELF counts the samples in the
 function itself. TOTAL adds those in its callees, and counts a sample once even
 if the function is recursive. Percentages are weighted by CPU time, so they stay
 correct if the sampling frequency changed. The TOTAL of *[truncated]* is the
-number of samples whose stack could not be unwound to its root.
+number of samples whose stack could not be unwound to its root. *[unsampled]* is
+CPU time that the kernel counted and *mmapd* could not sample; see *mmapd*(8).
 
 *--baseline* _SINCE_.._UNTIL_
 	Compare with this time range, using the same filters. Either end may be
@@ -616,7 +622,7 @@ takes its options from *SHIP_OPTIONS* in _/etc/mmapd-ship.env_.
 Creates or updates the database and its tables, and drops the days that are
 older than the retention period. That period defaults to its previous setting,
 or to 30d for a new database. With *--cluster*, give *--clickhouse* once for
-each node.
+each node, and run it again after adding a shard.
 
 It is safe to run *fleet init* again. ClickHouse before version 20 cannot expire
 rows itself, so run it daily on such a server.
@@ -682,6 +688,10 @@ sets *certain* to false in JSON. The mappings of a process are uncertain:
 - from a damaged part of the log until the next checkpoint.
 - whenever *mmapd* polls for unmaps (*--unmaps=poll*), because a removed mapping
   stays visible until the next poll. The warning says how long that can take.
+
+A profile is also uncertain if it has names from a JVM's perf map, which holds
+for one moment only, or if its filters leave out a parent that has time under
+*[exited children]*.
 
 If none of a process's mappings are known because of a gap, *maps* and *resolve*
 exit with status 3.

@@ -289,8 +289,9 @@ referred to.
 	A file, and an object: the content that it had.
 
 *12 jit*
-	The start less the end of the last jit event, as signed; a varint size. Field: a text, the name.
-	With none, or an empty one, the range no longer has names.
+	The start less the end of the last jit event, as signed; a varint size. Fields: a text, the name;
+	1 if it does not apply to earlier samples that had no name; 1 if it is from a list that holds for
+	one moment only. With no name, or an empty one, the range no longer has names.
 
 *13 recording*
 	The boot id; a varint, the wall time at which mmapd started; strings for host, kernel, machine,
@@ -299,7 +300,8 @@ referred to.
 	u8, 1 for *--no-data*. Another boot id ends every process.
 
 *14 clock*
-	Fields: the wall time; CLOCK_BOOTTIME less the event's time, as signed.
+	Fields: the wall time; CLOCK_BOOTTIME less the event's time, as signed; the clock of the kernel's
+	log less the event's time, or 0 if that is unknown.
 
 *15 gap*
 	Fields: its start and end, each less the event's time, as signed; the records lost, or 0; the
@@ -360,7 +362,7 @@ block, which at first is 0. Events and frames each have their own last file.
 
 	Kind 4 is a symbolic frame. Instead of a file, it has three texts in _frame_: the runtime, the
 	function, and its source file, which may be empty. Its address is a line of that file, or 0, and is
-	a plain varint in _frame-address_.
+	a plain varint in _frame-address_. With an empty runtime, it is a label such as *[unsampled]*.
 
 # RANGES
 
@@ -409,7 +411,8 @@ Then the state learns the range:
 A segment with version 1 has blocks without flag 4. One directory can hold segments of both versions. A
 payload in format 1 differs in these ways:
 
-- It does not say how many fields a type has. Each has those that are listed under *EVENTS*.
+- It does not say how many fields a type has. Each has those that are listed under *EVENTS*,
+  except that jit has only the first, and clock the first two.
 - It has no column _definition_. A reference of 1 always means a definition that is read at once.
 - Events and frames share one last file.
 - It has no symbolic frames.

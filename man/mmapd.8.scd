@@ -110,8 +110,7 @@ Choose one of these four targets.
 
 	*task* opens events on each recorded thread, so they cost other processes
 	nothing. They take threads × CPUs file descriptors, and make thread creation
-	slower. Each new thread starts a fresh sampling period, so a thread that runs
-	for less than one period is not sampled.
+	slower. They miss some CPU time; see *CPU time*.
 
 	*cpu* opens events on each CPU. This requires privilege.
 
@@ -221,7 +220,9 @@ offset. It may differ in three ways:
   differently.
 - The labels _[heap]_, _[stack]_ and _[anon:...]_ may be on different anonymous
   ranges.
-- A file that was renamed or deleted while it was mapped may keep its old name.
+- A file may have another of its names. It keeps the path that it had when it
+  was mapped, even if it is renamed or deleted. On overlayfs, some kernels from
+  6.8 to 6.17 report the device, inode and path of the file in its layer.
 
 *mmapd* checks its own picture of each process in two ways.
 
@@ -254,17 +255,23 @@ is logged as a removal and a new mapping.
 
 ## Threads that start while mmapd attaches
 
-With per-thread perf events (*--attach=task*), a thread that starts while
-*mmapd* is attaching may not get any events. *--attach=cpu* has no such race.
+With per-thread perf events, a thread that starts while *mmapd* is attaching
+inherits none. *mmapd* finds such threads and attaches to them, however long
+their creation takes. The process is uncertain until every thread is known to
+have its events. *--attach=cpu* has no such race.
 
-To find such threads, *mmapd* lists the threads again 20 ms after attaching. If
-it may have missed one, it marks the process uncertain, and keeps attaching
-until it knows that every thread has its events. This goes on for as long as
-each new thread starts another one within 20 ms of its own start.
+## CPU time
 
-The method assumes that creating a thread takes at most 20 ms. If it took
-longer and *mmapd* missed the thread, the checks described under *Exactness with
-tracing* would find the changes that the thread made.
+With privilege, *mmapd* samples each CPU, and every thread gets its true share.
+Sampling of a running process begins once its mappings have been read.
+
+Without privilege, or with *--attach=task*, each new thread starts a fresh
+sampling period, so one that runs for less than a period is never sampled. An
+unprivileged user also gets no samples inside the kernel. *mmapd* therefore
+compares its samples with the kernel's count of CPU time, and logs the remainder
+as a function named *[unsampled]*, one to three seconds after it was used. The
+remainder of a process that has exited stands under its parent, below
+*[exited children]*.
 
 ## Synthesized events
 
@@ -278,16 +285,15 @@ these limits:
 - Adjacent mappings with the same attributes appear as one.
 - A mapping that was both created and removed while *mmapd* could not see it is
   missing.
-- _/proc_ writes a newline in a path as _\\012_, so a path that really contains
-  those four characters is logged with a newline.
 
 ## Resident size and time
 
 *mmapd* reads the resident size of a running process about once a second. When
 it records many processes, it reads each one less often.
 
-If the wall clock is stepped, *mmapd* notices within a second. Events before it
-notices keep the time of the old clock.
+The kernel tells *mmapd* at once when the wall clock is stepped. *mmapd* also
+logs how far the clock of the kernel's log has drifted, so that a timestamp from
+*dmesg*(1) leads to the right moment.
 
 ## Gaps
 
@@ -308,15 +314,11 @@ Each gap in the log has one of these causes:
 |  disk
 :  *mmapd* could not write the log.
 |  hotplug
-:  A CPU came online, and ran for up to a second before *mmapd* watched it.
+:  A CPU was added or came online, and ran for up to a second before *mmapd* watched it.
 |  lost-sight
 :  A process left the recorded cgroup, or ran without perf events. The latter happens after a set-user-ID exec, or when a thread starts while *mmapd* attaches.
 |  untraced
 :  No record described a change, or *mmapd*'s count of mapped pages differed from the kernel's, or the kernel skipped a run of a BPF program.
-
-*mmapd* can watch a CPU that comes online only if that CPU was present at
-startup. Any other new CPU makes it exit with an error. systemd then restarts
-the service, and the new recording includes that CPU.
 
 # BUDGET
 
@@ -434,7 +436,8 @@ its first snapshot of _/proc_ is in the log.
 *mmapd* runs as two processes. The _broker_, named *mmapd-broker*, keeps the
 capabilities that are needed on this host, and answers a fixed set of requests.
 The _recorder_ has no capabilities, and parses all data that other processes
-control. Both run under seccomp, and neither dumps core.
+control. It can reach no files but those of its own directories. Both run under
+seccomp, and neither dumps core.
 
 The recorder notifies systemd's watchdog only while it is making progress with
 events and the broker answers. If either process dies or hangs, systemd restarts

@@ -18,7 +18,7 @@ static void say_if_end_is_near(const char *dir, const struct moment *moment)
 	soon.since = soon.exact_since.wall;
 	soon.until = soon.exact_until.wall;
 	if (process_find(dir, &soon, &found, NULL) == 0 && found.ended)
-		say("the process ended %s after that stamp, whose clock drifts a little; for its "
+		say("the process ended %s after that stamp; for its "
 		    "last moment leave out --at",
 		    format_span(found.last.monotonic - moment->time.monotonic).text);
 }
@@ -40,7 +40,7 @@ int open_moment(const struct invocation *invocation, struct moment *moment)
 	if (at.monotonic && !moment->overshoot)
 		say_if_end_is_near(invocation->dir, moment);
 	if (moment->overshoot)
-		say("the process ended %s before that stamp, whose clock drifts a little; taking its "
+		say("the process ended %s before that stamp; taking its "
 		    "last moment",
 		    format_span(moment->overshoot).text);
 	return 0;

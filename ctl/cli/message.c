@@ -143,7 +143,7 @@ static void say_if_clock_stepped(const struct coverage *coverage)
 {
 	if (coverage->repeated_time)
 		say("the clock was set back, and showed %s more than once; taking the first time. "
-		    "A kernel log stamp, [SECONDS], from the 'monotonic' of events is unambiguous",
+		    "[SECONDS] with nine decimals, from the 'monotonic' of events, is unambiguous",
 		    format_local_time(coverage->repeated_time, 3).text);
 	if (coverage->skipped_time)
 		say("the clock never showed %s: it was set forward, or the host slept; taking the "
@@ -176,4 +176,16 @@ void say_if_partly_recorded(const struct coverage *coverage, unsigned what)
 	if (coverage->recorded_ever & coverage->missing_ever & what)
 		say("%s were recorded for only a part of this time (mmapd %s)", recorded_name(what),
 		    recorded_option(what));
+}
+
+bool say_profile_doubts(const struct profile *profile)
+{
+	if (profile->doubts & DOUBT_DUMPED_NAMES)
+		say("uncertain: a JVM's perf map names its code at one moment only, and the JVM may "
+		    "have had other methods at those addresses before or after");
+	if (profile->doubts & DOUBT_EXITED_CHILDREN)
+		say("uncertain: time that these processes used just before they exited may stand under "
+		    "their parent, as " EXITED_CHILDREN_LABEL
+		    "; mmapd samples it only with privilege");
+	return !profile->doubts;
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "profile/profile.h"
 
 void say(const char *format, ...) _printf_(1, 2);
 
@@ -31,3 +32,6 @@ void say_if_partly_recorded(const struct coverage *coverage, unsigned what);
  */
 void progress_show(void *label, double fraction);
 void progress_clear(void);
+
+/* Returns whether there were none. */
+bool say_profile_doubts(const struct profile *profile);

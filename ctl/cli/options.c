@@ -44,7 +44,7 @@ static int read_instant(const struct invocation *invocation, const char *name, c
 		*ret = (struct log_time){ .wall = when.ns };
 		return 0;
 	}
-	int boots = stamp_locate(invocation->dir, when.ns, ret, &err);
+	int boots = stamp_locate(invocation->dir, when.ns, !when.is_monotonic, ret, &err);
 	if (boots < 0)
 		return fail(&err);
 	if (boots > 1)

@@ -60,6 +60,8 @@ int samples_read(const struct samples_request *request, struct profile *profile,
 
 	if (!say_coverage(coverage, BASIS_SAMPLES))
 		*certain = false;
+	if (!say_profile_doubts(profile))
+		*certain = false;
 	say_if_partly_recorded(coverage, RECORDED_SAMPLES);
 	if (profile->count == 0)
 		say("the %s has no samples of these processes", request->window_name);

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "cli/message.h"
 #include "cli/options.h"
-#include "fleet/schema.h"
+#include "fleet/shards.h"
 
 #define RETENTION_DEFAULT_DAYS 30
 #define RETENTION_MAX_DAYS 3650
@@ -73,20 +73,61 @@ static int create_table(struct clickhouse *db, const struct table *table, struct
 	table_put_columns(&columns, table, true);
 	if (!buffer_string(&columns))
 		return error_no_memory(err);
-
-	int r = clickhouse_execute(
+	return clickhouse_execute(
 		db, err,
 		"CREATE TABLE IF NOT EXISTS `%s`.%s%s %s ENGINE = ReplacingMergeTree(%s)"
 		" PARTITION BY day ORDER BY (%s) SETTINGS index_granularity = %u",
 		db->database, table->name, local_suffix(db), buffer_string(&columns), table->rank,
 		table->key, table->granule ?: 8192);
-	if (r < 0 || !db->cluster)
-		return r;
-	return clickhouse_execute(
-		db, err,
-		"CREATE TABLE IF NOT EXISTS `%s`.%s %s ENGINE = Distributed('%s', '%s', '%s_local', %s)",
-		db->database, table->name, buffer_string(&columns), db->cluster, db->database,
-		table->name, table->shard_key);
+}
+
+static int create_distributed(struct clickhouse *db, const struct table *table, const char *suffix,
+			      const struct shard_history *history, struct mmapd_error *err)
+{
+	_cleanup_(buffer_done) struct buffer sql = { 0 };
+
+	buffer_printf(&sql, "CREATE TABLE IF NOT EXISTS `%s`.%s%s ", db->database, table->name,
+		      suffix);
+	table_put_columns(&sql, table, true);
+	buffer_printf(&sql, " ENGINE = Distributed('%s', '%s', '%s_local', ", db->cluster,
+		      db->database, table->name);
+	shards_put_key(&sql, history, table);
+	return buffer_string(&sql) ? clickhouse_execute(db, err, "%s)", buffer_string(&sql))
+				   : error_no_memory(err);
+}
+
+static int drop_table(struct clickhouse *db, const struct table *table, const char *suffix,
+		      struct mmapd_error *err)
+{
+	return clickhouse_execute(db, err, "DROP TABLE IF EXISTS `%s`.%s%s", db->database,
+				  table->name, suffix);
+}
+
+/* A Distributed table holds no rows. One statement swaps it, so that no shipper finds it missing.
+ */
+static int replace_distributed(struct clickhouse *db, const struct table *table,
+			       const struct shard_history *history, struct mmapd_error *err)
+{
+	const char *database = db->database, *name = table->name;
+
+	return drop_table(db, table, "_next", err) ?: drop_table(db, table, "_former", err)
+	       ?: create_distributed(db, table, "_next", history, err)
+	       ?: clickhouse_execute(db, err, "RENAME TABLE `%s`.%s TO `%s`.%s_former, `%s`.%s_next TO `%s`.%s",
+				     database, name, database, name, database, name, database, name)
+	       ?: drop_table(db, table, "_former", err);
+}
+
+static int distribute(struct clickhouse *db, const struct shard_history *history, bool is_new,
+		      struct mmapd_error *err)
+{
+	int is_current = shards_are_current(db, history, err), r = MIN(is_current, 0);
+
+	for (const struct table *table = tables; r == 0 && table < tables + TABLE_COUNT; table++) {
+		r = create_distributed(db, table, "", history, err);
+		if (r == 0 && !is_current && !is_new)
+			r = replace_distributed(db, table, history, err);
+	}
+	return r < 0 || is_current ? r : shards_store(db, history, err);
 }
 
 static int drop_expired(struct clickhouse *db, const struct table *table, uint32_t days,
@@ -133,7 +174,8 @@ static int describe_schema(struct clickhouse *db, uint32_t days, struct mmapd_er
 }
 
 /* @days is 0 to keep the retention as it is. */
-static int init_node(struct clickhouse *db, uint32_t days, struct mmapd_error *err)
+static int init_node(struct clickhouse *db, uint32_t days, const struct shard_history *history,
+		     struct mmapd_error *err)
 {
 	struct schema old = { 0 };
 	uint64_t server = 0;
@@ -165,6 +207,8 @@ static int init_node(struct clickhouse *db, uint32_t days, struct mmapd_error *e
 				" DAY SETTINGS materialize_ttl_after_modify = 0",
 				db->database, table->name, local_suffix(db), days + 1);
 	}
+	if (r >= 0 && db->cluster)
+		r = distribute(db, history, !old.version, err);
 	if (r >= 0 && (old.version != SCHEMA_VERSION || old.retention_days != days))
 		r = describe_schema(db, days, err);
 	if (r < 0)
@@ -176,6 +220,25 @@ static int init_node(struct clickhouse *db, uint32_t days, struct mmapd_error *e
 		    ? ""
 		    : "; this server has no TTL, so repeat this command daily to drop older ones");
 	return 0;
+}
+
+static int survey_cluster(const struct invocation *invocation, struct shard_history *history)
+{
+	struct mmapd_error err;
+	const char *url;
+
+	for (size_t position = 0; (url = option_next(invocation, "clickhouse", &position));) {
+		_cleanup_(clickhouse_done) struct clickhouse db = { 0 };
+
+		int status = clickhouse_open(&db, invocation, url);
+		if (status)
+			return status;
+		if (clickhouse_execute(&db, &err, "CREATE DATABASE IF NOT EXISTS `%s`",
+				       db.database) < 0 ||
+		    shards_survey(&db, history, &err) < 0)
+			return fail(&err);
+	}
+	return shards_conclude(history, &err) < 0 ? fail(&err) : 0;
 }
 
 static int run(const struct invocation *invocation)
@@ -191,6 +254,11 @@ static int run(const struct invocation *invocation)
 		return usage_error(invocation, "--retention takes from 1d to %dd",
 				   RETENTION_MAX_DAYS);
 
+	_cleanup_(shard_history_done) struct shard_history history = { 0 };
+	status = option_value(invocation, "cluster") ? survey_cluster(invocation, &history) : 0;
+	if (status)
+		return status;
+
 	const char *url = option_next(invocation, "clickhouse", &position);
 	do {
 		_cleanup_(clickhouse_done) struct clickhouse db = { 0 };
@@ -200,7 +268,7 @@ static int run(const struct invocation *invocation)
 		status = clickhouse_open(&db, invocation, url);
 		if (status)
 			return status;
-		if (init_node(&db, (uint32_t)((retention + DAY - 1) / DAY), &err) < 0)
+		if (init_node(&db, (uint32_t)((retention + DAY - 1) / DAY), &history, &err) < 0)
 			return fail(&err);
 
 		url = option_next(invocation, "clickhouse", &position);

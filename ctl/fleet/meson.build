@@ -10,6 +10,7 @@ ctl_sources += files(
   'query.c',
   'rollup.c',
   'schema.c',
+  'shards.c',
   'shipper.c',
   'tags.c',
   'to-clickhouse.c',

@@ -229,10 +229,13 @@ static void put_details(struct buffer *line, const struct replay *replay, const 
 		buffer_puts(line, "mmapd ");
 		put_recording_options(line, event->recording);
 		break;
-	case EVENT_CLOCK:
+	case EVENT_CLOCK: {
+		uint64_t stamp = event->time + event->clock.kernel_log_offset;
+
 		buffer_printf(line, "[%" PRIu64 ".%06" PRIu64 "] in the kernel's log",
-			      event->time / SECOND, event->time % SECOND / USEC);
+			      stamp / SECOND, stamp % SECOND / USEC);
 		break;
+	}
 	case EVENT_GAP:
 		put_gap(line, replay_gap(replay, event));
 		break;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "attach/descendants.h"
+#include "attach/hotplug.h"
 #include "attach/pending-attach.h"
 #include "attach/self-test.h"
 #include "base/clock.h"
@@ -12,49 +13,14 @@
 /* A round finds more only if one of the round before forked in the moment before its attach. */
 #define FAMILY_ROUNDS_MAX 64
 
-/* An event that counts time for as long as its CPU stays online. */
-struct sentinel {
-	int fd;
-	uint64_t enabled;
-};
-
-static bool watches_cpus(const struct attach *attach)
-{
-	return !attach->plan.per_task || attach->plan.hooks || attach->plan.samples_per_cpu;
-}
-
-/* Returns -ENODEV if the CPU is offline. */
-static int open_on_cpu(struct attach *attach, uint32_t probes, size_t index)
-{
-	struct sentinel *sentinel = &attach->sentinels[index];
-	int cpu = attach->rings.cpus.items[index];
-	bool is_cgroup = attach->options->target == TARGET_CGROUP;
-
-	if (sentinel->fd < 0) {
-		struct perf_event_attr attr = dummy_attributes();
-
-		attr.disabled = 0;
-		attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
-		int fd = broker_open_event(attach->channel, &attr, BROKER_ALL_TASKS, cpu);
-		if (fd < 0)
-			return fd;
-		*sentinel = (struct sentinel){ .fd = fd };
-	}
-	int r = sources_open(attach, probes & (PROBES_BPF | attach->plan.cpu_probes),
-			     BROKER_ALL_TASKS, cpu, NULL);
-	if (r < 0 || attach->plan.per_task)
-		return r;
-	return sources_open(attach, probes & ~PROBES_BPF,
-			    is_cgroup ? BROKER_CGROUP_TASKS : BROKER_ALL_TASKS, cpu, NULL);
-}
-
 /* After the first time, a CPU that has no sentinel is left to attach_check_cpus(). */
 static int open_on_cpus(struct attach *attach, uint32_t probes, bool is_first,
 			struct mmapd_error *err)
 {
 	for (size_t i = 0; i < attach->rings.cpus.n; i++) {
-		int r = is_first || attach->sentinels[i].fd >= 0 ? open_on_cpu(attach, probes, i)
-								 : 0;
+		int r = is_first || attach->sentinels[i].fd >= 0
+				? attach_open_on_cpu(attach, probes, i)
+				: 0;
 		char what[32];
 
 		snprintf(what, sizeof(what), "CPU %d", attach->rings.cpus.items[i]);
@@ -67,7 +33,7 @@ static int open_on_cpus(struct attach *attach, uint32_t probes, bool is_first,
 static int open_on_targets(struct attach *attach, uint32_t probes, const pid_list *pids,
 			   bool is_first, struct mmapd_error *err)
 {
-	int r = watches_cpus(attach)
+	int r = attach_watches_cpus(attach)
 			? open_on_cpus(attach, probes, is_first && !attach->plan.hooks, err)
 			: 0;
 	if (r < 0 || !attach->plan.per_task)
@@ -176,7 +142,7 @@ int attach_open(struct attach *attach, const struct options *options,
 
 	int r = abilities_find(channel, &attach->abilities, err);
 	if (r == 0)
-		r = cpus_read("present", &attach->rings.cpus, err);
+		r = rings_find_cpus(&attach->rings, channel, err);
 	if (r < 0)
 		return r;
 
@@ -195,10 +161,10 @@ int attach_open(struct attach *attach, const struct options *options,
 	if (r < 0)
 		return r;
 
-	attach->sentinels = calloc(attach->rings.cpus.n, sizeof(struct sentinel));
+	attach->sentinels = calloc(attach->rings.cpus_max, sizeof(struct sentinel));
 	if (!attach->sentinels)
 		return error_no_memory(err);
-	for (size_t i = 0; i < attach->rings.cpus.n; i++)
+	for (size_t i = 0; i < attach->rings.cpus_max; i++)
 		attach->sentinels[i].fd = -1;
 	if (attach->plan.hooks)
 		r = start_hooks(attach, pids, demand, err);
@@ -273,82 +239,4 @@ void attach_retire(struct attach *attach, const struct plan *former)
 	IDMAP_FOREACH(&attach->sources, source)
 		if (source->generation != attach->generation && !(kept & PROBE_BIT(source->probe)))
 			source_close(attach, source);
-}
-
-/* Without a stable TSC, the clock of events can stand still until the next tick. */
-#define SENTINEL_WAIT_MAX (30 * MSEC)
-
-static bool sentinel_runs(struct sentinel *sentinel, uint64_t elapsed)
-{
-	uint64_t first[2], second[2]; /* Its count, and the time. */
-	uint64_t before = sentinel->enabled;
-
-	if (sentinel->fd < 0 || read(sentinel->fd, first, sizeof(first)) != sizeof(first))
-		return false;
-	sentinel->enabled = first[1];
-	/* Its clock is not ours, and can be coarse: either sign of life will do. */
-	if (first[1] - before + MSEC >= elapsed)
-		return true;
-	for (uint64_t waited = 0; waited <= SENTINEL_WAIT_MAX; waited += MSEC) {
-		if (read(sentinel->fd, second, sizeof(second)) != sizeof(second))
-			return false;
-		if (second[1] > first[1])
-			return true;
-		nanosleep(&(struct timespec){ .tv_nsec = MSEC }, NULL);
-	}
-	return false;
-}
-
-/* Returns 1 if the CPU is back. */
-static int revive_cpu(struct attach *attach, size_t index)
-{
-	struct source *source;
-
-	closep(&attach->sentinels[index].fd);
-	IDMAP_FOREACH(&attach->sources, source)
-		if (source->cpu == attach->rings.cpus.items[index] && !source->is_per_task)
-			source_close(attach, source);
-
-	int r = open_on_cpu(attach,
-			    plan_all_probes(&attach->plan) | (attach->plan.hooks ? PROBES_BPF : 0),
-			    index);
-	return r == -ENODEV ? 0 : r < 0 ? r : 1;
-}
-
-static int refuse_added_cpus(const struct attach *attach, struct mmapd_error *err)
-{
-	cpu_list online = { 0 };
-	int r = 0;
-
-	if (attach->rings.cpus.n >= (size_t)sysconf(_SC_NPROCESSORS_CONF))
-		return 0;
-	r = cpus_read("online", &online, err);
-	for (size_t i = 0; r == 0 && i < online.n; i++)
-		if (!rings_find(&attach->rings, online.items[i], false))
-			r = error_set(err, ENODEV,
-				      "CPU %d was added; start mmapd again to record it",
-				      online.items[i]);
-	free(online.items);
-	return r;
-}
-
-int attach_check_cpus(struct attach *attach, uint64_t *ret_since, struct mmapd_error *err)
-{
-	uint64_t now = clock_now();
-	int any_back = 0;
-
-	for (size_t i = 0; watches_cpus(attach) && i < attach->rings.cpus.n; i++) {
-		if (sentinel_runs(&attach->sentinels[i], now - attach->cpus_checked_at))
-			continue;
-
-		int r = revive_cpu(attach, i);
-		if (r < 0)
-			return explain_refusal(r, "a CPU that came back", err);
-		any_back |= r;
-	}
-	*ret_since = attach->cpus_checked_at;
-	attach->cpus_checked_at = now;
-
-	int r = refuse_added_cpus(attach, err);
-	return r < 0 ? r : any_back;
 }

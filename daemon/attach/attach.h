@@ -21,9 +21,3 @@ void attach_done(struct attach *attach);
 int attach_extend(struct attach *attach, const struct settings *settings, const pid_list *pids,
 		  struct plan *ret_former, struct mmapd_error *err);
 void attach_retire(struct attach *attach, const struct plan *former);
-
-/*
- * A CPU that goes offline loses its events for good. This opens them again, and returns 1 if a CPU
- * may have run unwatched since *@ret_since; else 0 or a negative errno.
- */
-int attach_check_cpus(struct attach *attach, uint64_t *ret_since, struct mmapd_error *err);

@@ -1,26 +1,14 @@
 #include "attach/cpus.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-
-#include "base/io.h"
 #include "decode/procfs.h"
 
 #define CPU_NUMBER_MAX 65535
 
-int cpus_read(const char *state, cpu_list *list, struct mmapd_error *err)
+/* 0-3,8,10-11 */
+int cpus_parse(struct cursor ranges, cpu_list *list)
 {
-	_cleanup_(buffer_done) struct buffer text = { 0 };
-	char path[64];
-
-	snprintf(path, sizeof(path), "/sys/devices/system/cpu/%s", state);
-	int r = read_file_at(AT_FDCWD, path, MIB, &text);
-	if (r < 0)
-		return error_set(err, r, "cannot read %s: %m; mmapd needs /sys", path);
-
-	/* 0-3,8,10-11 */
-	struct cursor ranges = cursor_over(text.data, text.size);
 	uint8_t separator = ',';
+
 	for (list->n = 0; separator == ',';) {
 		uint64_t first = procfs_number(&ranges, 10), last = first;
 
@@ -30,10 +18,23 @@ int cpus_read(const char *state, cpu_list *list, struct mmapd_error *err)
 			separator = cursor_byte(&ranges);
 		}
 		if (ranges.failed || last > CPU_NUMBER_MAX)
-			return error_set(err, EBADMSG, "%s is not a list of CPUs", path);
+			return -EBADMSG;
 		for (uint64_t cpu = first; cpu <= last; cpu++)
 			if (array_push(list, (int)cpu) < 0)
-				return error_no_memory(err);
+				return -ENOMEM;
 	}
 	return 0;
+}
+
+int cpus_read(struct broker_channel *channel, enum host_file file, cpu_list *list,
+	      struct mmapd_error *err)
+{
+	_cleanup_(buffer_done) struct buffer text = { 0 };
+	int r = broker_read_host_file(channel, file, &text)
+			?: cpus_parse(cursor_over(text.data, text.size), list);
+
+	return r < 0 ? error_set(
+			       err, r,
+			       "cannot read the list of CPUs in /sys/devices/system/cpu: %m; mmapd needs /sys")
+		     : 0;
 }

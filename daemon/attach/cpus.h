@@ -2,9 +2,12 @@
 #pragma once
 
 #include "base/array.h"
-#include "base/error.h"
+#include "base/cursor.h"
+#include "broker/broker.h"
 
 typedef ARRAY(int) cpu_list;
 
-/* Replaces @list's contents with the CPUs that are in @state: "present" or "online". */
-int cpus_read(const char *state, cpu_list *list, struct mmapd_error *err);
+/* Both replace @list's contents. The first returns 0, -EBADMSG or -ENOMEM. */
+int cpus_parse(struct cursor ranges, cpu_list *list);
+int cpus_read(struct broker_channel *channel, enum host_file file, cpu_list *list,
+	      struct mmapd_error *err);

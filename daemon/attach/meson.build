@@ -1,7 +1,9 @@
 daemon_sources += files(
   'attach.c',
+  'cloning.c',
   'cpus.c',
   'descendants.c',
+  'hotplug.c',
   'pending-attach.c',
   'plan.c',
   'rings.c',

@@ -1,5 +1,6 @@
 #include "attach/pending-attach.h"
 
+#include "attach/cloning.h"
 #include "attach/sources.h"
 #include "base/cursor.h"
 
@@ -9,9 +10,9 @@
 #define DOUBLINGS_MAX 5
 
 struct confirmed_thread {
-	uint64_t attached_at; /* 0 if it was born with all the events. */
-	id_list sources;      /* Those that were opened for it. */
-	bool was_inherited;   /* Another task counts as confirmed by inheriting those. */
+	bool is_attached;   /* Else it was born with all the events. */
+	id_list sources;    /* Those that were opened for it. */
+	bool was_inherited; /* Another task counts as confirmed by inheriting those. */
 };
 
 static void confirmed_thread_free(struct confirmed_thread *thread)
@@ -65,7 +66,9 @@ static int open_on_thread(struct attach *attach, struct pending_attach *pending,
 	attach->has_task_events = true;
 	for (size_t i = 0; r == 0 && i < cpus->n; i++)
 		r = sources_open(attach, probes, (int)tid, cpus->items[i], &thread->sources);
-	thread->attached_at = clock_now();
+	thread->is_attached = true;
+	if (r == 0)
+		r = cloning_watch(attach, pending->pid, tid, probes);
 	if (r == 0)
 		r = idmap_put(&pending->confirmed, tid, thread);
 	if (r < 0)
@@ -105,7 +108,7 @@ static int attempt(struct attach *attach, struct pending_attach *pending)
 	for (int round = 0; r > 0 && round < LISTINGS_MAX; round++)
 		r = open_on_listed(attach, pending);
 	pending->in_doubt |= r > 0;
-	pending->list_due = clock_now() + (BIRTH_TIME_MAX << MIN(pending->attempts, DOUBLINGS_MAX));
+	pending->list_due = clock_now() + (LISTING_PAUSE << MIN(pending->attempts, DOUBLINGS_MAX));
 	pending->attempts++;
 	attach->pending_until = MAX(attach->pending_until, pending->list_due);
 	if (r < 0 && r != -ESRCH)
@@ -176,14 +179,14 @@ int pending_attach_list_threads(struct attach *attach, struct pending_attach *pe
 }
 
 int pending_attach_take_fork(struct pending_attach *pending, uint32_t parent_tid, uint32_t pid,
-			     uint32_t tid, uint64_t time)
+			     uint32_t tid, bool may_lack)
 {
 	struct confirmed_thread *parent = idmap_get(&pending->confirmed, parent_tid);
 	struct confirmed_thread *child = idmap_get(&pending->confirmed, tid);
 
-	if (!parent || (parent->attached_at && time < parent->attached_at + BIRTH_TIME_MAX))
+	if (!parent || (parent->is_attached && may_lack))
 		return child != NULL;
-	parent->was_inherited |= parent->attached_at != 0;
+	parent->was_inherited |= parent->is_attached;
 	if (pid != pending->pid)
 		return 1;
 
@@ -194,7 +197,7 @@ int pending_attach_take_fork(struct pending_attach *pending, uint32_t parent_tid
 			return -ENOMEM;
 		}
 	}
-	child->attached_at = 0;
+	child->is_attached = false;
 	idmap_remove(&pending->unconfirmed, tid);
 	return 1;
 }
@@ -246,5 +249,6 @@ void pending_attaches_done(struct attach *attach)
 	IDMAP_FOREACH(&attach->pending, pending)
 		pending_attach_free(pending);
 	idmap_done(&attach->pending);
+	idmap_free_values(&attach->cloning);
 	attach->pending_until = 0;
 }

@@ -4,17 +4,17 @@
  * some or none of them; and it can start others before it is found.
  *
  * A thread is confirmed if events were opened on it, or if its FORK record shows that a confirmed
- * thread started it after that. An attach is pending until a listing of the threads finds only
- * confirmed ones. From then on inheritance does the rest. track/attach-verify.c decides when that
- * is.
+ * thread started it after that; cloning.h tells. An attach is pending until a listing of the
+ * threads finds only confirmed ones. From then on inheritance does the rest. track/attach-verify.c
+ * decides when that is.
  */
 #pragma once
 
 #include "attach/attach-state.h"
 #include "base/clock.h"
 
-/* From inheriting events to the FORK record. */
-#define BIRTH_TIME_MAX (20 * MSEC)
+/* Lets the births that are under way finish, which saves attempts. Nothing rests on its length. */
+#define LISTING_PAUSE (20 * MSEC)
 
 struct pending_attach {
 	uint32_t pid;
@@ -42,7 +42,7 @@ int pending_attach_retry(struct attach *attach, struct pending_attach *pending);
 
 /* Takes a FORK record of that process. Returns 1 if the new task is confirmed, 0 or -ENOMEM. */
 int pending_attach_take_fork(struct pending_attach *pending, uint32_t parent_tid, uint32_t pid,
-			     uint32_t tid, uint64_t time);
+			     uint32_t tid, bool may_lack);
 void pending_attach_take_exit(struct attach *attach, uint32_t pid, uint32_t tid);
 
 /* The events of the newest generation have been closed again. */

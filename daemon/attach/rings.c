@@ -8,9 +8,9 @@
 #define SAMPLE_RING_MIN (128 * KIB)
 #define MAPPING_RING_MIN (32 * KIB)
 
-static void close_rings(struct rings *rings)
+static void close_rings(struct rings *rings, size_t kept)
 {
-	for (; rings->n > 0; rings->n--) {
+	for (; rings->n > kept; rings->n--) {
 		ring_unmap(&rings->items[rings->n - 1]);
 		closep(&rings->items[rings->n - 1].fd);
 	}
@@ -18,7 +18,7 @@ static void close_rings(struct rings *rings)
 
 void rings_done(struct rings *rings)
 {
-	close_rings(rings);
+	close_rings(rings, 0);
 	free(rings->items);
 	free(rings->cpus.items);
 	*rings = (struct rings){ 0 };
@@ -63,6 +63,55 @@ static int explain_locked_memory(const struct rings *rings, uint64_t size, bool 
 		was_given ? ", or choose a smaller --buffer-size" : "");
 }
 
+int rings_find_cpus(struct rings *rings, struct broker_channel *channel, struct mmapd_error *err)
+{
+	int r = cpus_read(channel, HOST_CPUS_POSSIBLE, &rings->cpus, err);
+
+	rings->cpus_max = rings->cpus.n;
+	if (r == 0)
+		r = cpus_read(channel, HOST_CPUS_PRESENT, &rings->cpus, err);
+	rings->cpus_max = MAX(rings->cpus_max, rings->cpus.n);
+	return r;
+}
+
+/* Opens the rings that are missing. They get smaller until they fit, unless @is_given. */
+static int open_missing(struct rings *rings, struct broker_channel *channel, uint64_t for_mappings,
+			uint64_t for_samples, bool is_given, struct mmapd_error *err)
+{
+	for (size_t first = rings->n;;) {
+		int r = 0;
+
+		for (size_t i = first; r == 0 && i < 2 * rings->cpus.n; i++)
+			r = open_ring(rings, channel, rings->cpus.items[i / 2],
+				      i % 2 ? for_samples : for_mappings, i % 2, err);
+		if (r <= 0)
+			return r;
+		close_rings(rings, first);
+
+		bool may_halve_mappings =
+			!is_given && for_mappings > MAX(MAPPING_RING_MIN, (uint64_t)getpagesize());
+		if (for_samples > SAMPLE_RING_MIN && (for_samples >= for_mappings || is_given))
+			for_samples /= 2;
+		else if (may_halve_mappings)
+			for_mappings /= 2;
+		else
+			return explain_locked_memory(rings, for_mappings + for_samples, is_given,
+						     err);
+	}
+}
+
+int rings_add_cpu(struct rings *rings, struct broker_channel *channel, int cpu,
+		  struct mmapd_error *err)
+{
+	if (array_push(&rings->cpus, cpu) < 0)
+		return error_no_memory(err);
+
+	int r = open_missing(rings, channel, rings->items[0].size, rings->items[1].size, false,
+			     err);
+	rings->cpus.n -= r < 0;
+	return r;
+}
+
 int rings_open(struct rings *rings, struct broker_channel *channel, const struct plan *plan,
 	       uint64_t size, struct mmapd_error *err)
 {
@@ -74,29 +123,12 @@ int rings_open(struct rings *rings, struct broker_channel *channel, const struct
 	/* These take a stack for every call, in bursts. */
 	if (!size && (plan->map_stacks_size || plan->fault_period))
 		for_samples *= 8;
-	rings->items = calloc(2 * n_cpus, sizeof(struct ring));
+	rings->items = calloc(2 * rings->cpus_max, sizeof(struct ring));
 	if (!rings->items)
 		return error_no_memory(err);
-
-	for (;;) {
-		int r = 0;
-
-		for (size_t i = 0; r == 0 && i < 2 * n_cpus; i++)
-			r = open_ring(rings, channel, rings->cpus.items[i / 2],
-				      i % 2 ? for_samples : for_mappings, i % 2, err);
-		if (r <= 0)
-			return r;
-		close_rings(rings);
-
-		bool may_halve_mappings =
-			!size && for_mappings > MAX(MAPPING_RING_MIN, (uint64_t)getpagesize());
-		if (for_samples > SAMPLE_RING_MIN && (for_samples >= for_mappings || size))
-			for_samples /= 2;
-		else if (may_halve_mappings)
-			for_mappings /= 2;
-		else
-			return explain_locked_memory(rings, for_mappings + for_samples, size, err);
-	}
+	for (size_t i = 0; i < rings->cpus_max; i++)
+		rings->items[2 * i + 1].holds_samples = true;
+	return open_missing(rings, channel, for_mappings, for_samples, size, err);
 }
 
 const struct ring *rings_find(const struct rings *rings, int cpu, bool for_samples)

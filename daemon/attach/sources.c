@@ -20,10 +20,31 @@ size_t sources_max(const struct attach *attach)
 	return saturating_sub(limit.rlim_cur, DESCRIPTORS_SPARED + 5 * attach->rings.cpus.n);
 }
 
+static uint64_t task_cpu_time(const struct source *source)
+{
+	uint64_t values[2]; /* Its count, and its losses. */
+
+	return source->probe == PROBE_CLOCK && source->is_per_task && !source->closed_at &&
+			       read(source->fd, values, sizeof(values)) == sizeof(values)
+		       ? values[0]
+		       : 0;
+}
+
+uint64_t attach_task_cpu_time(const struct attach *attach)
+{
+	uint64_t total = attach->closed_cpu_time;
+	const struct source *source;
+
+	IDMAP_FOREACH(&attach->sources, source)
+		total += task_cpu_time(source);
+	return total;
+}
+
 void source_close(struct attach *attach, struct source *source)
 {
 	if (source->closed_at)
 		return;
+	attach->closed_cpu_time += task_cpu_time(source);
 	/* In this order, or a duplicate's records would be dropped while this one is already
 	 * silent. */
 	source->closed_at = clock_now();

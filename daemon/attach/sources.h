@@ -24,5 +24,9 @@ void sources_close_orphans(struct attach *attach);
 /* How many records @ring has dropped since the last call. Returns false if that is unknown. */
 bool attach_count_losses(struct attach *attach, const struct ring *ring, uint64_t *ret);
 
+/* The CPU time that the sampling events of tasks have counted, with that of tasks that inherited
+ * them. */
+uint64_t attach_task_cpu_time(const struct attach *attach);
+
 /* Forgets the sources that were closed before @time. */
 void attach_forget(struct attach *attach, uint64_t time);

@@ -93,6 +93,8 @@ static __always_inline int report(void *context, struct task_struct *task, enum 
 	struct raw_change *record = &draft->record;
 	if (moment == DOWNGRADE)
 		record->header.flags = RAW_TOTAL_IS_EARLIER;
+	if ((__u64)task->fs->root.dentry != VIEWPOINT(root_directory))
+		record->header.flags |= RAW_IN_OTHER_ROOT;
 	if (kind == RAW_FORK_COPY) {
 		struct call_notes *notes = notes_of(task, true);
 

@@ -1,5 +1,5 @@
 /* For --faults. Only x86 has these tracepoints, whose error code tells a write from a read. */
-#include "bpf/scope.h"
+#include "bpf/page-tables.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -25,6 +25,7 @@ static __always_inline int count_fault(__u64 *context)
 	    ++*unsampled < record.period)
 		return 0;
 	*unsampled = 0;
+	record.page = page_at(task, record.address);
 	send(context, &stack_output, &record.header, sizeof(record));
 	return 0;
 }

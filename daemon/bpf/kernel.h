@@ -50,6 +50,7 @@ struct mm_struct {
 	struct rw_semaphore mmap_lock;
 	atomic_t mm_users;
 	unsigned long total_vm, brk;
+	void *pgd;
 };
 
 struct inode {
@@ -118,6 +119,14 @@ struct nsproxy {
 	struct cgroup_namespace *cgroup_ns;
 };
 
+struct path {
+	void *dentry;
+};
+
+struct fs_struct {
+	struct path root;
+};
+
 struct thread_info {
 	unsigned long flags;
 	__u32 status; /* x86 only. */
@@ -134,6 +143,7 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct css_set *cgroups;
 	struct nsproxy *nsproxy;
+	struct fs_struct *fs;
 };
 
 struct pt_regs___x86 {

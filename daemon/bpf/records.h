@@ -36,6 +36,7 @@ enum raw_flag {
 	RAW_RECORDED = 4,	  /* The process is among those being recorded. */
 	RAW_SHARES_MEMORY = 8,	  /* The child runs in its parent's address space. */
 	RAW_HAS_CGROUP = 16,
+	RAW_IN_OTHER_ROOT = 32, /* The task's root directory is not mmapd's. */
 };
 
 struct raw_header {
@@ -96,9 +97,18 @@ struct raw_task {
 /* Births for which a ring has no room wait in the kernel, up to this many. */
 #define LOST_BIRTHS_MAX 8192
 
+/* What the page tables held for a faulting address. */
+enum raw_page {
+	RAW_PAGE_UNKNOWN,
+	RAW_PAGE_ZERO, /* The kernel's shared page of zeros. */
+	RAW_PAGE_DATA,
+	RAW_PAGE_AWAY, /* It has contents, but is swapped out or is being moved. */
+};
+
 struct raw_stack_reason {
 	struct raw_header header;
-	__u64 address, error_code, period; /* A fault's. */
+	__u64 address, period; /* A fault's, as are the rest. */
+	__u32 error_code, page;
 };
 
 /* Which processes are recorded. Those outside mmapd's PID namespace never are. */

@@ -16,6 +16,7 @@ int locate_self(void *context)
 		self->pid_level = BPF_CORE_READ(pid, level);
 		self->pid_namespace = id_at_level(pid, self->pid_level).ns;
 		self->root_cgroups = BPF_CORE_READ(task, nsproxy, cgroup_ns, root_cset);
+		self->root_directory = (__u64)task->fs->root.dentry;
 	}
 	return lock_tracepoints_pass_a_path();
 }

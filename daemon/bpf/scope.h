@@ -9,6 +9,7 @@ struct viewpoint {
 	void *pid_namespace;
 	__u64 pid_level;
 	struct css_set *root_cgroups;
+	__u64 root_directory;
 };
 
 /* In maps, since Debian 12's bpftool and libbpf disagree on how to load a global variable. */

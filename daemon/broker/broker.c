@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "base/io.h"
 #include "broker/protocol.h"
 #include "broker/server.h"
 
@@ -156,18 +157,32 @@ static int receive_reply(struct broker_channel *channel, struct buffer *contents
 	return reply.result;
 }
 
-static int send_request(struct broker_channel *channel, struct request *request, const char *text)
+static int send_request(struct broker_channel *channel, struct request *request, const char *text,
+			const int *fds, size_t n_fds)
 {
 	size_t length = text ? strlen(text) : 0;
+	struct iovec part = { request, offsetof(struct request, text) + length + 1 };
+	struct msghdr message = { .msg_iov = &part, .msg_iovlen = 1 };
+	union descriptor_message control;
 
 	if (length >= sizeof(request->text))
 		return -ENAMETOOLONG;
 	if (text)
 		memcpy(request->text, text, length + 1);
-	if (TEMP_FAILURE_RETRY(send(channel->socket, request,
-				    offsetof(struct request, text) + length + 1, MSG_NOSIGNAL)) < 0)
+	if (n_fds)
+		attach_descriptors(&message, &control, fds, n_fds);
+	if (TEMP_FAILURE_RETRY(sendmsg(channel->socket, &message, MSG_NOSIGNAL)) < 0)
 		return errno == ECONNRESET ? -EPIPE : -errno;
 	return 0;
+}
+
+static int ask_about_files(struct broker_channel *channel, struct request *request, const int *fds,
+			   size_t n_fds)
+{
+	bool more;
+
+	return send_request(channel, request, NULL, fds, n_fds)
+		       ?: receive_reply(channel, NULL, &more);
 }
 
 /* A request that fails leaves @contents as it was. */
@@ -176,7 +191,7 @@ static int ask(struct broker_channel *channel, struct request *request, const ch
 {
 	size_t size_before = contents ? contents->size : 0;
 
-	int r = send_request(channel, request, text);
+	int r = send_request(channel, request, text, NULL, 0);
 	for (bool more = r == 0; more;)
 		r = receive_reply(channel, contents, &more);
 	if (!contents)
@@ -259,7 +274,7 @@ int broker_stream_proc(struct broker_channel *channel, uint32_t pid, uint32_t ti
 	int consumed = 0;
 
 	/* The whole answer is read even after a failure, or its rest would pass for the next. */
-	int r = send_request(channel, &request, NULL);
+	int r = send_request(channel, &request, NULL, NULL, 0);
 	for (bool more = r == 0; more;) {
 		r = receive_reply(channel, consumed == 0 ? &text : NULL, &more);
 		if (consumed == 0)
@@ -306,7 +321,39 @@ int broker_open_jit_map(struct broker_channel *channel, uint32_t tid, uint32_t i
 	return ask(channel, &request, NULL, NULL);
 }
 
-int broker_open_kallsyms(struct broker_channel *channel)
+int broker_open_host_file(struct broker_channel *channel, enum host_file file)
 {
-	return ask(channel, &(struct request){ .kind = REQUEST_OPEN_KALLSYMS }, NULL, NULL);
+	return ask(channel, &(struct request){ .kind = REQUEST_OPEN_HOST_FILE, .file = file }, NULL,
+		   NULL);
+}
+
+int broker_read_host_file(struct broker_channel *channel, enum host_file file,
+			  struct buffer *contents)
+{
+	_cleanup_close_ int fd = broker_open_host_file(channel, file);
+
+	return fd < 0 ? fd : read_to_end(fd, MIB, contents);
+}
+
+int broker_read_mapped_path(struct broker_channel *channel, uint32_t tid, uint64_t start,
+			    uint64_t end, struct buffer *path)
+{
+	struct request request = {
+		.kind = REQUEST_READ_MAPPED_PATH, .task = tid, .start = start, .end = end
+	};
+
+	return ask(channel, &request, NULL, path);
+}
+
+int broker_maps_as(struct broker_channel *channel, int fd, struct mapped_id id)
+{
+	return ask_about_files(channel, &(struct request){ .kind = REQUEST_MAPS_AS, .id = id }, &fd,
+			       1);
+}
+
+int broker_watch(struct broker_channel *channel, int inotify_fd, int fd, uint32_t mask)
+{
+	struct request request = { .kind = REQUEST_WATCH, .watch_mask = mask };
+
+	return ask_about_files(channel, &request, (const int[]){ fd, inotify_fd }, 2);
 }

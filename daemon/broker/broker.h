@@ -72,6 +72,22 @@ int broker_list_tasks(struct broker_channel *channel, uint32_t pid, struct buffe
 /* Returns 1 if the two tasks use one address space, else 0. */
 int broker_share_memory(struct broker_channel *channel, uint32_t a, uint32_t b);
 
+int broker_open_host_file(struct broker_channel *channel, enum host_file file);
+
+/* Appends one of at most 1 MiB. */
+int broker_read_host_file(struct broker_channel *channel, enum host_file file,
+			  struct buffer *contents);
+
+/* Appends the path of a mapped file, with no escapes. */
+int broker_read_mapped_path(struct broker_channel *channel, uint32_t tid, uint64_t start,
+			    uint64_t end, struct buffer *path);
+
+/* Returns 1 if /proc or an MMAP2 record would give @id for a mapping of the file @fd, else 0. */
+int broker_maps_as(struct broker_channel *channel, int fd, struct mapped_id id);
+
+/* inotify_add_watch() for the open file @fd. */
+int broker_watch(struct broker_channel *channel, int inotify_fd, int fd, uint32_t mask);
+
 /*
  * The rest open regular files only, for reading; -EBADFD for any other. This one goes through
  * /proc/@tid/map_files. Without the privilege for that it opens the task's executable, which the
@@ -87,5 +103,3 @@ int broker_open_elf(struct broker_channel *channel, uint32_t tid, const char *pa
  * that is gone, @tid 0 looks in the broker's root, and leaves it to the caller to check the owner.
  */
 int broker_open_jit_map(struct broker_channel *channel, uint32_t tid, uint32_t inner_pid);
-
-int broker_open_kallsyms(struct broker_channel *channel);

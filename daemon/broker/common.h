@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 enum broker_channel_id {
 	BROKER_EVENTS,	  /* The recorder's main thread. */
@@ -16,6 +17,7 @@ enum broker_channel_id {
 struct broker_setup {
 	int cgroup_fd; /* --cgroup's directory, or -1. */
 	bool wants_bpf;
+	const char *config_file; /* May be NULL. */
 };
 
 /* In place of a thread, for broker_open_event(). */
@@ -29,5 +31,23 @@ enum proc_file {
 	PROC_STAT,
 	PROC_STATUS,
 	PROC_CGROUP,
+	PROC_SYSCALL,
 	PROC_FILE_COUNT,
+};
+
+/* The few files of the host that the recorder needs. It cannot reach any itself. */
+enum host_file {
+	HOST_KALLSYMS,
+	HOST_MODULES,
+	HOST_MAX_MAP_COUNT,
+	HOST_CPUS_POSSIBLE,
+	HOST_CPUS_PRESENT,
+	HOST_CONFIG,
+	HOST_FILE_COUNT,
+};
+
+/* A device and an inode, as the kernel gives them for a mapped file. */
+struct mapped_id {
+	uint32_t major, minor;
+	uint64_t inode;
 };

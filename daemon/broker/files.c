@@ -7,6 +7,7 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -63,11 +64,32 @@ static int find_in_root(int proc_fd, uint32_t tid, const char *path, int flags)
 	}
 }
 
+#define MAPPED_LINK_FORMAT "%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64
+
+ssize_t files_read_mapped_path(int proc_fd, uint32_t tid, uint64_t start, uint64_t end, char *path,
+			       size_t capacity)
+{
+	char link[64];
+
+	snprintf(link, sizeof(link), MAPPED_LINK_FORMAT, tid, start, end);
+	ssize_t size = readlinkat(proc_fd, link, path, capacity);
+	return size < 0 ? -errno : size;
+}
+
+int files_watch(int inotify_fd, int fd, uint32_t mask)
+{
+	char link[32];
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	int watch = inotify_add_watch(inotify_fd, link, mask);
+	return watch < 0 ? -errno : watch;
+}
+
 int files_open_mapped(int proc_fd, uint32_t tid, uint64_t start, uint64_t end)
 {
 	char link[64];
 
-	snprintf(link, sizeof(link), "%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, tid, start, end);
+	snprintf(link, sizeof(link), MAPPED_LINK_FORMAT, tid, start, end);
 	_cleanup_close_ int path_fd = openat(proc_fd, link, O_PATH | O_CLOEXEC);
 	if (path_fd < 0 && errno == EPERM) {
 		snprintf(link, sizeof(link), "%" PRIu32 "/exe", tid);

@@ -5,7 +5,13 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/types.h>
 
 int files_open_mapped(int proc_fd, uint32_t tid, uint64_t start, uint64_t end);
 int files_open_elf(int proc_fd, uint32_t tid, const char *path);
 int files_open_jit_map(int proc_fd, uint32_t tid, uint32_t inner_pid);
+
+/* These two return as readlink() and inotify_add_watch() do, but a negative errno for a failure. */
+ssize_t files_read_mapped_path(int proc_fd, uint32_t tid, uint64_t start, uint64_t end, char *path,
+			       size_t capacity);
+int files_watch(int inotify_fd, int fd, uint32_t mask);

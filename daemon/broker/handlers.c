@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/kcmp.h>
-#include <linux/mount.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -11,19 +10,8 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "broker/files.h"
-
-/* A mount that is attached nowhere: no other process sees it, and it goes with its descriptor. */
-static int mount_privately(const char *type)
-{
-	_cleanup_close_ int context = (int)syscall(SYS_fsopen, type, FSOPEN_CLOEXEC);
-	if (context < 0 || syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-		return -errno;
-
-	int fd = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC,
-			      MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
-				      MOUNT_ATTR_NOEXEC);
-	return fd < 0 ? -errno : fd;
-}
+#include "broker/mapped-id.h"
+#include "sandbox/jail.h"
 
 /* perf numbers tasks as our PID namespace does, and /proc as that of whoever mounted it. */
 static int find_proc(void)
@@ -34,13 +22,17 @@ static int find_proc(void)
 	if (fd >= 0 && readlinkat(fd, "self", self, sizeof(self) - 1) > 0 &&
 	    strtol(self, NULL, 10) == getpid())
 		return take_fd(&fd);
-	return mount_privately("proc");
+	return mount_nowhere("proc");
 }
 
 int handlers_init(struct handlers *handlers, const struct broker_setup *setup,
 		  struct mmapd_error *err)
 {
-	*handlers = (struct handlers){ .proc_fd = find_proc(), .cgroup_fd = setup->cgroup_fd };
+	*handlers = (struct handlers){
+		.proc_fd = find_proc(),
+		.cgroup_fd = setup->cgroup_fd,
+		.config_file = setup->config_file,
+	};
 	if (handlers->proc_fd < 0)
 		return error_set(
 			err, handlers->proc_fd,
@@ -56,16 +48,10 @@ static int send_reply(struct reply_builder *answer, struct reply reply)
 	struct iovec parts[] = { { &reply, sizeof(reply) }, { answer->data, answer->size } };
 	struct msghdr message = { .msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts) };
 	_cleanup_close_ int fd = take_fd(&answer->fd);
-	union descriptor_message control = { .space = { 0 } };
+	union descriptor_message control;
 
-	if (fd >= 0) {
-		control.header.cmsg_len = CMSG_LEN(sizeof(fd));
-		control.header.cmsg_level = SOL_SOCKET;
-		control.header.cmsg_type = SCM_RIGHTS;
-		memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
-		message.msg_control = &control;
-		message.msg_controllen = sizeof(control);
-	}
+	if (fd >= 0)
+		attach_descriptors(&message, &control, &fd, 1);
 	answer->size = 0;
 	return TEMP_FAILURE_RETRY(sendmsg(answer->socket, &message, MSG_NOSIGNAL)) < 0 ? -errno : 0;
 }
@@ -156,10 +142,8 @@ static int read_proc(struct handlers *handlers, const struct request *request,
 		     struct reply_builder *answer)
 {
 	static const char *const names[PROC_FILE_COUNT] = {
-		[PROC_MAPS] = "maps",
-		[PROC_STAT] = "stat",
-		[PROC_STATUS] = "status",
-		[PROC_CGROUP] = "cgroup",
+		[PROC_MAPS] = "maps",	  [PROC_STAT] = "stat",	      [PROC_STATUS] = "status",
+		[PROC_CGROUP] = "cgroup", [PROC_SYSCALL] = "syscall",
 	};
 	char path[64];
 
@@ -207,11 +191,33 @@ static int share_memory(uint32_t a, uint32_t b)
 	return order < 0 ? -errno : order == 0;
 }
 
-static int open_kallsyms(struct handlers *handlers)
+static int open_host_file(const struct handlers *handlers, uint32_t file)
 {
-	int fd = openat(handlers->proc_fd, "kallsyms", O_RDONLY | O_CLOEXEC);
+	/* A relative one is in /proc. */
+	static const char *const paths[HOST_FILE_COUNT] = {
+		[HOST_KALLSYMS] = "kallsyms",
+		[HOST_MODULES] = "modules",
+		[HOST_MAX_MAP_COUNT] = "sys/vm/max_map_count",
+		[HOST_CPUS_POSSIBLE] = "/sys/devices/system/cpu/possible",
+		[HOST_CPUS_PRESENT] = "/sys/devices/system/cpu/present",
+	};
+	const int flags = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
 
+	if (file >= HOST_FILE_COUNT || (file == HOST_CONFIG && !handlers->config_file))
+		return -EINVAL;
+	int fd = file == HOST_CONFIG ? open(handlers->config_file, flags)
+				     : openat(handlers->proc_fd, paths[file], flags);
 	return fd < 0 ? -errno : fd;
+}
+
+static int read_mapped_path(const struct handlers *handlers, const struct request *request,
+			    struct reply_builder *answer)
+{
+	ssize_t size = files_read_mapped_path(handlers->proc_fd, request->task, request->start,
+					      request->end, answer->data, sizeof(answer->data));
+
+	answer->size = (size_t)MAX(size, 0);
+	return (int)MIN(size, 0);
 }
 
 static int describe_hooks(struct handlers *handlers, struct reply_builder *answer)
@@ -262,7 +268,7 @@ static int drive_programs(struct handlers *handlers, const struct request *reque
 	}
 }
 
-static int carry_out(struct handlers *handlers, const struct request *request,
+static int carry_out(struct handlers *handlers, const struct request *request, const int *given_fds,
 		     struct reply_builder *answer)
 {
 	switch (request->kind) {
@@ -287,15 +293,21 @@ static int carry_out(struct handlers *handlers, const struct request *request,
 	case REQUEST_OPEN_JIT_MAP:
 		return answer_with_fd(answer, files_open_jit_map(handlers->proc_fd, request->task,
 								 request->other_task));
-	case REQUEST_OPEN_KALLSYMS:
-		return answer_with_fd(answer, open_kallsyms(handlers));
+	case REQUEST_OPEN_HOST_FILE:
+		return answer_with_fd(answer, open_host_file(handlers, request->file));
+	case REQUEST_READ_MAPPED_PATH:
+		return read_mapped_path(handlers, request, answer);
+	case REQUEST_MAPS_AS:
+		return file_maps_as(handlers->proc_fd, given_fds[0], request->id);
+	case REQUEST_WATCH:
+		return files_watch(given_fds[1], given_fds[0], request->watch_mask);
 	default:
 		return handlers->programs ? drive_programs(handlers, request, answer) : -EOPNOTSUPP;
 	}
 }
 
 int handlers_answer(struct handlers *handlers, const struct request *request, size_t size,
-		    struct reply_builder *answer)
+		    const int given_fds[PASSED_FDS_MAX], struct reply_builder *answer)
 {
 	const size_t fixed = offsetof(struct request, text);
 	int result = -EBADMSG;
@@ -303,6 +315,6 @@ int handlers_answer(struct handlers *handlers, const struct request *request, si
 	answer->fd = -1;
 	answer->size = 0;
 	if (size > fixed && size <= sizeof(*request) && request->text[size - fixed - 1] == '\0')
-		result = carry_out(handlers, request, answer);
+		result = carry_out(handlers, request, given_fds, answer);
 	return send_reply(answer, (struct reply){ .result = result });
 }

@@ -12,6 +12,7 @@
 
 struct handlers {
 	int proc_fd, cgroup_fd;
+	const char *config_file;   /* Or NULL. */
 	struct programs *programs; /* Or NULL. */
 	struct mmapd_error why_no_programs;
 };
@@ -28,6 +29,9 @@ struct reply_builder {
 int handlers_init(struct handlers *handlers, const struct broker_setup *setup,
 		  struct mmapd_error *err);
 
-/* Answers the @size bytes that came as @request. Fails only if the channel does. */
+/*
+ * Answers the @size bytes that came as @request. It borrows the descriptors that came with them,
+ * which are -1 where none did. Fails only if the channel does.
+ */
 int handlers_answer(struct handlers *handlers, const struct request *request, size_t size,
-		    struct reply_builder *answer);
+		    const int given_fds[PASSED_FDS_MAX], struct reply_builder *answer);

@@ -2,5 +2,6 @@ daemon_sources += files(
   'broker.c',
   'files.c',
   'handlers.c',
+  'mapped-id.c',
   'server.c',
 )

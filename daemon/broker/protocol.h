@@ -1,12 +1,14 @@
 /*
  * What crosses a channel, a SOCK_SEQPACKET pair: one request, then replies until one has no @more.
- * A reply is followed by up to REPLY_DATA_MAX bytes in the same packet; the last may carry a
- * descriptor. The broker takes the recorder for an attacker, and believes no field of a request.
+ * A reply is followed by up to REPLY_DATA_MAX bytes in the same packet. A request and the last
+ * reply may carry descriptors. The broker takes the recorder for an attacker, and believes no field
+ * of a request.
  */
 #pragma once
 
 #include <limits.h>
 #include <linux/perf_event.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "base/macro.h"
@@ -14,6 +16,7 @@
 #include "broker/common.h"
 
 #define REPLY_DATA_MAX (64 * KIB)
+#define PASSED_FDS_MAX 2
 
 enum request_kind {
 	REQUEST_PING,
@@ -25,23 +28,28 @@ enum request_kind {
 	REQUEST_OPEN_MAPPED,
 	REQUEST_OPEN_ELF,
 	REQUEST_OPEN_JIT_MAP,
-	REQUEST_OPEN_KALLSYMS,
+	REQUEST_OPEN_HOST_FILE,
 	REQUEST_SET_HOOKS,
 	REQUEST_ENROL,
 	REQUEST_UNENROL,
 	REQUEST_LIST_ENROLLED,
 	REQUEST_COLLECT_LOSSES,
+	REQUEST_READ_MAPPED_PATH,
+	REQUEST_MAPS_AS,
+	REQUEST_WATCH,
 };
 
 struct request {
 	uint32_t kind;
 	uint32_t task, other_task;
-	uint32_t file; /* An enum proc_file. */
+	uint32_t file; /* An enum proc_file or host_file. */
 	int32_t event_task, cpu;
 	uint64_t start, end;
 	union {
 		struct perf_event_attr attr;
 		struct hook_plan hooks;
+		struct mapped_id id;
+		uint32_t watch_mask;
 	};
 	char text[PATH_MAX]; /* Sent up to its NUL. */
 };
@@ -53,5 +61,18 @@ struct reply {
 
 union descriptor_message {
 	struct cmsghdr header;
-	char space[CMSG_SPACE(sizeof(int))];
+	char space[CMSG_SPACE(PASSED_FDS_MAX * sizeof(int))];
 };
+
+/* Makes @message carry @n descriptors, in @control. */
+static inline void attach_descriptors(struct msghdr *message, union descriptor_message *control,
+				      const int *fds, size_t n)
+{
+	*control = (union descriptor_message){ .space = { 0 } };
+	control->header.cmsg_len = CMSG_LEN(n * sizeof(int));
+	control->header.cmsg_level = SOL_SOCKET;
+	control->header.cmsg_type = SCM_RIGHTS;
+	memcpy(CMSG_DATA(&control->header), fds, n * sizeof(int));
+	message->msg_control = control;
+	message->msg_controllen = sizeof(*control);
+}

@@ -14,20 +14,39 @@ struct channel_server {
 	struct reply_builder answer;
 };
 
+/* Returns false once the channel has ended. */
+static bool serve_request(struct channel_server *server)
+{
+	struct iovec part = { &server->request, sizeof(server->request) };
+	union descriptor_message control;
+	struct msghdr message = {
+		.msg_iov = &part,
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = sizeof(control),
+	};
+	int fds[PASSED_FDS_MAX] = { -1, -1 };
+
+	ssize_t size = TEMP_FAILURE_RETRY(recvmsg(server->answer.socket, &message, MSG_TRUNC));
+	if (size <= 0)
+		return false;
+	if (CMSG_FIRSTHDR(&message) && control.header.cmsg_type == SCM_RIGHTS)
+		memcpy(fds, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
+
+	int r = handlers_answer(server->handlers, &server->request, (size_t)size, fds,
+				&server->answer);
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		closep(&fds[i]);
+	return r == 0;
+}
+
 static void *serve_channel(void *context)
 {
 	struct channel_server *server = context;
-	int socket = server->answer.socket;
 
-	for (;;) {
-		ssize_t size = TEMP_FAILURE_RETRY(
-			recv(socket, &server->request, sizeof(server->request), MSG_TRUNC));
-
-		if (size <= 0 || handlers_answer(server->handlers, &server->request, (size_t)size,
-						 &server->answer) < 0)
-			break;
-	}
-	shutdown(socket, SHUT_RDWR);
+	while (serve_request(server))
+		;
+	shutdown(server->answer.socket, SHUT_RDWR);
 	return NULL;
 }
 

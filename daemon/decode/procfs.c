@@ -11,6 +11,8 @@
 enum {
 	STAT_PPID = 4,
 	STAT_FLAGS = 9,
+	STAT_USER_TIME = 14,
+	STAT_SYSTEM_TIME = 15,
 	STAT_START_TIME = 22,
 	STAT_VIRTUAL_SIZE = 23,
 	STAT_RESIDENT_PAGES = 24,
@@ -66,7 +68,8 @@ uint64_t procfs_number(struct cursor *text, unsigned base)
 	return value;
 }
 
-/* The kernel escapes a line break, and not the backslash: a name that holds "\012" is misread. */
+/* The kernel escapes a line break, and not the backslash, so this is a guess: see proc-snapshot.c.
+ */
 static int restore_line_breaks(struct cursor name, struct buffer *scratch, struct region *region)
 {
 	scratch->size = 0;
@@ -128,9 +131,13 @@ int stat_parse(const void *text, size_t size, struct task_stat *ret)
 			return -EBADMSG;
 		fields[i] = procfs_number(&field, 10); /* Those that can be negative are unused. */
 	}
+	uint64_t tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
 	*ret = (struct task_stat){
 		.ppid = (uint32_t)fields[STAT_PPID],
-		.start = fields[STAT_START_TIME] * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK)),
+		.start = fields[STAT_START_TIME] * tick,
+		.user_time = fields[STAT_USER_TIME] * tick,
+		.system_time = fields[STAT_SYSTEM_TIME] * tick,
+		.state = (char)state,
 		.resident_bytes = fields[STAT_RESIDENT_PAGES] * (uint64_t)getpagesize(),
 		.dead = state == 'Z' || state == 'X',
 		.exiting = fields[STAT_FLAGS] & TASK_FLAG_EXITING,

@@ -20,6 +20,8 @@ struct task_stat {
 	uint32_t ppid;
 	uint64_t start; /* CLOCK_BOOTTIME, rounded down to a tick. */
 	uint64_t resident_bytes;
+	uint64_t user_time, system_time; /* Each rounded down to a tick. */
+	char state;
 	bool dead, exiting, kernel_thread;
 	bool loaded; /* It has an address space, and exec has finished building that. */
 };

@@ -203,6 +203,7 @@ static void take_stack_reason(struct cursor *body, struct record_sample *sample)
 		sample->present = reason->error_code & FAULT_CODE_PRESENT;
 		sample->write = reason->error_code & FAULT_CODE_WRITE;
 		sample->knows_write = true;
+		sample->page = (uint8_t)reason->page;
 	} else {
 		cursor_fail(body);
 	}

@@ -59,7 +59,8 @@ struct record_sample {
 	struct raw_stack stack;
 	uint64_t weight;
 	uint8_t kind;
-	bool present, write, knows_write; /* A fault's, as is the address. */
+	bool present, write, knows_write; /* A fault's, as are the rest. */
+	uint8_t page;			  /* An enum raw_page. */
 	uint64_t address;
 };
 

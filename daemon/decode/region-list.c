@@ -2,34 +2,58 @@
 #include "decode/region-list.h"
 
 #include "base/cleanup.h"
+#include "base/hashset.h"
+#include "base/slice.h"
 #include "decode/procfs.h"
 
 enum {
 	PERMS_MASK = 15,
 	HAS_FILE = 16,
 	HAS_NEW_NAME = 32,
-	HAS_LAST_NAME = 64,
+	HAS_OLD_NAME = 64, /* Followed by where that name was first. */
 };
 
 void region_list_done(struct region_list *list)
 {
 	buffer_done(&list->bytes);
+	idmap_done(&list->names);
 }
 
-static unsigned name_flag(const struct region_list *list, const struct region *region)
+static struct slice take_name(struct cursor *bytes)
 {
-	if (region->name_size == 0)
-		return 0;
-	if (region->name_size == list->last_name_size &&
-	    memcmp(list->bytes.data + list->last_name_at, region->name, region->name_size) == 0)
-		return HAS_LAST_NAME;
-	return HAS_NEW_NAME;
+	size_t size = cursor_varint(bytes);
+
+	return (struct slice){ (const char *)cursor_take(bytes, size), size };
+}
+
+static struct slice name_at(const struct buffer *bytes, size_t position)
+{
+	struct cursor rest = cursor_over(bytes->data + position, bytes->size - position);
+
+	return take_name(&rest);
+}
+
+/* Where the list has the name of @region already, or 0. */
+static size_t find_name(const struct region_list *list, const struct region *region, uint64_t hash)
+{
+	size_t position = idmap_get_number(&list->names, hash);
+	struct slice name = position ? name_at(&list->bytes, position) : (struct slice){ 0 };
+
+	return position && name.size == region->name_size &&
+			       memcmp(name.bytes, region->name, name.size) == 0
+		       ? position
+		       : 0;
 }
 
 int region_list_add(struct region_list *list, const struct region *region)
 {
 	struct buffer *bytes = &list->bytes;
-	unsigned flags = region->perms | name_flag(list, region) |
+	uint64_t hash = region->name_size ? hash_bytes(region->name, region->name_size, 0) : 0;
+	size_t old_name = region->name_size ? find_name(list, region, hash) : 0;
+	unsigned flags = region->perms |
+			 (old_name	      ? HAS_OLD_NAME
+			  : region->name_size ? HAS_NEW_NAME
+					      : 0) |
 			 (region_is_file(region) || region->offset ? HAS_FILE : 0);
 
 	buffer_put_varint(bytes, region->start - list->last_end); /* It wraps if they overlap. */
@@ -42,13 +66,16 @@ int region_list_add(struct region_list *list, const struct region *region)
 		buffer_put_varint(bytes, region->minor);
 		buffer_put_varint(bytes, region->inode);
 	}
-	if (flags & HAS_NEW_NAME) {
-		buffer_put_varint(bytes, region->name_size);
-		list->last_name_at = bytes->size;
-		buffer_append(bytes, region->name, region->name_size);
-		list->last_name_size = bytes->failed ? 0 : region->name_size;
-	}
-	return bytes->failed ? -ENOMEM : 0;
+	if (flags & HAS_OLD_NAME)
+		buffer_put_varint(bytes, old_name);
+	if (!(flags & HAS_NEW_NAME))
+		return bytes->failed ? -ENOMEM : 0;
+
+	size_t position = bytes->size;
+	buffer_put_varint(bytes, region->name_size);
+	buffer_append(bytes, region->name, region->name_size);
+	list->has_line_break |= memchr(region->name, '\n', region->name_size) != NULL;
+	return bytes->failed ? -ENOMEM : idmap_put_number(&list->names, hash, position);
 }
 
 int region_list_consume(struct region_list *list, struct buffer *text)
@@ -89,13 +116,13 @@ const struct region *region_reader_next(struct region_reader *reader)
 		region->minor = (uint32_t)cursor_varint(unread);
 		region->inode = cursor_varint(unread);
 	}
-	if (flags & HAS_NEW_NAME) {
-		reader->last_name_size = (uint32_t)cursor_varint(unread);
-		reader->last_name = (const char *)cursor_take(unread, reader->last_name_size);
-	}
-	if (flags & (HAS_NEW_NAME | HAS_LAST_NAME)) {
-		region->name = reader->last_name;
-		region->name_size = reader->last_name_size;
+	if (flags & (HAS_NEW_NAME | HAS_OLD_NAME)) {
+		struct slice name = flags & HAS_NEW_NAME
+					    ? take_name(unread)
+					    : name_at(reader->bytes, cursor_varint(unread));
+
+		region->name = name.bytes;
+		region->name_size = (uint32_t)name.size;
 	}
 	return region;
 }

@@ -6,13 +6,15 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
+#include "base/idmap.h"
 #include "decode/region.h"
 
 /* It starts zeroed. */
 struct region_list {
 	struct buffer bytes;
 	uint64_t last_end;
-	size_t last_name_at, last_name_size;
+	struct idmap names;  /* By its hash, where a name is in @bytes. Each is there once. */
+	bool has_line_break; /* In a name. */
 };
 
 void region_list_done(struct region_list *list);
@@ -24,15 +26,15 @@ int region_list_add(struct region_list *list, const struct region *region);
 int region_list_consume(struct region_list *list, struct buffer *text);
 
 struct region_reader {
+	const struct buffer *bytes;
 	struct cursor unread;
 	struct region region; /* Its name lies in the list. */
-	const char *last_name;
-	uint32_t last_name_size;
 };
 
 static inline struct region_reader region_list_read(const struct region_list *list)
 {
-	return (struct region_reader){ .unread = cursor_over(list->bytes.data, list->bytes.size) };
+	return (struct region_reader){ &list->bytes,
+				       cursor_over(list->bytes.data, list->bytes.size) };
 }
 
 /* Lends the next line until the next call; NULL at the end. */

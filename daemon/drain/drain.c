@@ -31,7 +31,7 @@ struct backlog {
 
 struct drain {
 	struct ring *rings;
-	size_t n_rings;
+	atomic_size_t n_rings;
 	int epoll_fd, kick_fd, wake_fd;
 	pthread_t thread;
 	bool running;
@@ -145,6 +145,16 @@ static int wait_on(struct drain *drain, int fd)
 	return epoll_ctl(drain->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
 }
 
+int drain_extend(struct drain *drain, size_t n_rings)
+{
+	for (; drain->n_rings < n_rings; drain->n_rings++) {
+		int r = wait_on(drain, drain->rings[drain->n_rings].fd);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
 DEFINE_CLEANUP(struct drain *, drain_free)
 
 int drain_start(struct ring *rings, size_t n_rings, int wake_fd, struct drain **ret)
@@ -154,20 +164,18 @@ int drain_start(struct ring *rings, size_t n_rings, int wake_fd, struct drain **
 		return -ENOMEM;
 
 	drain->rings = rings;
-	drain->n_rings = n_rings;
 	drain->wake_fd = wake_fd;
 	drain->until = drain->mapped_at = clock_now();
 	drain->hurry = true;
 	drain->kick_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	drain->epoll_fd = drain->kick_fd < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC);
 
-	int r = drain->epoll_fd < 0 ? -errno : wait_on(drain, drain->kick_fd);
-	for (size_t i = 0; r == 0 && i < n_rings; i++) {
+	int r = drain->epoll_fd < 0 ? -errno : wait_on(drain, drain->kick_fd) ?: drain_extend(drain, n_rings);
+	for (size_t i = 0; i < n_rings; i++) {
 		struct backlog *backlog =
 			rings[i].holds_samples ? &drain->samples : &drain->mappings;
 
 		backlog->limit += 2 * rings[i].size;
-		r = wait_on(drain, rings[i].fd);
 	}
 	drain->mappings.limit = MAX(drain->mappings.limit, BACKLOG_MAX);
 	drain->samples.limit = MAX(drain->samples.limit, BACKLOG_MAX);

@@ -36,6 +36,9 @@ struct drain;
 int drain_start(struct ring *rings, size_t n_rings, int wake_fd, struct drain **ret);
 void drain_free(struct drain *drain);
 
+/* More rings of the same array have been mapped, so that there are now @n_rings. */
+int drain_extend(struct drain *drain, size_t n_rings);
+
 /* Gives the caller a list, oldest first, that completes what was written before *@ret_until. */
 struct chunk *drain_take(struct drain *drain, uint64_t *ret_until);
 

@@ -1,13 +1,10 @@
 #include "files/content.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
@@ -19,7 +16,6 @@
 
 #define SAMPLE_SIZE 4096
 #define HASH_STEP (128 * KIB)
-#define OWN_MAPS_SIZE_MAX (16 * MIB)
 
 /* The bits of a version that depend on ctime, which a mere unlink or chmod moves too. */
 #define VERSION_CTIME_BITS UINT64_C(0xffff)
@@ -57,7 +53,8 @@ uint64_t time_stamp_lag(uint64_t stamp)
  * The same for the same content after a restart. Reproducible builds make equal times and sizes
  * common, so the headers at both ends count too; and without a build id, so does ctime.
  */
-static int work_out_version(struct content *content, uint64_t inode, uint64_t born_at)
+static int work_out_version(const struct content *content, uint64_t inode, uint64_t born_at,
+			    uint64_t *ret)
 {
 	const uint64_t facts[] = { inode, content->size, content->modified_at, born_at };
 	const uint64_t offsets[] = { 0, saturating_sub(content->size, SAMPLE_SIZE) };
@@ -74,9 +71,8 @@ static int work_out_version(struct content *content, uint64_t inode, uint64_t bo
 	hash = hash_bytes(content->elf.build_id, content->elf.build_id_size, hash);
 
 	uint64_t changed_at = content->elf.build_id_size ? 0 : content->changed_at;
-	content->version = (hash & ~VERSION_CTIME_BITS) |
-			   (hash_bytes(&changed_at, sizeof(changed_at), 0) & VERSION_CTIME_BITS) |
-			   1;
+	*ret = (hash & ~VERSION_CTIME_BITS) |
+	       (hash_bytes(&changed_at, sizeof(changed_at), 0) & VERSION_CTIME_BITS) | 1;
 	return 0;
 }
 
@@ -92,12 +88,15 @@ static int inspect(struct content *content, uint64_t inode)
 	content->size = status.stx_size;
 	content->modified_at = stamp_to_ns(status.stx_mtime);
 	content->changed_at = stamp_to_ns(status.stx_ctime);
+	content->born_at = status.stx_mask & STATX_BTIME ? stamp_to_ns(status.stx_btime) : 0;
 
 	int r = elf_file_open(content->fd, &content->elf);
 	if (r < 0)
 		return r == -ENOEXEC ? 0 : r;
+	/* On overlayfs, a mere chmod copies the file up, and so gives it a new birth. */
 	return work_out_version(content, inode,
-				status.stx_mask & STATX_BTIME ? stamp_to_ns(status.stx_btime) : 0);
+				fs.f_type == OVERLAYFS_SUPER_MAGIC ? 0 : content->born_at,
+				&content->version);
 }
 
 int content_adopt(int fd, uint64_t inode, struct content *ret)
@@ -106,30 +105,18 @@ int content_adopt(int fd, uint64_t inode, struct content *ret)
 	return inspect(ret, inode);
 }
 
-/* What the kernel calls the file when it is mapped. It is never touched, so it may shrink. */
-static bool maps_as(int fd, const struct file_id *id)
+/* A copy-up changes the device that is mapped, and keeps the inode's number. */
+static bool was_copied_up(int fd, const struct stat *status, const struct file_id *id)
 {
-	_cleanup_(buffer_done) struct buffer maps = { 0 };
-	char start[24], expected[48];
+	struct statfs fs;
 
-	void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
-	if (page == MAP_FAILED)
-		return false;
-	buffer_put_byte(&maps, '\n');
-	int r = read_file_at(AT_FDCWD, "/proc/self/maps", OWN_MAPS_SIZE_MAX, &maps);
-	munmap(page, 1);
-
-	snprintf(start, sizeof(start), "\n%08" PRIxPTR "-", (uintptr_t)page);
-	const char *field =
-		r == 0 && buffer_string(&maps) ? strstr((char *)maps.data, start) : NULL;
-	for (int skipped = 0; field && skipped < 3; skipped++)
-		field = strchr(field + 1, ' ');
-	snprintf(expected, sizeof(expected), " %02" PRIx32 ":%02" PRIx32 " %" PRIu64 " ", id->major,
-		 id->minor, id->inode);
-	return field && strncmp(field, expected, strlen(expected)) == 0;
+	return (uint32_t)status->st_ino == (uint32_t)id->inode && fstatfs(fd, &fs) == 0 &&
+	       fs.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
-static bool is_inode(int fd, const struct file_id *id, uint64_t generation)
+/* @is_live: @fd was opened through the very addresses at which the file was mapped. */
+static bool is_inode(const struct worker *worker, int fd, const struct file_id *id,
+		     uint64_t generation, bool is_live)
 {
 	struct stat status;
 	long actual = 0;
@@ -137,27 +124,45 @@ static bool is_inode(int fd, const struct file_id *id, uint64_t generation)
 	if (fstat(fd, &status) < 0)
 		return false;
 	/* On overlayfs and btrfs, which have no device of their own, stat() tells another story. */
-	if (status.st_dev != makedev(id->major, id->minor) || status.st_ino != id->inode)
-		if (major(status.st_dev) != 0 || !maps_as(fd, id))
+	if (status.st_dev != makedev(id->major, id->minor) || status.st_ino != id->inode) {
+		if (is_live && was_copied_up(fd, &status, id))
+			return true;
+		if (major(status.st_dev) != 0 ||
+		    broker_maps_as(worker->channel, fd,
+				   (struct mapped_id){ id->major, id->minor, id->inode }) <= 0)
 			return false;
+	}
 	return !generation || ioctl(fd, FS_IOC_GETVERSION, &actual) < 0 || actual == 0 ||
 	       (uint32_t)actual == (uint32_t)generation;
 }
 
-static bool has_wanted_version(const struct content *content, const struct file *file)
+static bool is_same_version(uint64_t a, uint64_t b)
 {
-	return !file->id.version || !file_is_backed(file) ||
-	       ((content->version ^ file->id.version) & ~VERSION_CTIME_BITS) == 0;
+	return ((a ^ b) & ~VERSION_CTIME_BITS) == 0;
 }
 
-static bool try_descriptor(int fd, const struct file_locator *locator, struct content *content)
+static bool has_wanted_version(const struct content *content, const struct file *file)
+{
+	uint64_t version;
+
+	if (!file->id.version || !file_is_backed(file) ||
+	    is_same_version(content->version, file->id.version))
+		return true;
+	/* A log in format 1, which may be continued, counts the birth on overlayfs too. */
+	return content->version &&
+	       work_out_version(content, file->id.inode, content->born_at, &version) == 0 &&
+	       is_same_version(version, file->id.version);
+}
+
+static bool try_descriptor(const struct worker *worker, int fd, bool is_live,
+			   const struct file_locator *locator, struct content *content)
 {
 	const struct file *file = locator->file;
 
 	if (fd < 0)
 		return false;
-	*content = (struct content){ .fd = fd, .owns_fd = true };
-	if (is_inode(fd, &file->id, locator->mapping.generation) &&
+	*content = (struct content){ .fd = fd, .owns_fd = true, .is_live = is_live };
+	if (is_inode(worker, fd, &file->id, locator->mapping.generation, is_live) &&
 	    inspect(content, file->id.inode) == 0 && has_wanted_version(content, file))
 		return true;
 	content_done(content);
@@ -178,21 +183,28 @@ int content_open(const struct worker *worker, const struct file_locator *locator
 	}
 	if (mapping->tid && !worker_is_stopping(worker) &&
 	    try_descriptor(
+		    worker,
 		    broker_open_mapped(worker->channel, mapping->tid, mapping->start, mapping->end),
-		    locator, ret)) {
+		    true, locator, ret)) {
 		locator->users->latest = mapping->tid;
-		ret->is_live = true;
 		return 0;
 	}
 
 	/* Any root may be tried, since what it yields is checked. 0 is the broker's. */
 	const uint32_t roots[] = { mapping->tid, 0, locator->users->oldest,
 				   locator->users->latest };
-	for (size_t i = 0; i < ARRAY_SIZE(roots) && !worker_is_stopping(worker); i++)
-		if ((roots[i] || i == 1) &&
-		    try_descriptor(broker_open_elf(worker->channel, roots[i], file->path->bytes),
-				   locator, ret))
+	for (size_t i = 0; i < ARRAY_SIZE(roots) && !worker_is_stopping(worker); i++) {
+		if ((!roots[i] && i != 1) ||
+		    !try_descriptor(worker,
+				    broker_open_elf(worker->channel, roots[i], file->path->bytes),
+				    false, locator, ret))
+			continue;
+		/* Without a version to compare, another root's may be that of another snapshot. */
+		ret->is_hosts_copy = ret->shares_id && !file->id.version && i > 0;
+		if (!ret->is_hosts_copy || i == 1)
 			return 0;
+		content_done(ret);
+	}
 	return -ESTALE;
 }
 
@@ -202,7 +214,7 @@ bool content_is_in_host_root(const struct worker *worker, const struct file *fil
 		return false;
 
 	_cleanup_close_ int fd = broker_open_elf(worker->channel, 0, file->path->bytes);
-	return fd >= 0 && is_inode(fd, &file->id, 0);
+	return fd >= 0 && is_inode(worker, fd, &file->id, 0, false);
 }
 
 bool content_is_unchanged(const struct content *content)

@@ -61,10 +61,11 @@ static inline uint64_t file_device(const struct file *file)
 struct content {
 	int fd;
 	bool owns_fd;
-	bool is_live;	  /* Reached through the locator's mapping, which still exists. */
-	bool shares_id;	  /* On its file system, other files can have the same device and inode. */
-	uint64_t version; /* 0 if it is no ELF file. */
-	uint64_t size, modified_at, changed_at; /* Wall times: mtime and ctime. */
+	bool is_live;	/* Reached through the locator's mapping, which still exists. */
+	bool shares_id; /* On its file system, other files can have the same device and inode. */
+	bool is_hosts_copy; /* It is such a one, and was found by its path in the broker's root. */
+	uint64_t version;   /* 0 if it is no ELF file. */
+	uint64_t size, modified_at, changed_at, born_at; /* Wall times: mtime, ctime and btime. */
 	struct elf_file elf;
 };
 

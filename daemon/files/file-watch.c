@@ -1,7 +1,8 @@
 #include "files/file-watch.h"
 
-#include <stdio.h>
 #include <unistd.h>
+
+#include "base/macro.h"
 
 /* A file that is written without end must not keep the main thread reading. */
 #define READS_MAX 16
@@ -11,13 +12,11 @@ int watcher_open(void)
 	return inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 }
 
-int watcher_add(int watcher, int fd, uint32_t mask)
+int watcher_add(struct broker_channel *channel, int watcher, int fd, uint32_t mask)
 {
-	char path[32];
+	int watch = watcher < 0 ? 0 : broker_watch(channel, watcher, fd, mask);
 
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	int watch = watcher < 0 ? 0 : inotify_add_watch(watcher, path, mask);
-	return watch < 0 ? 0 : watch;
+	return MAX(watch, 0);
 }
 
 void watcher_remove(int watcher, int watch)

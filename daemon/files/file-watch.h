@@ -5,11 +5,13 @@
 #include <stdint.h>
 #include <sys/inotify.h>
 
+#include "broker/broker.h"
+
 /* Negative if inotify cannot be had; the other functions then watch nothing. */
 int watcher_open(void);
 
 /* For workers. Returns the watch, which is above 0; or 0. */
-int watcher_add(int watcher, int fd, uint32_t mask);
+int watcher_add(struct broker_channel *channel, int watcher, int fd, uint32_t mask);
 void watcher_remove(int watcher, int watch);
 
 #define FIRED_WATCHES_MAX 64

@@ -19,6 +19,7 @@ struct version_span {
 	uint64_t from, to;
 	uint64_t changed_at; /* The ctime, or 0 if it holds for requests at its ends only. */
 	uint64_t version;
+	bool is_hosts_copy; /* As in struct content. */
 };
 
 typedef ARRAY(struct mapping_ref) mapping_list;
@@ -138,7 +139,8 @@ static struct inspection inspect_mapping(struct inspect_job *job, const struct w
 	if (!span_contains(&span, time))
 		return result;
 	if (content.shares_id)
-		result.span.version = span.version;
+		result.span =
+			(struct version_span){ time, time, 0, span.version, content.is_hosts_copy };
 	else
 		result.span = span;
 	if (!content.version)
@@ -210,7 +212,8 @@ static bool continues(const struct inode *inode, const struct version_span *span
 		return false;
 
 	const struct version_span *last = &inode->spans.items[inode->spans.n - 1];
-	if (last->version != span->version || last->changed_at != span->changed_at)
+	if (last->version != span->version || last->changed_at != span->changed_at ||
+	    last->is_hosts_copy != span->is_hosts_copy)
 		return false;
 	for (size_t i = 0; i + 1 < inode->spans.n && !span->changed_at; i++)
 		if (inode->spans.items[i].to >= MIN(last->from, span->from))
@@ -450,7 +453,7 @@ enum identity_state identities_get(struct identities *identities, const struct f
 	if (!span || !span->version)
 		return IDENTITY_UNKNOWN;
 	*ret_version = span->version;
-	return IDENTITY_KNOWN;
+	return span->is_hosts_copy ? IDENTITY_IN_HOST_ROOT : IDENTITY_KNOWN;
 }
 
 static int sweep(struct identities *identities, uint64_t time)

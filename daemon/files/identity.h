@@ -24,6 +24,7 @@ struct mapped_file {
 enum identity_state {
 	IDENTITY_PENDING,
 	IDENTITY_KNOWN,
+	IDENTITY_IN_HOST_ROOT, /* Known, provided that the process had the same root as mmapd. */
 	IDENTITY_UNKNOWN, /* Never asked for, unreadable, or no longer the content of that time. */
 };
 

@@ -1,15 +1,12 @@
 #include "files/kernel-symbols.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/hashset.h"
-#include "base/io.h"
 #include "symbols/extract.h"
 
 #define KERNEL_LABEL "[kernel]"
 #define MODULES_CHECK_INTERVAL (5 * SECOND)
-#define MODULES_SIZE_MAX MIB
 
 struct kernel_job {
 	struct job job;
@@ -30,12 +27,12 @@ void kernel_done(struct kernel *kernel)
 }
 
 /* A line starts with the name and the size. The rest changes with use. */
-static uint64_t hash_modules(void)
+static uint64_t hash_modules(const struct worker *worker)
 {
 	_cleanup_(buffer_done) struct buffer text = { 0 };
 	uint64_t hash = 0;
 
-	if (read_file_at(AT_FDCWD, "/proc/modules", MODULES_SIZE_MAX, &text) < 0 ||
+	if (broker_read_host_file(worker->channel, HOST_MODULES, &text) < 0 ||
 	    !buffer_string(&text))
 		return 0;
 	for (char *rest = (char *)text.data, *line; (line = strsep(&rest, "\n"));) {
@@ -57,7 +54,7 @@ static void run_read(struct job *base, const struct worker *worker)
 {
 	struct kernel_job *job = (struct kernel_job *)base;
 	const struct object *object = &job->symbols.object;
-	uint64_t modules = hash_modules();
+	uint64_t modules = hash_modules(worker);
 
 	if (job->had_object && modules == job->modules) {
 		if (!job->was_stored || store_touch(job->store, &job->object) == 0)
@@ -65,7 +62,7 @@ static void run_read(struct job *base, const struct worker *worker)
 	}
 	job->modules = modules;
 
-	_cleanup_close_ int fd = broker_open_kallsyms(worker->channel);
+	_cleanup_close_ int fd = broker_open_host_file(worker->channel, HOST_KALLSYMS);
 	job->read_error = fd < 0 ? fd : kernel_symbols_read(fd, &job->symbols);
 	job->was_read = job->read_error == 0;
 	if (job->was_read && (store_holding(job->store, object) == STORE_HAS_NOTHING ||

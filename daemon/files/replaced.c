@@ -115,7 +115,7 @@ static void run_check(struct job *base, const struct worker *worker)
 		job->verdict = VERDICT_NO_ELF;
 	if (fd < 0)
 		return;
-	job->watch = watcher_add(job->watcher, fd, WATCHED_CHANGES);
+	job->watch = watcher_add(worker->channel, job->watcher, fd, WATCHED_CHANGES);
 	if (content_adopt(fd, job->file->id.inode, &content) < 0)
 		return;
 	job->verdict = compare(job, worker, &content);

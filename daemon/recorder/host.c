@@ -12,11 +12,6 @@
 
 #define BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
 
-/* NTP's slewing moves all three clocks alike, so any difference beyond noise is a step. */
-#define STEP_MIN (200 * USEC)
-#define READING_TIME_MAX (20 * USEC)
-#define READINGS_MAX 16
-
 static int read_boot_id(uint8_t boot[BOOT_ID_SIZE], struct mmapd_error *err)
 {
 	_cleanup_(buffer_done) struct buffer text = { 0 };
@@ -122,36 +117,4 @@ void describe_plan(const struct plan *plan, struct recording *recording)
 	recording->frequency = plan->frequency;
 	recording->fault_period = plan->fault_period;
 	recording->map_stacks_size = plan->map_stacks_size;
-}
-
-struct event read_clocks(void)
-{
-	struct event best = { .type = EVENT_CLOCK };
-	uint64_t least = UINT64_MAX;
-
-	for (int i = 0; i < READINGS_MAX && least > READING_TIME_MAX; i++) {
-		uint64_t boottime = clock_read(CLOCK_BOOTTIME), before = clock_now();
-		uint64_t realtime = clock_read(CLOCK_REALTIME), after = clock_now();
-		uint64_t spread = clock_read(CLOCK_BOOTTIME) - boottime;
-
-		if (spread < least) {
-			least = spread;
-			best.time = before + (after - before) / 2;
-			best.clock = (struct event_clock){ realtime, boottime + spread / 2 };
-		}
-	}
-	return best;
-}
-
-static bool differs(uint64_t a, uint64_t b)
-{
-	return MIN(a - b, b - a) > STEP_MIN;
-}
-
-bool clocks_have_stepped(const struct event *before, const struct event *after)
-{
-	uint64_t elapsed = after->time - before->time;
-
-	return differs(after->clock.realtime - before->clock.realtime, elapsed) ||
-	       differs(after->clock.boottime - before->clock.boottime, elapsed);
 }

@@ -10,12 +10,6 @@ int find_host_layout(struct host_layout *ret);
 
 void describe_plan(const struct plan *plan, struct recording *recording);
 
-/* A clock event of this moment. */
-struct event read_clocks(void);
-
-/* Whether the wall clock was set, or the host suspended, between two clock events. */
-bool clocks_have_stepped(const struct event *before, const struct event *after);
-
 /* Fails if mmapd's own monotonic clocks are not the kernel's. The recorded processes' may differ.
  */
 int check_time_namespace(struct mmapd_error *err);

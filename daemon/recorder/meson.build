@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'clock-watch.c',
   'host.c',
   'objects.c',
   'output.c',

@@ -242,6 +242,28 @@ int objects_step(struct objects *objects, const struct model *model, uint64_t ti
 	return r;
 }
 
+int objects_await_names(struct objects *objects, const struct process *process,
+			const struct stack *stack, uint64_t time, bool may_wait)
+{
+	for (size_t i = 0; i < stack->depth; i++)
+		if (stack->frames[i].kind == FRAME_ANONYMOUS)
+			return jits_await(&objects->jits, process, time, may_wait);
+	return 0;
+}
+
+int objects_precede(struct objects *objects, const struct model *model, const struct event *event,
+		    struct event_sink sink)
+{
+	if (event->time < objects->jits.next_due || event->type == EVENT_JIT)
+		return 0;
+	return jits_send(&objects->jits, model, event->time, sink);
+}
+
+uint64_t objects_tick_pause(const struct objects *objects)
+{
+	return jits_step_pause(&objects->jits);
+}
+
 void objects_finish(struct objects *objects)
 {
 	jits_finish(&objects->jits);

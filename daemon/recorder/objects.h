@@ -43,6 +43,17 @@ enum identity_state objects_identify(struct objects *objects, const struct file 
  */
 int objects_observe(struct objects *objects, const struct model *model, const struct event *event);
 
+/* If @stack has generated code, see jits_await(). */
+int objects_await_names(struct objects *objects, const struct process *process,
+			const struct stack *stack, uint64_t time, bool may_wait);
+
+/* Sends the jit events that have to come before @event. */
+int objects_precede(struct objects *objects, const struct model *model, const struct event *event,
+		    struct event_sink sink);
+
+/* How soon the next step should come, or UINT64_MAX. */
+uint64_t objects_tick_pause(const struct objects *objects);
+
 /* Collects the threads' results and sends object and jit events, stamped @time. Every round. */
 int objects_step(struct objects *objects, const struct model *model, uint64_t time,
 		 struct event_sink sink);

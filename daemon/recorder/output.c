@@ -88,8 +88,10 @@ static int write_code_only(struct event_output *output, const struct event *even
 static int take(void *context, const struct event *event)
 {
 	struct event_output *output = context;
-	int r = output->no_data ? write_code_only(output, event) : write_event(output, event);
+	int r = objects_precede(output->objects, &output->model, event, output_sink(output));
 
+	if (r == 0)
+		r = output->no_data ? write_code_only(output, event) : write_event(output, event);
 	return r < 0 ? r : objects_observe(output->objects, &output->model, event);
 }
 

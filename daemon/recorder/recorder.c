@@ -6,6 +6,8 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "attach/hotplug.h"
+#include "recorder/clock-watch.h"
 #include "recorder/host.h"
 #include "recorder/output.h"
 #include "recorder/services.h"
@@ -28,7 +30,8 @@ struct recorder {
 	struct recorder_setup setup;
 	struct recorder_mode mode;
 	struct recording recording;
-	struct event clocks;
+	struct host_layout layout;
+	struct clock_watch clocks;
 	int wake_fd, nice;
 
 	struct pool *pool;
@@ -103,15 +106,19 @@ int recorder_new(const struct recorder_setup *setup, struct recorder **ret, stru
 		return error_no_memory(err);
 
 	recorder->setup = *setup;
+	int r = clock_watch_init(&recorder->clocks, broker_channel(setup->broker, BROKER_EVENTS));
 	recorder->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (recorder->wake_fd < 0)
-		return error_set(err, errno, "cannot create an eventfd: %m");
+	if (r < 0 || recorder->wake_fd < 0)
+		return error_set(err, r ?: errno, "cannot create a timerfd and an eventfd: %m");
+	r = find_host_layout(&recorder->layout);
+	if (r < 0)
+		return error_set(err, r, "cannot read /proc/self/maps: %m; mmapd needs /proc");
 	recorder->pool = pool_new();
 	if (!recorder->pool)
 		return error_no_memory(err);
 
-	int r = output_open(&recorder->output, setup->log_dir_fd, options->log_dir,
-			    &options->settings.limits, options->no_data, err);
+	r = output_open(&recorder->output, setup->log_dir_fd, options->log_dir,
+			&options->settings.limits, options->no_data, err);
 	if (r == 0)
 		r = output_recover(&recorder->output, recorder->pool, &recorder->flushed_at, err);
 	if (r == 0)
@@ -141,6 +148,7 @@ void recorder_free(struct recorder *recorder)
 	output_done(&recorder->output);
 	attach_done(&recorder->attach);
 	pool_release(recorder->pool);
+	clock_watch_done(&recorder->clocks);
 	closep(&recorder->wake_fd);
 	free(recorder);
 }
@@ -158,17 +166,11 @@ static int write_opening(struct recorder *recorder)
 	if (!model_is_new_boot(&recorder->output.model, &recording))
 		pause.gap.since = MIN(recorder->flushed_at, now);
 	describe_plan(&recorder->attach.plan, &recorder->recording);
-
-	struct event clocks = read_clocks();
-	clocks.clock.realtime -= clocks.time - now;
-	clocks.clock.boottime -= clocks.time - now;
-	clocks.time = now;
-	recorder->clocks = clocks;
 	recorder->flushed_at = 0;
 
 	int r = event_send(sink, &recording);
 	if (r == 0)
-		r = event_send(sink, &clocks);
+		r = event_send(sink, clock_watch_start(&recorder->clocks, now));
 	return r == 0 && continues ? event_send(sink, &pause) : r;
 }
 
@@ -202,6 +204,7 @@ int recorder_start(struct recorder *recorder, struct mmapd_error *err)
 		.options = setup->options,
 		.attach = &recorder->attach,
 		.services = { &live_service_calls, &recorder->services },
+		.layout = recorder->layout,
 		.pool = recorder->pool,
 		.model = &recorder->output.model,
 		.sink = output_sink(&recorder->output),
@@ -211,8 +214,6 @@ int recorder_start(struct recorder *recorder, struct mmapd_error *err)
 	};
 	r = live_services_init(&recorder->services, setup->broker, recorder->objects,
 			       recorder->pool, recorder->wake_fd);
-	if (r == 0)
-		r = find_host_layout(&tracking.layout);
 	if (r == 0)
 		r = tracker_new(&tracking, &recorder->tracker);
 	if (r == 0)
@@ -227,6 +228,11 @@ int recorder_start(struct recorder *recorder, struct mmapd_error *err)
 int recorder_fd(const struct recorder *recorder)
 {
 	return recorder->wake_fd;
+}
+
+int recorder_clock_fd(const struct recorder *recorder)
+{
+	return recorder->clocks.step_fd;
 }
 
 /* After this the model may disagree with the log, so nothing more is written. */
@@ -250,24 +256,36 @@ static int check_log_directory(struct recorder *recorder, struct mmapd_error *er
 		recorder->setup.options->log_dir);
 }
 
+static int list_recorded(void *context, pid_list *pids)
+{
+	const struct recorder *recorder = context;
+	uint32_t command_pid = recorder->setup.command_pid;
+	const struct process *process;
+
+	IDMAP_FOREACH(&recorder->output.model.processes, process)
+		if (array_push(pids, process->pid) < 0)
+			return -ENOMEM;
+	return command_pid && !model_process(&recorder->output.model, command_pid)
+		       ? array_push(pids, command_pid)
+		       : 0;
+}
+
 static int check_host(struct recorder *recorder, struct mmapd_error *err)
 {
-	struct event clocks = read_clocks();
+	const struct event *clocks = clock_watch_check(&recorder->clocks);
 	struct event_gap gap = { .cause = GAP_HOTPLUG };
 
-	if (clocks_have_stepped(&recorder->clocks, &clocks)) {
-		recorder->clocks = clocks;
-		if (stream_add_event(&recorder->stream, &clocks) < 0)
-			return give_up(recorder, -ENOMEM, err);
-	}
-	if (clocks.time < recorder->host_checked_at + HOST_CHECK_PAUSE)
+	if (clocks && stream_add_event(&recorder->stream, clocks) < 0)
+		return give_up(recorder, -ENOMEM, err);
+	if (clock_now() < recorder->host_checked_at + HOST_CHECK_PAUSE)
 		return 0;
-	recorder->host_checked_at = clocks.time;
+	recorder->host_checked_at = clock_now();
 	attach_forget(&recorder->attach, saturating_sub(tracker_now(recorder->tracker), SECOND));
 
-	int r = attach_check_cpus(&recorder->attach, &gap.since, err);
+	int r = attach_check_cpus(&recorder->attach, list_recorded, recorder, &gap.since, err);
 	gap.until = clock_now();
-	if (r != 0 && stream_add_gap(&recorder->stream, gap) < 0)
+	if (r != 0 && (stream_add_gap(&recorder->stream, gap) < 0 ||
+		       drain_extend(recorder->stream.drain, 2 * recorder->attach.rings.cpus.n) < 0))
 		return give_up(recorder, -ENOMEM, err);
 	return r < 0 ? r : check_log_directory(recorder, err);
 }
@@ -304,6 +322,18 @@ int recorder_step(struct recorder *recorder, struct mmapd_error *err)
 	return r < 0 ? give_up(recorder, r, err) : 0;
 }
 
+uint64_t recorder_tick_pause(const struct recorder *recorder)
+{
+	return objects_tick_pause(recorder->objects);
+}
+
+int recorder_tick(struct recorder *recorder, struct mmapd_error *err)
+{
+	int r = collect_objects(recorder);
+
+	return r < 0 ? give_up(recorder, r, err) : 0;
+}
+
 bool recorder_is_ready(const struct recorder *recorder)
 {
 	return recorder->ready;
@@ -319,18 +349,11 @@ bool recorder_is_finished(const struct recorder *recorder)
 static int extend_events(struct recorder *recorder, const struct settings *settings,
 			 struct plan *ret_former, struct mmapd_error *err)
 {
-	uint32_t command_pid = recorder->setup.command_pid;
-	const struct process *process;
 	pid_list pids = { 0 };
-	int r = 0;
+	int r = list_recorded(recorder, &pids) < 0
+			? error_no_memory(err)
+			: attach_extend(&recorder->attach, settings, &pids, ret_former, err);
 
-	IDMAP_FOREACH(&recorder->output.model.processes, process)
-		if (r == 0)
-			r = array_push(&pids, process->pid);
-	if (r == 0 && command_pid && !model_process(&recorder->output.model, command_pid))
-		r = array_push(&pids, command_pid);
-	r = r < 0 ? error_no_memory(err)
-		  : attach_extend(&recorder->attach, settings, &pids, ret_former, err);
 	free(pids.items);
 	return r;
 }
@@ -387,6 +410,9 @@ static int run_to_the_end(struct recorder *recorder)
 		if (!pause_briefly(recorder, asked_at + LAST_RECORDS_WAIT_MAX))
 			break;
 	}
+
+	if (r == 0)
+		r = tracker_close(tracker);
 
 	uint64_t deadline = clock_now() + LAST_OBJECTS_WAIT_MAX;
 	eventfd_t ignored;

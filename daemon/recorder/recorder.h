@@ -54,9 +54,14 @@ DEFINE_CLEANUP(struct recorder *, recorder_free)
 /* Starts the threads and the first snapshots. Call it once privilege has gone. */
 int recorder_start(struct recorder *recorder, struct mmapd_error *err);
 
-/* Readable when recorder_step() has work, which is several times a second. */
+/* Either is readable when recorder_step() has work, which is several times a second. */
 int recorder_fd(const struct recorder *recorder);
+int recorder_clock_fd(const struct recorder *recorder);
 int recorder_step(struct recorder *recorder, struct mmapd_error *err);
+
+/* A lighter step, for when so long has passed without one. The pause may be UINT64_MAX. */
+uint64_t recorder_tick_pause(const struct recorder *recorder);
+int recorder_tick(struct recorder *recorder, struct mmapd_error *err);
 
 /* Events are live and the first snapshot is in the log. */
 bool recorder_is_ready(const struct recorder *recorder);

@@ -62,12 +62,17 @@ static struct file *vdso(void *context)
 }
 
 static int unwind_stack(void *context, const struct process *process, const struct raw_stack *raw,
-			bool may_wait, struct stack **ret)
+			uint64_t time, bool may_wait, struct stack **ret)
 {
+	_cleanup_(stack_unrefp) struct stack *stack = NULL;
 	struct live_services *services = context;
 
-	return unwind(objects_code_source(services->objects), services->pool, process, raw,
-		      may_wait, ret);
+	int r = unwind(objects_code_source(services->objects), services->pool, process, raw,
+		       may_wait, &stack)
+			?: objects_await_names(services->objects, process, stack, time, may_wait);
+	if (r == 0)
+		*ret = take_ptr(&stack);
+	return r;
 }
 
 const struct service_calls live_service_calls = {

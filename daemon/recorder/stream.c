@@ -28,8 +28,8 @@ int stream_start(struct stream *stream, struct attach *attach, int wake_fd, uint
 	stream->dedup.sources = &attach->sources;
 	stream->wake_fd = wake_fd;
 
-	int r = order_init(&stream->order, attach->rings.items, attach->rings.n, &attach->sources,
-			   0);
+	int r = order_init(&stream->order, attach->rings.items, 2 * attach->rings.cpus_max,
+			   &attach->sources, 0);
 	return r < 0 ? r
 		     : drain_start(attach->rings.items, attach->rings.n, wake_fd, &stream->drain);
 }
@@ -169,6 +169,8 @@ static int take_ordered(void *context, struct record *record)
 		return 0;
 
 	int r = stream->attach->may_have_duplicates ? dedup_is_repeat(&stream->dedup, record) : 0;
+	if (r > 0 && record->type == RECORD_SAMPLE && record->source->probe == PROBE_CLOCK)
+		stream->attach->doubled_cpu_time += record->sample.weight;
 	if (r == 0)
 		r = tracker_take(stream->tracker, record);
 	if (r < 0)

@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "files/content.h"
 #include "files/file-watch.h"
+#include "runtimes/jit-batch.h"
 #include "runtimes/jit-file.h"
-#include "symbols/jit-map.h"
 
 #define POLL_INTERVAL_MIN (50 * MSEC)
 #define POLL_INTERVAL_UNWATCHED (200 * MSEC)
@@ -15,7 +15,12 @@
 #define POLL_INTERVAL_MAX MINUTE
 
 /* A map that grows faster is read in part. */
-#define BYTES_PER_SECOND MIB
+#define BYTES_PER_SECOND (16 * MIB)
+#define BUFFERED_MAX (2 * JIT_TEXT_SIZE_MAX)
+
+/* Steps come this often, for so long after addresses were used again. */
+#define CONTESTED_STEP_PAUSE (10 * MSEC)
+#define CONTESTED_MEMORY (10 * SECOND)
 
 #define OWNER_UNKNOWN UINT32_MAX
 
@@ -28,10 +33,9 @@ struct follower {
 	struct jit_position position;
 	int watch;
 
-	struct buffer text; /* Read, and not yet sent. */
-	bool lost_lines;
-	uint64_t text_since;  /* It was written after this time, */
-	uint64_t quiet_until; /* and anything newer after this. */
+	struct jit_batch *batches, *last_batch; /* Read, and not yet sent; oldest first. */
+	uint64_t read_until; /* Whatever has not been read was written after this time. */
+	bool must_start_over, has_forgotten, is_dump;
 
 	uint64_t poll_at, polled_at, rested_at, interval;
 	bool is_polling, has_changed;
@@ -47,9 +51,9 @@ struct poll_job {
 	uint64_t not_before;
 	struct handle *handle, *new_handle;
 	struct jit_position position;
-	bool is_last;
+	bool is_last, starts_over;
 
-	uint64_t began;
+	uint64_t began, written_by;
 	struct buffer text;
 	bool found, lost_lines, was_put_off;
 	int watch;
@@ -57,20 +61,47 @@ struct poll_job {
 
 void jits_start(struct jits *jits, struct workers *workers, struct pool *pool)
 {
-	*jits = (struct jits){ .workers = workers, .pool = pool, .watcher = watcher_open() };
+	*jits = (struct jits){
+		.workers = workers, .pool = pool, .watcher = watcher_open(), .next_due = UINT64_MAX
+	};
 }
 
-static void drop_text(struct jits *jits, struct buffer *text)
+static void drop_first_batch(struct jits *jits, struct follower *follower)
 {
-	jits->buffered -= text->size;
-	buffer_done(text);
+	struct jit_batch *batch = follower->batches;
+
+	follower->batches = batch->next;
+	jits->buffered -= batch->text.size;
+	jit_batch_free(batch);
+}
+
+static void drop_batches(struct jits *jits, struct follower *follower)
+{
+	while (follower->batches)
+		drop_first_batch(jits, follower);
+}
+
+/* Takes over @text, which is counted as buffered already. */
+static int add_batch(struct jits *jits, struct follower *follower, struct buffer *text,
+		     uint64_t until, bool lost_lines)
+{
+	struct jit_batch *batch = malloc(sizeof(*batch));
+	if (!batch)
+		return -ENOMEM;
+
+	*batch = (struct jit_batch){ NULL, *text, follower->read_until, until, lost_lines };
+	*text = (struct buffer){ 0 };
+	*(follower->batches ? &follower->last_batch->next : &follower->batches) = batch;
+	follower->last_batch = batch;
+	jits->next_due = MIN(jits->next_due, batch->since);
+	return 0;
 }
 
 static void follower_free(struct jits *jits, struct follower *follower)
 {
 	watcher_remove(jits->watcher, follower->watch);
 	handle_unref(follower->handle);
-	drop_text(jits, &follower->text);
+	drop_batches(jits, follower);
 	free(follower);
 }
 
@@ -128,13 +159,23 @@ static bool is_linked(int fd)
 	return fstat(fd, &status) == 0 && status.st_nlink > 0;
 }
 
+/* By the file's time stamp, unless the wall clock has been set meanwhile. */
+static uint64_t latest_write(const struct poll_job *job)
+{
+	uint64_t stamp = job->position.modified_at, now = clock_now();
+
+	return saturating_sub(
+		now, saturating_sub(clock_read(CLOCK_REALTIME), stamp + time_stamp_lag(stamp)));
+}
+
 static void run_poll(struct job *base, const struct worker *worker)
 {
 	struct poll_job *job = (struct poll_job *)base;
 	int fd = job->handle ? job->handle->fd : -1;
 	_cleanup_close_ int opened = -1;
 
-	job->was_put_off = job->jits->buffered >= JIT_TEXT_SIZE_MAX;
+	job->began = clock_now();
+	job->was_put_off = job->jits->buffered >= BUFFERED_MAX;
 	if (job->was_put_off)
 		return;
 	if (fd < 0 || !is_linked(fd))
@@ -146,11 +187,12 @@ static void run_poll(struct job *base, const struct worker *worker)
 
 	/* Set before the reading, so that no write falls between the two. */
 	if (is_linked(fd))
-		job->watch =
-			watcher_add(job->jits->watcher, fd, IN_MODIFY | IN_ATTRIB | IN_ONESHOT);
+		job->watch = watcher_add(worker->channel, job->jits->watcher, fd,
+					 IN_MODIFY | IN_ATTRIB | IN_ONESHOT);
 	job->found = true;
 	job->began = clock_now();
 	job->lost_lines = jit_file_read(fd, job->not_before, &job->position, &job->text) > 0;
+	job->written_by = latest_write(job);
 	job->jits->buffered += job->text.size;
 	if (opened >= 0 && job->new_handle)
 		job->new_handle->fd = take_fd(&opened);
@@ -189,6 +231,7 @@ static int finish_poll(struct job *base)
 	}
 	plan_next_poll(follower, job);
 	follower->has_ended = job->is_last;
+	follower->must_start_over &= !job->starts_over;
 	follower->owner = job->owner;
 	follower->position = job->position;
 	if (job->watch != follower->watch)
@@ -199,14 +242,12 @@ static int finish_poll(struct job *base)
 		follower->handle = handle_ref(job->new_handle);
 	}
 
-	follower->text = job->text;
-	job->text = (struct buffer){ 0 };
-	if (follower->text.size == 0)
-		buffer_done(&follower->text);
-	follower->lost_lines = job->lost_lines;
-	follower->text_since = follower->quiet_until;
-	follower->quiet_until = MAX(follower->quiet_until, job->began);
-	return 0;
+	uint64_t until = job->written_by > follower->read_until ? job->written_by : job->began;
+	int r = job->text.size > 0 || job->lost_lines
+			? add_batch(job->jits, follower, &job->text, until, job->lost_lines)
+			: 0;
+	follower->read_until = MAX(follower->read_until, job->began);
+	return r;
 }
 
 static void free_poll(struct job *base)
@@ -215,7 +256,8 @@ static void free_poll(struct job *base)
 
 	handle_unref(job->handle);
 	handle_unref(job->new_handle);
-	drop_text(job->jits, &job->text);
+	job->jits->buffered -= job->text.size;
+	buffer_done(&job->text);
 	free(job);
 }
 
@@ -237,7 +279,9 @@ static int start_poll(struct jits *jits, struct follower *follower)
 		.not_before = follower->not_before,
 		.handle = handle_ref(follower->handle),
 		.new_handle = handle_new(jits->workers, DEVICE_OF_JIT_MAPS),
-		.position = follower->position,
+		.position =
+			follower->must_start_over ? (struct jit_position){ 0 } : follower->position,
+		.starts_over = follower->must_start_over,
 		.is_last = follower->is_ending,
 	};
 	follower->has_changed = false;
@@ -297,98 +341,64 @@ int jits_observe(struct jits *jits, const struct model *model, const struct even
 
 	/* What is still to be read or sent would be taken for the names of another program. */
 	follower->has_ended = true;
-	follower->lost_lines = false;
-	drop_text(jits, &follower->text);
+	drop_batches(jits, follower);
 	if (event->type != EVENT_EXEC || !process)
 		return 0;
 	return add_follower(jits, process, saturating_sub(clock_now(), event->time)) ? 0 : -ENOMEM;
 }
 
-static int send_function(struct jits *jits, uint32_t pid, const struct jit_function *function,
-			 uint64_t time, struct event_sink sink)
+static bool is_resting(const struct follower *follower)
 {
-	_cleanup_(text_unrefp) struct text *name = NULL;
-
-	if (function->name) {
-		name = pool_text(jits->pool, function->name, function->name_size);
-		if (!name)
-			return -ENOMEM;
-	}
-	struct event event = {
-		.type = EVENT_JIT,
-		.time = time,
-		.pid = pid,
-		.tid = pid,
-		.jit = { function->start, function->end, name },
-	};
-	return event_send(sink, &event);
+	return clock_now() + JIT_TEXT_SIZE_MAX * SECOND / BYTES_PER_SECOND < follower->rested_at;
 }
 
-static int forget_names(struct jits *jits, const struct process *process, uint64_t time,
-			struct event_sink sink)
+int jits_await(struct jits *jits, const struct process *process, uint64_t time, bool may_wait)
 {
-	static const struct jit_function nothing = { .end = UINT64_MAX };
+	struct follower *follower = idmap_get(&jits->by_pid, process->pid);
 
-	if (!process || process->memory->jit.n_mappings == 0)
+	if (!follower || time <= follower->read_until)
 		return 0;
-	return send_function(jits, process->pid, &nothing, time, sink);
+
+	/* Without a map, there is only the first look to wait for. */
+	bool has_map = follower->position.inode;
+	if (!has_map && follower->polled_at)
+		return 0;
+	follower->has_changed = true;
+	if (may_wait && !is_resting(follower))
+		return -EAGAIN;
+	if (!has_map || (process->memory->jit.n_mappings == 0 && !follower->batches))
+		return 0;
+	follower->must_start_over = !is_resting(follower);
+	return add_batch(jits, follower, &(struct buffer){ 0 }, time, true);
 }
 
-static bool has_function(const struct process *process, const struct jit_function *function)
+static bool is_jvm(const struct process *process)
 {
-	const struct mapping *named = space_find(&process->memory->jit, function->start);
-	const struct text *name = named ? jit_function_of(named)->name : NULL;
-
-	return name && named->start == function->start && named->end == function->end &&
-	       name->size == function->name_size &&
-	       memcmp(name->bytes, function->name, function->name_size) == 0;
+	SPACE_FOREACH(&process->memory->space, mapping)
+		if (mapping->file && strstr(mapping->file->path->bytes, "/libjvm.so"))
+			return true;
+	return false;
 }
 
-/* Only the last lines of a long text are sent: the earlier ones would be forgotten anyway. */
-static bool skip_excess(struct cursor *text)
+static struct jit_target target_of(struct jits *jits, const struct model *model,
+				   struct follower *follower, uint64_t time, struct event_sink sink)
 {
-	const uint8_t *feed = text->end;
-
-	for (size_t lines = 0; lines < JIT_PROCESS_NAMES_MAX; lines++) {
-		feed = feed > text->at ? memrchr(text->at, '\n', (size_t)(feed - text->at)) : NULL;
-		if (!feed)
-			return false;
-	}
-	text->at = feed + 1;
-	return true;
-}
-
-static int send_text(struct jits *jits, const struct model *model, struct follower *follower,
-		     uint64_t time, struct event_sink sink)
-{
-	const struct process *process = model_process(model, follower->pid);
-	struct cursor text = cursor_over(follower->text.data, follower->text.size);
-	struct jit_function function;
-	int r = 0;
-
-	if (follower->has_exited && process) /* Its pid has a new holder. */
-		text.at = text.end;
-	else if (skip_excess(&text) || follower->lost_lines)
-		r = forget_names(jits, process, time, sink);
-
-	while (r == 0 && jit_map_next(&text, &function)) {
-		if (process && has_function(process, &function))
-			continue;
-		if (process && process->memory->jit.n_mappings >= JIT_PROCESS_NAMES_MAX)
-			r = forget_names(jits, process, time, sink);
-		if (r == 0)
-			r = send_function(jits, follower->pid, &function, time, sink);
-	}
-	follower->lost_lines = false;
-	drop_text(jits, &follower->text);
-	return r;
+	return (struct jit_target){
+		.process = model_process(model, follower->pid),
+		.pid = follower->pid,
+		.is_dump = follower->is_dump,
+		.has_forgotten = &follower->has_forgotten,
+		.pool = jits->pool,
+		.sink = sink,
+		.time = time,
+	};
 }
 
 static int limit_host(struct jits *jits, const struct model *model, uint64_t time,
 		      struct event_sink sink)
 {
-	const struct process *largest = NULL;
-	const struct follower *follower;
+	struct jit_target largest = { 0 };
+	struct follower *follower;
 	size_t total = 0;
 
 	IDMAP_FOREACH(&jits->by_pid, follower) {
@@ -397,42 +407,95 @@ static int limit_host(struct jits *jits, const struct model *model, uint64_t tim
 		if (!process)
 			continue;
 		total += process->memory->jit.n_mappings;
-		if (!largest || process->memory->jit.n_mappings > largest->memory->jit.n_mappings)
-			largest = process;
+		if (!largest.process ||
+		    process->memory->jit.n_mappings > largest.process->memory->jit.n_mappings)
+			largest = target_of(jits, model, follower, time, sink);
 	}
-	return total > JIT_HOST_NAMES_MAX ? forget_names(jits, largest, time, sink) : 0;
+	return total > JIT_HOST_NAMES_MAX ? jit_forget_names(&largest) : 0;
 }
 
-static bool has_text(const struct follower *follower)
+/* The batch that is the next to begin, if that comes before the first one's end. */
+static struct jit_batch *next_to_begin(const struct follower *follower)
 {
-	return follower->text.size > 0 || follower->lost_lines;
+	struct jit_batch *first = follower->batches, *batch = first;
+
+	while (batch && batch->has_begun)
+		batch = batch->next;
+	return batch && (batch == first || batch->since < first->until) ? batch : NULL;
 }
 
-static int step_follower(struct jits *jits, const struct model *model, struct follower *follower,
-			 uint64_t time, struct event_sink sink)
+static uint64_t due_time(const struct follower *follower)
 {
-	const uint64_t burst = JIT_TEXT_SIZE_MAX / BYTES_PER_SECOND * SECOND;
+	const struct jit_batch *beginning = next_to_begin(follower);
 
-	/* Before the round that passes its time: a name that comes late leaves a wrong one. */
-	if (has_text(follower) &&
-	    (time + jits->round >= follower->text_since || follower->is_ending)) {
-		int r = send_text(jits, model, follower, time, sink);
-		if (r == 0)
-			r = limit_host(jits, model, time, sink);
-		if (r < 0)
-			return r;
+	if (!follower->batches)
+		return UINT64_MAX;
+	return follower->is_ending ? 0 : beginning ? beginning->since : follower->batches->until;
+}
+
+static int send_due(struct jits *jits, struct follower *follower, const struct jit_target *target)
+{
+	int r = 0;
+
+	if (follower->has_exited && target->process) /* Its pid has a new holder. */
+		drop_batches(jits, follower);
+	while (r == 0 && due_time(follower) <= target->time) {
+		struct jit_batch *batch = follower->batches, *beginning = next_to_begin(follower);
+
+		if (beginning) {
+			r = jit_batch_begin(beginning, batch, target);
+			continue;
+		}
+		if (batch->contested.n_mappings > 0)
+			jits->contested_at = target->time;
+		r = jit_batch_end(batch, target);
+		drop_first_batch(jits, follower);
 	}
-	if (follower->is_polling || follower->has_ended || has_text(follower))
+	return r;
+}
+
+int jits_send(struct jits *jits, const struct model *model, uint64_t time, struct event_sink sink)
+{
+	bool has_sent = false;
+
+	jits->next_due = UINT64_MAX;
+	for (struct follower *follower = jits->followers; follower; follower = follower->next) {
+		if (due_time(follower) <= time) {
+			const struct jit_target target =
+				target_of(jits, model, follower, time, sink);
+
+			int r = send_due(jits, follower, &target);
+			if (r < 0)
+				return r;
+			has_sent = true;
+		}
+		jits->next_due = MIN(jits->next_due, due_time(follower));
+	}
+	return has_sent ? limit_host(jits, model, time, sink) : 0;
+}
+
+uint64_t jits_step_pause(const struct jits *jits)
+{
+	return jits->contested_at && clock_now() < jits->contested_at + CONTESTED_MEMORY
+		       ? CONTESTED_STEP_PAUSE
+		       : UINT64_MAX;
+}
+
+static int poll_if_due(struct jits *jits, const struct model *model, struct follower *follower,
+		       uint64_t now)
+{
+	if (follower->is_polling || follower->has_ended)
 		return 0;
 	if (!follower->is_ending &&
-	    (jits->stepped_at + burst < follower->rested_at ||
-	     (!follower->has_changed && jits->stepped_at < follower->poll_at)))
+	    ((!follower->has_changed && now < follower->poll_at) || is_resting(follower)))
 		return 0;
 
 	const struct process *process = model_process(model, follower->pid);
 	if (process && !follower->has_exited) {
 		follower->tid = process_living_thread(process);
 		follower->inner_pid = process->inner_pid;
+		if (!follower->position.inode)
+			follower->is_dump = is_jvm(process);
 	}
 	return start_poll(jits, follower);
 }
@@ -442,23 +505,24 @@ int jits_step(struct jits *jits, const struct model *model, uint64_t time, struc
 	struct fired_watches fired = { 0 };
 	uint64_t now = clock_now();
 
-	jits->round = now - jits->stepped_at;
-	jits->stepped_at = now;
 	if (!jits->followers)
 		return 0;
 	bool any_fired = watcher_read(jits->watcher, &fired);
+	int r = jits_send(jits, model, time, sink);
+	if (r < 0)
+		return r;
 
 	for (struct follower **link = &jits->followers, *follower; (follower = *link);) {
 		/* A poll that is under way has a watch that is not known here yet. */
 		if (watch_has_fired(&fired, follower->watch) || (any_fired && follower->is_polling))
 			follower->has_changed = true;
 		if (follower->watch && !follower->has_changed && !follower->is_polling)
-			follower->quiet_until = jits->stepped_at;
+			follower->read_until = now;
 
-		int r = step_follower(jits, model, follower, time, sink);
+		r = poll_if_due(jits, model, follower, now);
 		if (r < 0)
 			return r;
-		if (!follower->has_ended || follower->is_polling || has_text(follower)) {
+		if (!follower->has_ended || follower->is_polling || follower->batches) {
 			link = &follower->next;
 			continue;
 		}

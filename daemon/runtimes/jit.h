@@ -1,7 +1,10 @@
 /*
- * Follows the perf-PID.map of each process that has generated code. Lines carry no time, so new
- * ones are dated to the last moment at which they were known not to be there. Events settle some
- * way behind the clock, which lets a name reach the log before the samples that need it.
+ * Follows the perf-PID.map of each process that has generated code. Workers read what has been
+ * added as soon as inotify tells of it. Events settle some way behind the clock, so each reading
+ * waits as a batch (jit-batch.h) until they reach the time at which it was written.
+ *
+ * No stack gets names that may be out of date: it waits until the map has been read up to its time,
+ * or else the names are forgotten.
  */
 #pragma once
 
@@ -11,8 +14,7 @@
 #include "files/workers.h"
 #include "model/model.h"
 
-/* A process with more names loses those that it has; on a host with more, the one with most. */
-#define JIT_PROCESS_NAMES_MAX 65536
+/* On a host with more names, the process with the most loses them. */
 #define JIT_HOST_NAMES_MAX 98304
 
 struct jits {
@@ -22,7 +24,8 @@ struct jits {
 	struct idmap by_pid;	    /* Those of living processes. */
 	struct follower *followers; /* All, as a list. */
 	atomic_size_t buffered;	    /* Bytes read and not yet sent. */
-	uint64_t stepped_at, round; /* The clock at the last step, and since the one before. */
+	uint64_t next_due;	    /* No batch has anything to send before this. */
+	uint64_t contested_at;	    /* When addresses were last seen to be used again. */
 	bool is_finishing;
 };
 
@@ -35,6 +38,15 @@ int jits_follow(struct jits *jits, const struct process *process, bool is_runnin
 
 /* Takes note of forks, execs and exits. */
 int jits_observe(struct jits *jits, const struct model *model, const struct event *event);
+
+/* Before a stack of @process is logged at @time. Returns 0, -ENOMEM, or -EAGAIN if it @may_wait. */
+int jits_await(struct jits *jits, const struct process *process, uint64_t time, bool may_wait);
+
+/* Sends the events that are due by @time. Call it before any other event, from @next_due on. */
+int jits_send(struct jits *jits, const struct model *model, uint64_t time, struct event_sink sink);
+
+/* How soon the next step should come. The sooner, the fewer samples lose a contested name. */
+uint64_t jits_step_pause(const struct jits *jits);
 
 int jits_step(struct jits *jits, const struct model *model, uint64_t time, struct event_sink sink);
 

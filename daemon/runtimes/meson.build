@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'jit-batch.c',
   'jit-file.c',
   'jit.c',
 )

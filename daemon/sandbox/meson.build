@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'jail.c',
   'sandbox.c',
   'syscalls.c',
 )

@@ -9,7 +9,10 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "sandbox/jail.h"
+#include "sandbox/sanitizer.h"
 #include "sandbox/syscalls.h"
+#include "util/say.h"
 
 #ifndef LANDLOCK_ACCESS_FS_TRUNCATE
 #define LANDLOCK_ACCESS_FS_TRUNCATE (1ULL << 14)
@@ -65,8 +68,21 @@ static int keep_capabilities(uint64_t wanted)
 	return 0;
 }
 
-/* Lets files be changed only below @dir_fds. A kernel without Landlock is no failure. */
-static int confine_writes(const int *dir_fds, size_t n)
+#define LANDLOCK_READING (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
+
+static int allow_below(int ruleset_fd, int dir_fd, uint64_t access)
+{
+	struct landlock_path_beneath_attr rule = { access, dir_fd };
+
+	if (dir_fd < 0 || !access)
+		return 0;
+	return syscall(SYS_landlock_add_rule, ruleset_fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0
+		       ? -errno
+		       : 0;
+}
+
+/* Lets files be opened only below the recorder's directories. Returns 0 without Landlock, or 1. */
+static int confine_files(const struct recorder_rights *rights)
 {
 	struct landlock_ruleset_attr rules = {
 		.handled_access_fs = LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR |
@@ -74,7 +90,8 @@ static int confine_writes(const int *dir_fds, size_t n)
 				     LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_SYM |
 				     LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK |
 				     LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_MAKE_FIFO |
-				     LANDLOCK_ACCESS_FS_REFER,
+				     LANDLOCK_ACCESS_FS_REFER |
+				     (IS_SANITIZED ? 0 : LANDLOCK_READING),
 	};
 
 	long version =
@@ -88,14 +105,12 @@ static int confine_writes(const int *dir_fds, size_t n)
 		(int)syscall(SYS_landlock_create_ruleset, &rules, sizeof(rules), 0);
 	if (fd < 0)
 		return -errno;
-	for (size_t i = 0; i < n; i++) {
-		struct landlock_path_beneath_attr rule = { rules.handled_access_fs, dir_fds[i] };
-
-		if (dir_fds[i] >= 0 &&
-		    syscall(SYS_landlock_add_rule, fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
-			return -errno;
-	}
-	return syscall(SYS_landlock_restrict_self, fd, 0) < 0 ? -errno : 0;
+	int r = allow_below(fd, rights->log_dir_fd, rules.handled_access_fs)
+			?: allow_below(fd, rights->metrics_dir_fd, rules.handled_access_fs & ~LANDLOCK_READING)
+			?: allow_below(fd, rights->cgroup_fd, rules.handled_access_fs & LANDLOCK_READING);
+	if (r < 0)
+		return r;
+	return syscall(SYS_landlock_restrict_self, fd, 0) < 0 ? -errno : 1;
 }
 
 /* Takes no Landlock rules: they would deny it other processes' /proc files. */
@@ -137,9 +152,18 @@ static int become_owner(const struct recorder_rights *rights)
 	return 0;
 }
 
+void sandbox_detach_directories(struct recorder_rights *rights)
+{
+	rights->is_detached =
+		geteuid() == 0 && jail_detach_directory(rights->log_dir_fd, false) == 0 &&
+		(rights->metrics_dir_fd < 0 ||
+		 jail_detach_directory(rights->metrics_dir_fd, false) == 0) &&
+		(rights->cgroup_fd < 0 || jail_detach_directory(rights->cgroup_fd, true) == 0);
+}
+
 int sandbox_recorder(const struct recorder_rights *rights, struct mmapd_error *err)
 {
-	const int writable[] = { rights->log_dir_fd, rights->metrics_dir_fd };
+	bool is_jailed = rights->is_detached && jail_enter() == 0;
 
 	int r = become_owner(rights);
 	if (r < 0)
@@ -147,9 +171,13 @@ int sandbox_recorder(const struct recorder_rights *rights, struct mmapd_error *e
 	r = keep_capabilities(0);
 	if (r < 0)
 		return error_set(err, r, "cannot drop the recorder's capabilities: %m");
-	r = confine_writes(writable, ARRAY_SIZE(writable));
+	r = confine_files(rights);
 	if (r < 0)
 		return error_set(err, r, "cannot confine the recorder to the log directory: %m");
+	if (r == 0 && !is_jailed && geteuid() == 0)
+		say_warning(
+			"the recorder can reach root's files, since mmapd may not mount and the "
+			"kernel has no Landlock; give the log directory to another user");
 	r = syscalls_limit_recorder(rights->command_pid);
 	if (r < 0)
 		return error_set(err, r, "cannot put the recorder under seccomp: %m");

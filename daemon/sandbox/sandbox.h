@@ -14,11 +14,16 @@ int sandbox_broker(struct mmapd_error *err);
 
 struct recorder_rights {
 	int log_dir_fd;
-	int metrics_dir_fd; /* Or -1. */
-	pid_t command_pid;  /* The one process that it may signal, or 0. */
+	int metrics_dir_fd, cgroup_fd; /* Each may be -1. */
+	pid_t command_pid;	       /* The one process that it may signal, or 0. */
+	bool is_detached;
 };
 
-/* Keeps no capability. Root becomes the owner of the log directory. */
+/* The first step for root, before the directories are used: see jail.h. They keep their numbers. */
+void sandbox_detach_directories(struct recorder_rights *rights);
+
+/* Keeps no capability, and no file outside those directories. Root becomes the owner of the log
+ * directory. */
 int sandbox_recorder(const struct recorder_rights *rights, struct mmapd_error *err);
 
 /* Whether the calling thread has this CAP_* in effect. */

@@ -13,10 +13,7 @@
 
 #include "base/cleanup.h"
 #include "base/macro.h"
-
-#ifndef __has_feature
-#define __has_feature(feature) 0
-#endif
+#include "sandbox/sanitizer.h"
 
 /* A call that is allowed if one argument, under a mask, has a value. */
 struct condition {
@@ -36,14 +33,13 @@ static const char common_calls[] =
 	"open openat close read pread64 lseek _llseek fcntl fcntl64 getdents64 "
 	"stat fstat fstat64 newfstatat fstatat64 statx fstatfs fstatfs64 "
 	"sendto sendmsg recvfrom recvmsg shutdown "
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || \
-	__has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#if IS_SANITIZED
 	/* The leak checker stops the threads with ptrace, from a process of its own. */
 	"clone ptrace prctl wait4 getppid getdents readlink pipe pipe2 write prlimit64 getrlimit "
 #endif
 	;
 
-static const char broker_calls[] = "perf_event_open kcmp openat2";
+static const char broker_calls[] = "perf_event_open kcmp openat2 readlinkat inotify_add_watch";
 
 static const char recorder_calls[] =
 	"readv preadv write writev pwrite64 pwritev dup dup2 dup3 pipe2 memfd_create "
@@ -53,7 +49,7 @@ static const char recorder_calls[] =
 	"poll ppoll ppoll_time64 epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 "
 	"eventfd2 signalfd4 timerfd_create timerfd_settime timerfd_settime64 timerfd_gettime "
 	"rt_sigtimedwait wait4 waitid pidfd_open getsockopt setsockopt "
-	"inotify_init1 inotify_add_watch inotify_rm_watch "
+	"inotify_init1 inotify_rm_watch "
 	"uname sysinfo getrusage getrlimit ugetrlimit getpriority getppid "
 	"getuid geteuid getgid getegid getuid32 geteuid32 getgid32 getegid32 capget";
 
@@ -127,6 +123,7 @@ int syscalls_limit_broker(void)
 		{ SCMP_SYS(bpf), 0, UINT32_MAX, BPF_MAP_UPDATE_ELEM },
 		{ SCMP_SYS(bpf), 0, UINT32_MAX, BPF_MAP_LOOKUP_AND_DELETE_ELEM },
 		{ SCMP_SYS(ioctl), 1, UINT32_MAX, PERF_EVENT_IOC_SET_BPF },
+		{ SCMP_SYS(ioctl), 1, UINT32_MAX, PERF_EVENT_IOC_ENABLE },
 	};
 
 	return load(broker_calls, conditions, ARRAY_SIZE(conditions));

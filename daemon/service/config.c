@@ -136,11 +136,13 @@ int config_parse(const char *path, const char *text, size_t size, struct partial
 	return 0;
 }
 
-int config_load(const char *path, struct partial_options *draft, struct mmapd_error *err)
+int config_load(const char *path, struct broker_channel *channel, struct partial_options *draft,
+		struct mmapd_error *err)
 {
 	_cleanup_(buffer_done) struct buffer text = { 0 };
 
-	int r = read_file_at(AT_FDCWD, path, CONFIG_SIZE_MAX, &text);
+	int r = channel ? broker_read_host_file(channel, HOST_CONFIG, &text)
+			: read_file_at(AT_FDCWD, path, CONFIG_SIZE_MAX, &text);
 	if (r == -EFBIG)
 		return error_set(err, r, "%s is over 1M, too large for a configuration file", path);
 	if (r < 0)

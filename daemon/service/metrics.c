@@ -87,10 +87,6 @@ static double seconds(uint64_t ns)
 void metrics_format(const struct metrics *metrics, struct buffer *text)
 {
 	const struct recorder_stats *stats = &metrics->stats;
-	int64_t mappings_limit = metrics->model->recording.max_map_count;
-
-	/* Raising it is the answer to the alert, so it has to be today's. */
-	read_number("/proc/sys/vm/max_map_count", &mappings_limit);
 
 	put_counters(text, "events_total", "type", event_type_name, stats->events, EVENT_TYPE_COUNT,
 		     "Events recorded.");
@@ -120,7 +116,8 @@ void metrics_format(const struct metrics *metrics, struct buffer *text)
 		   "0 within the budget; 1 and 2 sample less; 3 also polls.");
 	put_single(text, "processes", "gauge", (double)metrics->model->processes.n,
 		   "Living processes that are being recorded.");
-	put_single(text, "mappings_limit", "gauge", (double)mappings_limit, "vm.max_map_count.");
+	put_single(text, "mappings_limit", "gauge", (double)metrics->mappings_limit,
+		   "vm.max_map_count.");
 	put_fullest(text, metrics->model);
 	put_single(text, "updated_timestamp_seconds", "gauge", seconds(metrics->wall_time),
 		   "When this file was written.");

@@ -9,7 +9,7 @@ struct metrics {
 	const struct recorder_mode *mode;
 	const struct model *model;
 	enum budget_level budget_level;
-	uint64_t now, wall_time;
+	uint64_t now, wall_time, mappings_limit;
 	uint64_t cpu_time, resident_bytes; /* The recorder's and the broker's together. */
 };
 

@@ -157,8 +157,9 @@ static int fill_in_defaults(struct partial_options *draft, struct mmapd_error *e
 	struct options *options = &draft->options;
 	struct settings *settings = &options->settings;
 	bool is_wide = options->target == TARGET_ALL || options->target == TARGET_CGROUP;
-	double cpus = (double)sysconf(_SC_NPROCESSORS_ONLN);
+	static double cpus; /* The sandbox hides /sys by the time of a reload. */
 
+	cpus = cpus ?: (double)sysconf(_SC_NPROCESSORS_ONLN);
 	if (!draft->has_frequency)
 		settings->frequency = is_wide ? 19 : 99;
 	if (draft->has_budget)
@@ -198,8 +199,8 @@ static int check_consistency(const struct options *options, struct mmapd_error *
 	return 0;
 }
 
-static int read_everything(int argc, char **argv, struct partial_options *draft,
-			   struct mmapd_error *err)
+static int read_everything(int argc, char **argv, struct broker_channel *channel,
+			   struct partial_options *draft, struct mmapd_error *err)
 {
 	int r = read_flags(argc, argv, draft, err);
 	if (r < 0 || draft->options.help || draft->options.version)
@@ -212,7 +213,7 @@ static int read_everything(int argc, char **argv, struct partial_options *draft,
 
 		options_done(&draft->options);
 		*draft = draft_with_defaults();
-		r = config_load(path, draft, err);
+		r = config_load(path, channel, draft, err);
 		if (r < 0)
 			return r;
 		if (flags_have_target)
@@ -224,11 +225,12 @@ static int read_everything(int argc, char **argv, struct partial_options *draft,
 	return r < 0 ? r : check_consistency(&draft->options, err);
 }
 
-int options_parse(int argc, char **argv, struct options *ret, struct mmapd_error *err)
+int options_parse(int argc, char **argv, struct broker_channel *channel, struct options *ret,
+		  struct mmapd_error *err)
 {
 	struct partial_options draft = draft_with_defaults();
 
-	int r = read_everything(argc, argv, &draft, err);
+	int r = read_everything(argc, argv, channel, &draft, err);
 	*ret = draft.options;
 	return r;
 }

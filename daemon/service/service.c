@@ -45,6 +45,18 @@ static uint64_t resident_bytes(struct broker *broker, pid_t pid)
 	return status_number(&status, "VmRSS") * KIB;
 }
 
+/* Raising it is the answer to the alert, so it has to be today's. */
+static uint64_t mappings_limit(const struct service *service)
+{
+	_cleanup_(buffer_done) struct buffer text = { 0 };
+
+	if (broker_read_host_file(broker_channel(service->broker, BROKER_EVENTS),
+				  HOST_MAX_MAP_COUNT, &text) < 0 ||
+	    !buffer_string(&text))
+		return recorder_model(service->recorder)->recording.max_map_count;
+	return strtoull(buffer_string(&text), NULL, 10);
+}
+
 static uint64_t sum(const uint64_t *counts, size_t n)
 {
 	uint64_t total = 0;
@@ -74,6 +86,7 @@ static void write_metrics(struct service *service)
 		.wall_time = clock_read(CLOCK_REALTIME),
 		.cpu_time = used_cpu_time(service),
 		.resident_bytes = service->resident_bytes,
+		.mappings_limit = mappings_limit(service),
 	};
 
 	int r = metrics_write(&metrics, service->metrics_dir_fd, basename(path));
@@ -136,7 +149,8 @@ static int reread_settings(struct service *service, struct mmapd_error *err)
 {
 	_cleanup_(options_done) struct options fresh;
 
-	int r = options_parse(service->argc, service->argv, &fresh, err);
+	int r = options_parse(service->argc, service->argv,
+			      broker_channel(service->broker, BROKER_EVENTS), &fresh, err);
 	if (r < 0)
 		return r;
 	r = recorder_configure(service->recorder, &fresh.settings, err);
@@ -303,17 +317,20 @@ static int run_once(struct service *service, struct mmapd_error *err)
 		{ .fd = broker_death_fd(service->broker), .events = POLLIN },
 		{ .fd = service->signal_fd, .events = POLLIN },
 		{ .fd = recorder_fd(service->recorder), .events = POLLIN },
+		{ .fd = recorder_clock_fd(service->recorder), .events = POLLIN },
 	};
-	struct timespec timeout = timespec_from_ns(saturating_sub(service->stop_at, clock_now()));
+	uint64_t left = service->stop_at ? saturating_sub(service->stop_at, clock_now()) : HOUR;
+	struct timespec timeout =
+		timespec_from_ns(MIN(left, recorder_tick_pause(service->recorder)));
 
-	if (ppoll(sources, ARRAY_SIZE(sources), service->stop_at ? &timeout : NULL, NULL) < 0 &&
-	    errno != EINTR)
+	if (ppoll(sources, ARRAY_SIZE(sources), &timeout, NULL) < 0 && errno != EINTR)
 		return error_set(err, errno, "cannot wait for events: %m");
 	if (sources[0].revents)
 		return error_set(err, EPIPE, "the broker has died, and recording cannot go on");
 	if (sources[1].revents)
 		take_signals(service);
-	int r = sources[2].revents ? recorder_step(service->recorder, err) : 0;
+	int r = sources[2].revents || sources[3].revents ? recorder_step(service->recorder, err)
+							 : recorder_tick(service->recorder, err);
 	if (r < 0)
 		return r;
 

@@ -101,12 +101,38 @@ static int consume_maps(void *list, struct buffer *text)
 	return region_list_consume(list, text);
 }
 
+/* A maps file shows a line break and the four characters "\012" alike. map_files tells which. */
+static int correct_line_breaks(struct proc_snapshot *snapshot, struct broker_channel *channel)
+{
+	_cleanup_(region_list_done) struct region_list guessed = snapshot->maps;
+	_cleanup_(buffer_done) struct buffer path = { 0 };
+	struct region_reader reader = region_list_read(&guessed);
+	int r = 0;
+
+	snapshot->maps = (struct region_list){ 0 };
+	for (const struct region *line; r == 0 && (line = region_reader_next(&reader));) {
+		struct region region = *line;
+
+		path.size = 0;
+		if (memchr(region.name, '\n', region.name_size) &&
+		    broker_read_mapped_path(channel, snapshot->live_tid, region.start, region.end,
+					    &path) == 0) {
+			region.name = (const char *)path.data;
+			region.name_size = (uint32_t)path.size;
+		}
+		r = region_list_add(&snapshot->maps, &region);
+	}
+	return r;
+}
+
 static int read_maps(struct proc_snapshot *snapshot, struct broker_channel *channel)
 {
 	struct task_stat after;
 	int r = broker_stream_proc(channel, snapshot->pid, snapshot->live_tid, PROC_MAPS,
 				   consume_maps, &snapshot->maps);
 
+	if (r == 0 && snapshot->maps.has_line_break)
+		r = correct_line_breaks(snapshot, channel);
 	/*
 	 * An exec or an exit cuts the file short without an error. The stat file tells, and cannot
 	 * be read until the exec has been recorded.
@@ -122,7 +148,7 @@ static int read_process(struct proc_snapshot *snapshot, struct broker_channel *c
 {
 	_cleanup_(buffer_done) struct buffer status = { 0 };
 
-	int r = proc_read_stat(channel, snapshot->pid, snapshot->pid, &snapshot->stat);
+	int r = proc_read_stat(channel, snapshot->pid, 0, &snapshot->stat);
 	if (r == 0 && ((snapshot->what & READ_THREADS) || snapshot->stat.exiting))
 		r = read_threads(snapshot, channel);
 	if (r == 0)

@@ -46,7 +46,8 @@ struct proc_snapshot {
 	uint64_t since, until; /* When it was read. */
 	int result; /* -ESRCH: the process is gone. -EAGAIN: it was in an exec or exit. */
 	int maps_result, cgroup_result;
-	struct task_stat stat; /* Its main thread's, with the memory of a live one. */
+	struct task_stat stat; /* Its main thread's, with the memory of a live one and the CPU time
+				  of all. */
 	uint32_t live_tid;
 	struct region_list maps;
 	struct buffer cgroup;
@@ -64,6 +65,7 @@ void proc_snapshot_take(struct proc_snapshot *snapshot, struct broker_channel *c
 /* Frees what @snapshot holds. */
 void proc_snapshot_done(struct proc_snapshot *snapshot);
 
-/* Reads one thread's stat file. Returns 0, -ESRCH or another negative errno. */
+/* Reads one thread's stat file, or the process's if @tid is 0. Returns 0, -ESRCH or another
+ * negative errno. */
 int proc_read_stat(struct broker_channel *channel, uint32_t pid, uint32_t tid,
 		   struct task_stat *ret);

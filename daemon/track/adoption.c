@@ -81,6 +81,7 @@ int adopt(struct discovery *discovery, struct adoptee found, struct tracked_proc
 	if (r < 0 || event.fork.kind == FORK_SHARE)
 		return r;
 
+	process->mm->is_unread = true;
 	/* Its records have counted since it was asked about, and so does one of this moment. */
 	uint64_t unseen_until = MIN(snapshot ? snapshot->since : NEVER, context->now - 1);
 	return certainty_note(process, 0, ADDRESS_END, MAX(unseen_until, context->blind_until));
@@ -126,6 +127,15 @@ static int adopt_stranger(struct discovery *discovery, const struct record *reco
 	    request->snapshot.stat.start <= boot_time(context, context->now))
 		found.snapshot = &request->snapshot;
 
+	/* The rest of a snapshot can wait for the mmap lock, or fail. This one file does neither.
+	 */
+	struct task_stat stat;
+	if (!found.snapshot &&
+	    call_service(context->services, read_stat, record->pid, &stat) == 0 &&
+	    stat.start <= boot_time(context, context->now)) {
+		found.parent_pid = stat.ppid;
+		found.start = stat.start;
+	}
 	r = adopt(discovery, found, ret);
 	if (r == 0 && attach_verify_may_lack(discovery, record->pid, (*ret)->modelled->start))
 		r = attach_verify_late(discovery->attach, *ret, discovery->attach->plan.probes);

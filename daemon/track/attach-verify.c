@@ -1,5 +1,6 @@
 #include "track/attach-verify.h"
 
+#include "attach/cloning.h"
 #include "attach/pending-attach.h"
 #include "track/certainty.h"
 
@@ -56,10 +57,12 @@ int attach_verify_birth(struct attach *attach, struct tracked_process *process, 
 			uint32_t parent_pid, uint32_t parent_tid)
 {
 	struct pending_attach *pending = idmap_get(&attach->pending, parent_pid);
+	uint32_t may_lack = cloning_take_fork(attach, parent_tid, process->context->now);
 
-	int r = pending ? pending_attach_take_fork(pending, parent_tid, process->pid, tid,
-						   process->context->now)
-			: 1;
+	if (!pending)
+		return may_lack ? attach_verify_late(attach, process, may_lack) : 0;
+
+	int r = pending_attach_take_fork(pending, parent_tid, process->pid, tid, may_lack);
 	if (r != 0)
 		return MIN(r, 0);
 	if (process->pid != parent_pid)
@@ -89,7 +92,7 @@ static int verify(struct discovery *discovery, struct pending_attach *pending)
 
 	if (pending->unconfirmed.n > 0) {
 		/* A FORK record may still clear them. */
-		if (now < pending->listed_at + BIRTH_TIME_MAX)
+		if (now < pending->listed_at + LISTING_PAUSE)
 			return 0;
 		pending->in_doubt = true;
 		r = raise_doubt(table, pending, pending->since);
@@ -111,6 +114,7 @@ int attach_verify_tend(struct discovery *discovery)
 	struct pending_attach *pending;
 	int r = 0;
 
+	cloning_tend(discovery->attach, discovery->context->now);
 	IDMAP_FOREACH(&discovery->attach->pending, pending)
 		if (r == 0 && (r = verify(discovery, pending)) > 0)
 			r = array_push(&over, pending->pid);

@@ -34,7 +34,8 @@ struct track_context {
 
 	uint64_t now;
 	uint64_t blind_until; /* Up to here, any record may be missing. */
-	uint64_t size_mismatches;
+	uint64_t size_mismatches, sampled_cpu_time;
+	bool is_attaching; /* The first snapshots are still being taken. */
 };
 
 static inline int emit(const struct track_context *context, const struct event *event)

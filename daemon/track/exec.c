@@ -79,7 +79,7 @@ static int add_vsyscall(struct tracked_process *process, struct cause cause)
 
 	if (!context->layout.vsyscall.end || process->mm->is_32_bit)
 		return 0;
-	int r = mapped_file_resolve(context, &context->layout.vsyscall, context->now, false, &line);
+	int r = mapped_file_resolve(process, &context->layout.vsyscall, context->now, false, &line);
 	if (r == 0)
 		r = edit_put(process, &line, line.start, line.end, cause);
 	file_unref(line.file);

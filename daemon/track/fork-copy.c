@@ -60,6 +60,8 @@ int fork_copy_inherit(struct tracked_process *child, const struct tracked_proces
 	mm->known_until = parent->mm->known_until;
 	mm->agreed_at = copy->time;
 	mm->untraced = parent->mm->untraced;
+	mm->is_unread = parent->mm->is_unread;
+	mm->forked_at = parent->mm->forked_at = child->context->now;
 	mm->brk = copy->brk;
 	mm->has_vsyscall = copy->time ? copy->has_vsyscall : parent->mm->has_vsyscall;
 

@@ -71,6 +71,8 @@ static int add_child(struct tracked_process *parent, const struct raw_task *birt
 	child->born_at = context->now;
 	child->sharer = shares ? parent->pid : 0;
 	child->unwatched = parent->unwatched;
+	child->is_in_other_root = parent->is_in_other_root;
+	child->knows_cpu_time = true;
 	schedule_facts(child, context->now + INFANCY, context->has_task_hooks ? 0 : READ_INNER_PID);
 	if (context->now <= context->blind_until)
 		child->wanted |= READ_THREADS | READ_CGROUP;

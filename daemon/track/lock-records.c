@@ -166,6 +166,7 @@ int lock_record_take(struct tracked_process *process, const struct record *recor
 	struct filled_hole filled = mm->filled;
 	bool total_is_earlier = change->header.flags & RAW_TOTAL_IS_EARLIER;
 
+	process->is_in_other_root = change->header.flags & RAW_IN_OTHER_ROOT;
 	if (process_is_polled(process))
 		return 0;
 	if (change->header.kind == RAW_FORK_HOLES) /* This one is not written under the lock. */

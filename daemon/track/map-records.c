@@ -89,13 +89,15 @@ static int take_line(struct tracked_process *process, const struct record *recor
 }
 
 /* The prefetch misses a process that it did not know to belong. */
-static int resolve(struct track_context *context, struct record *record, struct mapping *ret)
+static int resolve(const struct tracked_process *process, struct record *record,
+		   struct mapping *ret)
 {
 	_cleanup_(file_unrefp) struct file *file = NULL;
 	const struct region *region = &record->map.region;
+	struct track_context *context = process->context;
 
 	if (!region_is_file(region))
-		return mapped_file_resolve(context, region, record->time, false, ret);
+		return mapped_file_resolve(process, region, record->time, false, ret);
 
 	const struct mapped_file asker = {
 		.time = record->time,
@@ -106,7 +108,7 @@ static int resolve(struct track_context *context, struct record *record, struct 
 	int r = record->map.requested ? 0 : mapped_file_request(context, region, asker, &file);
 	record->map.requested = true;
 	return r < 0 ? r
-		     : mapped_file_resolve(context, region, record->time,
+		     : mapped_file_resolve(process, region, record->time,
 					   record_may_wait(context, record, VERSION_WAIT_MAX), ret);
 }
 
@@ -129,7 +131,7 @@ int map_record_take(struct tracked_process *process, struct record *record)
 	if (!is_of_exec && is_foreign_stack(process, region))
 		return take_foreign_stack(process->table, region);
 
-	r = resolve(process->context, record, &line);
+	r = resolve(process, record, &line);
 	if (r == 0)
 		r = is_of_exec ? exec_take_map(process, record, &line)
 			       : take_line(process, record, &line);

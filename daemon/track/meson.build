@@ -25,4 +25,5 @@ daemon_sources += files(
   'snapshot-requests.c',
   'threads.c',
   'tracker.c',
+  'unsampled.c',
 )

@@ -30,6 +30,7 @@ struct mm_state {
 	uint64_t since;
 	uint64_t since_exec;  /* When an exec made it; else 0. */
 	uint64_t known_until; /* Nothing had changed unseen by then. */
+	uint64_t forked_at;   /* Its pages may be shared with another since then; else 0. */
 	uint64_t agreed_at;   /* When its size last agreed with the kernel's. */
 
 	struct dirty_ranges dirty;
@@ -37,6 +38,7 @@ struct mm_state {
 	uint64_t audit_at; /* From then on, @dirty is to hold what no record has touched; or 0. */
 	bool auditing;	   /* It holds only that: no change is known to have been missed. */
 	bool untraced;	   /* It gets no MMAP2 records, although the recording traces. */
+	bool is_unread; /* It was met in mid-life, and its first snapshot has not had its turn. */
 
 	uint64_t snapshot_due, read_at, snapshot_pause, rests_until;
 	uint32_t reader; /* The process through which its maps are being read, or 0. */

@@ -21,7 +21,10 @@ struct tracked_process {
 	unsigned wanted;		   /* READ_* flags that its next snapshot needs. */
 	uint64_t born_at;		   /* When the record of its birth came; 0 if none has. */
 	uint64_t renamed_at, moved_at, listed_at, false_exit_at;
-	bool unwatched; /* It has no perf events at all. */
+	uint64_t cpu_time; /* What it used before the recording, and what its samples stand for. */
+	bool knows_cpu_time;   /* Else the first part is still missing. */
+	bool unwatched;	       /* It has no perf events at all. */
+	bool is_in_other_root; /* By its last BPF record, its root directory is not mmapd's. */
 };
 
 struct process_table {

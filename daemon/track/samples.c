@@ -1,13 +1,27 @@
 #include "track/samples.h"
 
 #include "track/schedule.h"
+#include "track/unsampled.h"
 
 /* How far below a stack a fault is taken to be its growth: the usual RLIMIT_STACK. */
 #define STACK_GROWTH_MAX (8 * MIB)
 
-static enum fault_kind classify_fault(const struct space *space, const struct record_sample *fault)
+/* Reading fresh anonymous memory maps the kernel's page of zeros, and a write then replaces that.
+ */
+static bool is_zero_page(const struct tracked_process *process, const struct mapping *mapping,
+			 const struct record_sample *fault)
 {
-	const struct mapping *mapping = space_next(space, fault->address);
+	if (fault->page != RAW_PAGE_UNKNOWN)
+		return fault->page == RAW_PAGE_ZERO;
+	/* Without a fork, nothing else is shared. */
+	return !mapping->synthesized &&
+	       mapping->born > MAX(process->mm->forked_at, process->context->blind_until);
+}
+
+static enum fault_kind classify_fault(const struct tracked_process *process,
+				      const struct record_sample *fault)
+{
+	const struct mapping *mapping = space_next(process_space(process), fault->address);
 
 	if (mapping && mapping->start > fault->address)
 		return file_is_named(mapping->file, "[stack]") &&
@@ -27,6 +41,10 @@ static enum fault_kind classify_fault(const struct space *space, const struct re
 		return FAULT_OTHER;
 	if (write && shared)
 		return FAULT_SHARED_WRITE;
+	if (fault->page == RAW_PAGE_AWAY)
+		return FAULT_OTHER;
+	if (write && fault->present && anonymous && is_zero_page(process, mapping, fault))
+		return FAULT_FIRST_TOUCH;
 	if (write && (fault->present || !anonymous))
 		return FAULT_COPY_ON_WRITE;
 	if (fault->present || (!anonymous && writable && !fault->knows_write))
@@ -40,8 +58,14 @@ int sample_take(struct tracked_process *process, const struct record *record)
 	const struct record_sample *sample = &record->sample;
 	_cleanup_(stack_unrefp) struct stack *stack = NULL;
 
-	int r = call_service(context->services, unwind, process->modelled, &sample->stack,
-			     record_may_wait(context, record, WAIT_MAX), &stack);
+	/* With no mappings to go by, its code would pass for generated code. */
+	if (process->mm->is_unread && context->is_attaching)
+		return 0;
+	int r = process->mm->is_unread
+			? unsampled_stack(context->pool, false, &stack)
+			: call_service(context->services, unwind, process->modelled, &sample->stack,
+				       context->now, record_may_wait(context, record, WAIT_MAX),
+				       &stack);
 	if (r < 0)
 		return r;
 	schedule_activity(process, false);
@@ -59,11 +83,12 @@ int sample_take(struct tracked_process *process, const struct record *record)
 	event.synthesized = false;
 	if (sample->kind == SAMPLE_CPU) {
 		event.sample = (struct event_sample){ stack, sample->weight };
+		process->cpu_time += sample->weight;
+		context->sampled_cpu_time += sample->weight;
 	} else {
 		event.type = EVENT_FAULT;
-		event.fault =
-			(struct event_fault){ stack, sample->address, sample->weight,
-					      classify_fault(process_space(process), sample) };
+		event.fault = (struct event_fault){ stack, sample->address, sample->weight,
+						    classify_fault(process, sample) };
 	}
 	return emit(context, &event);
 }

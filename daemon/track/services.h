@@ -24,7 +24,7 @@ struct service_calls {
 					     uint64_t *ret_version);
 	struct file *(*vdso)(void *context);
 	int (*unwind)(void *context, const struct process *process, const struct raw_stack *raw,
-		      bool may_wait, struct stack **ret);
+		      uint64_t time, bool may_wait, struct stack **ret);
 };
 
 struct services {

@@ -70,8 +70,8 @@ static int compare_all(struct comparison *comparison)
 	for (const struct region *region; (region = region_reader_next(&reader));) {
 		struct mapping line = { 0 };
 
-		int r = mapped_file_resolve(comparison->process->context, region, snapshot->since,
-					    false, &line);
+		int r = mapped_file_resolve(comparison->process, region, snapshot->since, false,
+					    &line);
 		if (r == 0)
 			r = compare_range(comparison, NULL, reached, line.start);
 		if (r == 0)

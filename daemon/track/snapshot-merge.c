@@ -73,6 +73,7 @@ static int merge_maps(struct attach *attach, struct tracked_process *process,
 	int r = 0;
 
 	mm->reader = 0;
+	mm->is_unread &= snapshot->result == -EAGAIN || snapshot->maps_result == -EAGAIN;
 	if (snapshot->result == 0 && snapshot->maps_result == 0 &&
 	    snapshot->since > mm->since_exec) {
 		if (process->sharer && process->sharer == snapshot->sharer &&

@@ -1,5 +1,6 @@
 #include "track/tracker.h"
 
+#include "attach/cloning.h"
 #include "track/adoption.h"
 #include "track/attach-verify.h"
 #include "track/certainty.h"
@@ -13,6 +14,7 @@
 #include "track/schedule.h"
 #include "track/snapshot-merge.h"
 #include "track/threads.h"
+#include "track/unsampled.h"
 
 /* A process that never holds still does not keep the recording from being ready. */
 #define FIRST_SNAPSHOTS_WAIT_MAX SECOND
@@ -25,6 +27,7 @@ struct tracker {
 	struct snapshot_requests requests;
 	struct discovery discovery;
 	struct prefetch prefetch;
+	struct unsampled unsampled;
 
 	uint64_t since;
 	uint64_t discovered_at, progressed_at; /* Of the first round of snapshots. */
@@ -49,6 +52,7 @@ int tracker_new(const struct tracker_setup *setup, struct tracker **ret)
 			.has_task_hooks = has_task_hooks,
 			.now = setup->since,
 			.blind_until = setup->since,
+			.is_attaching = true,
 		},
 		.table = { &tracker->context, .next_due = NEVER, .oldest_hold = NEVER },
 		.requests = { &tracker->table, setup->cgroup_fd },
@@ -62,6 +66,7 @@ int tracker_new(const struct tracker_setup *setup, struct tracker **ret)
 			.list_due = NEVER,
 		},
 		.prefetch = { &tracker->discovery, .reads_cgroups = !has_task_hooks },
+		.unsampled = { &tracker->table, setup->attach },
 		.since = setup->since,
 		.progressed_at = setup->since,
 	};
@@ -147,6 +152,7 @@ static int resume(struct tracker *tracker)
 			break;
 		process->sharer = first ? first->pid : 0;
 		process->mm->known_until = modelled->memory->checked_at;
+		process->mm->is_unread = true;
 	}
 	for (size_t i = 0; r == 0 && i < pids.n; i++)
 		r = dismiss_if_gone(tracker, process_find(&tracker->table, pids.items[i]));
@@ -243,18 +249,29 @@ static int take_event(struct tracker *tracker, struct event event)
 		       : r;
 }
 
+static int take_exit(struct tracker *tracker, struct tracked_process *process,
+		     const struct record *record)
+{
+	int r = process->modelled->threads.n == 1
+			? unsampled_take_exit(&tracker->unsampled, process)
+			: 0;
+
+	return r < 0 ? r : lineage_take_exit(&tracker->discovery, process, record);
+}
+
 static int take_for_process(struct tracker *tracker, struct tracked_process *process,
 			    struct record *record)
 {
 	switch ((enum record_type)record->type) {
 	case RECORD_MAP:
+		cloning_take_other(tracker->discovery.attach, record->tid, record->time);
 		return map_record_take(process, record);
 	case RECORD_CHANGE:
 		return lock_record_take(process, record);
 	case RECORD_SAMPLE:
 		return sample_take(process, record);
 	case RECORD_EXIT:
-		return lineage_take_exit(&tracker->discovery, process, record);
+		return take_exit(tracker, process, record);
 	case RECORD_CGROUP_MOVE:
 		return lineage_take_move(process, record);
 	case RECORD_EXEC:
@@ -273,6 +290,18 @@ static int take_for_process(struct tracker *tracker, struct tracked_process *pro
 	return 0;
 }
 
+static int merge_process(struct tracker *tracker, const struct snapshot_request *request)
+{
+	const struct proc_snapshot *snapshot = &request->snapshot;
+	int r = snapshot_merge_process(&tracker->discovery, request);
+	struct tracked_process *process = process_find(&tracker->table, snapshot->pid);
+
+	if (r < 0 || !process || snapshot->result < 0 || process->born_at >= snapshot->since)
+		return r;
+	return unsampled_take_count(&tracker->unsampled, process,
+				    snapshot->stat.user_time + snapshot->stat.system_time);
+}
+
 static int apply_snapshots(struct tracker *tracker, uint64_t time)
 {
 	for (;;) {
@@ -284,7 +313,7 @@ static int apply_snapshots(struct tracker *tracker, uint64_t time)
 
 		tracker->context.now = MAX(tracker->context.now, snapshot_turn(&request->snapshot));
 		r = request->snapshot.pid
-			    ? snapshot_merge_process(&tracker->discovery, request)
+			    ? merge_process(tracker, request)
 			    : snapshot_merge_list(&tracker->discovery, &request->snapshot);
 		if (r < 0)
 			return r;
@@ -351,11 +380,14 @@ int tracker_tend(struct tracker *tracker)
 		tracker->progressed_at = tracker->context.now;
 	if (r == 0 && !tracker->finishing)
 		r = attach_verify_tend(discovery)
+			    ?: unsampled_tend(&tracker->unsampled)
 			    ?: discovery_run(discovery, !tracker->discovered_at)
 			    ?: snapshot_requests_start_due(requests);
 	if (!tracker->discovered_at && discovery->queue.n == 0 && requests->n_discovering == 0 &&
 	    discovery->list_due > tracker->since)
 		tracker->discovered_at = tracker->context.now;
+	if (tracker->context.is_attaching && tracker_is_ready(tracker))
+		tracker->context.is_attaching = false;
 	return r;
 }
 
@@ -372,8 +404,14 @@ int tracker_finish(struct tracker *tracker)
 	tracker->discovery.list_due = NEVER;
 	tracker->prefetch.reads_cgroups = false;
 	tracker->finishing = true;
+	unsampled_read_now(&tracker->unsampled);
 	return discovery_run(&tracker->discovery, false)
 		       ?: snapshot_requests_start_due(&tracker->requests);
+}
+
+int tracker_close(struct tracker *tracker)
+{
+	return unsampled_settle(&tracker->unsampled);
 }
 
 bool tracker_awaits_snapshots(const struct tracker *tracker)

@@ -56,6 +56,9 @@ int tracker_tend(struct tracker *tracker);
 
 /* Before the end: asks for a last snapshot of whatever is polled, and for no other from then on. */
 int tracker_finish(struct tracker *tracker);
+/* After the last record and snapshot. */
+int tracker_close(struct tracker *tracker);
+
 bool tracker_awaits_snapshots(const struct tracker *tracker);
 
 /* Whether every process that was there at the start has had its snapshot. */

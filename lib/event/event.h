@@ -34,11 +34,15 @@
 	TYPE(FAULT, "fault")                                                               \
 	TYPE(USAGE, "usage", FIELD(BYTES, resident_bytes, "resident_bytes"))               \
 	TYPE(OBJECT, "object")                                                             \
-	TYPE(JIT, "jit", FIELD(TEXT, jit.name, "name"))                                    \
+	TYPE(JIT, "jit",                                                                   \
+	     FIELD(TEXT, jit.name, "name"),                                                \
+	     FIELD(FLAG, jit.replaces, NULL),                                              \
+	     FIELD(FLAG, jit.is_from_dump, NULL))                                          \
 	TYPE(RECORDING, "recording")                                                       \
 	TYPE(CLOCK, "clock",                                                               \
 	     FIELD(NUMBER, clock.realtime, NULL),                                          \
-	     FIELD(TIME, clock.boottime, NULL))                                            \
+	     FIELD(TIME, clock.boottime, NULL),                                            \
+	     FIELD(NUMBER, clock.kernel_log_offset, NULL))                                 \
 	TYPE(GAP, "gap",                                                                   \
 	     FIELD(TIME, gap.since, NULL),                                                 \
 	     FIELD(TIME, gap.until, NULL),                                                 \
@@ -170,6 +174,10 @@ struct event_object {
 struct event_jit {
 	uint64_t start, end;
 	struct text *name;
+	bool replaces; /* Other code may have been there, so earlier samples do not get this name.
+			*/
+	bool is_from_dump; /* It was there at one moment. Other code may be there before or after.
+			    */
 };
 
 enum unmaps_source {
@@ -197,6 +205,7 @@ struct recording {
 /* What the other clocks showed at the event's time. */
 struct event_clock {
 	uint64_t realtime, boottime;
+	uint64_t kernel_log_offset; /* A stamp of dmesg less the event's time; 0 if unknown. */
 };
 
 enum gap_cause {

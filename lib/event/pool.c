@@ -238,6 +238,14 @@ static bool stack_matches(const void *item, const void *key)
 	return true;
 }
 
+struct runtime_function *pool_label(struct pool *pool, const char *label)
+{
+	_cleanup_(text_unrefp) struct text *name = pool_text(pool, label, strlen(label));
+	_cleanup_(text_unrefp) struct text *none = pool_text(pool, "", 0);
+
+	return name && none ? pool_function(pool, none, name, none) : NULL;
+}
+
 struct stack *pool_stack(struct pool *pool, const struct frame *frames, size_t depth,
 			 bool truncated)
 {

@@ -70,6 +70,10 @@ enum frame_kind {
 /* The runtime of generated code that is known only by a name from a perf map or a jitdump. */
 #define RUNTIME_JIT "jit"
 
+/* Frames that stand for CPU time without samples. They are functions of no runtime. */
+#define UNSAMPLED_LABEL "[unsampled]"
+#define EXITED_CHILDREN_LABEL "[exited children]"
+
 /* A function that a runtime has named, and that no symbol table knows. */
 struct runtime_function {
 	struct pooled pooled;
@@ -117,6 +121,7 @@ struct runtime_function *pool_function(struct pool *pool, struct text *runtime, 
 				       struct text *source);
 /* Of RUNTIME_JIT, in the pool of @name. */
 struct runtime_function *pool_jit_function(struct text *name);
+struct runtime_function *pool_label(struct pool *pool, const char *label);
 struct stack *pool_stack(struct pool *pool, const struct frame *frames, size_t depth,
 			 bool truncated);
 

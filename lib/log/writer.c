@@ -98,7 +98,8 @@ static int replay_last_epoch(struct log_reader *reader, struct model *model,
 	while ((r = log_reader_next(reader, &event, err)) > LOG_END) {
 		if (r == LOG_CHECKPOINT)
 			model_done(model);
-		else if (model_apply(model, event) < 0)
+		else if ((r == LOG_CHECKPOINT_EVENT ? model_restore(model, event)
+						    : model_apply(model, event)) < 0)
 			return error_no_memory(err);
 	}
 	return r;

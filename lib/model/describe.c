@@ -48,8 +48,8 @@ static void describe_memory(struct description *description, const struct proces
 	SPACE_FOREACH(&memory->jit, code) {
 		struct event event = about(process, EVENT_JIT, code->born);
 
-		event.jit =
-			(struct event_jit){ code->start, code->end, jit_function_of(code)->name };
+		event.jit = (struct event_jit){ code->start, code->end, jit_function_of(code)->name,
+						.is_from_dump = code->uncertain };
 		say(description, event);
 	}
 	struct event snapshot = about(process, EVENT_SNAPSHOT, memory->checked_at);

@@ -216,6 +216,7 @@ static int apply_jit(struct space *functions, const struct event *event)
 		.stack = stack,
 		.born = event->time,
 		.perms = PERM_EXEC,
+		.uncertain = event->jit.is_from_dump,
 	};
 	return space_map(functions, &code, false);
 }
@@ -337,4 +338,28 @@ int model_apply(struct model *model, const struct event *event)
 
 	struct process *process = model_process(model, event->pid);
 	return process ? apply_to_process(model, process, event) : 0;
+}
+
+/* Smaller spaces are not worth comparing. */
+#define SHARED_MAPPINGS_MIN 128
+
+/* A checkpoint tells each address space in full, and ends it with a snapshot event. */
+int model_restore(struct model *model, const struct event *event)
+{
+	int r = model_apply(model, event);
+	const struct process *process =
+		event->type == EVENT_SNAPSHOT ? model_process(model, event->pid) : NULL;
+
+	if (r < 0 || !process || process->memory->space.n_mappings < SHARED_MAPPINGS_MIN)
+		return r;
+
+	const uint32_t relatives[] = { process->ppid, model->last_restored };
+	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(relatives); i++) {
+		const struct process *relative = model_process(model, relatives[i]);
+
+		if (relative && relative->memory != process->memory)
+			r = space_share(&process->memory->space, &relative->memory->space);
+	}
+	model->last_restored = process->pid;
+	return MIN(r, 0);
 }

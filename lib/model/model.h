@@ -52,12 +52,16 @@ struct model {
 	struct event_clock clock;
 	uint64_t blind_until; /* The end of the host's last gap in mappings. */
 	uint64_t last_serial;
+	uint32_t last_restored; /* For model_restore(): the last process with many mappings. */
 };
 
 void model_done(struct model *model);
 
 /* Returns 0 or -ENOMEM, after which the model is fit only for model_done(). */
 int model_apply(struct model *model, const struct event *event);
+
+/* The same for a checkpoint's event. Relatives come to share memory again, as after their forks. */
+int model_restore(struct model *model, const struct event *event);
 
 static inline struct process *model_process(const struct model *model, uint32_t pid)
 {

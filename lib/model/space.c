@@ -279,3 +279,54 @@ int space_move(struct space *space, const struct event_move *move)
 	}
 	return 0;
 }
+
+static bool is_identical(const struct mapping *a, const struct mapping *b)
+{
+	return a->start == b->start && a->end == b->end && a->offset == b->offset &&
+	       a->file == b->file && a->stack == b->stack && a->born == b->born &&
+	       a->tid == b->tid && a->perms == b->perms && a->call == b->call &&
+	       a->joined == b->joined && a->synthesized == b->synthesized &&
+	       a->uncertain == b->uncertain;
+}
+
+/* The first mapping of @space from @address on that @other does not have, or NULL. */
+static const struct mapping *next_missing(const struct space *space, const struct space *other,
+					  uint64_t address)
+{
+	SPACE_FOREACH_IN(space, address, UINT64_MAX, mapping) {
+		const struct mapping *twin = space_next(other, mapping->start);
+
+		if (!twin || !is_identical(mapping, twin))
+			return mapping;
+	}
+	return NULL;
+}
+
+int space_share(struct space *space, const struct space *relative)
+{
+	/* Each change copies a node, so with more of them little would stay shared. */
+	size_t changes_left = space->n_mappings / 4;
+	_cleanup_(space_done) struct space shared = space_copy(relative);
+	struct tree_cursor cursor;
+
+	for (const struct mapping *each = next_missing(relative, space, 0); each;
+	     each = next_missing(relative, space, each->end)) {
+		if (changes_left-- == 0)
+			return 0;
+		if (tree_seek(&cursor, &shared.root, each->start) < 0 || tree_remove(&cursor) < 0)
+			return -ENOMEM;
+	}
+	for (const struct mapping *each = next_missing(space, relative, 0); each;
+	     each = next_missing(space, relative, each->end)) {
+		if (changes_left-- == 0)
+			return 0;
+		if (tree_seek(&cursor, &shared.root, each->start) < 0 ||
+		    tree_insert(&cursor, each) < 0)
+			return -ENOMEM;
+	}
+
+	struct tree_node *own = space->root;
+	space->root = shared.root;
+	shared.root = own;
+	return 1;
+}

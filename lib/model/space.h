@@ -58,3 +58,9 @@ int space_unmap(struct space *space, uint64_t start, uint64_t end);
 
 /* What lies opposite a hole in the source survives, as in the kernel. */
 int space_move(struct space *space, const struct event_move *move);
+
+/*
+ * Changes no mapping, but has @space share its tree with a @relative that has mostly the same ones,
+ * as a copy would. Returns 1, 0 if they differ too much, or -ENOMEM.
+ */
+int space_share(struct space *space, const struct space *relative);

@@ -38,6 +38,8 @@ struct collector {
 	ARRAY(struct jit_site *) sites;
 	struct idmap named;   /* Sites, by the address of their name. */
 	struct idmap waiting; /* By pid. */
+	unsigned doubts;
+	bool saw_selected_exit, passed_over_children;
 };
 
 struct collector *collector_new(enum profile_type type, bool by_pid)
@@ -161,14 +163,16 @@ static struct jit_site *site_at(struct collector *collector, const struct proces
 		return named_site(collector, NULL);
 
 	const struct mapping *code = space_find(&process->memory->jit, address);
-	if (code)
-		return named_site(collector, jit_function_of(code));
-	return waiting_site(collector, process->pid, address);
+	if (!code)
+		return waiting_site(collector, process->pid, address);
+	if (code->uncertain)
+		collector->doubts |= DOUBT_DUMPED_NAMES;
+	return named_site(collector, jit_function_of(code));
 }
 
 /* The sites in a range stop waiting. With a @name, which they take, returns 0 or -ENOMEM. */
 static int settle(struct collector *collector, uint32_t pid, uint64_t start, uint64_t end,
-		  struct text *name)
+		  const struct event_jit *name)
 {
 	struct unnamed_sites *waiting = idmap_get(&collector->waiting, pid);
 	struct jit_site range = { start, end }, **found;
@@ -179,7 +183,9 @@ static int settle(struct collector *collector, uint32_t pid, uint64_t start, uin
 		tdelete(site, &waiting->root, compare_sites);
 		if (!name)
 			continue;
-		site->name = pool_jit_function(name);
+		site->name = pool_jit_function(name->name);
+		if (name->is_from_dump)
+			collector->doubts |= DOUBT_DUMPED_NAMES;
 		if (!site->name)
 			return -ENOMEM;
 	}
@@ -250,6 +256,15 @@ int collector_add(struct collector *collector, const struct process *process, ui
 	return 0;
 }
 
+static bool is_of_exited_children(const struct stack *stack)
+{
+	const struct runtime_function *root =
+		stack && stack->depth == 2 ? stack->frames[1].function : NULL;
+
+	return root && !root->runtime->size &&
+	       strcmp(root->name->bytes, EXITED_CHILDREN_LABEL) == 0;
+}
+
 int collector_take(struct collector *collector, const struct replay *replay,
 		   const struct event *event, uint64_t tag)
 {
@@ -259,8 +274,13 @@ int collector_take(struct collector *collector, const struct replay *replay,
 	case EVENT_SAMPLE: {
 		const struct process *process = model_process(model, event->pid);
 
-		if (collector->type != PROFILE_CPU || !replay_selects(replay, process))
+		if (collector->type != PROFILE_CPU)
 			return 0;
+		if (!replay_selects(replay, process)) {
+			collector->passed_over_children |=
+				is_of_exited_children(event->sample.stack);
+			return 0;
+		}
 		return collector_add(collector, process, event->tid, event->sample.stack, 1,
 				     event->sample.weight, tag);
 	}
@@ -269,7 +289,11 @@ int collector_take(struct collector *collector, const struct replay *replay,
 		if (!event->jit.name || event->jit.name->size == 0)
 			return 0;
 		return settle(collector, event->pid, event->jit.start, event->jit.end,
-			      event->jit.name);
+			      event->jit.replaces ? NULL : &event->jit);
+	case EVENT_EXIT:
+		collector->saw_selected_exit |=
+			replay_selects(replay, model_ending_process(model, event));
+		return 0;
 	case EVENT_MAP:
 		if (event->map.call != CALL_MMAP)
 			return 0;
@@ -415,6 +439,9 @@ int collector_finish(struct collector *collector, struct symbolizer *symbolizer,
 
 	assert(profile->type == PROFILE_UNTYPED || profile->type == collector->type);
 	profile->type = collector->type;
+	profile->doubts |= collector->doubts;
+	if (collector->saw_selected_exit && collector->passed_over_children)
+		profile->doubts |= DOUBT_EXITED_CHILDREN;
 
 	int r = name_frames(&namer, collector);
 	for (size_t i = 0; i < collector->buckets.n && r == 0; i++)

@@ -34,13 +34,21 @@ struct profile_stack {
 	uint32_t functions[]; /* Indexes, leaf first. */
 };
 
+/* Why a profile may mislead although the log has no gap. */
+enum profile_doubt {
+	DOUBT_DUMPED_NAMES = 1, /* Some names hold only for the moment at which a JVM wrote them. */
+	DOUBT_EXITED_CHILDREN =
+		2, /* Time of its processes may stand under a parent that it lacks. */
+};
+
 struct profile {
 	enum profile_type type; /* Set by whoever fills it. */
 	/* In the order in which they were first added. */
 	ARRAY(struct profile_function *) functions;
 	ARRAY(struct profile_stack *) stacks;
 	uint64_t count, weight; /* Of all stacks. */
-	uint64_t since, until;	/* The wall time that it covers, or 0. For the caller to set. */
+	unsigned doubts;
+	uint64_t since, until; /* The wall time that it covers, or 0. For the caller to set. */
 
 	struct hashset function_set, stack_set, comms;
 };

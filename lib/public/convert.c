@@ -5,7 +5,7 @@
 /* The size of a query in the first release, and hence the least. */
 #define QUERY_SIZE_MIN (offsetof(struct mmapd_query, flags) + sizeof(uint64_t))
 #define QUERY_SIZE_MAX 4096
-#define KNOWN_FLAGS (MMAPD_QUERY_FOLLOW | MMAPD_QUERY_HISTORY)
+#define KNOWN_FLAGS (MMAPD_QUERY_FOLLOW | MMAPD_QUERY_HISTORY | MMAPD_QUERY_KERNEL_STAMPS)
 
 _Static_assert(MMAPD_PERM_READ == PERM_READ && MMAPD_PERM_WRITE == PERM_WRITE &&
 		       MMAPD_PERM_EXEC == PERM_EXEC && MMAPD_PERM_SHARED == PERM_SHARED,
@@ -29,11 +29,12 @@ static int copy_query(const struct mmapd_query *query, struct mmapd_query *copy,
 	return 0;
 }
 
-static int time_from(const struct mmapd_log *log, const struct mmapd_time *time,
+static int time_from(const struct mmapd_log *log, const struct mmapd_time *time, uint64_t flags,
 		     struct log_time *ret, struct mmapd_error *err)
 {
 	if (time->monotonic && !time->wall)
-		return stamp_locate(log->dir, time->monotonic, ret, err);
+		return stamp_locate(log->dir, time->monotonic, flags & MMAPD_QUERY_KERNEL_STAMPS,
+				    ret, err);
 	*ret = (struct log_time){ .monotonic = time->monotonic, .wall = time->wall };
 	memcpy(ret->boot, time->boot, BOOT_ID_SIZE);
 	return 0;
@@ -54,11 +55,11 @@ int query_from_public(const struct mmapd_log *log, const struct mmapd_query *que
 		.interval = copy.interval,
 		.history = copy.flags & MMAPD_QUERY_HISTORY,
 	};
-	r = time_from(log, &copy.since, &selection->exact_since, err);
+	r = time_from(log, &copy.since, copy.flags, &selection->exact_since, err);
 	if (r >= 0)
-		r = time_from(log, &copy.until, &selection->exact_until, err);
+		r = time_from(log, &copy.until, copy.flags, &selection->exact_until, err);
 	if (r >= 0)
-		r = time_from(log, &copy.at, &ret->at, err);
+		r = time_from(log, &copy.at, copy.flags, &ret->at, err);
 	if (r < 0)
 		return r;
 	selection->since = selection->exact_since.wall;

@@ -53,7 +53,7 @@ static int hold_checkpoint(struct peek *peek, uint64_t last_serial, struct mmapd
 			peek->checkpoint.last_serial = last_serial;
 			peek->time = log_reader_reached(peek->reader);
 		} else if (!(peek->skips_mappings && event_changes_mappings(event)) &&
-			   model_apply(&peek->checkpoint, event) < 0) {
+			   model_restore(&peek->checkpoint, event) < 0) {
 			return error_no_memory(err);
 		}
 	}

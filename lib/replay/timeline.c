@@ -226,22 +226,3 @@ struct log_time timeline_boot_end(const struct timeline *timeline, const struct 
 	}
 	return *time;
 }
-
-int timeline_find_stamp(const struct timeline *timeline, uint64_t monotonic, struct log_time *ret)
-{
-	const struct log_epoch *epochs = timeline->epochs.items;
-	int boots = 0;
-
-	for (size_t i = 0; i < timeline->epochs.n; i++) {
-		const struct log_time *since = &epochs[i].since, *until = &epochs[i].until;
-
-		/* Between two runs of the daemon lies a gap, which is part of the log. */
-		if (i + 1 < timeline->epochs.n && same_boot(epochs[i + 1].since.boot, since->boot))
-			until = &epochs[i + 1].since;
-		if (monotonic < since->monotonic || monotonic > until->monotonic)
-			continue;
-		boots += boots == 0 || !same_boot(ret->boot, since->boot);
-		*ret = instant_by(since, monotonic);
-	}
-	return boots;
-}

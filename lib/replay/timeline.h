@@ -48,6 +48,3 @@ size_t timeline_find_position(const struct timeline *timeline, struct log_positi
 
 /* The last instant that the log has of the boot of @time, and not before @time. */
 struct log_time timeline_boot_end(const struct timeline *timeline, const struct log_time *time);
-
-/* How many boots have the instant @monotonic in the log. *@ret is that in the latest of them. */
-int timeline_find_stamp(const struct timeline *timeline, uint64_t monotonic, struct log_time *ret);

@@ -268,7 +268,9 @@ int symbolizer_lookup(struct symbolizer *symbolizer, const struct frame *frame, 
 		snprintf(symbolizer->runtime_label, sizeof(symbolizer->runtime_label), "[%.*s]",
 			 RUNTIME_NAME_MAX, frame->function->runtime->bytes);
 		*ret = (struct symbol){ .name = frame->function->name->bytes,
-					.object = symbolizer->runtime_label };
+					.object = frame->function->runtime->size
+							  ? symbolizer->runtime_label
+							  : "" };
 		return 0;
 	default:
 		*ret = (struct symbol){ .object = "[anon]" };

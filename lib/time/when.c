@@ -101,6 +101,8 @@ static int parse(const char *text, uint64_t now, struct when *when, struct mmapd
 
 		const char *at = text;
 		when->is_stamp = take_seconds(&at, &when->ns) == 0 && *at == ']';
+		const char *point = memchr(text, '.', size);
+		when->is_monotonic = when->is_stamp && point && strspn(point + 1, "0123456789") > 6;
 		if (when->is_stamp)
 			return 0;
 	}
@@ -118,7 +120,7 @@ int when_parse(const char *text, uint64_t now, struct when *ret, struct mmapd_er
 	struct when when = { 0 };
 
 	if (parse(skip_spaces(text), now, &when, &cause) == 0) {
-		*ret = (struct when){ MAX(when.ns, 1), when.is_stamp };
+		*ret = (struct when){ MAX(when.ns, 1), when.is_stamp, when.is_monotonic };
 		return 0;
 	}
 	if (*cause.message)

@@ -6,8 +6,9 @@
 #include "base/error.h"
 
 struct when {
-	uint64_t ns;   /* Never 0. Wall time, or for a stamp the time since a boot. */
-	bool is_stamp; /* From the kernel's log: [8123.456789]. */
+	uint64_t ns;	   /* Never 0. Wall time, or for a stamp the time since a boot. */
+	bool is_stamp;	   /* From the kernel's log: [8123.456789]. */
+	bool is_monotonic; /* A stamp with more decimals than the kernel prints: CLOCK_MONOTONIC. */
 };
 
 /*

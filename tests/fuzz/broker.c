@@ -70,7 +70,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	/* Not enabled, so that no timer is ever set to the fuzzer's idea of a period. */
 	request.attr.disabled = 1;
 
-	FUZZ_ASSERT(handlers_answer(&handlers, &request, size, &answer) == 0);
+	FUZZ_ASSERT(handlers_answer(&handlers, &request, size, (const int[]){ -1, -1 }, &answer) ==
+		    0);
 	FUZZ_ASSERT(recvmsg(client, &message, MSG_DONTWAIT) == sizeof(reply) && !reply.more);
 	if (!CMSG_FIRSTHDR(&message))
 		return 0;
@@ -78,6 +79,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	_cleanup_close_ int fd = -1;
 	memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
 	FUZZ_ASSERT(reply.result == 0 && fstat(fd, &status) == 0);
-	FUZZ_ASSERT(request.kind == REQUEST_OPEN_EVENT || status.st_ino == inside);
+	FUZZ_ASSERT(request.kind == REQUEST_OPEN_EVENT || request.kind == REQUEST_OPEN_HOST_FILE ||
+		    status.st_ino == inside);
 	return 0;
 }

@@ -40,7 +40,7 @@ static void try_command_line(char *text)
 	/* --config, however abbreviated, would open any file. */
 	if (strstr(text, "--co"))
 		return;
-	if (options_parse(fuzz_words(text, "\n", words), words, &options, &err) < 0)
+	if (options_parse(fuzz_words(text, "\n", words), words, NULL, &options, &err) < 0)
 		FUZZ_ASSERT(*err.message);
 	else
 		check_options(&options);

@@ -11,13 +11,9 @@
 
 static void try_cpu_list(const uint8_t *data, size_t size)
 {
-	_cleanup_close_ int fd = fuzz_file(data, MIN(size, CPU_LIST_SIZE_MAX));
 	cpu_list cpus = { 0 };
-	char path[40];
 
-	/* The name is taken from /sys/devices/system/cpu. */
-	snprintf(path, sizeof(path), "../../../../proc/self/fd/%d", fd);
-	int r = cpus_read(path, &cpus, NULL);
+	int r = cpus_parse(cursor_over(data, MIN(size, CPU_LIST_SIZE_MAX)), &cpus);
 	FUZZ_ASSERT(r == 0 || r == -EBADMSG);
 	for (size_t i = 0; i < cpus.n; i++)
 		FUZZ_ASSERT(cpus.items[i] >= 0 && cpus.items[i] <= UINT16_MAX);

@@ -8,6 +8,8 @@ import pytest
 from harness import BUILD, SOURCE, run
 
 KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
+# Its MMAP2 records and its /proc name a file on overlayfs differently.
+ODD_KERNELS = {"6.12.43": "linux-image-6.12.43+deb12-amd64"}
 INSIDE = "tests/guest/inside"
 on_each_kernel = pytest.mark.parametrize("kernel", KERNELS)
 
@@ -28,7 +30,8 @@ def boot(tmp_path):
             /usr/bin/python3 -m pytest -c tests/live/pytest.ini --noconftest -p conftest \\
                 -q --tb=short --durations=0 {arguments}"""
         result = run(SOURCE / "tests/guest/boot", BUILD, tmp_path, script, status=None,
-                     timeout=3700, env={"GUEST_KERNEL": KERNELS[kernel], "GUEST_TIMEOUT": "3600",
+                     timeout=3700, env={"GUEST_KERNEL": (KERNELS | ODD_KERNELS)[kernel],
+                                        "GUEST_TIMEOUT": "3600",
                                         "GUEST_APPEND": f"preempt={preemption}"})
         print(result.stdout, result.stderr)
         if result.returncode and (tmp_path / "journal.log").exists():
@@ -60,6 +63,11 @@ def test_live_tests(boot, kernel, preemption):
 @on_each_kernel
 def test_lock_hooks(boot, kernel):
     boot(kernel, f"{INSIDE}/test_lock_hooks.py")
+
+
+@pytest.mark.slow
+def test_overlayfs_where_the_kernel_disagrees_with_itself(boot):
+    boot("6.12.43", "-m guest tests/live/test_layers.py")
 
 
 @pytest.mark.slow

@@ -192,7 +192,7 @@ def test_nothing_is_lost_or_doubled_during_the_snapshot(record, spawn, attach):
 
 
 ODD_NAMES = [b"two  spaces ", b"new\nline", b"not-utf8-\xff\xfe", b"really (deleted)",
-             b"back\\slash", "ünï€ode".encode()]
+             b"back\\slash", b"no\\012line", b"both\n\\012", "ünï€ode".encode()]
 
 
 @pytest.mark.parametrize("attached", [False, True], ids=["live", "synthesized"])

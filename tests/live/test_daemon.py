@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (MMAPD, SOURCE, TIMEOUT, Nobody, Oracle, ask, at, now, run, status_of,
-                     wait_until, workload)
+from harness import (MMAPD, SANITIZED, SOURCE, TIMEOUT, Nobody, Oracle, ask, at, now, run,
+                     status_of, wait_until, workload)
 
 CROWD = workload("crowd")
 POLL = ("-F", 0, "--unmaps=poll")  # The quickest to start: it loads no BPF.
@@ -374,3 +374,19 @@ def test_metrics(record, spawn, tmp_path):
     run(promtool, "check", "rules", alerts)
     used = set(re.findall(r"\bmmapd_\w+", alerts.read_text()))
     assert used and used <= set(re.findall(r"# TYPE (\w+) ", metrics.read_text()))
+
+
+def test_roots_recorder_can_reach_only_its_own_directories(record, cgroup, tmp_path):
+    (tmp_path / "metrics").mkdir()
+    recording = record("--cgroup", cgroup.path, "--metrics-file", tmp_path / "metrics/mmapd.prom")
+    own = Path(f"/proc/{recording.pid}")
+    assert {*os.listdir(own / "root"),
+            *os.listdir(own / "cwd")} == {"notify"} | ({"proc"} if SANITIZED else set())
+
+    tops = set()
+    for descriptor in (own / "fd").iterdir():
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            tops.add(os.stat(f"{descriptor}/../../../..").st_ino)
+    assert tops == {path.stat().st_ino
+                    for path in (recording.log.directory, tmp_path / "metrics", cgroup.directory)}
+    assert all(segment.stat().st_uid == 0 for segment in recording.stop().segments())

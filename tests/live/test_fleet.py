@@ -322,3 +322,36 @@ def test_the_manuals_queries_run(db, specimen, tmp_path, pytestconfig):
     assert len(queries) >= 3
     for query in queries:
         assert db.sql(query), query
+
+
+@pytest.mark.parametrize("has_history", [True, False], ids=["this release", "schema 1 as released"])
+def test_a_new_shard_counts_nothing_twice(start_clickhouse, specimen, tmp_path, has_history):
+    *old, new = servers = start_clickhouse(3)
+    db = Database(old[0].url)
+
+    def become_cluster(members):
+        for server in members:
+            server.kill()
+            server.configure(members)
+            server.start()
+        return db.fleet("init", "--cluster", "fleet",
+                        *(f"--clickhouse={each.url}" for each in members[1:]))
+
+    become_cluster(old)
+    for node in [] if has_history else [Database(server.url) for server in old]:
+        node.sql("DROP TABLE shards_local")
+        for table in "profiles", "rollups":
+            node.sql(f"DROP TABLE {table}")
+            node.sql(f"CREATE TABLE {table} AS {table}_local"
+                     f" ENGINE = Distributed('fleet', 'mmapd', '{table}_local', cityHash64(host))")
+    logs = ship_hosts(db, specimen, tmp_path, 4, seconds=100)
+
+    assert "the cluster has grown" in become_cluster(servers).stderr
+    assert "grown" not in db.fleet("init", "--cluster", "fleet").stderr
+    for number, log in enumerate(logs):
+        (tmp_path / f"state-{number}").mkdir()
+        ship(log, *Database(new.url).options, "--state-dir", tmp_path / f"state-{number}")
+    assert sums(db.json("top")) == local_sums(*logs)
+
+    db.sql("INSERT INTO gaps (day, host) SELECT today() + 3, toString(number) FROM numbers(30)")
+    wait_until(lambda: Database(new.url).number("SELECT count() FROM gaps_local"), "later rows")

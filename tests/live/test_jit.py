@@ -57,7 +57,8 @@ def test_a_name_holds_until_its_address_is_used_again(record, spawn):
     for name, write in [("first", jit.append), ("appended", jit.append),
                         ("rewritten", jit.map.write_text)]:
         write(jit.line(name))
-        wait_until(lambda: len(recording.log.events("jit")) > len(runs), "the name")
+        wait_until(lambda: name in [event["name"] for event in recording.log.events("jit")],
+                   "the name")
         recording.log.wait_past()
         runs[name] = jit.run()
         recording.log.wait_past()
@@ -120,7 +121,7 @@ def with_host_tmp(record):
         recording = record("-F", 499, "--", "sh", "-c", 'echo $$; exec "$@"', "-", *command,
                            **options)
         pids.append(int(recording.process.stdout.readline()))
-        return Stacks.of(recording.wait())
+        return recording.wait()
 
     yield start
     for pid in pids:
@@ -131,7 +132,9 @@ def test_node_names_its_functions(with_host_tmp, tmp_path):
     (tmp_path / "app.js").write_text("""
         function crunch() { let x = 0; for (let i = 0; i < 1e6; i++) x ^= i; return x; }
         while (process.cpuUsage().user < 400000) crunch();""")
-    stacks = with_host_tmp("node", "--perf-basic-prof", "app.js", cwd=tmp_path)
+    log = with_host_tmp("node", "--perf-basic-prof", "app.js", cwd=tmp_path)
+    stacks = Stacks.of(log)
+    assert log.json("top")[0]["certain"]
     assert stacks.having(r"crunch .*app\.js:2").total() >= 30
     assert stacks.share(r"\[anon\]\+0x\w+$") < 0.05
 
@@ -142,9 +145,11 @@ def test_a_jvm_names_its_methods_as_it_exits(with_host_tmp, tmp_path):
         public static void main(String[] a) { for (int i = 0; i < 300; i++) sum += crunch(i); }
         static int sum;
     }""")
-    stacks = with_host_tmp("java", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
-                           "-XX:TieredStopAtLevel=1", "-Xshare:auto", "App.java", cwd=tmp_path)
-    assert stacks.having(r"int App\.crunch\(int\)$").total() >= 30
+    log = with_host_tmp("java", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
+                        "-XX:TieredStopAtLevel=1", "-Xshare:auto", "App.java", cwd=tmp_path)
+    assert Stacks.of(log).having(r"int App\.crunch\(int\)$").total() >= 30
+    # Other methods may have been at those addresses earlier.
+    assert not log.json("top")[0]["certain"] and "one moment only" in log.run("top").stderr
 
 
 def test_the_stack_of_a_mapping_names_generated_code_without_any_sample(record, compile_c):
@@ -176,3 +181,43 @@ def test_the_stack_of_a_mapping_names_generated_code_without_any_sample(record, 
     worker = int(recording.process.stdout.readline())
     wait_until(lambda: recording.log.events("jit"), "the name")
     assert "generated_leaker" in recording.finish().json("growth", worker)[0]["stack"]
+
+
+# PHASES MILLISECONDS FILLERS. Each phase names one address anew, and takes that name as its comm.
+REUSER = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    char *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), name[64];
+    memcpy(code, "\x48\xff\xcf\x75\xfb\xc3", 6);
+    sprintf(name, "/tmp/perf-%d.map", getpid());
+    FILE *map = fopen(name, "w");
+    for (long phase = 0, n = 0; phase < atoi(argv[1]); phase++) {
+        for (long i = 0; i < atol(argv[3]); i++, n++)
+            fprintf(map, "%lx 10 filler_%0200ld\n", 0x200000000000 + n % 1000 * 16, n);
+        sprintf(name, "phase%ld", phase);
+        fprintf(map, "%lx 6 %s\n", (long)code, name);
+        fflush(map);
+        prctl(PR_SET_NAME, name);
+        for (clock_t end = clock() + atoi(argv[2]) * 1000; clock() < end;)
+            ((void (*)(long))code)(300000);
+    }
+}
+"""
+
+
+@pytest.mark.parametrize("phases, milliseconds, fillers",
+                         [(8, 200, 0), (300, 3, 0), (5, 300, 10000)],
+                         ids=["slow", "faster than it is read", "megabytes a second"])
+def test_a_reused_address_never_lends_another_name(record, compile_c, phases, milliseconds,
+                                                   fillers):
+    log = record("-F", 999, "--", *PRIVATE_TMP, compile_c(REUSER), phases, milliseconds,
+                 fillers).wait()
+    named = Stacks.of(log).having(r";phase\d+$")
+    assert named.having(r"^(phase\d+);(.*;)?\1$") == named
+    assert milliseconds < 100 or named.total() > phases * milliseconds / 3

@@ -239,3 +239,33 @@ def test_a_file_that_was_not_recorded_is_not_called_unmapped(incident, tmp_path)
     assert "--no-data" in log.run("objects", tmp_path / "ring", status=3).stderr
     assert "--no-data" in log.run("growth", process.pid, status=3).stderr
     assert log.json("objects", "incidents")
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("forks, privileged", [(False, True), (True, True), (False, False)])
+def test_a_write_over_the_zero_page_is_a_first_touch(record, compile_c, here, nobody,
+                                                     unprivileged_perf, forks, privileged):
+    program = compile_c(r"""
+        #include <sys/mman.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        #define EACH(pages) for (volatile char *at = pages; at < pages + 100 * 4096; at += 4096)
+        void write_fresh(char *pages) { EACH(pages) *at = 1; }
+        void write_shared(char *pages) { EACH(pages) *at = 2; }
+        int main(void) {
+            char *fresh = mmap(0, 200 * 4096, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            char *shared = fresh + 100 * 4096;
+            EACH(shared) *at = 0;
+            if (FORKS && fork())
+                return wait(0) < 0;
+            EACH(fresh) (void)*at;
+            write_fresh(fresh);
+            write_shared(shared);
+        }""", f"-DFORKS={int(forks)}")
+    log = record("-F", 0, "--faults", 1, "--", shutil.copy(program, nobody.home),
+                 place=here if privileged else nobody).wait()
+    assert {(row["function"], row["kind"]): row["count"]
+            for row in log.json("faults", "--by", "function")
+            if row["function"].startswith("write_") and row["count"] > 2} \
+        == {("write_fresh", "first-touch"): 100} | ({("write_shared", "copy-on-write"): 100}
+                                                    if forks else {})

@@ -134,10 +134,16 @@ static enum identity_state identify_file(void *kernel, const struct file *file, 
 								       : IDENTITY_KNOWN;
 }
 
+static int read_stat(_unused_ void *kernel, _unused_ uint32_t pid, _unused_ struct task_stat *ret)
+{
+	return -ESRCH;
+}
+
 /* It has no code, no samples and no earlier run, so the other services are never called. */
 const struct service_calls sim_service_calls = {
 	.now = now,
 	.start_snapshot = start_snapshot,
 	.collect_snapshots = collect_snapshots,
+	.read_stat = read_stat,
 	.identify_file = identify_file,
 };

@@ -180,8 +180,9 @@ END_TEST
 /* Returns the number of the first thing that is not as it should be, or 0. */
 static int try_the_sandbox(int dir_fd)
 {
-	const struct recorder_rights rights = { .log_dir_fd = dir_fd, .metrics_dir_fd = -1 };
+	struct recorder_rights rights = { dir_fd, .metrics_dir_fd = -1, .cgroup_fd = -1 };
 
+	sandbox_detach_directories(&rights);
 	if (sandbox_recorder(&rights, NULL) < 0)
 		return 1;
 	for (int capability = 0; capability < 64; capability++)

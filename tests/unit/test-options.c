@@ -29,7 +29,7 @@ static int parse(const char *file, const char *flags)
 		argv[argc++] = word;
 	argv[argc] = NULL;
 	options_done(&options);
-	return options_parse(argc, argv, &options, &err);
+	return options_parse(argc, argv, NULL, &options, &err);
 }
 
 #define accept(file, flags) ck_assert_msg(parse(file, flags) == 0, "%s", err.message)

@@ -1,6 +1,7 @@
 # Programs for the tests and benchmarks to record. Each NAME is NAME.c, with these further flags.
 workloads = {
   'calltree': ['-fomit-frame-pointer', '-fno-optimize-sibling-calls'],
+  'burner': [],
   'crowd': [],
   'generator': [],
   'incidents': ['-fno-optimize-sibling-calls', '-fno-inline-functions'],

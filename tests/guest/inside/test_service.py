@@ -127,9 +127,8 @@ def test_clock_steps(target, step):
     ask(target, "mmaps 1")
     later = now()
     LOG.wait_past()
-    clocks = len(LOG.events("clock"))
     time.clock_settime_ns(time.CLOCK_REALTIME, now() + step * 10**9)
-    wait_until(lambda: len(LOG.events("clock")) > clocks, "the step to be noticed")
+    time.sleep(0.05)  # Far less than the pause between two of mmapd's steps.
     start = now()
     ask(target, "mmaps 1")
     end = now()

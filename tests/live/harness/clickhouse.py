@@ -95,7 +95,7 @@ class Server:
 
     def configure(self, cluster: Sequence["Server"]) -> None:
         """The servers become the shards of the cluster `fleet`."""
-        self.directory.mkdir(parents=True)
+        self.directory.mkdir(parents=True, exist_ok=True)
         (self.directory / "config.xml").write_text(_CONFIGURATION.format(
             http_port=self.http_port, tcp_port=self.tcp_port, directory=self.directory,
             user=USER, password=PASSWORD, access=_ACCESS,
