@@ -27,15 +27,15 @@ struct paging {
 
 SINGLETON(paging, struct paging);
 
-struct leaf {
+struct leaf_entry {
 	__u64 entry;
 	__u64 size; /* Of the memory that it stands for. */
 };
 
-static __always_inline struct leaf find_leaf(__u64 table, __u64 address, __u64 direct_map,
-					     __u32 levels)
+static __always_inline struct leaf_entry find_leaf(__u64 table, __u64 address, __u64 direct_map,
+						   __u32 levels)
 {
-	struct leaf leaf = { 0 };
+	struct leaf_entry leaf = { 0 };
 
 	for (__u32 level = LEVELS_MAX; level > 0; level--) {
 		__u64 shift = PAGE_SHIFT + LEVEL_BITS * (level - 1), entry = 0;
@@ -45,7 +45,7 @@ static __always_inline struct leaf find_leaf(__u64 table, __u64 address, __u64 d
 		/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 		bpf_probe_read_kernel(&entry, sizeof(entry),
 				      (__u64 *)table + (address >> shift) % (1 << LEVEL_BITS));
-		leaf = (struct leaf){ entry, 1ULL << shift };
+		leaf = (struct leaf_entry){ entry, 1ULL << shift };
 		if (!(entry & ENTRY_PRESENT) || (entry & ENTRY_HUGE))
 			break;
 		table = direct_map + (entry & ENTRY_FRAME);
@@ -58,7 +58,7 @@ static long try_paging(__u64 step, __u64 *top_table)
 	__u64 table = *top_table, direct_map = ((table >> GIB_SHIFT) - (__u32)step / 2)
 					       << GIB_SHIFT;
 	__u32 levels = LEVELS_MAX - 1 + step % 2;
-	struct leaf leaf = find_leaf(table, table, direct_map, levels);
+	struct leaf_entry leaf = find_leaf(table, table, direct_map, levels);
 	struct paging *found = SINGLETON_VALUE(paging);
 
 	if (!found || !(leaf.entry & ENTRY_PRESENT) ||
@@ -82,7 +82,7 @@ static __always_inline enum raw_page page_at(struct task_struct *task, __u64 add
 		bpf_loop(2 * MEMORY_GIB_MAX, try_paging, &table, 0);
 	}
 
-	struct leaf leaf = find_leaf(table, address, known->direct_map, known->levels);
+	struct leaf_entry leaf = find_leaf(table, address, known->direct_map, known->levels);
 	if (!(leaf.entry & ENTRY_PRESENT))
 		return leaf.entry ? RAW_PAGE_AWAY : RAW_PAGE_UNKNOWN;
 	if (leaf.entry & ENTRY_SPECIAL)
