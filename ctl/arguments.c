@@ -141,7 +141,9 @@ static int read_pids(struct invocation *invocation)
 	for (size_t at = 0; (value = option_next(invocation, "pid", &at)); n++)
 		buffer_printf(list, "%s%s", n ? "," : "", value);
 	bool takes_one = invocation->command->takes & TAKES_PID_ARGUMENT;
-	if (takes_one && n == 0) {
+	bool is_given =
+		(invocation->command->takes & TAKES_OPTIONAL_PID) && invocation->n_arguments > 0;
+	if ((takes_one || is_given) && n == 0) {
 		if (invocation->n_arguments == 0)
 			return usage_error(invocation, "a PID is missing; 'mmapctl ps' lists them");
 		buffer_puts(list, *invocation->arguments++);

@@ -63,10 +63,13 @@ static int find_target(struct service *service, struct mmapd_error *err)
 		service->cgroup_fd = fd;
 	}
 	/* The broker can load its programs only now, and a reload may come to want them. */
+	bool wants_heap = options->settings.heap_period ||
+			  (options->config_file && options->target != TARGET_ALL);
 	const struct broker_setup setup = {
 		.cgroup_fd = service->cgroup_fd,
 		.wants_bpf = options->settings.unmaps != OPTION_UNMAPS_POLL ||
-			     options->settings.fault_period || options->config_file,
+			     options->settings.fault_period || options->config_file || wants_heap,
+		.wants_heap = wants_heap,
 		.config_file = options->config_file,
 	};
 	int r = broker_start(&setup, &service->broker, err);

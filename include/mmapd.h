@@ -122,6 +122,12 @@ enum mmapd_event_type {
 	MMAPD_EVENT_CLOCK = 14,
 	MMAPD_EVENT_GAP = 15,
 	MMAPD_EVENT_SNAPSHOT = 16,
+	MMAPD_EVENT_LIMITS = 17,
+	MMAPD_EVENT_SIGNAL = 18,
+	MMAPD_EVENT_REFUSAL = 19,
+	MMAPD_EVENT_HEAP = 20,
+	MMAPD_EVENT_ALLOCATION = 21,
+	MMAPD_EVENT_FREE = 22,
 };
 
 /* Where a comment lists types, the field is 0 or NULL for all others. */
@@ -133,14 +139,16 @@ struct mmapd_event {
 	uint32_t parent_pid; /* fork */
 	const char *type_name;
 	const char *process, *comm; /* Its process id and thread name. Each may be NULL. */
-	/* As in mmapctl's JSON. map, unmap: call. fork, exit, fault: kind. gap: cause. */
+	/* As in mmapctl's JSON. map, unmap: call. fork, exit, fault: kind. gap: cause.
+	 * signal: reason. refusal: limit. heap: state. */
 	const char *detail;
 	const char *name;     /* object, cgroup: path. jit: function. recording: target. */
 	const char *build_id; /* object, in hexadecimal, if it has one */
 	const struct mmapd_mapping *mapping; /* map */
-	uint64_t start, end;		     /* map, unmap, move, jit */
-	uint64_t address;		     /* move: destination. fault. */
-	/* unmap, usage: bytes removed, resident. sample: CPU time. fault: faults. gap: lost. */
+	uint64_t start, end;		     /* map, unmap, move, jit, allocation */
+	uint64_t address; /* move: destination. fault, signal, allocation, free. */
+	/* unmap, usage: bytes removed, resident. sample: CPU time. fault: faults. gap: lost.
+	 * refusal: bytes. allocation: the bytes that it stands for. limits: the cgroup's. */
 	uint64_t amount;
 	uint64_t since, until; /* Wall times. gap; an unmap that was not seen to happen. */
 	bool synthesized, certain;
@@ -148,6 +156,19 @@ struct mmapd_event {
 	bool ends_process; /* exit */
 	bool samples_only; /* gap */
 	bool exact;	   /* snapshot */
+	uint16_t padding;
+
+	int32_t exit_code; /* exit; -1 for every event that has none. */
+	uint32_t signal;   /* exit, if a signal ended the process. signal. */
+};
+
+/* One frame of a stack. */
+struct mmapd_frame {
+	size_t size;
+	const char *function; /* Demangled, or NULL. */
+	const char *object;   /* The last part of the path, "[kernel]", "[jit]" or the like. */
+	const char *path;     /* Or NULL. */
+	uint64_t address;     /* An offset in the file, if it has a path. */
 };
 
 /* What happened, in order. @query may be NULL. To follow the log, sleep at the end and go on. */
@@ -157,6 +178,10 @@ int mmapd_events_open(const struct mmapd_log *log, const struct mmapd_query *que
 		      struct mmapd_events **ret, struct mmapd_error *err);
 int mmapd_events_next(struct mmapd_events *events, const struct mmapd_event **ret,
 		      struct mmapd_error *err);
+/* The frames of the last event's stack, leaf first; at once 0 if it has none. The event stays lent.
+ */
+int mmapd_events_next_frame(struct mmapd_events *events, const struct mmapd_frame **ret,
+			    struct mmapd_error *err);
 /* Of the events so far. Like those below, it is lent until the next call on the cursor. */
 const struct mmapd_coverage *mmapd_events_coverage(struct mmapd_events *events);
 void mmapd_events_close(struct mmapd_events *events);
@@ -206,6 +231,10 @@ struct mmapd_usage_point {
 	uint64_t resident_bytes;	    /* 0 until it was sampled. */
 	uint64_t peak_mappings, peak_bytes; /* Since the point before. */
 	bool certain;
+
+	/* All 0 if the last is. */
+	uint64_t resident_anon_bytes, resident_file_bytes, resident_shared_bytes, swap_bytes;
+	uint64_t peak_resident_bytes;
 };
 
 struct mmapd_trend {
@@ -214,6 +243,11 @@ struct mmapd_trend {
 	double mappings_per_second, bytes_per_second;
 	uint64_t max_map_count;
 	uint64_t limit_at; /* The wall time at which the mappings would meet that, or 0. */
+
+	uint64_t resident_span;
+	double resident_bytes_per_second;
+	uint64_t memory_limit_bytes,
+		memory_limit_at; /* The cgroup's or RLIMIT_AS; each may be 0. */
 };
 
 /* The size of a process's address space over its life. -E2BIG: the interval is too short. */
@@ -226,6 +260,34 @@ int mmapd_usage_next(struct mmapd_usage *usage, const struct mmapd_usage_point *
 const struct mmapd_trend *mmapd_usage_trend(struct mmapd_usage *usage);
 const struct mmapd_coverage *mmapd_usage_coverage(struct mmapd_usage *usage);
 void mmapd_usage_close(struct mmapd_usage *usage);
+
+/* How a process ended. What is unknown or does not apply is 0 or NULL. */
+struct mmapd_ending {
+	size_t size;
+	struct mmapd_time time;
+	const char *process, *comm;
+	const char *cause, *reason; /* As in the JSON of mmapctl why. */
+	const char *const *stack;   /* A crash's functions, leaf first. */
+	size_t stack_depth;
+	uint64_t address;
+	uint64_t peak_resident_bytes, memory_limit_bytes, refused_bytes;
+	uint32_t pid, tid, sender_pid, signal;
+	int32_t exit_code; /* -1 if it has none. */
+	bool has_address, certain;
+};
+
+/*
+ * If the query's pid names one process, that one. Else those that a signal ended, or that were
+ * refused memory. @query may be NULL.
+ */
+struct mmapd_endings;
+
+int mmapd_endings_open(const struct mmapd_log *log, const struct mmapd_query *query,
+		       struct mmapd_endings **ret, struct mmapd_error *err);
+int mmapd_endings_next(struct mmapd_endings *endings, const struct mmapd_ending **ret,
+		       struct mmapd_error *err);
+const struct mmapd_coverage *mmapd_endings_coverage(struct mmapd_endings *endings);
+void mmapd_endings_close(struct mmapd_endings *endings);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

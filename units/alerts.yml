@@ -11,6 +11,23 @@ groups:
           summary: "{{ $labels.comm }} has used {{ $value | humanizePercentage }} of vm.max_map_count"
           description: "At the limit mmap fails. See: mmapctl growth {{ $labels.pid }} --sort count"
 
+      - alert: ProcessWillRunOutOfMemory
+        expr: mmapd_process_memory_limit_seconds < 3600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.comm }} will meet its memory limit in {{ $value | humanizeDuration }}"
+          description: "See: mmapctl usage {{ $labels.pid }}, and mmapctl growth {{ $labels.pid }}"
+
+      - alert: ProcessWasOomKilled
+        expr: increase(mmapd_fatal_signals_total{reason=~".*-oom"}[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The OOM killer has ended a process
+          description: "See: mmapctl why --since -15min"
+
       - alert: MmapdNotRecording
         expr: >
           time() - mmapd_updated_timestamp_seconds > 120 or mmapd_lag_seconds > 30

@@ -18,7 +18,7 @@ _mmapd_value()
 	--format) _mmapd_offer 'perf pprof folded' ;;
 	--by) _mmapd_offer 'mapping function stack process' ;;
 	--type) _mmapd_offer 'map unmap move fork exec exit comm cgroup sample fault usage object jit
-		recording clock gap snapshot' ;;
+		recording clock gap snapshot limits signal refusal heap allocation free' ;;
 	*) [[ $prev == --* ]] && "$@" --help 2>/dev/null | grep -qE -- "^ +(-., )?${prev}[ =][^ ]" ;;
 	esac
 }

@@ -24,6 +24,8 @@ enum {
 	TAKES_ALL = 7,
 	/* The first argument is a PID, unless --pid gives it. It goes to the selection. */
 	TAKES_PID_ARGUMENT = 8,
+	/* Likewise, but it may be left out, or be a list. */
+	TAKES_OPTIONAL_PID = 16,
 };
 
 struct command_option {

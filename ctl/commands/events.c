@@ -2,6 +2,7 @@
 
 #include "cli/message.h"
 #include "cli/options.h"
+#include "cli/symbols.h"
 #include "output/event-row.h"
 
 #define FOLLOW_STEP_MS 100
@@ -32,14 +33,29 @@ static int read_types(const struct invocation *invocation, uint32_t *ret)
 	return 0;
 }
 
+static int name_leaf(struct feed *feed, struct symbolizer *symbolizer, struct feed_item *item,
+		     struct mmapd_error *err)
+{
+	const struct stack *stack = event_stack(item->event);
+	struct symbol symbol = { 0 };
+
+	int r = stack && stack->depth
+			? feed_name_frame(feed, item, stack->frames[0], symbolizer, &symbol, err)
+			: 0;
+	item->leaf = symbol.name;
+	return r;
+}
+
 /* Returns 0 at the end of what is written so far, or if output has failed. */
-static int print_events(struct feed *feed, struct output *out, struct mmapd_error *err)
+static int print_events(struct feed *feed, struct symbolizer *symbolizer, struct output *out,
+			struct mmapd_error *err)
 {
 	_cleanup_(event_printer_done) struct event_printer printer = { 0 };
 	struct feed_item item;
 	int r;
 
-	while ((r = feed_next(feed, &item, err)) > 0) {
+	while ((r = feed_next(feed, &item, err)) > 0 &&
+	       (r = name_leaf(feed, symbolizer, &item, err)) == 0) {
 		if (out->json) {
 			output_event(out, feed, &item);
 		} else {
@@ -100,14 +116,15 @@ static bool pause_for_more(void)
 	return poll(&(struct pollfd){ .fd = STDOUT_FILENO }, 1, FOLLOW_STEP_MS) <= 0;
 }
 
-static int follow(struct feed *feed, struct output *out, struct mmapd_error *err)
+static int follow(struct feed *feed, struct symbolizer *symbolizer, struct output *out,
+		  struct mmapd_error *err)
 {
 	const struct coverage *coverage = replay_coverage(feed->replay);
 	uint64_t gaps_told = 0;
 	unsigned missing_told = 0;
 
 	do {
-		int r = print_events(feed, out, err);
+		int r = print_events(feed, symbolizer, out, err);
 		if (r >= 0 && replay_is_over(feed->replay))
 			r = replay_look_for_gaps(feed->replay, err);
 		if (r < 0)
@@ -126,6 +143,7 @@ static int run(const struct invocation *invocation)
 {
 	_cleanup_(output_done) struct output out = output_for(invocation);
 	_cleanup_(feed_done) struct feed feed = { 0 };
+	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
 	struct selection selection = invocation->selection;
 	struct mmapd_error err;
 	uint32_t types;
@@ -134,12 +152,14 @@ static int run(const struct invocation *invocation)
 	if (status)
 		return status;
 	selection.follows = option_value(invocation, "follow");
-	if (feed_open(&feed, invocation->dir, &selection, types, &err) < 0)
+	if (feed_open(&feed, invocation->dir, &selection, types, &err) < 0 ||
+	    symbols_open(invocation->dir, &symbolizer, &err) < 0)
 		return fail(&err);
 	if (selection.follows)
-		return follow(&feed, &out, &err) < 0 ? fail(&err) : output_finish(&out);
+		return follow(&feed, symbolizer, &out, &err) < 0 ? fail(&err) : output_finish(&out);
 
-	if (print_events(&feed, &out, &err) < 0 || replay_look_for_gaps(feed.replay, &err) < 0 ||
+	if (print_events(&feed, symbolizer, &out, &err) < 0 ||
+	    replay_look_for_gaps(feed.replay, &err) < 0 ||
 	    (out.rows == 0 && check_answerable(&feed, &selection, &err) < 0))
 		return fail(&err);
 	status = output_finish(&out);
@@ -155,7 +175,8 @@ const struct command command_events = {
 		"A line has the time, pid, tid, thread name, type and details. A type followed by ?\n"
 		"is uncertain, because of a gap or of polling.\n\n"
 		"Types: map, unmap, move, fork, exec, exit, comm, cgroup, sample, fault, usage,\n"
-		"object, jit, recording, clock, gap, snapshot.\n",
+		"object, jit, recording, clock, gap, snapshot, limits, signal, refusal, heap,\n"
+		"allocation, free.\n",
 	.examples = "  mmapctl events --pid 4242 --since -5min\n"
 		    "  mmapctl events --type exec,exit --follow --since now\n"
 		    "  mmapctl events --type gap --json\n",

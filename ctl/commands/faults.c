@@ -47,6 +47,7 @@ static void print_row(struct output *out, const struct faults *faults, const str
 		      enum fault_grouping grouping)
 {
 	output_count(out, "count", "FAULTS", row->count);
+	output_size(out, "bytes", "BYTES", row->count * faults->page_size);
 	output_string(out, "kind", "KIND", fault_kind_name(row->kind));
 	output_bool(out, "scaled", NULL, faults->period > 1);
 	switch (grouping) {
@@ -93,6 +94,9 @@ static int print(const struct invocation *invocation, const struct faults *fault
 	if (faults->period > 1)
 		say("the counts are estimates, scaled up from one fault in %" PRIu64,
 		    faults->period);
+	if (matches > 0 && (grouping == FAULTS_BY_FUNCTION || grouping == FAULTS_BY_STACK) &&
+	    (kind == FAULT_KIND_COUNT || kind == FAULT_FIRST_TOUCH))
+		say("the code that first touches a page is often not the code that keeps it; to find a leak, use mmapd --heap and 'mmapctl growth'");
 	if (faults->folded)
 		say("there are over %d rows, so the smallest are summed by name, with no start",
 		    FAULT_ROWS_MAX);
@@ -137,7 +141,8 @@ const struct command command_faults = {
 	.name = "faults",
 	.summary = "Show which mappings and code take page faults, and of what kind",
 	.details = "Needs mmapd --faults N. The children of selected processes are included.\n"
-		   "The kinds are first-touch, file-read, copy-on-write, shared-write and other.\n",
+		   "The kinds are first-touch, file-read, copy-on-write, shared-write and other.\n"
+		   "BYTES counts one base page for each fault. To find a leak, use growth.\n",
 	.examples = "  mmapctl faults --pid 4711\n"
 		    "  mmapctl faults --unit gunicorn --kind copy-on-write --by stack\n",
 	.options =

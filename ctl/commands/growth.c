@@ -1,39 +1,11 @@
-#include "answers/growth.h"
-
 #include <inttypes.h>
 
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/reading.h"
-#include "output/stacks.h"
+#include "output/growth-table.h"
 
 #define TABLE_ROWS 20
-
-static void print_row(struct output *out, const struct found_process *process,
-		      const struct growth *growth, const struct growth_row *row, bool has_stacks)
-{
-	const struct text *path = path_of(row->file);
-
-	output_size(out, "bytes", "BYTES", row->bytes);
-	output_count(out, "count", "COUNT", (uint64_t)row->count);
-	output_count(out, "lines", "LINES", (uint64_t)row->lines);
-	if (out->json) {
-		output_process(out, process->pid, process->id.text);
-		output_path(out, NULL, path);
-		output_bool(out, "mixed", NULL, row->mixed);
-		output_bool(out, "split", NULL, row->split);
-	} else {
-		const char *parts[3] = { path ? path->bytes : "[anon]" };
-		size_t n = 1;
-
-		if (row->mixed)
-			parts[n++] = "and others";
-		if (row->split)
-			parts[n++] = "(older, split)";
-		output_strings(out, NULL, "PATH", parts, n, " ");
-	}
-	output_stack(out, has_stacks ? "STACK" : NULL, &growth->names, row->stack);
-}
 
 static void say_about_stacks(const struct replay *replay)
 {
@@ -63,6 +35,30 @@ static void say_if_lines_differ(const struct growth *growth)
 	}
 }
 
+static bool has_kind(const struct growth *growth, enum growth_kind kind)
+{
+	for (size_t i = 0; i < growth->rows.n; i++)
+		if (growth->rows.items[i].kind == kind)
+			return true;
+	return false;
+}
+
+static void say_if_empty(const struct growth *growth)
+{
+	if (growth->rows.n > 0)
+		return;
+	if (growth->processes.n == 1)
+		say("nothing that process %" PRIu32
+		    " mapped in the window is left; its %s are older. "
+		    "It can still have grown within those: see 'mmapctl usage %" PRIu32 "'",
+		    growth->processes.items[0].pid,
+		    format_size(growth->processes.items[0].older_bytes).text,
+		    growth->processes.items[0].pid);
+	else
+		say("%s", growth->processes.n ? "nothing that was mapped in the window is left"
+					      : "no process matches");
+}
+
 static int run(const struct invocation *invocation)
 {
 	static const char *const orders[] = { [GROWTH_BY_BYTES] = "bytes",
@@ -82,32 +78,40 @@ static int run(const struct invocation *invocation)
 	struct found_process process;
 	struct mmapd_error err;
 
-	if (process_find(invocation->dir, &invocation->selection, &process, &err) < 0)
+	struct selection selection = invocation->selection;
+	bool is_one = selection_is_one_process(&selection);
+	if (is_one && process_find(invocation->dir, &selection, &process, &err) < 0)
 		return fail(&err);
-	struct selection alone = process_life(&process, &invocation->selection);
-	if (reading_open(&reading, invocation->dir, &alone, &err) < 0 ||
-	    growth_measure(reading.replay, process.pid, reading.symbolizer, &growth, &err) < 0)
+	if (is_one)
+		selection = process_life(&process, &invocation->selection);
+	if (reading_open(&reading, invocation->dir, &selection, &err) < 0)
+		return fail(&err);
+	if (is_one)
+		replay_focus(reading.replay, process.pid);
+	if (growth_measure(reading.replay, reading.symbolizer, &growth, &err) < 0)
 		return fail(&err);
 
 	const struct coverage *coverage = replay_coverage(reading.replay);
-	if (growth.rows.n == 0 && coverage_require(coverage, RECORDED_DATA, &err) < 0)
+	bool has_allocations = has_kind(&growth, GROWTH_ALLOCATIONS);
+	if ((is_one && growth.processes.n == 0 &&
+	     process_not_found(reading.replay, &invocation->selection, &err) < 0) ||
+	    (growth.rows.n == 0 && coverage_require(coverage, RECORDED_DATA, &err) < 0))
 		return fail(&err);
-	bool certain = say_coverage(coverage, BASIS_MAPPINGS);
-	say_about_stacks(reading.replay);
+	say_coverage(coverage, has_allocations ? BASIS_BOTH : BASIS_MAPPINGS);
+	if (!has_allocations)
+		say_about_stacks(reading.replay);
 	growth_sort(&growth, order);
 
 	_cleanup_(output_done) struct output out = output_for(invocation);
-	for (size_t i = 0; i < MIN(limit, growth.rows.n); i++) {
-		print_row(&out, &process, &growth, &growth.rows.items[i],
-			  growth.names.stacks.n > 0);
-		output_end_row(&out, certain);
-	}
+	output_growth(&out, &growth, limit, !is_one, coverage);
 	status = output_finish(&out);
 
-	if (growth.rows.n == 0)
-		say("nothing that process %u mapped in the window is left; its %s are older",
-		    process.pid, format_size(growth.older_bytes).text);
+	say_if_empty(&growth);
+	say_about_growth(&growth, limit);
 	say_if_limited(growth.rows.n, limit, "smaller rows");
+	if (growth.n_left_out)
+		say("%" PRIu64 " processes that ended and had grown by less than %s are left out",
+		    growth.n_left_out, format_size(growth.threshold).text);
 	if (order == GROWTH_BY_COUNT)
 		say_if_lines_differ(&growth);
 	return status;
@@ -115,13 +119,16 @@ static int run(const struct invocation *invocation)
 
 const struct command command_growth = {
 	.name = "growth",
-	.arguments = "PID",
-	.summary = "Show what a process mapped in the window and still has at its end",
+	.arguments = "[PID]",
+	.summary = "Show what was mapped or allocated in the window, and is still there",
 	.details =
-		"Rows are call stacks, innermost function first, where mmapd ran with --map-stacks,\n"
-		"and else names. COUNT counts mappings; LINES, those of them that the kernel did\n"
-		"not merge with a neighbour, which is what vm.max_map_count limits.\n",
+		"KIND is mapping, for memory that was mapped for one caller; pool, for an allocator's\n"
+		"own growth; or allocations, for live blocks of malloc's, which need mmapd --heap.\n"
+		"Mappings have stacks if mmapd ran with --map-stacks, and are else grouped by name.\n"
+		"LINES counts the mappings that the kernel did not merge with a neighbour, which is\n"
+		"what vm.max_map_count limits. A process that has ended counts as it was last.\n",
 	.examples = "  mmapctl growth 4711 --since -1h\n"
+		    "  mmapctl growth --unit redis\n"
 		    "  mmapctl growth 4711 --sort count\n",
 	.options =
 		(const struct command_option[]){
@@ -129,6 +136,6 @@ const struct command command_growth = {
 			LIMIT_OPTION(TABLE_ROWS),
 			{ 0 },
 		},
-	.takes = TAKES_ALL | TAKES_PID_ARGUMENT,
+	.takes = TAKES_ALL | TAKES_OPTIONAL_PID,
 	.run = run,
 };

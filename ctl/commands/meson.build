@@ -19,4 +19,5 @@ ctl_sources += files(
   'top.c',
   'usage.c',
   'verify.c',
+  'why.c',
 )

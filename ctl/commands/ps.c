@@ -1,5 +1,5 @@
 #include "cli/message.h"
-#include "output/output.h"
+#include "output/fields.h"
 
 #define SHORT_CONTAINER_ID_SIZE 12
 
@@ -9,6 +9,7 @@ struct process_row {
 	struct text *comm, *cgroup;
 	uint64_t started, first_seen, last_seen; /* Wall time. */
 	const char *state;
+	struct event_exit exit;
 	bool has_exited;
 };
 
@@ -76,15 +77,16 @@ static int note_process(struct process_listing *listing, const struct process *p
 	return 0;
 }
 
-static void end_row(struct process_listing *listing, uint32_t pid, enum exit_kind kind)
+static void end_row(struct process_listing *listing, uint32_t pid, struct event_exit exit)
 {
 	struct process_row *row = idmap_remove(&listing->alive, pid);
 
 	if (!row)
 		return;
 	row->last_seen = replay_now(listing->replay);
-	row->has_exited = kind != EXIT_DETACHED;
-	row->state = exit_kind_name(kind);
+	row->exit = exit;
+	row->has_exited = exit.kind != EXIT_DETACHED;
+	row->state = exit_kind_name(exit.kind);
 }
 
 /* After a reboot or damage, which end processes without an event. */
@@ -99,7 +101,7 @@ static int note_state(struct process_listing *listing)
 		process = row->last_seen ? NULL : model_process(model, row->pid);
 		if (!row->last_seen &&
 		    (!process || strcmp(process_id_of(model, process).text, row->id.text) != 0))
-			end_row(listing, row->pid, EXIT_MISSED);
+			end_row(listing, row->pid, (struct event_exit){ EXIT_MISSED });
 	}
 	IDMAP_FOREACH(&model->processes, process)
 		if (note_process(listing, process) < 0)
@@ -114,7 +116,8 @@ static int note_event(struct process_listing *listing, const struct event *event
 
 	if (model_ending_process(model, event))
 		end_row(listing, event->pid,
-			event->type == EVENT_EXIT ? event->exit_kind : EXIT_MISSED);
+			event->type == EVENT_EXIT ? event->exit
+						  : (struct event_exit){ EXIT_MISSED });
 	if (!is_new_boot && !event_names_process(event))
 		return 0;
 	if (replay_apply(listing->replay) < 0)
@@ -159,6 +162,7 @@ static void output_row(struct output *out, const struct process_listing *listing
 	output_time(out, "first_seen", NULL, row->first_seen);
 	output_time(out, "last_seen", NULL, last_seen);
 	output_string(out, "state", "STATE", row->state);
+	output_exit_status(out, "STATUS", &row->exit);
 	output_text(out, "cgroup", NULL, row->cgroup);
 	output_slice(out, "unit", listing->has_units ? "UNIT" : NULL, cgroup_unit(row->cgroup));
 	if (!out->json && container.size == CONTAINER_ID_SIZE)
@@ -194,7 +198,8 @@ const struct command command_ps = {
 	.summary = "List the processes that were seen, dead ones too",
 	.details =
 		"STATE is as at the end of the log or window: alive, exited, missed (found to be gone\n"
-		"at EXITED, after a gap) or detached (no longer watched).\n",
+		"at EXITED, after a gap) or detached (no longer watched). STATUS is its exit code or\n"
+		"the signal that ended it; 'mmapctl why' has more.\n",
 	.examples = "  mmapctl ps\n"
 		    "  mmapctl ps --comm 'php*' --since 14:00 --until 14:05\n"
 		    "  mmapctl ps --unit nginx --json\n",

@@ -1,54 +1,69 @@
-#include "answers/usage.h"
-
 #include <inttypes.h>
 #include <langinfo.h>
 #include <stdio.h>
 
+#include "answers/growers.h"
 #include "cli/message.h"
 #include "cli/options.h"
-#include "output/output.h"
+#include "output/fields.h"
 
 #define SPARKLINE_WIDTH 48
+#define TABLE_ROWS 20
 
-static void output_trend(struct output *out, const struct usage *usage, bool is_last)
+static void output_rate(struct output *out, const char *key, double rate, uint64_t span)
 {
-	output_count(out, "max_map_count", NULL, usage->max_map_count);
-	if (is_last && usage->trend_span) {
-		output_fraction(out, "mappings_per_second", NULL, usage->mappings_per_second);
-		output_fraction(out, "bytes_per_second", NULL, usage->bytes_per_second);
-	} else {
-		output_null(out, "mappings_per_second", NULL);
-		output_null(out, "bytes_per_second", NULL);
-	}
-	output_time(out, "limit_at", NULL, is_last ? usage->limit_at : 0);
+	if (span)
+		output_fraction(out, key, NULL, rate);
+	else
+		output_null(out, key, NULL);
 }
 
-static void output_point(struct output *out, const struct usage *usage, size_t index)
+static void output_outlook(struct output *out, const struct usage_point *point,
+			   const struct memory_rates *rates, const struct outlook *outlook)
+{
+	output_optional_size(out, "memory_limit_bytes", NULL, outlook->memory.value);
+	output_string(out, "memory_limit", NULL,
+		      outlook->memory.kind ? limit_name(outlook->memory.kind) : NULL);
+	output_rate(out, "resident_bytes_per_second", rates->resident, rates->resident_span);
+	output_rate(out, "mappings_per_second", rates->mappings, rates->mapped_span);
+	output_rate(out, "bytes_per_second", rates->mapped, rates->mapped_span);
+	output_time(out, "memory_limit_at", NULL, usage_limit_at(point, &outlook->memory));
+	output_time(out, "limit_at", NULL, usage_limit_at(point, &outlook->map_count));
+}
+
+static void output_mapped(struct output *out, const struct usage_point *point, bool has_kinds)
 {
 	static const char *const titles[KIND_COUNT] = {
 		[KIND_HEAP] = "HEAP", [KIND_STACK] = "STACK",	[KIND_ANONYMOUS] = "ANON",
 		[KIND_FILE] = "FILE", [KIND_SHARED] = "SHARED", [KIND_CODE] = "CODE",
 	};
+
+	output_count(out, "mappings", "MAPPINGS", point->mappings);
+	output_size(out, "mapped_bytes", "MAPPED", point->bytes);
+	output_open(out, "by_kind");
+	for (int kind = 0; kind < KIND_COUNT; kind++)
+		output_size(out, mapping_kind_name(kind), has_kinds ? titles[kind] : NULL,
+			    point->by_kind[kind]);
+	output_close(out);
+}
+
+static void output_point(struct output *out, const struct usage *usage, size_t index)
+{
 	const struct usage_point *point = &usage->points.items[index];
 
 	output_time(out, "time", "TIME", point->wall);
 	output_count(out, "pid", NULL, usage->process.pid);
 	output_string(out, "process", NULL, usage->process.id.text);
-	output_count(out, "mappings", "MAPPINGS", point->mappings);
-	output_size(out, "mapped_bytes", "MAPPED", point->bytes);
-	output_open(out, "by_kind");
-	for (int kind = 0; kind < KIND_COUNT; kind++)
-		output_size(out, mapping_kind_name(kind), titles[kind], point->by_kind[kind]);
-	output_close(out);
-	if (point->resident_bytes) {
-		output_size(out, "resident_bytes", "RESIDENT", point->resident_bytes);
-	} else {
-		output_null(out, "resident_bytes", NULL);
-		output_cell(out, "RESIDENT", "-");
-	}
+	output_resident(out, &point->usage, true);
+	output_mapped(out, point, true);
 	output_count(out, "peak_mappings", NULL, point->peak_mappings);
 	output_size(out, "peak_bytes", NULL, point->peak_bytes);
-	output_trend(out, usage, index + 1 == usage->points.n);
+	output_count(out, "max_map_count", NULL, usage->max_map_count);
+	if (index + 1 == usage->points.n)
+		output_outlook(out, point, &usage->rates, &usage->outlook);
+	else
+		output_outlook(out, point, &(struct memory_rates){ 0 },
+			       &(struct outlook){ .memory = point->memory_limit });
 	output_end_row(out, point->certain);
 }
 
@@ -83,49 +98,100 @@ static void print_sparkline(const struct usage *usage, size_t field)
 	fputs("  ", stdout);
 }
 
-static void print_peak(const struct usage *usage, const char *label, size_t field, bool is_size)
+static void print_label(const struct usage *usage, const char *label, size_t field)
 {
-	uint64_t peak = highest(usage, field, 0, usage->points.n);
-
-	if (peak == 0)
-		return;
 	printf("%-10s", label);
 	if (isatty(STDOUT_FILENO))
 		print_sparkline(usage, field);
-	if (is_size)
-		printf("peak %s\n", format_size(peak).text);
-	else
-		printf("peak %" PRIu64 "\n", peak);
 }
 
-static void print_trend(const struct usage *usage)
+/* Returns the seconds that a rate over @span is best given for. */
+static double rate_unit(uint64_t span)
+{
+	return span > 10 * MINUTE ? 3600 : 1;
+}
+
+static void print_rate(const char *amount, uint64_t span)
+{
+	if (span)
+		printf("; %s %s over the last %s", amount,
+		       rate_unit(span) > 1 ? "an hour" : "a second", format_span(span).text);
+	putchar('\n');
+}
+
+static void print_trends(const struct usage *usage)
+{
+	const struct memory_rates *rates = &usage->rates;
+	const struct event_usage *last = &usage->points.items[usage->points.n - 1].usage;
+	uint64_t peak =
+		highest(usage, offsetof(struct usage_point, usage.peak_bytes), 0, usage->points.n);
+	uint64_t seen = highest(usage, offsetof(struct usage_point, usage.resident_bytes), 0,
+				usage->points.n);
+	struct formatted mappings;
+
+	if (peak || seen) {
+		print_label(usage, "resident", offsetof(struct usage_point, usage.resident_bytes));
+		printf("peak %s%s",
+		       peak && (last->is_final || !usage->process.ended) ? "" : "at least ",
+		       format_size(MAX(peak, seen)).text);
+		print_rate(format_growth(rates->resident * rate_unit(rates->resident_span)).text,
+			   rates->resident_span);
+	}
+	print_label(usage, "mapped", offsetof(struct usage_point, peak_bytes));
+	printf("peak %s", format_size(highest(usage, offsetof(struct usage_point, peak_bytes), 0,
+					      usage->points.n))
+				  .text);
+	print_rate(format_growth(rates->mapped * rate_unit(rates->mapped_span)).text,
+		   rates->mapped_span);
+
+	print_label(usage, "mappings", offsetof(struct usage_point, peak_mappings));
+	printf("peak %" PRIu64,
+	       highest(usage, offsetof(struct usage_point, peak_mappings), 0, usage->points.n));
+	snprintf(mappings.text, sizeof(mappings.text), "%+.1f",
+		 rates->mappings * rate_unit(rates->mapped_span));
+	print_rate(mappings.text, rates->mapped_span);
+}
+
+static void print_limit(const struct usage *usage, const struct limit_outlook *limit, uint64_t span)
 {
 	const struct usage_point *last = &usage->points.items[usage->points.n - 1];
-	bool is_slow = usage->trend_span > 10 * MINUTE;
-	double seconds = is_slow ? 3600 : 1, bytes = usage->bytes_per_second * seconds;
 
-	if (usage->trend_span == 0)
-		return;
-	printf("trend     %+.1f mappings and %c%s %s, over the last %s\n",
-	       usage->mappings_per_second * seconds, bytes < 0 ? '-' : '+',
-	       format_size((uint64_t)MIN(bytes < 0 ? -bytes : bytes, 1e19)).text,
-	       is_slow ? "an hour" : "a second", format_span(usage->trend_span).text);
-	if (usage->max_map_count == 0)
-		return;
-	printf("limit     %" PRIu64 " of vm.max_map_count's %" PRIu64 "; ", last->mappings,
-	       usage->max_map_count);
-	if (last->mappings >= usage->max_map_count)
-		puts("it is reached");
-	else if (usage->limit_at)
-		printf("at this rate it %s met in %s, at %s\n",
-		       usage->process.ended ? "would have been" : "is",
-		       format_span(usage->limit_at - last->wall).text,
-		       format_local_time(usage->limit_at, 0).text);
+	if (limit->kind == LIMIT_MAP_COUNT)
+		printf("limit     %" PRIu64 " of vm.max_map_count's %" PRIu64, limit->used,
+		       limit->value);
+	else if (limit->kind)
+		printf("limit     %s of %s's %s", format_size(limit->used).text,
+		       limit->kind == LIMIT_CGROUP ? "the cgroup" : limit_name(limit->kind),
+		       format_size(limit->value).text);
 	else
-		puts("not met at this rate");
+		return;
+
+	if (limit->used >= limit->value)
+		puts("; it is reached");
+	else if (usage->refused_by & 1U << limit->kind)
+		printf("; it was met, and memory was refused: see 'mmapctl why %" PRIu32 "'\n",
+		       usage->process.pid);
+	else if (limit->time_left)
+		printf("; at this rate it is met in %s, at %s\n",
+		       format_span(limit->time_left).text,
+		       format_local_time(usage_limit_at(last, limit), 0).text);
+	else
+		puts(usage->process.has_died || !span ? "" : "; not met at this rate");
 }
 
-static int run(const struct invocation *invocation)
+static void print_summary(const struct usage *usage)
+{
+	putchar('\n');
+	print_trends(usage);
+	print_limit(usage, &usage->outlook.cgroup, usage->rates.resident_span);
+	print_limit(usage, &usage->outlook.address_space, usage->rates.mapped_span);
+	print_limit(usage, &usage->outlook.map_count, usage->rates.mapped_span);
+	if (usage->process.has_died)
+		printf("ended     at the last row; 'mmapctl why %" PRIu32 "' says how\n",
+		       usage->process.pid);
+}
+
+static int show_process(const struct invocation *invocation)
 {
 	_cleanup_(output_done) struct output out = output_for(invocation);
 	_cleanup_(usage_done) struct usage usage = { 0 };
@@ -144,31 +210,102 @@ static int run(const struct invocation *invocation)
 	for (size_t i = 0; i < usage.points.n; i++)
 		output_point(&out, &usage, i);
 	status = output_finish(&out);
-	if (!out.json) {
-		putchar('\n');
-		print_peak(&usage, "mapped", offsetof(struct usage_point, peak_bytes), true);
-		print_peak(&usage, "resident", offsetof(struct usage_point, resident_bytes), true);
-		print_peak(&usage, "mappings", offsetof(struct usage_point, peak_mappings), false);
-		print_trend(&usage);
-	}
+	if (!out.json)
+		print_summary(&usage);
 	say_coverage(&usage.coverage, BASIS_MAPPINGS);
 	return status;
 }
 
+static void output_nearest_limit(struct output *out, const struct grower *row)
+{
+	const struct limit_outlook *limit = &row->outlook.memory, *count = &row->outlook.map_count;
+
+	if (count->time_left && (!limit->time_left || count->time_left < limit->time_left))
+		limit = count;
+	output_string(out, NULL, "LIMIT", limit->kind ? limit_name(limit->kind) : NULL);
+	output_cell(out, "MET IN", "%s",
+		    row->has_ended     ? "ended"
+		    : limit->time_left ? format_span(limit->time_left).text
+				       : "-");
+}
+
+static void output_grower(struct output *out, const struct grower *row,
+			  const struct coverage *coverage, uint64_t max_map_count)
+{
+	output_time(out, "time", NULL, row->last.wall);
+	output_process(out, row->pid, row->id.text);
+	output_cell(out, "GROWTH", "%s%s",
+		    row->rates.resident_span ? format_growth(row->rates.resident).text : "-",
+		    row->rates.resident_span ? "/s" : "");
+	output_resident(out, &row->last.usage, true);
+	output_optional_size(out, NULL, "PEAK", row->last.usage.peak_bytes);
+	output_mapped(out, &row->last, false);
+	output_count(out, "max_map_count", NULL, max_map_count);
+	output_outlook(out, &row->last, &row->rates, &row->outlook);
+	output_nearest_limit(out, row);
+	output_bool(out, "ended", NULL, row->has_ended);
+	output_text(out, "comm", "COMM", row->comm);
+	output_end_row(out,
+		       row->last.certain && !coverage_has_gap(coverage, row->pid, row->last.wall,
+							      row->last.wall + 1));
+}
+
+static int rank_processes(const struct invocation *invocation)
+{
+	_cleanup_(output_done) struct output out = output_for(invocation);
+	_cleanup_(replay_freep) struct replay *replay = NULL;
+	_cleanup_(growers_done) struct growers growers = { 0 };
+	struct mmapd_error err;
+	uint64_t limit;
+
+	int status = option_limit(invocation, TABLE_ROWS, &limit);
+	if (status)
+		return status;
+	if (option_value(invocation, "interval"))
+		return usage_error(invocation, "--interval needs one PID");
+	if (replay_open(invocation->dir, &invocation->selection, &replay, &err) < 0)
+		return fail(&err);
+	replay_set_progress(replay, progress_show, "Reading");
+	if (growers_rank(replay, &growers, &err) < 0)
+		return fail(&err);
+
+	for (size_t i = 0; i < MIN(limit, growers.rows.n); i++)
+		output_grower(&out, &growers.rows.items[i], replay_coverage(replay),
+			      replay_model(replay)->recording.max_map_count);
+	status = output_finish(&out);
+	if (growers.rows.n == 0)
+		say("no process matches");
+	say_if_limited(growers.rows.n, limit, "slower processes");
+	if (growers.n_left_out)
+		say("of the processes that have ended, the slowest %" PRIu64 " are left out",
+		    growers.n_left_out);
+	say_coverage(replay_coverage(replay), BASIS_MAPPINGS);
+	return status;
+}
+
+static int run(const struct invocation *invocation)
+{
+	return selection_is_one_process(&invocation->selection) ? show_process(invocation)
+								: rank_processes(invocation);
+}
+
 const struct command command_usage = {
 	.name = "usage",
-	.arguments = "PID",
-	.summary = "Show a process's memory by kind, and its trend",
+	.arguments = "[PID]",
+	.summary = "Show a process's memory and its trend, or which processes grow",
 	.details =
-		"Each row is the state at its time. The trend is that of the second half of the rows,\n"
-		"and says when the number of mappings will meet vm.max_map_count.\n",
-	.examples = "  mmapctl usage 4242\n"
+		"With a PID, each row is its state at that time. The trends are those of the second\n"
+		"half, and say when it will meet its cgroup's limit, RLIMIT_AS or vm.max_map_count.\n"
+		"Without one, each row is a process, and the fastest to grow comes first.\n",
+	.examples = "  mmapctl usage --since -1h\n"
+		    "  mmapctl usage 4242\n"
 		    "  mmapctl usage 4242 --since -1h --interval 1min --json\n",
 	.options =
 		(const struct command_option[]){
 			{ "interval", 'i', "SPAN", "A row this often (whatever makes up to 40)" },
+			LIMIT_OPTION(TABLE_ROWS),
 			{ 0 },
 		},
-	.takes = TAKES_ALL | TAKES_PID_ARGUMENT,
+	.takes = TAKES_ALL | TAKES_OPTIONAL_PID,
 	.run = run,
 };

@@ -263,7 +263,7 @@ static void take_usage(struct ship_round *round, const struct event *event)
 		return;
 
 	struct process measured = *process;
-	measured.resident_bytes = event->resident_bytes;
+	measured.usage.resident_bytes = event->usage.resident_bytes;
 	round->inventory->add_usage(round->to, model, &measured, round->now);
 }
 

@@ -336,7 +336,7 @@ static void add_usage(struct receiver *to, const struct model *model, const stru
 	row_put_u32(row, seen_at / MINUTE * MINUTE / SECOND);
 	row_put_u64(row, seen_at);
 	row_put_u32(row, space->n_lines);
-	row_put_u64(row, process->resident_bytes);
+	row_put_u64(row, process->usage.resident_bytes);
 	for (size_t i = 0; i < ARRAY_SIZE(usage_kinds); i++)
 		row_put_u64(row, space->bytes[usage_kinds[i]]);
 }

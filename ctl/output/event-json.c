@@ -9,13 +9,16 @@ static void output_range(struct output *out, uint64_t start, uint64_t end)
 	output_address(out, "end", NULL, end);
 }
 
-static void output_stack(struct output *out, const char *key, const struct stack *stack)
+static void output_leaf(struct output *out, const struct feed_item *item)
 {
+	const struct stack *stack = event_stack(item->event);
+
 	if (!stack || stack->depth == 0) {
-		output_null(out, key, NULL);
+		output_null(out, "leaf", NULL);
 		return;
 	}
-	output_open(out, key);
+	output_open(out, "leaf");
+	output_string(out, "function", NULL, item->leaf);
 	output_path(out, NULL, path_of(stack->frames[0].file));
 	output_address(out, "offset", NULL, stack->frames[0].address);
 	output_close(out);
@@ -23,13 +26,13 @@ static void output_stack(struct output *out, const char *key, const struct stack
 	output_bool(out, "truncated", NULL, stack->truncated);
 }
 
-static void output_map(struct output *out, const struct event *event)
+static void output_map(struct output *out, const struct feed_item *item)
 {
-	struct mapping mapping = mapping_of_event(event);
+	struct mapping mapping = mapping_of_event(item->event);
 
 	output_mapping(out, &mapping);
 	if (mapping.stack)
-		output_stack(out, "leaf", mapping.stack);
+		output_leaf(out, item);
 }
 
 static void output_unmap(struct output *out, const struct replay *replay,
@@ -61,11 +64,13 @@ static void output_gap(struct output *out, struct gap gap)
 }
 
 static void output_packed_part(struct output *out, const struct replay *replay,
-			       const struct event *event)
+			       const struct feed_item *item)
 {
+	const struct event *event = item->event;
+
 	switch (event->type) {
 	case EVENT_MAP:
-		output_map(out, event);
+		output_map(out, item);
 		break;
 	case EVENT_UNMAP:
 		output_unmap(out, replay, &event->unmap);
@@ -81,13 +86,13 @@ static void output_packed_part(struct output *out, const struct replay *replay,
 		break;
 	case EVENT_SAMPLE:
 		output_span(out, "weight", NULL, event->sample.weight);
-		output_stack(out, "leaf", event->sample.stack);
+		output_leaf(out, item);
 		break;
 	case EVENT_FAULT:
 		output_address(out, "address", NULL, event->fault.address);
 		output_string(out, "kind", NULL, fault_kind_name(event->fault.kind));
 		output_count(out, "weight", NULL, event->fault.weight);
-		output_stack(out, "leaf", event->fault.stack);
+		output_leaf(out, item);
 		break;
 	case EVENT_OBJECT:
 		output_object(out, &event->object);
@@ -104,7 +109,8 @@ static void output_packed_part(struct output *out, const struct replay *replay,
 }
 
 static void output_field(struct output *out, const struct replay *replay,
-			 const struct event_field *field, union field_value value)
+			 const struct feed_item *item, const struct event_field *field,
+			 union field_value value)
 {
 	switch (field->kind) {
 	case FIELD_END:
@@ -134,7 +140,7 @@ static void output_field(struct output *out, const struct replay *replay,
 		output_text(out, field->key, NULL, path_of(value.file));
 		break;
 	case FIELD_STACK:
-		output_stack(out, field->key, value.stack);
+		output_leaf(out, item);
 		break;
 	}
 }
@@ -146,6 +152,14 @@ static void output_derived(struct output *out, const struct replay *replay,
 	switch (event->type) {
 	case EVENT_EXIT:
 		output_bool(out, "last", NULL, model_ending_process(replay_model(replay), event));
+		output_exit_status(out, NULL, &event->exit);
+		break;
+	case EVENT_USAGE:
+		output_resident(out, &event->usage, false);
+		break;
+	case EVENT_SIGNAL:
+		output_string(out, "signal", NULL, signal_name(event->signal.number).text);
+		output_signal_origin(out, &event->signal);
 		break;
 	case EVENT_CGROUP:
 		output_slice(out, "unit", NULL, cgroup_unit(event->cgroup.path));
@@ -179,10 +193,10 @@ void output_event(struct output *out, struct feed *feed, const struct feed_item 
 		output_null(out, "tid", NULL);
 	}
 	output_text(out, "comm", NULL, item->comm);
-	output_packed_part(out, feed->replay, event);
+	output_packed_part(out, feed->replay, item);
 	FIELD_FOREACH(event_declaration(event->type), field)
 		if (field->key)
-			output_field(out, feed->replay, field, event_get_field(event, field));
+			output_field(out, feed->replay, item, field, event_get_field(event, field));
 	output_derived(out, feed->replay, event);
 	if (event->type != EVENT_MAP) /* A mapping has that key already. */
 		output_bool(out, "synthesized", NULL, event->synthesized);

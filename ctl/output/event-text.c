@@ -1,6 +1,7 @@
 /* Millions of lines pass through here, so the common types do without printf. */
 #include <inttypes.h>
 
+#include "answers/endings.h"
 #include "base/escape.h"
 #include "event/fields.h"
 #include "output/event-row.h"
@@ -71,12 +72,19 @@ static void put_place(struct buffer *line, const struct file *file, uint64_t off
 	}
 }
 
-static void put_leaf(struct buffer *line, const struct stack *stack)
+static void put_leaf(struct buffer *line, const struct feed_item *item)
 {
+	const struct stack *stack = event_stack(item->event);
+
 	if (!stack || stack->depth == 0)
 		return;
 	buffer_puts(line, " in");
-	put_place(line, stack->frames[0].file, stack->frames[0].address);
+	if (item->leaf) {
+		buffer_put_byte(line, ' ');
+		buffer_put_escaped(line, item->leaf, strlen(item->leaf));
+	}
+	if (stack->frames[0].kind != FRAME_SYMBOLIC)
+		put_place(line, stack->frames[0].file, stack->frames[0].address);
 }
 
 static void put_map(struct buffer *line, const struct event *event)
@@ -124,6 +132,18 @@ static void put_gap(struct buffer *line, struct gap gap)
 		buffer_printf(line, "; %" PRIu64 " lost", gap.lost);
 }
 
+static void put_signal(struct buffer *line, const struct event_signal *signal)
+{
+	buffer_printf(line, "%s %s", signal_name(signal->number).text,
+		      signal_reason_name(signal->reason));
+	if (signal->has_address)
+		buffer_printf(line, " at %" PRIx64, signal->address);
+	if (signal->reason == REASON_SENT) {
+		buffer_printf(line, " by %" PRIu32 " ", signal->sender_pid);
+		put_text(line, signal->sender_comm, "-");
+	}
+}
+
 /* A text or a name speaks for itself, and a number needs its key. */
 static void put_field(struct buffer *line, const struct replay *replay,
 		      const struct event_field *field, union field_value value)
@@ -157,8 +177,6 @@ static void put_field(struct buffer *line, const struct replay *replay,
 		put_text(line, path_of(value.file), "-");
 		break;
 	case FIELD_STACK:
-		buffer_puts(line, field->key);
-		put_leaf(line, value.stack);
 		break;
 	}
 }
@@ -168,7 +186,7 @@ static void put_fields(struct buffer *line, const struct replay *replay, const s
 	const char *separator = "";
 
 	FIELD_FOREACH(event_declaration(event->type), field) {
-		if (!field->key)
+		if (!field->key || field->kind == FIELD_STACK)
 			continue;
 		buffer_puts(line, separator);
 		put_field(line, replay, field, event_get_field(event, field));
@@ -203,19 +221,30 @@ static void put_details(struct buffer *line, const struct replay *replay, const 
 	case EVENT_EXIT:
 		buffer_puts(line, model_ending_process(replay_model(replay), event) ? "process"
 										    : "thread");
-		put_word(line, exit_kind_name(event->exit_kind));
+		put_word(line, exit_kind_name(event->exit.kind));
+		if (exit_code_of(&event->exit) >= 0)
+			buffer_printf(line, " with %d", exit_code_of(&event->exit));
+		else if (fatal_signal_of(&event->exit))
+			buffer_printf(line, " by %s",
+				      signal_name(fatal_signal_of(&event->exit)).text);
 		break;
 	case EVENT_SAMPLE:
 		put_short(line, format_span(event->sample.weight).text);
-		put_leaf(line, event->sample.stack);
 		break;
 	case EVENT_FAULT:
 		buffer_put_hex(line, event->fault.address, 8);
 		put_word(line, fault_kind_name(event->fault.kind));
-		put_leaf(line, event->fault.stack);
 		break;
 	case EVENT_USAGE:
-		buffer_printf(line, "%s resident", format_size(event->resident_bytes).text);
+		buffer_printf(line, "%s resident",
+			      event->usage.resident_bytes
+				      ? format_size(event->usage.resident_bytes).text
+				      : "-");
+		if (event->usage.peak_bytes)
+			buffer_printf(line, ", peak %s", format_size(event->usage.peak_bytes).text);
+		break;
+	case EVENT_SIGNAL:
+		put_signal(line, &event->signal);
 		break;
 	case EVENT_OBJECT:
 		put_object(line, &event->object);
@@ -307,5 +336,6 @@ void put_event_line(struct event_printer *printer, struct buffer *line, const st
 		buffer_put_byte(line, '?');
 	pad_to(line, column + TYPE_WIDTH);
 	put_details(line, replay, item->event);
+	put_leaf(line, item);
 	buffer_put_byte(line, '\n');
 }

@@ -1,4 +1,5 @@
 #include "output/fields.h"
+#include "answers/endings.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -91,4 +92,58 @@ void output_summary(struct output *out, const struct log_summary *summary)
 	output_count(out, "lost", NULL, summary->lost);
 	output_count(out, "damaged", NULL, summary->damaged);
 	output_bool(out, "sealed", NULL, !summary->open_ended);
+}
+
+void output_exit_status(struct output *out, const char *title, const struct event_exit *exit)
+{
+	int code = exit_code_of(exit);
+	unsigned signal = fatal_signal_of(exit);
+
+	if (code >= 0)
+		output_count(out, "exit_code", NULL, (uint64_t)code);
+	else
+		output_null(out, "exit_code", NULL);
+	output_string(out, "signal", NULL, signal ? signal_name(signal).text : NULL);
+	if (code >= 0)
+		output_cell(out, title, "exit %d", code);
+	else
+		output_cell(out, title, "%s", signal ? signal_name(signal).text : "-");
+}
+
+void output_resident(struct output *out, const struct event_usage *usage, bool has_parts)
+{
+	const struct {
+		const char *key, *title;
+		uint64_t bytes;
+	} parts[] = {
+		{ "resident_anon_bytes", "RSS-ANON", usage_anonymous_bytes(usage) },
+		{ "resident_file_bytes", "RSS-FILE", usage->file_bytes },
+		{ "resident_shared_bytes", "RSS-SHMEM", usage->shared_bytes },
+		{ "swap_bytes", "SWAP", usage->swap_bytes },
+	};
+
+	output_optional_size(out, "resident_bytes", "RESIDENT", usage->resident_bytes);
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		const char *title = has_parts ? parts[i].title : NULL;
+
+		if (usage->resident_bytes && usage->peak_bytes)
+			output_size(out, parts[i].key, title, parts[i].bytes);
+		else
+			output_optional_size(out, parts[i].key, title, 0);
+	}
+	output_optional_size(out, "peak_resident_bytes", NULL, usage->peak_bytes);
+}
+
+void output_signal_origin(struct output *out, const struct event_signal *signal)
+{
+	output_string(out, "fault_signal", NULL,
+		      signal->fault_number ? signal_name(signal->fault_number).text : NULL);
+	if (signal->has_address)
+		output_address(out, "address", NULL, signal->address);
+	else
+		output_null(out, "address", NULL);
+	if (signal->sender_pid)
+		output_count(out, "sender_pid", NULL, signal->sender_pid);
+	else
+		output_null(out, "sender_pid", NULL);
 }

@@ -1,7 +1,10 @@
 ctl_sources += files(
+  'address-text.c',
+  'ending-text.c',
   'event-json.c',
   'event-text.c',
   'fields.c',
+  'growth-table.c',
   'json.c',
   'output.c',
   'stacks.c',

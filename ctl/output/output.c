@@ -53,7 +53,7 @@ static struct libscols_column *find_column(struct output *out, const char *title
 		out->table = scols_new_table();
 		if (!out->table)
 			return NULL;
-		/* Cells arrive escaped, and are never cut to fit a terminal. */
+		/* Cells arrive escaped, and are not cut to fit a terminal. */
 		scols_table_enable_noencoding(out->table, 1);
 		scols_table_set_termforce(out->table, SCOLS_TERMFORCE_NEVER);
 		scols_table_set_column_separator(out->table, "  ");
@@ -171,6 +171,16 @@ void output_size(struct output *out, const char *key, const char *title, uint64_
 		output_count(out, key, NULL, bytes);
 	else
 		put_cell(out, title, format_size(bytes).text, true);
+}
+
+void output_optional_size(struct output *out, const char *key, const char *title, uint64_t bytes)
+{
+	if (bytes)
+		output_size(out, key, title, bytes);
+	else if (out->json)
+		output_null(out, key, NULL);
+	else
+		output_cell(out, title, "-");
 }
 
 void output_span(struct output *out, const char *key, const char *title, uint64_t ns)
@@ -309,10 +319,22 @@ static int print_table(struct libscols_table *table)
 	return r;
 }
 
+static void fit_terminal(struct output *out)
+{
+	struct libscols_column *column =
+		out->cut_title && isatty(STDOUT_FILENO) ? find_column(out, out->cut_title) : NULL;
+
+	if (!column)
+		return;
+	scols_column_set_flags(column, SCOLS_FL_TRUNC);
+	scols_table_set_termforce(out->table, SCOLS_TERMFORCE_ALWAYS);
+}
+
 int output_finish(struct output *out)
 {
 	progress_clear();
 	if (output_flush(out) && out->table && out->rows > 0) {
+		fit_terminal(out);
 		out->error = print_table(out->table);
 		if (fflush(stdout) != 0 || ferror(stdout))
 			out->error = error_negate(errno);

@@ -15,7 +15,8 @@ struct output {
 	size_t rows;
 	struct buffer pending; /* JSON lines, or a streaming command's own text. */
 	struct buffer cell;
-	bool in_row; /* A JSON line is open, so @pending cannot be flushed. */
+	const char *cut_title; /* The column that is cut to fit a terminal, or NULL. */
+	bool in_row;	       /* A JSON line is open, so @pending cannot be flushed. */
 	struct libscols_table *table;
 	struct libscols_line *line;
 	ARRAY(const char *) titles;
@@ -32,6 +33,8 @@ void output_text(struct output *out, const char *key, const char *title, const s
 void output_time(struct output *out, const char *key, const char *title, uint64_t wall);
 void output_count(struct output *out, const char *key, const char *title, uint64_t count);
 void output_size(struct output *out, const char *key, const char *title, uint64_t bytes);
+/* The same, but 0 stands for a size that is unknown or does not apply. */
+void output_optional_size(struct output *out, const char *key, const char *title, uint64_t bytes);
 void output_span(struct output *out, const char *key, const char *title, uint64_t ns);
 void output_address(struct output *out, const char *key, const char *title, uint64_t address);
 void output_bool(struct output *out, const char *key, const char *title, bool value);

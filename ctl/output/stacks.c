@@ -2,37 +2,36 @@
 
 #include <string.h>
 
-#define TABLE_DEPTH_MAX 6
+#include "answers/pools.h"
 
-static bool is_in_c_library(const struct profile *names, uint32_t function)
-{
-	const char *object = names->functions.items[function]->object;
-
-	return strncmp(object, "libc.so", strlen("libc.so")) == 0 ||
-	       strncmp(object, "ld-", strlen("ld-")) == 0;
-}
+/* Where no terminal sets a width. */
+#define PIPE_DEPTH_MAX 12
 
 /* The insides of malloc or dlopen would fill a table's cell before it got to their caller. */
-static size_t library_entry(const struct profile *names, const struct profile_stack *stack)
+static size_t first_shown(const struct profile *names, const struct profile_stack *stack)
 {
-	for (size_t i = 0; i < stack->depth; i++)
-		if (!is_in_c_library(names, stack->functions[i]))
-			return i > 0 ? i - 1 : 0;
-	return 0;
+	size_t first = c_library_entry(names, stack, allocator_entry(names, stack));
+
+	return first > 0 && first + 1 < stack->depth &&
+			       strstr(names->functions.items[stack->functions[first]]->name, "+0x")
+		       ? first + 1
+		       : first;
 }
 
 void output_stack(struct output *out, const char *title, const struct profile *names,
 		  const struct profile_stack *stack)
 {
 	const char *functions[STACK_DEPTH_MAX + 1];
-	size_t first = stack && !out->json ? library_entry(names, stack) : 0;
-	size_t depth = stack ? MIN(stack->depth - first, ARRAY_SIZE(functions)) : 0;
+	size_t first = stack && !out->json ? first_shown(names, stack) : 0;
+	size_t depth = profile_stack_names(names, stack, functions) - first;
+	size_t depth_max = out->json		   ? SIZE_MAX
+			   : isatty(STDOUT_FILENO) ? 4 * PIPE_DEPTH_MAX
+						   : PIPE_DEPTH_MAX;
 
-	for (size_t i = 0; i < depth; i++)
-		functions[i] = names->functions.items[stack->functions[first + i]]->name;
-	if (!out->json && depth > TABLE_DEPTH_MAX) {
-		functions[TABLE_DEPTH_MAX] = "...";
-		depth = TABLE_DEPTH_MAX + 1;
+	if (depth > depth_max) {
+		functions[first + depth_max] = "...";
+		depth = depth_max + 1;
 	}
-	output_strings(out, "stack", title, functions, depth, " < ");
+	out->cut_title = title ?: out->cut_title;
+	output_strings(out, "stack", title, functions + first, depth, " < ");
 }

@@ -5,8 +5,8 @@
 #include "profile/profile.h"
 
 /*
- * "stack" in JSON: all its functions, leaf first. A table has the innermost few, under @title,
- * from the call into the C library on. @stack may be NULL.
+ * "stack" in JSON: all its functions, leaf first. A table has as many as fit, under @title,
+ * from the call into the allocator or the C library on. @stack may be NULL.
  */
 void output_stack(struct output *out, const char *title, const struct profile *names,
 		  const struct profile_stack *stack);

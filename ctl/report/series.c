@@ -74,7 +74,7 @@ int series_update(struct series *series, struct report_point *counted,
 		return -ENOMEM;
 	if (process) {
 		memcpy(fresh.bytes, process->memory->space.bytes, sizeof(fresh.bytes));
-		fresh.resident_bytes = process->resident_bytes;
+		fresh.resident_bytes = process->usage.resident_bytes;
 		fresh.mappings = process->memory->space.n_lines;
 	}
 

@@ -231,8 +231,14 @@ int plan_make(const struct abilities *abilities, const struct options *options,
 		.map_stacks_size = trace ? settings->map_stacks_size : 0,
 		.stack_size = options->stack_size,
 		.no_children = options->no_children,
+		.follows_heap = settings->heap_period,
 	};
 
+	if (plan.follows_heap && !abilities->hooks.groups)
+		return error_set(err, EACCES, "--heap needs BPF: %s", abilities->hooks.why_none);
+	if (plan.follows_heap && abilities->hooks.why_no_heap[0])
+		return error_set(err, EOPNOTSUPP, "cannot use --heap: %s",
+				 abilities->hooks.why_no_heap);
 	if (trace && !abilities->hooks.groups) {
 		if (must_trace)
 			return error_set(err, EACCES, "%s needs BPF: %s",
@@ -265,7 +271,7 @@ uint32_t plan_added_probes(const struct plan *current, const struct plan *next)
 	return plan_all_probes(next) & ~kept;
 }
 
-struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target)
+struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target, uint64_t ring_size)
 {
 	uint64_t page = (uint64_t)getpagesize();
 
@@ -278,5 +284,7 @@ struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target)
 		.call_stack_size = saturating_sub(align_up(plan->map_stacks_size, page), page - 1),
 		.fault_period = plan->fault_period,
 		.no_children = plan->no_children,
+		/* A crash copies up to two stacks, and must not overflow the ring. */
+		.crash_pages = ring_size / 4 / RAW_STACK_PAGE_SIZE,
 	};
 }

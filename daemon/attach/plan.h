@@ -30,7 +30,7 @@ struct plan {
 	uint32_t hooks;	     /* enum hook_group. Once HOOKS_TASKS is there, it stays. */
 	uint32_t frequency;
 	uint64_t fault_period, map_stacks_size, stack_size;
-	bool no_children;
+	bool no_children, follows_heap;
 	char why_polling[256];
 };
 
@@ -67,7 +67,8 @@ static inline bool plan_records_alike(const struct plan *a, const struct plan *b
 	       a->fault_period == b->fault_period && a->map_stacks_size == b->map_stacks_size;
 }
 
-struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target);
+/* @ring_size is that of a ring for mappings. */
+struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target, uint64_t ring_size);
 
 /* An event that is disabled and records nothing, but can share a ring with any other. */
 struct perf_event_attr dummy_attributes(void);

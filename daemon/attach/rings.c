@@ -121,7 +121,7 @@ int rings_open(struct rings *rings, struct broker_channel *channel, const struct
 	uint64_t for_samples = MAX(for_mappings, SAMPLE_RING_MIN);
 
 	/* These take a stack for every call, in bursts. */
-	if (!size && (plan->map_stacks_size || plan->fault_period))
+	if (!size && (plan->map_stacks_size || plan->fault_period || plan->follows_heap))
 		for_samples *= 8;
 	rings->items = calloc(2 * rings->cpus_max, sizeof(struct ring));
 	if (!rings->items)

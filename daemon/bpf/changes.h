@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "bpf/requests.h"
 #include "bpf/spans.h"
-#include "bpf/syscall.h"
 
 enum lock_moment {
 	WRITE_UNLOCK,
@@ -78,8 +78,9 @@ static __always_inline int report(void *context, struct task_struct *task, enum 
 
 	if (moment != WRITE_UNLOCK && !may_downgrade(call, arguments))
 		return 0;
-	/* An mmap that asks for no address only fills a hole, and MMAP2 says all there is to say.
-	 */
+	if (moment == WRITE_UNLOCK)
+		report_request(context, task, call, arguments);
+	/* An mmap that asks for no address only fills a hole, and MMAP2 says it all. */
 	if (call == SYSCALL_MMAP && !arguments[0] && !(arguments[3] & MAP_FIXED))
 		return 0;
 	if ((task->flags & PF_KTHREAD) || !is_recorded(task))
@@ -102,7 +103,8 @@ static __always_inline int report(void *context, struct task_struct *task, enum 
 			notes->pages_at_copy = record->total_pages;
 	}
 	if (kind == RAW_OTHER || kind == RAW_EXEC || kind == RAW_FORK_COPY) {
-		draft_send(context, draft, 0);
+		record->arguments[0] = task->signal->maxrss;
+		draft_send(context, draft, kind == RAW_EXEC);
 		return 0;
 	}
 

@@ -1,18 +1,12 @@
 /* For --faults. Only x86 has these tracepoints, whose error code tells a write from a read. */
 #include "bpf/page-tables.h"
 
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, __u64);
-} faults_unsampled SEC(".maps");
+SINGLETON_PER_CPU(faults_unsampled, __u64);
 
 static __always_inline int count_fault(__u64 *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 index = 0;
-	__u64 *unsampled = bpf_map_lookup_elem(&faults_unsampled, &index);
+	__u64 *unsampled = SINGLETON_VALUE(faults_unsampled);
 	struct raw_stack_reason record = {
 		.header.kind = RAW_FAULT,
 		.address = context[0],

@@ -18,7 +18,18 @@ enum hook_group {
 struct hook_plan {
 	uint32_t groups;
 	uint32_t scope;
-	uint64_t call_stack_size, fault_period, no_children; /* As in struct hook_settings. */
+	/* As in struct hook_settings. */
+	uint64_t call_stack_size, fault_period, no_children, crash_pages;
+};
+
+#define HEAP_SITES_MAX 64
+
+/* Probes in one file, for one process. Those that free come first. */
+struct heap_sites {
+	uint32_t n;
+	uint64_t period;
+	uint64_t offsets[HEAP_SITES_MAX];
+	union heap_cookie cookies[HEAP_SITES_MAX];
 };
 
 /* How the release of the mmap lock is seen. */
@@ -32,5 +43,6 @@ enum lock_hook {
 struct hook_status {
 	uint32_t groups; /* Those that are loaded. */
 	uint32_t lock_hook;
-	char why_none[256]; /* Cause and remedy. */
+	char why_none[256];    /* Cause and remedy. */
+	char why_no_heap[256]; /* Likewise; empty if the probes of --heap are loaded. */
 };

@@ -14,6 +14,14 @@
 #define PF_KTHREAD 0x00200000
 #define CLONE_THREAD 0x00010000
 #define MAP_FIXED 0x10
+#define MAP_SHARED 1
+#define MAP_ANONYMOUS 0x20
+#define MAP_HUGETLB 0x40000
+#define MAP_FIXED_NOREPLACE 0x100000
+#define PROT_WRITE 2
+#define RLIMIT_DATA 2
+#define RLIMIT_AS 9
+#define SIGNAL_GROUP_EXIT 4
 #define MREMAP_FIXED 2
 #define MREMAP_DONTUNMAP 4
 #define VM_ACCESS_FLAGS 7
@@ -49,8 +57,68 @@ struct mm_struct {
 	struct maple_tree mm_mt;
 	struct rw_semaphore mmap_lock;
 	atomic_t mm_users;
-	unsigned long total_vm, brk;
+	int map_count;
+	unsigned long total_vm, data_vm, hiwater_rss, brk, start_stack;
 	void *pgd;
+};
+
+struct percpu_counter {
+	__s64 count;
+};
+
+/* From Linux 6.2 on. */
+struct mm_struct___per_cpu {
+	struct percpu_counter rss_stat[4];
+};
+
+/* An array of four longs. */
+struct mm_rss_stat {
+	int unused;
+};
+
+struct mm_struct___atomic {
+	struct mm_rss_stat rss_stat;
+};
+
+struct rlimit {
+	unsigned long rlim_cur;
+};
+
+struct signal_struct {
+	atomic_t live;
+	unsigned int flags;
+	int group_exit_code;
+	unsigned long maxrss;
+	struct rlimit rlim[16];
+	struct mm_struct *oom_mm;
+};
+
+/* It starts with the handler. */
+struct k_sigaction {
+	int unused;
+};
+
+struct sighand_struct {
+	struct k_sigaction action[64];
+};
+
+typedef struct {
+	__s64 counter;
+} atomic_long_t;
+
+struct page_counter {
+	atomic_long_t usage;
+	unsigned long max;
+	struct page_counter *parent;
+};
+
+/* It starts with its cgroup_subsys_state. */
+struct mem_cgroup {
+	struct page_counter memory;
+};
+
+enum cgroup_subsys_id {
+	memory_cgrp_id,
 };
 
 struct inode {
@@ -102,6 +170,7 @@ struct cgroup {
 };
 
 struct css_set {
+	struct cgroup_subsys_state *subsys[1];
 	struct cgroup *dfl_cgrp;
 	struct list_head cgrp_links;
 };
@@ -136,7 +205,11 @@ struct task_struct {
 	struct thread_info thread_info;
 	unsigned int flags;
 	unsigned int in_execve : 1;
-	int pid, tgid, pagefault_disabled;
+	unsigned int ptrace;
+	int pid, tgid, pagefault_disabled, exit_code;
+	unsigned long sas_ss_sp, sas_ss_size;
+	struct signal_struct *signal;
+	struct sighand_struct *sighand;
 	__u64 start_boottime;
 	struct mm_struct *mm;
 	struct task_struct *group_leader;

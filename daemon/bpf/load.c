@@ -40,6 +40,7 @@
 					      skeleton->progs.on_room_found.prog_fd,               \
 				      [PROGRAM_RELEASE] = skeleton->progs.on_release.prog_fd,      \
 				      [PROGRAM_TASK_EXIT] = skeleton->progs.on_task_exit.prog_fd,  \
+				      [PROGRAM_SIGNAL] = skeleton->progs.on_signal.prog_fd,        \
 				      [PROGRAM_LOCKING] = skeleton->progs.on_locking.prog_fd,      \
 				      FAULT_PROGRAMS(skeleton->progs) },                           \
 			.settings = skeleton->maps.settings.map_fd,                                \

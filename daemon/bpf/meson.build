@@ -14,9 +14,10 @@ bpf_flags = [
     check: false).stdout().strip(),
 ]
 
-bpf_usual = ['scope', 'mmap-lock', 'tasks'] + (host_machine.cpu_family() == 'x86_64' ? ['faults'] : [])
+bpf_usual = ['scope', 'mmap-lock', 'tasks', 'deaths']
+bpf_usual += (host_machine.cpu_family() == 'x86_64' ? ['faults'] : [])
 bpf_objects = {}
-foreach name : bpf_usual + 'rwsem'
+foreach name : bpf_usual + ['rwsem', 'heap']
   bpf_objects += {name: custom_target(input: name + '.bpf.c', output: name + '.bpf.o',
     depfile: name + '.bpf.d',
     command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'])}
@@ -34,5 +35,9 @@ foreach set, names : {'usual': bpf_usual, 'with_fentry': bpf_usual + 'rwsem'}
     command: [bpftool, 'gen', 'skeleton', '-L', '@INPUT@', 'name', set])
 endforeach
 
-daemon_sources += files('load.c', 'programs.c')
+# libbpf loads these itself, since how they will be attached is chosen by the running kernel.
+daemon_sources += custom_target(input: bpf_objects['heap'], output: 'heap.skel.h', capture: true,
+  command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', 'heap_skeleton'])
+
+daemon_sources += files('heap-probes.c', 'load.c', 'programs.c')
 daemon_dependencies += libbpf

@@ -55,9 +55,11 @@ int on_locking(__u64 *context)
 		return 0;
 
 	enum syscall call = current_syscall(task, arguments);
-	bool may_map = call == SYSCALL_MREMAP || call == SYSCALL_SHMAT ||
-		       (call == SYSCALL_BRK && arguments[0] > task->mm->brk) ||
-		       (call == SYSCALL_MMAP && arguments[1] >= SETTING(call_stack_size));
+	bool may_open = call == SYSCALL_MPROTECT && (arguments[2] & PROT_WRITE);
+	bool may_map =
+		call == SYSCALL_MREMAP || call == SYSCALL_SHMAT ||
+		(call == SYSCALL_BRK && arguments[0] > task->mm->brk) ||
+		((call == SYSCALL_MMAP || may_open) && arguments[1] >= SETTING(call_stack_size));
 	struct raw_header record = { .kind = RAW_CALL_STACK };
 
 	if (may_map && is_recorded(task))

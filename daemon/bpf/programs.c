@@ -37,7 +37,8 @@ static const struct {
 	[PROGRAM_RELEASE] = { HOOKS_CHANGES, WITH_TRACEPOINT },
 	[PROGRAM_UP_WRITE] = { HOOKS_CHANGES, WITH_FENTRY },
 	[PROGRAM_DOWNGRADE] = { HOOKS_CHANGES, WITH_FENTRY },
-	[PROGRAM_TASK_EXIT] = { HOOKS_CHANGES },
+	[PROGRAM_SIGNAL] = { HOOKS_TASKS },
+	[PROGRAM_TASK_EXIT] = { HOOKS_TASKS },
 	[PROGRAM_LOCKING] = { HOOKS_CALL_STACKS },
 	[PROGRAM_USER_FAULT] = { HOOKS_FAULTS },
 	[PROGRAM_KERNEL_FAULT] = { HOOKS_FAULTS },
@@ -164,8 +165,17 @@ static int update_links(struct programs *programs)
 	return 0;
 }
 
+/* By default the kernel refuses only a mapping that is larger than memory and swap together. */
+#define OVERCOMMIT_SIZE (64 * MIB)
+#define OVERCOMMIT_NEVER 2
+
 int programs_follow(struct programs *programs, const struct hook_plan *plan)
 {
+	int64_t max_map_count = INT32_MAX, overcommit = 0;
+
+	read_number("/proc/sys/vm/max_map_count", &max_map_count);
+	read_number("/proc/sys/vm/overcommit_memory", &overcommit);
+
 	const struct hook_settings settings = {
 		.scope = plan->scope,
 		.cgroup_id = programs->cgroup_id,
@@ -173,6 +183,9 @@ int programs_follow(struct programs *programs, const struct hook_plan *plan)
 		.page_size = (uint64_t)getpagesize(),
 		.call_stack_size = plan->call_stack_size,
 		.fault_period = plan->fault_period,
+		.max_map_count = (uint64_t)max_map_count,
+		.overcommit_size = overcommit == OVERCOMMIT_NEVER ? 0 : OVERCOMMIT_SIZE,
+		.crash_pages = MIN(plan->crash_pages, RAW_STACK_PAGES_MAX),
 	};
 
 	if (plan->groups & ~programs->loaded_groups)
@@ -196,11 +209,15 @@ int programs_follow(struct programs *programs, const struct hook_plan *plan)
 	return r;
 }
 
+int programs_outputs(const struct programs *programs, bool for_stacks)
+{
+	return for_stacks ? programs->loaded.stack_output : programs->loaded.change_output;
+}
+
 int programs_set_output(struct programs *programs, bool for_stacks, int cpu, int event_fd)
 {
-	int outputs = for_stacks ? programs->loaded.stack_output : programs->loaded.change_output;
-
-	return bpf_map_update_elem(outputs, &cpu, &event_fd, BPF_ANY);
+	return bpf_map_update_elem(programs_outputs(programs, for_stacks), &cpu, &event_fd,
+				   BPF_ANY);
 }
 
 int programs_filter_samples(struct programs *programs, int event_fd)

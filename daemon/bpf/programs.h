@@ -21,6 +21,9 @@ void programs_describe(struct programs *programs, struct hook_status *ret);
 /* Attaches the groups of @plan, and detaches the others. After a failure, any may be attached. */
 int programs_follow(struct programs *programs, const struct hook_plan *plan);
 
+/* Lends the map of the ways out, for other programs to share. */
+int programs_outputs(const struct programs *programs, bool for_stacks);
+
 /* Makes the BPF_OUTPUT event @event_fd the way out on @cpu. The kernel keeps it open. */
 int programs_set_output(struct programs *programs, bool for_stacks, int cpu, int event_fd);
 

@@ -1,8 +1,8 @@
-/* What all the programs share: their settings, their way out, and who is being recorded. */
+/* What the hooks share: their settings, and who is being recorded. */
 #pragma once
 
 #include "bpf/kernel.h"
-#include "bpf/records.h"
+#include "bpf/maps.h"
 
 /* mmapd's own namespaces, as the kernel's addresses. locate_self() fills this in. */
 struct viewpoint {
@@ -12,34 +12,11 @@ struct viewpoint {
 	__u64 root_directory;
 };
 
-/* In maps, since Debian 12's bpftool and libbpf disagree on how to load a global variable. */
-#define SINGLETON(name, value_type)               \
-	struct {                                  \
-		__uint(type, BPF_MAP_TYPE_ARRAY); \
-		__uint(max_entries, 1);           \
-		__type(key, __u32);               \
-		__type(value, value_type);        \
-	} name SEC(".maps") __weak
-
 SINGLETON(settings, struct hook_settings);
 SINGLETON(viewpoint, struct viewpoint);
 
-#define SINGLETON_VALUE(name) ((__typeof__(name.value))bpf_map_lookup_elem(&name, &(__u32){ 0 }))
-
-#define SINGLETON_FIELD(name, field)                                   \
-	({                                                             \
-		__typeof__(name.value) value_ = SINGLETON_VALUE(name); \
-		value_ ? value_->field : 0;                            \
-	})
 #define SETTING(field) SINGLETON_FIELD(settings, field)
 #define VIEWPOINT(field) SINGLETON_FIELD(viewpoint, field)
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-	__uint(max_entries, 1); /* The loader makes that one for each CPU. */
-	__type(key, __u32);
-	__type(value, __u32);
-} change_output SEC(".maps") __weak, stack_output SEC(".maps") __weak;
 
 /*
  * For SCOPE_LINEAGE: a bit for each pid. Every fork writes its child's, so a bit is right for as
@@ -69,13 +46,6 @@ static __always_inline struct call_notes *notes_of(struct task_struct *task, boo
 {
 	return bpf_task_storage_get(&call_notes, task, NULL,
 				    create ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
-}
-
-/* @size counts from the start of the header. Returns a negative errno if the ring is full. */
-static __always_inline long send(void *context, void *output, struct raw_header *record, __u64 size)
-{
-	return bpf_perf_event_output(context, output, BPF_F_CURRENT_CPU, &record->kind,
-				     size - sizeof(record->size));
 }
 
 /* Older verifiers allow the sum only on a @pid from BPF_CORE_READ(), which is a mere number. */

@@ -13,6 +13,7 @@ enum syscall {
 	SYSCALL_SHMDT,
 	SYSCALL_IO_DESTROY,
 	SYSCALL_FORK,
+	SYSCALL_MPROTECT,
 };
 
 #define SYSCALL_ARGUMENTS 5
@@ -33,6 +34,8 @@ static __always_inline enum syscall syscall_of_x86_64(__u32 number)
 	switch (number & ~X32_SYSCALL_BIT) {
 	case 9:
 		return SYSCALL_MMAP;
+	case 10:
+		return SYSCALL_MPROTECT;
 	case 11:
 		return SYSCALL_MUNMAP;
 	case 12:
@@ -60,6 +63,8 @@ static __always_inline enum syscall syscall_of_i386(__u32 number, __u64 *argumen
 	switch (number) {
 	case 192:
 		return SYSCALL_MMAP;
+	case 125:
+		return SYSCALL_MPROTECT;
 	case 91:
 		return SYSCALL_MUNMAP;
 	case 45:
@@ -119,6 +124,8 @@ static __always_inline enum syscall syscall_of_arm64(int number)
 	switch (number) {
 	case 222:
 		return SYSCALL_MMAP;
+	case 226:
+		return SYSCALL_MPROTECT;
 	case 215:
 		return SYSCALL_MUNMAP;
 	case 214:
@@ -150,6 +157,8 @@ static __always_inline enum syscall syscall_of_arm(int number)
 		return SYSCALL_BRK;
 	case 163:
 		return SYSCALL_MREMAP;
+	case 125:
+		return SYSCALL_MPROTECT;
 	case 305:
 		return SYSCALL_SHMAT;
 	case 306:

@@ -1,4 +1,4 @@
-/* Births, moves between cgroups, and exits. Who is recorded is decided here, at the fork. */
+/* Births, and moves between cgroups. Who is recorded is decided here, at the fork. */
 #include "bpf/spans.h"
 
 #define HIERARCHIES_MAX 32
@@ -193,23 +193,5 @@ int on_cgroup_move(__u64 *context)
 	struct task_draft *draft = describe_task(RAW_CGROUP_MOVE, task, pid, recorded);
 	if (draft)
 		send_task(context, draft);
-	return 0;
-}
-
-/* A last check of the size. On older kernels, such as 6.12, the address space has gone by now. */
-SEC("tp_btf/sched_process_exit")
-int on_task_exit(__u64 *context)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct mm_struct *mm = task->mm;
-
-	if (!mm || mm->mm_users.counter != 1 || !is_recorded(task))
-		return 0;
-
-	struct {
-		struct raw_header header;
-		__u64 total_pages;
-	} record = { { .kind = RAW_OTHER }, mm->total_vm };
-	send(context, &change_output, &record.header, sizeof(record));
 	return 0;
 }

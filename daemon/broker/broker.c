@@ -254,6 +254,27 @@ int broker_collect_losses(struct broker_channel *channel, struct buffer *losses)
 	return ask(channel, &(struct request){ .kind = REQUEST_COLLECT_LOSSES }, NULL, losses);
 }
 
+int broker_attach_heap(struct broker_channel *channel, uint32_t pid, int file_fd,
+		       const struct heap_sites *sites)
+{
+	struct request request = { .kind = REQUEST_ATTACH_HEAP, .task = pid, .sites = *sites };
+
+	return ask_about_files(channel, &request, &file_fd, 1);
+}
+
+int broker_detach_heap(struct broker_channel *channel, uint16_t follower)
+{
+	return ask(channel, &(struct request){ .kind = REQUEST_DETACH_HEAP, .follower = follower },
+		   NULL, NULL);
+}
+
+int broker_read_cgroup(struct broker_channel *channel, const char *path, enum cgroup_file file,
+		       struct buffer *contents)
+{
+	return ask(channel, &(struct request){ .kind = REQUEST_READ_CGROUP, .file = file }, path,
+		   contents);
+}
+
 int broker_read_proc(struct broker_channel *channel, uint32_t pid, uint32_t tid,
 		     enum proc_file file, struct buffer *contents)
 {

@@ -55,6 +55,15 @@ int broker_list_enrolled(struct broker_channel *channel, struct buffer *pids);
 /* Appends the count of skipped runs as a uint64_t, and then each lost birth as a raw_task. */
 int broker_collect_losses(struct broker_channel *channel, struct buffer *losses);
 
+/* See bpf/heap-probes.h. -EOPNOTSUPP if those are not loaded. */
+int broker_attach_heap(struct broker_channel *channel, uint32_t pid, int file_fd,
+		       const struct heap_sites *sites);
+int broker_detach_heap(struct broker_channel *channel, uint16_t follower);
+
+/* Appends a file of the cgroup that /proc/PID/cgroup shows as @path. */
+int broker_read_cgroup(struct broker_channel *channel, const char *path, enum cgroup_file file,
+		       struct buffer *contents);
+
 /* Appends a file of /proc/@pid/task/@tid, or of /proc/@pid if @tid is 0. -ESRCH: it is gone. */
 int broker_read_proc(struct broker_channel *channel, uint32_t pid, uint32_t tid,
 		     enum proc_file file, struct buffer *contents);

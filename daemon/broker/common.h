@@ -16,7 +16,7 @@ enum broker_channel_id {
 
 struct broker_setup {
 	int cgroup_fd; /* --cgroup's directory, or -1. */
-	bool wants_bpf;
+	bool wants_bpf, wants_heap;
 	const char *config_file; /* May be NULL. */
 };
 
@@ -32,7 +32,16 @@ enum proc_file {
 	PROC_STATUS,
 	PROC_CGROUP,
 	PROC_SYSCALL,
+	PROC_LIMITS,
 	PROC_FILE_COUNT,
+};
+
+enum cgroup_file {
+	CGROUP_MEMORY_LIMIT,
+	CGROUP_MEMORY_STAT,
+	CGROUP_V1_MEMORY_LIMIT,
+	CGROUP_V1_MEMORY_STAT,
+	CGROUP_FILE_COUNT,
 };
 
 /* The few files of the host that the recorder needs. It cannot reach any itself. */

@@ -64,6 +64,21 @@ static int find_in_root(int proc_fd, uint32_t tid, const char *path, int flags)
 	}
 }
 
+int files_find_cgroup(const char *mount_point, const char *path)
+{
+	struct open_how how = {
+		.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+		.resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
+	};
+
+	_cleanup_close_ int root_fd = open(mount_point, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (root_fd < 0)
+		return -errno;
+	path += strspn(path, "/");
+	int fd = (int)syscall(SYS_openat2, root_fd, *path ? path : ".", &how, sizeof(how));
+	return fd < 0 ? -errno : fd;
+}
+
 #define MAPPED_LINK_FORMAT "%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64
 
 ssize_t files_read_mapped_path(int proc_fd, uint32_t tid, uint64_t start, uint64_t end, char *path,

@@ -15,3 +15,6 @@ int files_open_jit_map(int proc_fd, uint32_t tid, uint32_t inner_pid);
 ssize_t files_read_mapped_path(int proc_fd, uint32_t tid, uint64_t start, uint64_t end, char *path,
 			       size_t capacity);
 int files_watch(int inotify_fd, int fd, uint32_t mask);
+
+/* A directory below @mount_point, as an O_PATH descriptor. */
+int files_find_cgroup(const char *mount_point, const char *path);

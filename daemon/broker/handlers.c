@@ -40,6 +40,9 @@ int handlers_init(struct handlers *handlers, const struct broker_setup *setup,
 			"mount it, as unshare --mount-proc does");
 	if (setup->wants_bpf)
 		programs_load(setup->cgroup_fd, &handlers->programs, &handlers->why_no_programs);
+	error_set(&handlers->why_no_heap, EOPNOTSUPP, "it is not for this target; restart mmapd");
+	if (setup->wants_heap && handlers->programs)
+		heap_probes_load(handlers->programs, &handlers->heap, &handlers->why_no_heap);
 	return 0;
 }
 
@@ -143,7 +146,7 @@ static int read_proc(struct handlers *handlers, const struct request *request,
 {
 	static const char *const names[PROC_FILE_COUNT] = {
 		[PROC_MAPS] = "maps",	  [PROC_STAT] = "stat",	      [PROC_STATUS] = "status",
-		[PROC_CGROUP] = "cgroup", [PROC_SYSCALL] = "syscall",
+		[PROC_CGROUP] = "cgroup", [PROC_SYSCALL] = "syscall", [PROC_LIMITS] = "limits",
 	};
 	char path[64];
 
@@ -157,6 +160,23 @@ static int read_proc(struct handlers *handlers, const struct request *request,
 
 	int r = answer_with_file(answer, handlers->proc_fd, path);
 	return r == -ENOENT ? -ESRCH : r;
+}
+
+static int read_cgroup(const struct request *request, struct reply_builder *answer)
+{
+	static const char *const names[CGROUP_FILE_COUNT] = {
+		[CGROUP_MEMORY_LIMIT] = "memory.max",
+		[CGROUP_MEMORY_STAT] = "memory.stat",
+		[CGROUP_V1_MEMORY_LIMIT] = "memory.limit_in_bytes",
+		[CGROUP_V1_MEMORY_STAT] = "memory.stat",
+	};
+
+	if (request->file >= CGROUP_FILE_COUNT)
+		return -EINVAL;
+	_cleanup_close_ int dir_fd = files_find_cgroup(
+		request->file < CGROUP_V1_MEMORY_LIMIT ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory",
+		request->text);
+	return dir_fd < 0 ? dir_fd : answer_with_file(answer, dir_fd, names[request->file]);
 }
 
 static int list_tasks(struct handlers *handlers, uint32_t pid, bool only_enrolled,
@@ -229,6 +249,9 @@ static int describe_hooks(struct handlers *handlers, struct reply_builder *answe
 	else
 		snprintf(status.why_none, sizeof(status.why_none), "%.255s",
 			 handlers->why_no_programs.message);
+	if (!handlers->heap)
+		snprintf(status.why_no_heap, sizeof(status.why_no_heap), "%.255s",
+			 handlers->why_no_heap.message);
 	return answer_with(answer, &status, sizeof(status));
 }
 
@@ -301,6 +324,15 @@ static int carry_out(struct handlers *handlers, const struct request *request, c
 		return file_maps_as(handlers->proc_fd, given_fds[0], request->id);
 	case REQUEST_WATCH:
 		return files_watch(given_fds[1], given_fds[0], request->watch_mask);
+	case REQUEST_READ_CGROUP:
+		return read_cgroup(request, answer);
+	case REQUEST_ATTACH_HEAP:
+		return handlers->heap ? heap_probes_attach(handlers->heap, request->task,
+							   given_fds[0], &request->sites)
+				      : -EOPNOTSUPP;
+	case REQUEST_DETACH_HEAP:
+		return handlers->heap ? heap_probes_detach(handlers->heap, request->follower)
+				      : -EOPNOTSUPP;
 	default:
 		return handlers->programs ? drive_programs(handlers, request, answer) : -EOPNOTSUPP;
 	}

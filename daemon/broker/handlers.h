@@ -7,14 +7,15 @@
  */
 #pragma once
 
-#include "bpf/programs.h"
+#include "bpf/heap-probes.h"
 #include "broker/protocol.h"
 
 struct handlers {
 	int proc_fd, cgroup_fd;
 	const char *config_file;   /* Or NULL. */
 	struct programs *programs; /* Or NULL. */
-	struct mmapd_error why_no_programs;
+	struct heap_probes *heap;  /* Or NULL. */
+	struct mmapd_error why_no_programs, why_no_heap;
 };
 
 /* An answer being put together. What does not fit into one packet is sent ahead. */

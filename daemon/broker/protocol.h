@@ -37,12 +37,15 @@ enum request_kind {
 	REQUEST_READ_MAPPED_PATH,
 	REQUEST_MAPS_AS,
 	REQUEST_WATCH,
+	REQUEST_READ_CGROUP,
+	REQUEST_ATTACH_HEAP,
+	REQUEST_DETACH_HEAP,
 };
 
 struct request {
 	uint32_t kind;
 	uint32_t task, other_task;
-	uint32_t file; /* An enum proc_file or host_file. */
+	uint32_t file; /* An enum proc_file, host_file or cgroup_file. */
 	int32_t event_task, cpu;
 	uint64_t start, end;
 	union {
@@ -50,6 +53,8 @@ struct request {
 		struct hook_plan hooks;
 		struct mapped_id id;
 		uint32_t watch_mask;
+		struct heap_sites sites;
+		uint16_t follower;
 	};
 	char text[PATH_MAX]; /* Sent up to its NUL. */
 };

@@ -59,7 +59,8 @@ static int start_serving(const int sockets[BROKER_CHANNEL_COUNT], const struct b
 	int r = handlers_init(&handlers, setup, err);
 	if (r < 0)
 		return r;
-	r = sandbox_broker(err);
+	r = sandbox_broker(handlers.heap, handlers.heap && heap_probes_need_admin(handlers.heap),
+			   err);
 	if (r < 0)
 		return r;
 

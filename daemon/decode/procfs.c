@@ -1,7 +1,6 @@
 #include "decode/procfs.h"
 
 #include "base/clock.h"
-#include "event/event.h"
 
 /* From the kernel's sched.h. */
 #define TASK_FLAG_EXITING 0x4
@@ -15,7 +14,6 @@ enum {
 	STAT_SYSTEM_TIME = 15,
 	STAT_START_TIME = 22,
 	STAT_VIRTUAL_SIZE = 23,
-	STAT_RESIDENT_PAGES = 24,
 	STAT_START_CODE = 26,
 };
 
@@ -138,7 +136,6 @@ int stat_parse(const void *text, size_t size, struct task_stat *ret)
 		.user_time = fields[STAT_USER_TIME] * tick,
 		.system_time = fields[STAT_SYSTEM_TIME] * tick,
 		.state = (char)state,
-		.resident_bytes = fields[STAT_RESIDENT_PAGES] * (uint64_t)getpagesize(),
 		.dead = state == 'Z' || state == 'X',
 		.exiting = fields[STAT_FLAGS] & TASK_FLAG_EXITING,
 		.kernel_thread = fields[STAT_FLAGS] & TASK_FLAG_KERNEL_THREAD,
@@ -177,4 +174,54 @@ struct cursor cgroup_file_path(const void *text, size_t size)
 			path = line;
 	}
 	return path;
+}
+
+static bool lists_memory(struct cursor controllers)
+{
+	while (cursor_left(&controllers)) {
+		struct cursor name = take_until(&controllers, ',');
+
+		if (take_if(&name, "memory") && cursor_left(&name) == 0)
+			return true;
+	}
+	return false;
+}
+
+struct cursor cgroup_file_memory_path(const void *text, size_t size, bool *ret_is_v1)
+{
+	struct cursor path = { 0 };
+
+	*ret_is_v1 = false;
+	for (struct cursor rest = cursor_over(text, size); cursor_left(&rest) && !*ret_is_v1;) {
+		struct cursor line = take_until(&rest, '\n');
+
+		take_until(&line, ':');
+		struct cursor controllers = take_until(&line, ':');
+		*ret_is_v1 = lists_memory(controllers);
+		if (*ret_is_v1 || cursor_left(&controllers) == 0)
+			path = line;
+	}
+	return path;
+}
+
+uint64_t labelled_number(const void *text, size_t size, const char *label)
+{
+	for (struct cursor rest = cursor_over(text, size); cursor_left(&rest);) {
+		struct cursor line = take_until(&rest, '\n');
+
+		if (take_if(&line, label))
+			return procfs_number(&line, 10);
+	}
+	return 0;
+}
+
+struct event_usage status_usage(const void *text, size_t size)
+{
+	return (struct event_usage){
+		.resident_bytes = labelled_number(text, size, "VmRSS:") * KIB,
+		.file_bytes = labelled_number(text, size, "RssFile:") * KIB,
+		.shared_bytes = labelled_number(text, size, "RssShmem:") * KIB,
+		.swap_bytes = labelled_number(text, size, "VmSwap:") * KIB,
+		.peak_bytes = labelled_number(text, size, "VmHWM:") * KIB,
+	};
 }

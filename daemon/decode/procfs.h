@@ -8,6 +8,7 @@
 #include "base/buffer.h"
 #include "base/cursor.h"
 #include "decode/region.h"
+#include "event/event.h"
 
 /*
  * Takes the next line off the text of a maps file. The name lies in that text or, where it holds a
@@ -18,8 +19,7 @@ int maps_next(struct cursor *text, struct buffer *scratch, struct region *ret);
 struct task_stat {
 	char comm[64];
 	uint32_t ppid;
-	uint64_t start; /* CLOCK_BOOTTIME, rounded down to a tick. */
-	uint64_t resident_bytes;
+	uint64_t start;			 /* CLOCK_BOOTTIME, rounded down to a tick. */
 	uint64_t user_time, system_time; /* Each rounded down to a tick. */
 	char state;
 	bool dead, exiting, kernel_thread;
@@ -34,6 +34,15 @@ uint32_t status_inner_pid(const void *text, size_t size);
 
 /* From a cgroup file: the path in the unified hierarchy, or else in systemd's. May be empty. */
 struct cursor cgroup_file_path(const void *text, size_t size);
+
+/* From a cgroup file: the path for the memory controller, and whether that is one of cgroup v1. */
+struct cursor cgroup_file_memory_path(const void *text, size_t size, bool *ret_is_v1);
+
+/* From a status file. Zeroed for a task without an address space. */
+struct event_usage status_usage(const void *text, size_t size);
+
+/* The number on the first line that starts with @label. 0 if there is none, as for "unlimited". */
+uint64_t labelled_number(const void *text, size_t size, const char *label);
 
 /* Takes a number off @text, after any white space. Fails the cursor if there is none. */
 uint64_t procfs_number(struct cursor *text, unsigned base);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "util/registers.h"
@@ -12,4 +13,5 @@ struct raw_stack {
 	const uint64_t *registers; /* Those of SAMPLE_REGISTERS; NULL if there is no ABI. */
 	const uint8_t *bytes;	   /* From the user stack pointer on. */
 	size_t size;
+	bool is_of_crash; /* Then the thread may have jumped to where there is no code. */
 };

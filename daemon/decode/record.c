@@ -118,10 +118,12 @@ static bool is_whole_change(const struct raw_change *change, size_t size)
 
 	switch (change->header.kind) {
 	case RAW_OTHER:
-	case RAW_EXEC:
 	case RAW_FORK_COPY:
 	case RAW_FORK_HOLES:
 		n_arguments = 0;
+		break;
+	case RAW_EXEC:
+		n_arguments = 1;
 		break;
 	case RAW_MREMAP:
 		n_arguments = RAW_ARGUMENTS_MAX;
@@ -142,6 +144,27 @@ static void set_task(struct record *record, const struct raw_task *task, const c
 	record->task = (struct record_task){ *task, cgroup_names };
 }
 
+static bool decode_notice(const struct raw_header *header, size_t size, struct record *record)
+{
+	static const size_t sizes[RAW_KIND_COUNT] = {
+		[RAW_REQUEST] = sizeof(struct raw_request),
+		[RAW_SIGNAL] = sizeof(struct raw_signal),
+		[RAW_STACK_PAGE] = sizeof(struct raw_stack_page),
+		[RAW_CRASH] = sizeof(struct raw_crash),
+		[RAW_STATUS] = sizeof(struct raw_status),
+		[RAW_FREE] = sizeof(struct raw_free),
+		[RAW_PROBE_COST] = sizeof(struct raw_probe_cost),
+	};
+
+	if (header->kind >= RAW_KIND_COUNT || size < sizes[header->kind])
+		return false;
+	record->type = RECORD_NOTICE;
+	record->notice = header;
+	if (header->kind == RAW_SIGNAL) /* It was written by the sender. */
+		record->pid = record->tid = ((const struct raw_signal *)header)->pid;
+	return true;
+}
+
 static bool decode_from_bpf(struct cursor *body, struct record *record)
 {
 	size_t size;
@@ -150,6 +173,8 @@ static bool decode_from_bpf(struct cursor *body, struct record *record)
 
 	if (!header)
 		return false;
+	if (header->kind >= RAW_FIRST_NOTICE)
+		return decode_notice(header, size, record);
 	if (header->kind < RAW_BIRTH) {
 		record->type = RECORD_CHANGE;
 		record->change = (const void *)header;
@@ -197,6 +222,10 @@ static void take_stack_reason(struct cursor *body, struct record_sample *sample)
 
 	if (reason && reason->header.kind == RAW_CALL_STACK) {
 		sample->kind = SAMPLE_CALL;
+	} else if (reason && reason->header.kind == RAW_ALLOCATION &&
+		   size >= sizeof(struct raw_allocation)) {
+		sample->kind = SAMPLE_ALLOCATION;
+		sample->allocation = (const void *)reason;
 	} else if (reason && reason->header.kind == RAW_FAULT && size >= sizeof(*reason)) {
 		sample->address = reason->address;
 		sample->weight = reason->period;

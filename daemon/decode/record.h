@@ -29,6 +29,7 @@ enum record_type {
 	RECORD_CHANGE,
 	RECORD_BIRTH,
 	RECORD_CGROUP_MOVE,
+	RECORD_NOTICE,
 	/* The recorder's own, waiting for its turn. */
 	RECORD_EVENT,
 };
@@ -53,11 +54,13 @@ enum sample_kind {
 	SAMPLE_CPU,
 	SAMPLE_FAULT,
 	SAMPLE_CALL, /* Of a call that is about to map. */
+	SAMPLE_ALLOCATION,
 };
 
 struct record_sample {
 	struct raw_stack stack;
 	uint64_t weight;
+	const struct raw_allocation *allocation;
 	uint8_t kind;
 	bool present, write, knows_write; /* A fault's, as are the rest. */
 	uint8_t page;			  /* An enum raw_page. */
@@ -78,6 +81,7 @@ struct record {
 		} comm;
 		struct record_fork fork;
 		const struct raw_change *change; /* It has the fields that its kind uses. */
+		const struct raw_header *notice; /* It leads the whole struct of its kind. */
 		struct record_task task;
 		struct record_sample sample;
 		struct event_gap gap;

@@ -21,6 +21,7 @@ enum job_class {
 #define DEVICE_OF_STORE 0
 #define DEVICE_OF_JIT_MAPS UINT64_MAX
 #define DEVICE_OF_LARGE_FILES (UINT64_MAX - 1)
+#define DEVICE_OF_HEAP_PROBES (UINT64_MAX - 2)
 
 struct job;
 struct workers;

@@ -24,6 +24,7 @@ struct objects {
 	struct replacements replacements;
 	struct kernel kernel;
 	struct jits jits;
+	struct heap_followers heaps;
 	struct file *vdso;
 	bool limits_changed;
 	int error; /* From a call that could not return it. */
@@ -71,6 +72,7 @@ int objects_new(struct broker *broker, struct pool *pool, int log_dir_fd, uint64
 	objects->identities.cache = objects->tables.cache = objects->kernel.cache = cache;
 	objects->replacements = replacements_start(cache);
 	jits_start(&objects->jits, objects->workers, pool);
+	objects->heaps = (struct heap_followers){ cache, broker_channel(broker, BROKER_EVENTS) };
 	objects_set_max_log_size(objects, max_log_size);
 
 	r = add_vdso(objects);
@@ -93,6 +95,7 @@ void objects_free(struct objects *objects)
 		abandoned = objects;
 		return;
 	}
+	heap_followers_done(&objects->heaps);
 	jits_done(&objects->jits);
 	kernel_done(&objects->kernel);
 	replacements_done(&objects->replacements);
@@ -137,7 +140,8 @@ void objects_batch(struct objects *objects, bool begins)
 int objects_request(struct objects *objects, const struct mapped_file *mapped)
 {
 	collect(objects);
-	return identities_request(&objects->identities, mapped);
+	return heap_followers_take_mapping(&objects->heaps, mapped)
+		       ?: identities_request(&objects->identities, mapped);
 }
 
 enum identity_state objects_identify(struct objects *objects, const struct file *file,
@@ -189,20 +193,18 @@ static int observe_stack(struct objects *objects, const struct model *model, uin
 
 int objects_observe(struct objects *objects, const struct model *model, const struct event *event)
 {
+	if (heap_followers_observe(&objects->heaps, model, event) < 0)
+		return -ENOMEM;
 	switch (event->type) {
 	case EVENT_MAP:
 		return observe_map(objects, model, event)
 			       ?: observe_stack(objects, model, event->pid, event->map.stack);
-	case EVENT_SAMPLE:
-		return observe_stack(objects, model, event->pid, event->sample.stack);
-	case EVENT_FAULT:
-		return observe_stack(objects, model, event->pid, event->fault.stack);
 	case EVENT_FORK:
 	case EVENT_EXEC:
 	case EVENT_EXIT:
 		return jits_observe(&objects->jits, model, event);
 	default:
-		return 0;
+		return observe_stack(objects, model, event->pid, event_stack(event));
 	}
 }
 
@@ -237,6 +239,8 @@ int objects_step(struct objects *objects, const struct model *model, uint64_t ti
 		r = kernel_step(&objects->kernel, time, sink);
 	if (r == 0)
 		r = jits_step(&objects->jits, model, time, sink);
+	if (r == 0)
+		r = heap_followers_step(&objects->heaps, model, time, sink);
 	if (r == 0 && file_cache_is_full(&objects->cache))
 		r = file_cache_evict(&objects->cache, model, forget, objects);
 	return r;
@@ -254,8 +258,10 @@ int objects_await_names(struct objects *objects, const struct process *process,
 int objects_precede(struct objects *objects, const struct model *model, const struct event *event,
 		    struct event_sink sink)
 {
-	if (event->time < objects->jits.next_due || event->type == EVENT_JIT)
-		return 0;
+	int r = objects->heaps.period ? heap_followers_precede(&objects->heaps, model, event, sink)
+				      : 0;
+	if (r < 0 || event->time < objects->jits.next_due || event->type == EVENT_JIT)
+		return r;
 	return jits_send(&objects->jits, model, event->time, sink);
 }
 
@@ -298,6 +304,11 @@ static struct file *lend_kernel(void *objects)
 struct code_source objects_code_source(struct objects *objects)
 {
 	return (struct code_source){ lend_table, lend_kernel, objects };
+}
+
+struct heap_followers *objects_heaps(struct objects *objects)
+{
+	return &objects->heaps;
 }
 
 struct file *objects_vdso(struct objects *objects)

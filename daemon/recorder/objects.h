@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "broker/broker.h"
 #include "files/identity.h"
+#include "heap/followers.h"
 #include "model/model.h"
 #include "unwind/code-source.h"
 
@@ -69,3 +70,6 @@ struct code_source objects_code_source(struct objects *objects);
 
 /* Lends the versioned file for the [vdso] of a 64-bit process. */
 struct file *objects_vdso(struct objects *objects);
+
+/* Lends the state of --heap, to which this passes on mappings, events and steps. */
+struct heap_followers *objects_heaps(struct objects *objects);

@@ -73,6 +73,8 @@ static int write_event(struct event_output *output, const struct event *event)
 		output->gaps[event->gap.cause]++;
 		output->lost[event->gap.cause] += event->gap.lost;
 	}
+	if (event->type == EVENT_SIGNAL)
+		output->fatal_signals[event->signal.reason]++;
 	int r = log_writer_append(output->writer, event);
 	return r < 0 ? r : model_apply(logged_model(output), event);
 }

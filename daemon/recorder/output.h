@@ -17,7 +17,7 @@ struct event_output {
 	bool no_data;
 	struct log_writer *writer;
 	struct objects *objects; /* Borrowed. */
-	uint64_t events[EVENT_TYPE_COUNT];
+	uint64_t events[EVENT_TYPE_COUNT], fatal_signals[REASON_COUNT];
 	uint64_t gaps[GAP_CAUSE_COUNT], lost[GAP_CAUSE_COUNT];
 };
 

@@ -23,6 +23,8 @@
 #define LAST_RECORDS_WAIT_MAX (20 * SECOND)
 #define LAST_OBJECTS_WAIT_MAX (10 * SECOND)
 
+#define FIRST_PROBES_WAIT_MAX (10 * SECOND)
+
 /* By this much the drain thread goes before others, where that is allowed. */
 #define DRAIN_PRIORITY 5
 
@@ -33,6 +35,7 @@ struct recorder {
 	struct host_layout layout;
 	struct clock_watch clocks;
 	int wake_fd, nice;
+	char directory[PATH_MAX]; /* Where COMMAND starts. The sandbox hides it. */
 
 	struct pool *pool;
 	struct event_output output;
@@ -106,6 +109,8 @@ int recorder_new(const struct recorder_setup *setup, struct recorder **ret, stru
 		return error_no_memory(err);
 
 	recorder->setup = *setup;
+	if (!getcwd(recorder->directory, sizeof(recorder->directory)))
+		recorder->directory[0] = '\0';
 	int r = clock_watch_init(&recorder->clocks, broker_channel(setup->broker, BROKER_EVENTS));
 	recorder->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (r < 0 || recorder->wake_fd < 0)
@@ -181,6 +186,46 @@ static void pass_on_limits(struct recorder *recorder, const struct log_limits *l
 	objects_set_max_age(recorder->objects, limits->max_age);
 }
 
+static int collect_objects(struct recorder *recorder)
+{
+	return objects_step(recorder->objects, &recorder->output.model,
+			    tracker_now(recorder->tracker), output_sink(&recorder->output));
+}
+
+/* Returns false once @deadline has passed. */
+static bool pause_briefly(const struct recorder *recorder, uint64_t deadline)
+{
+	struct pollfd wake = { .fd = recorder->wake_fd, .events = POLLIN };
+
+	poll(&wake, 1, 3);
+	eventfd_read(recorder->wake_fd, &(eventfd_t){ 0 });
+	return clock_now() < deadline;
+}
+
+static int configure_heaps(struct recorder *recorder, const struct settings *settings)
+{
+	return heap_followers_configure(objects_heaps(recorder->objects), settings,
+					&recorder->output.model, tracker_now(recorder->tracker),
+					output_sink(&recorder->output));
+}
+
+/* COMMAND is still held, and gets its probes first. */
+static int start_heaps(struct recorder *recorder)
+{
+	const struct options *options = recorder->setup.options;
+	struct heap_followers *heaps = objects_heaps(recorder->objects);
+	uint64_t deadline = clock_now() + FIRST_PROBES_WAIT_MAX;
+
+	int r = configure_heaps(recorder, &options->settings);
+	if (r < 0 || !options->command)
+		return r;
+	r = heap_followers_expect_command(heaps, recorder->setup.command_pid, options->command,
+					  recorder->directory);
+	while (r == 0 && heaps->n_attaching > 0 && pause_briefly(recorder, deadline))
+		r = collect_objects(recorder);
+	return r;
+}
+
 int recorder_start(struct recorder *recorder, struct mmapd_error *err)
 {
 	const struct recorder_setup *setup = &recorder->setup;
@@ -219,7 +264,7 @@ int recorder_start(struct recorder *recorder, struct mmapd_error *err)
 	if (r == 0)
 		r = write_opening(recorder);
 	if (r == 0)
-		r = tracker_start(recorder->tracker);
+		r = tracker_start(recorder->tracker) ?: start_heaps(recorder);
 	recorder->stream.tracker = recorder->tracker;
 	recorder->failed = r < 0;
 	return r < 0 ? error_set(err, r, "cannot start recording: %m") : 0;
@@ -290,12 +335,6 @@ static int check_host(struct recorder *recorder, struct mmapd_error *err)
 	return r < 0 ? r : check_log_directory(recorder, err);
 }
 
-static int collect_objects(struct recorder *recorder)
-{
-	return objects_step(recorder->objects, &recorder->output.model,
-			    tracker_now(recorder->tracker), output_sink(&recorder->output));
-}
-
 static int advance(struct recorder *recorder, enum pace pace)
 {
 	eventfd_t ignored;
@@ -313,7 +352,9 @@ int recorder_step(struct recorder *recorder, struct mmapd_error *err)
 	r = advance(recorder, recorder->ready ? PACE_NORMAL : PACE_STARTING);
 
 	uint64_t now = clock_now();
-	bool becomes_ready = !recorder->ready && tracker_is_ready(recorder->tracker);
+	bool becomes_ready = !recorder->ready && tracker_is_ready(recorder->tracker) &&
+			     (objects_heaps(recorder->objects)->n_attaching == 0 ||
+			      now > recorder->attached_at + FIRST_PROBES_WAIT_MAX);
 	if (r == 0 && (becomes_ready || now >= recorder->flushed_at + FLUSH_PAUSE)) {
 		r = log_writer_flush(recorder->output.writer, tracker_now(recorder->tracker));
 		recorder->flushed_at = now;
@@ -337,6 +378,11 @@ int recorder_tick(struct recorder *recorder, struct mmapd_error *err)
 bool recorder_is_ready(const struct recorder *recorder)
 {
 	return recorder->ready;
+}
+
+void recorder_take_command_end(struct recorder *recorder, int status, uint64_t peak_bytes)
+{
+	tracker_take_command_end(recorder->tracker, (struct command_end){ status, peak_bytes });
 }
 
 bool recorder_is_finished(const struct recorder *recorder)
@@ -374,6 +420,8 @@ int recorder_configure(struct recorder *recorder, const struct settings *setting
 	describe_plan(&recorder->attach.plan, &recorder->recording);
 	if (!plan_records_alike(&former, &recorder->attach.plan))
 		r = stream_add_event(&recorder->stream, &event);
+	if (r == 0)
+		r = configure_heaps(recorder, settings);
 	attach_retire(&recorder->attach, &former);
 	pass_on_limits(recorder, &settings->limits);
 	recorder->mode = describe_mode(&recorder->attach);
@@ -386,15 +434,6 @@ int recorder_rotate(struct recorder *recorder, struct mmapd_error *err)
 	int r = log_writer_rotate(recorder->output.writer, tracker_now(recorder->tracker));
 
 	return r < 0 ? give_up(recorder, r, err) : 0;
-}
-
-/* Returns false once @deadline has passed. */
-static bool pause_briefly(const struct recorder *recorder, uint64_t deadline)
-{
-	struct pollfd wake = { .fd = recorder->wake_fd, .events = POLLIN };
-
-	poll(&wake, 1, 3);
-	return clock_now() < deadline;
 }
 
 static int run_to_the_end(struct recorder *recorder)
@@ -415,11 +454,11 @@ static int run_to_the_end(struct recorder *recorder)
 		r = tracker_close(tracker);
 
 	uint64_t deadline = clock_now() + LAST_OBJECTS_WAIT_MAX;
-	eventfd_t ignored;
 	objects_finish(recorder->objects);
-	while (r == 0 && (r = collect_objects(recorder)) == 0 &&
-	       objects_pending(recorder->objects) && pause_briefly(recorder, deadline))
-		eventfd_read(recorder->wake_fd, &ignored);
+	do
+		r = r ?: collect_objects(recorder);
+	while (r == 0 && objects_pending(recorder->objects) && pause_briefly(recorder, deadline));
+	heap_followers_sum_up(objects_heaps(recorder->objects));
 	return r;
 }
 
@@ -449,6 +488,7 @@ struct recorder_stats recorder_stats(const struct recorder *recorder)
 	};
 
 	memcpy(stats.events, output->events, sizeof(stats.events));
+	memcpy(stats.fatal_signals, output->fatal_signals, sizeof(stats.fatal_signals));
 	memcpy(stats.gaps, output->gaps, sizeof(stats.gaps));
 	memcpy(stats.lost, output->lost, sizeof(stats.lost));
 	stats.gaps[GAP_DISK] = stats.log.gaps;

@@ -32,6 +32,7 @@ struct recorder_mode {
 struct recorder_stats {
 	uint64_t events[EVENT_TYPE_COUNT];
 	uint64_t gaps[GAP_CAUSE_COUNT], lost[GAP_CAUSE_COUNT];
+	uint64_t fatal_signals[REASON_COUNT];
 	uint64_t size_mismatches; /* Times that an address space's size was not the kernel's. */
 	uint64_t settled_until;	  /* Monotonic. It advances while every stage moves. */
 	struct log_writer_stats log;
@@ -65,6 +66,9 @@ int recorder_tick(struct recorder *recorder, struct mmapd_error *err);
 
 /* Events are live and the first snapshot is in the log. */
 bool recorder_is_ready(const struct recorder *recorder);
+
+/* With its status and peak resident size, as wait4() gives them. */
+void recorder_take_command_end(struct recorder *recorder, int status, uint64_t peak_bytes);
 
 /* Every process of --pid is gone. */
 bool recorder_is_finished(const struct recorder *recorder);

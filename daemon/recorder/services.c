@@ -61,6 +61,18 @@ static struct file *vdso(void *context)
 	return objects_vdso(((struct live_services *)context)->objects);
 }
 
+static int expect_child(void *context, uint32_t parent_pid, uint32_t pid, uint64_t time)
+{
+	return heap_followers_expect_child(
+		objects_heaps(((struct live_services *)context)->objects), parent_pid, pid, time);
+}
+
+static void take_probe_cost(void *context, uint32_t pid, const struct raw_probe_cost *cost)
+{
+	heap_followers_take_cost(objects_heaps(((struct live_services *)context)->objects), pid,
+				 cost);
+}
+
 static int unwind_stack(void *context, const struct process *process, const struct raw_stack *raw,
 			uint64_t time, bool may_wait, struct stack **ret)
 {
@@ -84,5 +96,7 @@ const struct service_calls live_service_calls = {
 	.batch_files = batch_files,
 	.identify_file = identify_file,
 	.vdso = vdso,
+	.expect_child = expect_child,
+	.take_probe_cost = take_probe_cost,
 	.unwind = unwind_stack,
 };

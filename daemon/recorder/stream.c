@@ -207,6 +207,8 @@ int stream_step(struct stream *stream, enum pace pace)
 
 	if (r > 0)
 		eventfd_write(stream->wake_fd, 1);
-	drain_hurry(stream->drain, pace != PACE_NORMAL || r == -EAGAIN);
+	/* Until its fork is drained, a child has no probes on its heap. */
+	drain_hurry(stream->drain,
+		    pace != PACE_NORMAL || r == -EAGAIN || stream->attach->plan.follows_heap);
 	return r == -EAGAIN ? 0 : MIN(r, 0);
 }

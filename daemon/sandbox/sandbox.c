@@ -114,21 +114,21 @@ static int confine_files(const struct recorder_rights *rights)
 }
 
 /* Takes no Landlock rules: they would deny it other processes' /proc files. */
-int sandbox_broker(struct mmapd_error *err)
+int sandbox_broker(bool attaches_probes, bool needs_admin, struct mmapd_error *err)
 {
 	uint64_t wanted = CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_SYS_PTRACE) |
 			  CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_CHECKPOINT_RESTORE) |
 			  CAPABILITY(CAP_SYSLOG);
 
 	/* Debian's level 3 takes nothing less. It also stands in for the two that split off it. */
-	if (perf_paranoia() > 2 || !has_capability(CAP_PERFMON) ||
+	if (needs_admin || perf_paranoia() > 2 || !has_capability(CAP_PERFMON) ||
 	    !has_capability(CAP_CHECKPOINT_RESTORE))
 		wanted |= CAPABILITY(CAP_SYS_ADMIN);
 
 	int r = keep_capabilities(wanted);
 	if (r < 0)
 		return error_set(err, r, "cannot drop the broker's capabilities: %m");
-	r = syscalls_limit_broker();
+	r = syscalls_limit_broker(attaches_probes);
 	if (r < 0)
 		return error_set(err, r, "cannot put the broker under seccomp: %m");
 	return 0;

@@ -10,7 +10,7 @@
 #include "base/error.h"
 
 /* Keeps only the capabilities that this host needs, and the system calls of its handlers. */
-int sandbox_broker(struct mmapd_error *err);
+int sandbox_broker(bool attaches_probes, bool needs_admin, struct mmapd_error *err);
 
 struct recorder_rights {
 	int log_dir_fd;

@@ -112,7 +112,7 @@ static int load(const char *names, const struct condition *conditions, size_t n_
 	return r < 0 ? r : seccomp_load(filter);
 }
 
-int syscalls_limit_broker(void)
+int syscalls_limit_broker(bool attaches_probes)
 {
 	/* Its programs are loaded by now. It can use them, but neither load nor find any other. */
 	const struct condition conditions[] = {
@@ -124,9 +124,10 @@ int syscalls_limit_broker(void)
 		{ SCMP_SYS(bpf), 0, UINT32_MAX, BPF_MAP_LOOKUP_AND_DELETE_ELEM },
 		{ SCMP_SYS(ioctl), 1, UINT32_MAX, PERF_EVENT_IOC_SET_BPF },
 		{ SCMP_SYS(ioctl), 1, UINT32_MAX, PERF_EVENT_IOC_ENABLE },
+		{ SCMP_SYS(bpf), 0, UINT32_MAX, BPF_LINK_CREATE }, /* Only for --heap. */
 	};
 
-	return load(broker_calls, conditions, ARRAY_SIZE(conditions));
+	return load(broker_calls, conditions, ARRAY_SIZE(conditions) - !attaches_probes);
 }
 
 int syscalls_limit_recorder(pid_t command_pid)

@@ -1,5 +1,6 @@
 #include "service/command.h"
 
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -55,11 +56,14 @@ void command_release(struct child_command *command)
 
 static void wait_for(struct child_command *command, int flags)
 {
+	struct rusage usage;
 	int status;
 
-	if (!command->pid || command->ended || waitpid(command->pid, &status, flags) <= 0)
+	if (!command->pid || command->ended || wait4(command->pid, &status, flags, &usage) <= 0)
 		return;
 	command->ended = true;
+	command->wait_status = status;
+	command->peak_bytes = (uint64_t)usage.ru_maxrss * KIB;
 	command->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -18,7 +19,10 @@ struct child_command {
 	pid_t pid;
 	int gate;
 	bool held, ended;
-	int status; /* Once it has ended: as the shell would give it. */
+	/* Once it has ended. */
+	int status; /* As the shell would give it. */
+	int wait_status;
+	uint64_t peak_bytes;
 };
 
 /* @mask is the signal mask that the program is to start with. */

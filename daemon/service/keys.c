@@ -12,6 +12,8 @@
 #define FREQUENCY_MAX 100000
 #define STACK_SIZE_MAX (64 * KIB)
 #define RING_SIZE_MAX GIB
+#define HEAP_PERIOD (256 * KIB)
+#define HEAP_COST 0.25
 #define NAME_LENGTH_MAX 63
 
 struct partial_options draft_with_defaults(void)
@@ -24,7 +26,8 @@ struct partial_options draft_with_defaults(void)
 	};
 
 	return (struct partial_options){ .options = { .stack_size = 16 * KIB,
-						      .settings.limits = limits } };
+						      .settings = { .heap_cost = HEAP_COST,
+								    .limits = limits } } };
 }
 
 static bool is_off(const char *value)
@@ -245,6 +248,25 @@ static int set_faults(struct partial_options *draft, const char *value, struct m
 	return is_off(value) ? 0 : parse_count(value, UINT32_MAX, period, err);
 }
 
+static int set_heap(struct partial_options *draft, const char *value, struct mmapd_error *err)
+{
+	uint64_t *period = &draft->options.settings.heap_period;
+	bool on;
+
+	if (isdigit((unsigned char)*value) || parse_boolean(value, &on, NULL) < 0)
+		return size_within(value, 1, GIB, period, err);
+	*period = on ? HEAP_PERIOD : 0;
+	return 0;
+}
+
+static int set_heap_cost(struct partial_options *draft, const char *value, struct mmapd_error *err)
+{
+	double *share = &draft->options.settings.heap_cost;
+
+	*share = 0;
+	return is_off(value) ? 0 : parse_percent(value, share, err);
+}
+
 static int set_budget(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	draft->has_budget = true;
@@ -304,6 +326,8 @@ const struct key keys[] = {
 	{ "no-data", 0, KEY_SWITCH, set_no_data },
 	{ "map-stacks", 0, KEY_SWITCH, set_map_stacks },
 	{ "faults", 0, KEY_VALUE, set_faults },
+	{ "heap", 0, KEY_SWITCH, set_heap },
+	{ "heap-cost", 0, KEY_VALUE, set_heap_cost },
 	{ "budget", 0, KEY_VALUE, set_budget },
 	{ "rotate-size", 0, KEY_VALUE, set_rotate_size },
 	{ "rotate-interval", 0, KEY_VALUE, set_rotate_interval },

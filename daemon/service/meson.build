@@ -3,6 +3,7 @@ daemon_sources += files(
   'check.c',
   'command.c',
   'config.c',
+  'growth-watch.c',
   'keys.c',
   'metrics.c',
   'notify.c',

@@ -47,6 +47,14 @@ static void put_label_value(struct buffer *text, const struct text *value)
 	text->failed |= printable.failed;
 }
 
+static void put_for_process(struct buffer *text, const char *name, const struct process *process,
+			    double value)
+{
+	buffer_printf(text, "mmapd_%s{pid=\"%" PRIu32 "\",comm=\"", name, process->pid);
+	put_label_value(text, process->comm);
+	buffer_printf(text, "\"} %.15g\n", value);
+}
+
 static size_t count_lines(const struct process *process)
 {
 	return process ? process->memory->space.n_lines : 0;
@@ -71,17 +79,40 @@ static void put_fullest(struct buffer *text, const struct model *model)
 	}
 	put_header(text, "process_mappings", "gauge",
 		   "Mappings of the processes that are nearest to vm.max_map_count.");
-	for (size_t i = 0; i < FULLEST_COUNT && fullest[i]; i++) {
-		buffer_printf(text, "mmapd_process_mappings{pid=\"%" PRIu32 "\",comm=\"",
-			      fullest[i]->pid);
-		put_label_value(text, fullest[i]->comm);
-		buffer_printf(text, "\"} %zu\n", count_lines(fullest[i]));
-	}
+	for (size_t i = 0; i < FULLEST_COUNT && fullest[i]; i++)
+		put_for_process(text, "process_mappings", fullest[i],
+				(double)count_lines(fullest[i]));
 }
 
 static double seconds(uint64_t ns)
 {
 	return (double)ns / SECOND;
+}
+
+static void put_growth_leaders(struct buffer *text, const struct growth_watch *growth)
+{
+	static const char *const gauges[][2] = {
+		{ "process_resident_bytes",
+		  "Resident memory of the processes in which it grows fastest." },
+		{ "process_resident_growth_bytes_per_second",
+		  "How fast, over at most ten minutes." },
+		{ "process_memory_limit_bytes",
+		  "Their nearest limit: the cgroup's, or RLIMIT_AS." },
+		{ "process_memory_limit_seconds", "How long until they meet it, at that rate." },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(gauges); i++) {
+		put_header(text, gauges[i][0], "gauge", gauges[i][1]);
+		for (const struct growth_leader *each = growth->leaders;
+		     each < growth->leaders + GROWTH_LEADERS_MAX && each->process; each++) {
+			const double values[] = { (double)each->process->usage.resident_bytes,
+						  each->bytes_per_second, (double)each->limit.value,
+						  seconds(each->limit.time_left) };
+
+			if (values[i] > 0)
+				put_for_process(text, gauges[i][0], each->process, values[i]);
+		}
+	}
 }
 
 void metrics_format(const struct metrics *metrics, struct buffer *text)
@@ -119,6 +150,9 @@ void metrics_format(const struct metrics *metrics, struct buffer *text)
 	put_single(text, "mappings_limit", "gauge", (double)metrics->mappings_limit,
 		   "vm.max_map_count.");
 	put_fullest(text, metrics->model);
+	put_growth_leaders(text, metrics->growth);
+	put_counters(text, "fatal_signals_total", "reason", signal_reason_name,
+		     stats->fatal_signals, REASON_COUNT, "Processes that crashed or were killed.");
 	put_single(text, "updated_timestamp_seconds", "gauge", seconds(metrics->wall_time),
 		   "When this file was written.");
 }

@@ -3,11 +3,13 @@
 
 #include "recorder/recorder.h"
 #include "service/budget.h"
+#include "service/growth-watch.h"
 
 struct metrics {
 	struct recorder_stats stats;
 	const struct recorder_mode *mode;
 	const struct model *model;
+	const struct growth_watch *growth;
 	enum budget_level budget_level;
 	uint64_t now, wall_time, mappings_limit;
 	uint64_t cpu_time, resident_bytes; /* The recorder's and the broker's together. */

@@ -26,6 +26,8 @@ const char options_help[] =
 	"      --stack-size SIZE       how much of the stack a sample copies (16K)\n"
 	"      --map-stacks[=SIZE]     the call stack of each mapping of at least SIZE\n"
 	"      --faults N              one page fault in N\n"
+	"      --heap[=SIZE]           follow malloc, with a stack for each SIZE bytes\n"
+	"                              (off; 256K); not with --all\n"
 	"      --no-data               executable mappings only\n"
 	"      --duration SPAN         stop after this long\n"
 	"\n"
@@ -36,6 +38,8 @@ const char options_help[] =
 	"                              COMMAND (auto)\n"
 	"      --budget PERCENT        the share of the host's CPU that mmapd may use\n"
 	"                              (1 with --all or --cgroup, else no limit)\n"
+	"      --heap-cost PERCENT     stop --heap in a process of whose CPU time it\n"
+	"                              takes more; none to insist (25)\n"
 	"      --buffer-size SIZE      each CPU's ring (by the number of CPUs)\n"
 	"\n"
 	"The log:\n"
@@ -58,6 +62,7 @@ const char options_help[] =
 	"  mmapd -- make -j8                     record a build, then: mmapctl top\n"
 	"  mmapd -p \"$(pidof nginx)\" --duration 5min\n"
 	"  mmapd -p 4242 --map-stacks=1M         who maps memory, then: mmapctl growth 4242\n"
+	"  mmapd -p 4242 --heap                  the same for a leak inside malloc\n"
 	"  mmapd --all --check                   could this user record the whole host?\n"
 	"\n"
 	"See mmapd(8) and mmapd.conf(5); mmapctl(1) reads the log.\n";
@@ -130,11 +135,13 @@ static int read_flags(int argc, char **argv, struct partial_options *draft, stru
 		return 0;
 
 	/* Without the "--", the size in "--map-stacks 1M" would be run. */
-	if (optind == end_of_flags && strcmp(argv[optind - 1], "--map-stacks") == 0)
+	const char *last = argv[optind - 1];
+	if (optind == end_of_flags &&
+	    (strcmp(last, "--map-stacks") == 0 || strcmp(last, "--heap") == 0))
 		return error_set(err, EINVAL,
-				 "unexpected \"%.64s\"; a size goes as --map-stacks=SIZE, "
+				 "unexpected \"%.64s\"; a size goes as %s=SIZE, "
 				 "and a command after \"--\"",
-				 argv[optind]);
+				 argv[optind], last);
 	if (optind == end_of_flags)
 		return error_set(err, EINVAL,
 				 "unexpected \"%.64s\"; a command goes after \"--\", "
@@ -192,6 +199,10 @@ static int check_consistency(const struct options *options, struct mmapd_error *
 	if (options->settings.map_stacks_size && options->settings.unmaps == OPTION_UNMAPS_POLL)
 		return error_set(err, EINVAL,
 				 "map-stacks needs tracing; set unmaps to auto or trace, not poll");
+	if (options->settings.heap_period && options->target == TARGET_ALL)
+		return error_set(
+			err, EINVAL,
+			"heap slows every malloc, so it goes with --pid, --cgroup or a command, not with --all");
 	if (options->attach == OPTION_ATTACH_TASK &&
 	    (options->target == TARGET_ALL || options->target == TARGET_CGROUP))
 		return error_set(err, EINVAL,

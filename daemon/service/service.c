@@ -11,7 +11,7 @@
 #include "service/resolve-targets.h"
 #include "util/say.h"
 
-#define REPORT_INTERVAL (5 * SECOND)
+#define REPORT_INTERVAL GROWTH_WATCH_PAUSE
 /* How long the recording goes on for a COMMAND that was told to end. */
 #define COMMAND_GRACE SECOND
 
@@ -81,6 +81,7 @@ static void write_metrics(struct service *service)
 		.stats = recorder_stats(service->recorder),
 		.mode = recorder_mode(service->recorder),
 		.model = recorder_model(service->recorder),
+		.growth = &service->growth,
 		.budget_level = service->budget.level,
 		.now = clock_now(),
 		.wall_time = clock_read(CLOCK_REALTIME),
@@ -89,6 +90,7 @@ static void write_metrics(struct service *service)
 		.mappings_limit = mappings_limit(service),
 	};
 
+	growth_watch_update(&service->growth, metrics.model, metrics.stats.settled_until);
 	int r = metrics_write(&metrics, service->metrics_dir_fd, basename(path));
 	if (r < 0 && !service->metrics_failing)
 		say_warning("cannot write the metrics to %s: %s; will keep trying", path,
@@ -252,6 +254,16 @@ static void begin_to_stop(struct service *service, int signal)
 		clock_now() + (command_is_running(&service->command) ? COMMAND_GRACE : 0);
 }
 
+static void reap_command(struct service *service)
+{
+	struct child_command *command = &service->command;
+
+	command_reap(command);
+	if (command->ended && service->recorder)
+		recorder_take_command_end(service->recorder, command->wait_status,
+					  command->peak_bytes);
+}
+
 static void take_signals(struct service *service)
 {
 	struct signalfd_siginfo signal;
@@ -259,7 +271,7 @@ static void take_signals(struct service *service)
 
 	while (read(service->signal_fd, &signal, sizeof(signal)) == sizeof(signal)) {
 		if (signal.ssi_signo == SIGCHLD) {
-			command_reap(&service->command);
+			reap_command(service);
 		} else if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT) {
 			pass_on(service, &signal);
 			begin_to_stop(service, (int)signal.ssi_signo);
@@ -403,6 +415,7 @@ int service_run(struct service *service, struct mmapd_error *err)
 		return error_set(err, r, "cannot start the thread that notifies systemd: %m");
 
 	r = run_and_stop(service, err);
+	growth_watch_done(&service->growth);
 	notifier_free(take_ptr(&service->notifier));
 	return r;
 }

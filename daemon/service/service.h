@@ -10,6 +10,7 @@
 #include "recorder/recorder.h"
 #include "service/budget.h"
 #include "service/command.h"
+#include "service/growth-watch.h"
 #include "service/notify.h"
 #include "service/options.h"
 
@@ -26,6 +27,7 @@ struct service {
 	struct notifier *notifier;
 	struct settings wanted; /* As last read, before the budget has had its say. */
 	struct budget budget;
+	struct growth_watch growth;
 	enum unmaps_source announced;
 	bool ready, metrics_failing;
 	int write_error; /* The one that was last told. */

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "snapshot/memory-limits.h"
 
 #define CGROUP_DEPTH_MAX 64
 
@@ -87,7 +88,6 @@ static int find_live_thread(struct proc_snapshot *snapshot)
 
 		if (thread->result == 0 && !thread->stat.exiting) {
 			snapshot->live_tid = thread->id;
-			snapshot->stat.resident_bytes = thread->stat.resident_bytes;
 			return 0;
 		}
 		if (thread->result != -ESRCH)
@@ -144,10 +144,22 @@ static int read_maps(struct proc_snapshot *snapshot, struct broker_channel *chan
 	return r == -ESRCH ? -EAGAIN : r;
 }
 
-static int read_process(struct proc_snapshot *snapshot, struct broker_channel *channel)
+static void read_status(struct proc_snapshot *snapshot, struct broker_channel *channel)
 {
 	_cleanup_(buffer_done) struct buffer status = { 0 };
 
+	if (broker_read_proc(channel, snapshot->pid, snapshot->live_tid, PROC_STATUS, &status) < 0)
+		return;
+	snapshot->inner_pid = status_inner_pid(status.data, status.size);
+	snapshot->usage = status_usage(status.data, status.size);
+	snapshot->has_limits = (snapshot->what & READ_LIMITS) && snapshot->usage.resident_bytes &&
+			       snapshot->cgroup_result == 0 &&
+			       memory_limits_read(channel, snapshot->pid, &snapshot->cgroup,
+						  &snapshot->usage, &snapshot->limits) == 0;
+}
+
+static int read_process(struct proc_snapshot *snapshot, struct broker_channel *channel)
+{
 	int r = proc_read_stat(channel, snapshot->pid, 0, &snapshot->stat);
 	if (r == 0 && ((snapshot->what & READ_THREADS) || snapshot->stat.exiting))
 		r = read_threads(snapshot, channel);
@@ -156,12 +168,11 @@ static int read_process(struct proc_snapshot *snapshot, struct broker_channel *c
 	if (r < 0)
 		return r;
 
-	if (snapshot->what & READ_CGROUP)
+	if (snapshot->what & (READ_CGROUP | READ_LIMITS))
 		snapshot->cgroup_result = broker_read_proc(
 			channel, snapshot->pid, snapshot->live_tid, PROC_CGROUP, &snapshot->cgroup);
-	if (snapshot->what & READ_INNER_PID &&
-	    broker_read_proc(channel, snapshot->pid, snapshot->live_tid, PROC_STATUS, &status) == 0)
-		snapshot->inner_pid = status_inner_pid(status.data, status.size);
+	if (snapshot->what & (READ_INNER_PID | READ_USAGE))
+		read_status(snapshot, channel);
 	if (snapshot->what & READ_SHARER && !snapshot->stat.kernel_thread) {
 		snapshot->sharer = snapshot->sharer ? snapshot->sharer : snapshot->stat.ppid;
 		r = snapshot->sharer ? broker_share_memory(channel, snapshot->pid, snapshot->sharer)

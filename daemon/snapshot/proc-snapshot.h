@@ -21,12 +21,13 @@ enum {
 	READ_CGROUP = 4,
 	READ_INNER_PID = 8,
 	READ_SHARER = 16, /* Whether it uses the address space of @sharer, or else its parent's. */
-	READ_USAGE = 32,  /* Nothing more. It says that the stat file is wanted for its own sake. */
-	READ_EVERYTHING = 63,
+	READ_USAGE = 32,
+	READ_LIMITS = 64, /* Only together with READ_USAGE. */
+	READ_EVERYTHING = 127,
 	/* Without one. */
-	READ_LIST = 64,
-	READ_LIST_YOUNG = 128,	  /* Those that started after @started_after, with their parents. */
-	READ_LIST_ENROLLED = 256, /* Those that the BPF programs count as descendants. */
+	READ_LIST = 128,
+	READ_LIST_YOUNG = 256,	  /* Those that started after @started_after, with their parents. */
+	READ_LIST_ENROLLED = 512, /* Those that the BPF programs count as descendants. */
 };
 
 struct seen_task {
@@ -46,12 +47,14 @@ struct proc_snapshot {
 	uint64_t since, until; /* When it was read. */
 	int result; /* -ESRCH: the process is gone. -EAGAIN: it was in an exec or exit. */
 	int maps_result, cgroup_result;
-	struct task_stat stat; /* Its main thread's, with the memory of a live one and the CPU time
-				  of all. */
+	struct task_stat stat; /* Its main thread's, with the CPU time of all. */
 	uint32_t live_tid;
 	struct region_list maps;
 	struct buffer cgroup;
 	uint32_t inner_pid;
+	struct event_usage usage; /* Zeroed if it was not read. */
+	struct event_limits limits;
+	bool has_limits;
 	bool shares_memory, has_own_memory; /* Neither, if that is unknown. */
 };
 

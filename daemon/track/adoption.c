@@ -91,6 +91,8 @@ static bool belongs(const struct discovery *discovery, const struct record *reco
 {
 	if (record->pid == discovery->command_pid)
 		return record->type == RECORD_EXEC;
+	if (record->type == RECORD_NOTICE)
+		return false;
 	if (record->type == RECORD_CGROUP_MOVE)
 		return record->task.facts.header.flags & RAW_RECORDED;
 
@@ -152,7 +154,8 @@ int adopt_owner(struct discovery *discovery, const struct record *record,
 		return belongs(discovery, record) ? adopt_stranger(discovery, record, ret) : 0;
 	if (idmap_get(&process->modelled->threads, record->tid) || record->type == RECORD_EXIT ||
 	    record->type == RECORD_EXEC || record->type == RECORD_CGROUP_MOVE ||
-	    thread_has_exited(discovery->table, record->tid) || !record->tid)
+	    record->type == RECORD_NOTICE || thread_has_exited(discovery->table, record->tid) ||
+	    !record->tid)
 		return 0;
 	return thread_add(process, record->tid, NULL);
 }

@@ -13,6 +13,8 @@ void call_state_done(struct call_state *state)
 {
 	stack_unref(take_ptr(&state->stack));
 	fork_copy_done(&state->copy);
+	free(take_ptr(&state->stack_pages.items));
+	state->stack_pages.n = state->stack_pages.capacity = 0;
 }
 
 struct call_state *call_state_get(struct idmap *calls, uint32_t tid)

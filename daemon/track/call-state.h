@@ -4,7 +4,9 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "base/idmap.h"
+#include "bpf/records.h"
 #include "track/dirty-ranges.h"
 
 /* The parent's address space as fork copied it. Its other threads can go on changing it. */
@@ -19,6 +21,7 @@ struct fork_copy {
 struct call_state {
 	struct stack *stack; /* Of a call that is about to map. */
 	struct fork_copy copy;
+	ARRAY(struct raw_stack_page) stack_pages; /* Of a thread that is crashing. */
 };
 
 void fork_copy_done(struct fork_copy *copy);
@@ -37,8 +40,9 @@ static inline struct stack *call_state_take_stack(struct idmap *calls, uint32_t 
 		return NULL;
 
 	struct call_state state = call_state_take(calls, tid);
-	fork_copy_done(&state.copy);
-	return state.stack;
+	struct stack *stack = take_ptr(&state.stack);
+	call_state_done(&state);
+	return stack;
 }
 
 void call_states_clear(struct idmap *calls);

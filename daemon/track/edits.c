@@ -25,8 +25,7 @@ static int put_part(struct tracked_process *process, const struct mapping *line,
 		.flags = (start > line->start ? MAP_JOINS_BELOW : 0) |
 			 (end < line->end ? MAP_JOINS_ABOVE : 0) | (is_guess ? MAP_UNCERTAIN : 0),
 	};
-	if (cause.call != CALL_MPROTECT &&
-	    end - start >= process->context->model->recording.map_stacks_size)
+	if (end - start >= process->context->model->recording.map_stacks_size)
 		event.map.stack = cause.stack;
 	return emit(process->context, &event);
 }
@@ -104,6 +103,8 @@ static int put_change(struct tracked_process *process, const struct mapping *lin
 
 	if (old)
 		cause.call = CALL_MPROTECT;
+	if (old && !mapping_is_reserved(old))
+		cause.stack = NULL;
 	return put_part(process, line, file, start, end, cause,
 			is_guess(process, start, end, cause));
 }

@@ -59,6 +59,7 @@ int exec_take(struct discovery *discovery, struct tracked_process *process,
 	process->mm->exec_phase = EXEC_BEGUN;
 	process->renamed_at = context->now;
 	process->unwatched = false;
+	process->death.earlier_peak = NEVER;
 	if (record->pid == discovery->command_pid)
 		discovery->command_pid = 0;
 	if (context->now < blind_until)

@@ -68,6 +68,7 @@ static int add_child(struct tracked_process *parent, const struct raw_task *birt
 		return r;
 
 	*ret = child;
+	parent->has_children = true;
 	child->born_at = context->now;
 	child->sharer = shares ? parent->pid : 0;
 	child->unwatched = parent->unwatched;
@@ -174,9 +175,11 @@ int lineage_take_birth(struct discovery *discovery, const struct record *record)
 
 int lineage_take_move(struct tracked_process *process, const struct record *record)
 {
-	if (record->task.facts.header.flags & RAW_RECORDED)
-		return cgroup_take_record(process, &record->task);
-	return shut_out(process->table, process->pid, EXIT_DETACHED);
+	if (!(record->task.facts.header.flags & RAW_RECORDED))
+		return shut_out(process->table, process->pid, EXIT_DETACHED);
+	process->limits_read_at = 0;
+	schedule_activity(process, false);
+	return cgroup_take_record(process, &record->task);
 }
 
 /*

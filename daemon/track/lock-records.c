@@ -167,6 +167,8 @@ int lock_record_take(struct tracked_process *process, const struct record *recor
 	bool total_is_earlier = change->header.flags & RAW_TOTAL_IS_EARLIER;
 
 	process->is_in_other_root = change->header.flags & RAW_IN_OTHER_ROOT;
+	if (change->header.kind == RAW_EXEC)
+		process->death.earlier_peak = change->arguments[0];
 	if (process_is_polled(process))
 		return 0;
 	if (change->header.kind == RAW_FORK_HOLES) /* This one is not written under the lock. */
@@ -183,6 +185,9 @@ int lock_record_take(struct tracked_process *process, const struct record *recor
 		r = apply(process, record, &filled);
 	if (r == 0 && !total_is_earlier)
 		r = certainty_check_size(process, change->total_pages, 0);
+	/* An mprotect that changed nothing leaves its stack to no other call. */
+	if (change->header.kind == RAW_OTHER)
+		stack_unref(call_state_take_stack(&process->calls, record->tid));
 	if (r == 0 && change->header.kind == RAW_FORK_COPY)
 		r = fork_copy_keep(process, record->tid);
 	return r;

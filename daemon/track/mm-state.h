@@ -22,7 +22,8 @@ struct held_line {
 /* The last MMAP2, if it only filled a hole and no other record has come since. */
 struct filled_hole {
 	uint64_t start, end, line_start, line_end;
-	uint32_t tid; /* 0 if there is none. */
+	uint32_t tid;	 /* 0 if there is none. */
+	bool is_claimed; /* By a request, which it shows to have been granted. */
 };
 
 struct mm_state {

@@ -119,14 +119,16 @@ static int compare_times(const void *a, const void *b)
 
 static int note_children(struct prefetch *prefetch, struct prefetch_pass *pass)
 {
-	if (!sees_outsiders(prefetch) || pass->forks.n == 0)
-		return 0;
-
-	qsort(pass->forks.items, pass->forks.n, sizeof(struct record), compare_times);
+	array_sort(&pass->forks, compare_times);
 	for (size_t i = 0; i < pass->forks.n; i++) {
 		const struct record *fork = &pass->forks.items[i];
 
-		if (will_belong(prefetch, fork->pid) &&
+		if (!prefetch->discovery->attach->plan.no_children &&
+		    !idmap_get(&pass->exits, fork->fork.pid) &&
+		    call_service(prefetch->discovery->context->services, expect_child, fork->pid,
+				 fork->fork.pid, fork->time) < 0)
+			return -ENOMEM;
+		if (sees_outsiders(prefetch) && will_belong(prefetch, fork->pid) &&
 		    idmap_put_number(&prefetch->children, fork->fork.pid, 1) < 0)
 			return -ENOMEM;
 	}

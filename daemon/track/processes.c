@@ -19,8 +19,10 @@ void process_table_done(struct process_table *table)
 {
 	struct tracked_process *process;
 
-	IDMAP_FOREACH(&table->by_pid, process)
+	IDMAP_FOREACH(&table->by_pid, process) {
 		leave_mm(process);
+		free(process->death.signal);
+	}
 	idmap_free_values(&table->by_pid);
 	idmap_done(&table->exits[0]);
 	idmap_done(&table->exits[1]);
@@ -60,6 +62,7 @@ void process_remove(struct tracked_process *process)
 	process->table->last_found = NULL;
 	idmap_remove(&process->table->by_pid, process->pid);
 	leave_mm(process);
+	free(process->death.signal);
 	free(process);
 }
 

@@ -9,6 +9,15 @@
 #include "track/context.h"
 #include "track/mm-state.h"
 
+/* What is known so far of how a process ends. See deaths.h. */
+struct pending_death {
+	struct raw_signal *signal; /* The last that could be fatal, or NULL. */
+	uint64_t signalled_at, crashed_at;
+	uint64_t earlier_peak; /* In pages, of its programs before the last exec. NEVER if unknown.
+				*/
+	struct event_exit exit;
+};
+
 struct tracked_process {
 	struct process_table *table;
 	struct track_context *context;
@@ -20,8 +29,12 @@ struct tracked_process {
 	uint64_t facts_due, facts_read_at; /* Its resident size, and what else is @wanted. */
 	unsigned wanted;		   /* READ_* flags that its next snapshot needs. */
 	uint64_t born_at;		   /* When the record of its birth came; 0 if none has. */
+	struct pending_death death;
+	struct event_refusal refusal; /* The last that was logged, without its stack. */
+	uint64_t refused_at, limits_read_at;
 	uint64_t renamed_at, moved_at, listed_at, false_exit_at;
 	uint64_t cpu_time; /* What it used before the recording, and what its samples stand for. */
+	bool has_children;
 	bool knows_cpu_time;   /* Else the first part is still missing. */
 	bool unwatched;	       /* It has no perf events at all. */
 	bool is_in_other_root; /* By its last BPF record, its root directory is not mmapd's. */

@@ -52,6 +52,20 @@ static enum fault_kind classify_fault(const struct tracked_process *process,
 	return anonymous ? FAULT_FIRST_TOUCH : FAULT_FILE_READ;
 }
 
+static int log_allocation(struct tracked_process *process, uint32_t tid,
+			  const struct raw_allocation *block, struct stack *stack)
+{
+	struct event event = process_event(process, EVENT_ALLOCATION, tid);
+
+	event.allocation =
+		(struct event_allocation){ block->address, block->size, block->weight, stack };
+	if (block->header.flags & RAW_UNTRACKED) {
+		event.type = EVENT_GAP;
+		event.gap = (struct event_gap){ event.time, event.time, 1, GAP_OVERFLOW, true };
+	}
+	return emit(process->context, &event);
+}
+
 int sample_take(struct tracked_process *process, const struct record *record)
 {
 	struct track_context *context = process->context;
@@ -70,6 +84,8 @@ int sample_take(struct tracked_process *process, const struct record *record)
 		return r;
 	schedule_activity(process, false);
 
+	if (sample->kind == SAMPLE_ALLOCATION)
+		return log_allocation(process, record->tid, sample->allocation, stack);
 	if (sample->kind == SAMPLE_CALL) {
 		struct call_state *state = call_state_get(&process->calls, record->tid);
 		if (!state)

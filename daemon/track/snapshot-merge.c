@@ -8,19 +8,9 @@
 #include "track/schedule.h"
 #include "track/snapshot-maps.h"
 #include "track/threads.h"
+#include "track/usage.h"
 
 #define RETRY_PAUSE SECOND
-
-static int merge_usage(struct tracked_process *process, const struct proc_snapshot *snapshot)
-{
-	struct event event = process_event(process, EVENT_USAGE, 0);
-
-	event.resident_bytes = snapshot->stat.resident_bytes;
-	if (event.resident_bytes == process->modelled->resident_bytes ||
-	    snapshot->since < process->mm->since_exec)
-		return 0;
-	return emit(process->context, &event);
-}
 
 /* The snapshot has a live thread, and those are added first, so the process outlasts this. */
 static int merge_threads(struct tracked_process *process, const struct proc_snapshot *snapshot)
@@ -142,7 +132,8 @@ int snapshot_merge_process(struct discovery *discovery, const struct snapshot_re
 	if (snapshot->what & READ_THREADS & ~missed)
 		r = merge_threads(process, snapshot);
 	if (r == 0 && snapshot->result == 0)
-		r = cgroup_take_snapshot(process, snapshot) ?: merge_usage(process, snapshot);
+		r = cgroup_take_snapshot(process, snapshot)
+			    ?: usage_take_snapshot(process, snapshot);
 	if (r == 0 && (snapshot->what & READ_MAPS) &&
 	    (process->mm->reader == snapshot->pid || (request->discovers && !process->mm->reader)))
 		r = merge_maps(discovery->attach, process, snapshot);

@@ -1,6 +1,7 @@
 #include "track/snapshot-requests.h"
 
 #include "track/mapped-files.h"
+#include "track/usage.h"
 
 #define READING_MAX 96
 #define ARRIVED_BYTES_MAX (8 * MIB)
@@ -96,7 +97,8 @@ static int start_if_due(struct snapshot_requests *requests, struct tracked_proce
 	}
 	if (process->facts_due <= now) {
 		what |= READ_USAGE | (context->has_task_hooks ? 0 : READ_CGROUP) |
-			(process->unwatched ? READ_THREADS : 0);
+			(process->unwatched ? READ_THREADS : 0) |
+			(usage_wants_limits(process) ? READ_LIMITS : 0);
 		process->facts_due = NEVER;
 	}
 	process->wanted = 0;

@@ -35,7 +35,9 @@ int thread_end(struct process_table *table, uint32_t tid, enum exit_kind kind)
 	bool is_last = thread->process->threads.n == 1;
 
 	event.synthesized = kind != EXIT_SEEN;
-	event.exit_kind = kind;
+	if (is_last)
+		event.exit = process->death.exit;
+	event.exit.kind = kind;
 	stack_unref(call_state_take_stack(&process->calls, tid));
 	if (is_last)
 		process_remove(process);

@@ -9,6 +9,7 @@
 #include "track/lineage.h"
 #include "track/lock-records.h"
 #include "track/map-records.h"
+#include "track/notices.h"
 #include "track/prefetch.h"
 #include "track/samples.h"
 #include "track/schedule.h"
@@ -18,6 +19,8 @@
 
 /* A process that never holds still does not keep the recording from being ready. */
 #define FIRST_SNAPSHOTS_WAIT_MAX SECOND
+/* From its last record until it can be waited for, a process may have gigabytes to free. */
+#define COMMAND_END_WAIT_MAX (10 * SECOND)
 #define DISCOVERY_STALL_MAX (5 * SECOND)
 
 struct tracker {
@@ -31,7 +34,9 @@ struct tracker {
 
 	uint64_t since;
 	uint64_t discovered_at, progressed_at; /* Of the first round of snapshots. */
-	bool finishing;
+	uint32_t command_pid;		       /* Until its exit. */
+	struct command_end command_end;
+	bool has_command_ended, finishing;
 };
 
 int tracker_new(const struct tracker_setup *setup, struct tracker **ret)
@@ -67,6 +72,7 @@ int tracker_new(const struct tracker_setup *setup, struct tracker **ret)
 		},
 		.prefetch = { &tracker->discovery, .reads_cgroups = !has_task_hooks },
 		.unsampled = { &tracker->table, setup->attach },
+		.command_pid = setup->command_pid,
 		.since = setup->since,
 		.progressed_at = setup->since,
 	};
@@ -249,13 +255,39 @@ static int take_event(struct tracker *tracker, struct event event)
 		       : r;
 }
 
+void tracker_take_command_end(struct tracker *tracker, struct command_end end)
+{
+	tracker->command_end = end;
+	tracker->has_command_ended = true;
+}
+
+static int take_command_exit(struct tracker *tracker, struct tracked_process *process,
+			     const struct record *record)
+{
+	bool needs_status = !process->death.exit.has_status;
+
+	if (process->mm->exec_phase == EXEC_BEGUN) /* It may be a false exit. */
+		return 0;
+	if (needs_status && !tracker->has_command_ended && !tracker->finishing &&
+	    record_may_wait(&tracker->context, record, COMMAND_END_WAIT_MAX))
+		return -EAGAIN;
+	tracker->command_pid = 0;
+	process->has_children |= tracker->options->no_children;
+	return needs_status && tracker->has_command_ended
+		       ? death_take_command_end(process, &tracker->command_end)
+		       : 0;
+}
+
 static int take_exit(struct tracker *tracker, struct tracked_process *process,
 		     const struct record *record)
 {
-	int r = process->modelled->threads.n == 1
-			? unsampled_take_exit(&tracker->unsampled, process)
+	bool is_last = process->modelled->threads.n == 1;
+	int r = is_last && process->pid == tracker->command_pid
+			? take_command_exit(tracker, process, record)
 			: 0;
 
+	if (r == 0 && is_last)
+		r = unsampled_take_exit(&tracker->unsampled, process);
 	return r < 0 ? r : lineage_take_exit(&tracker->discovery, process, record);
 }
 
@@ -268,6 +300,8 @@ static int take_for_process(struct tracker *tracker, struct tracked_process *pro
 		return map_record_take(process, record);
 	case RECORD_CHANGE:
 		return lock_record_take(process, record);
+	case RECORD_NOTICE:
+		return notice_take(process, record);
 	case RECORD_SAMPLE:
 		return sample_take(process, record);
 	case RECORD_EXIT:

@@ -9,7 +9,7 @@
 
 #include "attach/attach.h"
 #include "drain/drain.h"
-#include "track/services.h"
+#include "track/deaths.h"
 
 /* The tracker borrows all of this. */
 struct tracker_setup {
@@ -44,6 +44,9 @@ int tracker_prefetch(struct tracker *tracker, const struct chunk *chunks);
  */
 int tracker_take(struct tracker *tracker, struct record *record);
 int tracker_reach(struct tracker *tracker, uint64_t time);
+
+/* COMMAND has been waited for. Without BPF, its exit waits a moment for this. */
+void tracker_take_command_end(struct tracker *tracker, struct command_end end);
 
 /* No event is still to come before this time. */
 uint64_t tracker_now(const struct tracker *tracker);

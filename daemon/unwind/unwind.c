@@ -268,6 +268,21 @@ static int follow_stack(struct walk *walk)
 	}
 }
 
+/* A call through a bad pointer has left its return address, and done nothing else. */
+static int follow_bad_call(struct walk *walk)
+{
+	uint64_t *values = walk->registers.values, caller = values[architecture.return_address];
+
+	walk->frames[walk->depth++] = (struct frame){ NULL, walk->pc, FRAME_ANONYMOUS };
+	if (architecture.call_size &&
+	    !stack_copy_read(&walk->copy, values[architecture.stack_pointer], &caller))
+		return 0;
+	values[architecture.stack_pointer] += architecture.call_size;
+	walk->pc = caller & architecture.address_mask;
+	walk->interrupted = false;
+	return follow_stack(walk);
+}
+
 static int add_user_frames(struct walk *walk, const struct raw_stack *raw)
 {
 	struct location leaf;
@@ -275,6 +290,8 @@ static int add_user_frames(struct walk *walk, const struct raw_stack *raw)
 	read_registers(walk, raw);
 	/* A 32-bit process has other registers and words, so only its leaf is certain. */
 	int r = raw->abi == PERF_SAMPLE_REGS_ABI_64 ? follow_stack(walk) : add_frame(walk, &leaf);
+	if (r == 0 && walk->depth == 0 && raw->is_of_crash && raw->abi == PERF_SAMPLE_REGS_ABI_64)
+		r = follow_bad_call(walk);
 	if (r < 0)
 		return r;
 	/* Under kernel frames, an address outside the mappings is one from before an exec. */

@@ -13,3 +13,17 @@
 #endif
 
 #define SAMPLE_REGISTER_COUNT __builtin_popcountll(SAMPLE_REGISTERS)
+
+/* Where the kernel's struct pt_regs has the register that is at @position in a sample. */
+static inline unsigned pt_regs_position(int position)
+{
+#ifdef __x86_64__
+	/* ax, bx, cx, dx, si, di, bp, sp, ip, and r8 to r15. */
+	static const uint8_t positions[] = { 10, 5, 11, 12, 13, 14, 4, 19, 16,
+					     9,	 8, 7,	6,  3,	2,  1, 0 };
+
+	return positions[position];
+#else
+	return (unsigned)position;
+#endif
+}

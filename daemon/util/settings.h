@@ -32,6 +32,8 @@ struct settings {
 	enum unmaps_option unmaps;
 	uint64_t map_stacks_size; /* 0 for off, 1 for every mapping. */
 	uint64_t fault_period;	  /* 0 for off. */
+	uint64_t heap_period;	  /* 0 for off. */
+	double heap_cost;	  /* The share of a process's CPU time allowed; 0 for no limit. */
 	double budget_cores;	  /* The CPU time allowed in each second; 0 for no limit. */
 	struct log_limits limits;
 };

@@ -243,6 +243,7 @@ static int count_fault(struct fault_count *counting, const struct process *proce
 {
 	struct faults *faults = counting->faults;
 
+	faults->page_size = replay_model(counting->replay)->recording.page_size;
 	faults->period = MAX(faults->period, event->fault.weight);
 	if (counting->grouping == FAULTS_BY_FUNCTION || counting->grouping == FAULTS_BY_STACK) {
 		if (count_stack(counting, process, event) < 0)

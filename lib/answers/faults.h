@@ -43,6 +43,7 @@ struct faults {
 	struct profile names;		/* Holds the rows' stacks. */
 	struct coverage coverage;	/* With the gaps of descendants. */
 	uint64_t period;		/* The most faults that one sample stood for. */
+	uint64_t page_size;
 	bool met_process;
 	bool folded; /* FAULT_ROWS_MAX was reached. */
 };

@@ -1,70 +1,33 @@
-/*
- * A mapping keeps its birth and stack through splits, moves and partial unmaps, so the answer is
- * in the address space at the window's end. The one at its start tells what is older.
- */
 #include "answers/growth.h"
 
 #include <string.h>
 
+#include "answers/baseline.h"
 #include "profile/collector.h"
 
-struct start {
-	struct space space;
-	uint64_t newest; /* Whatever was born up to then is older than the window. */
-	bool known;
-};
+/* After each so many processes that have ended, the threshold doubles. */
+#define ENDED_PER_THRESHOLD 1024
+#define FIRST_THRESHOLD MIB
 
-static void start_done(struct start *start)
-{
-	space_done(&start->space);
-}
-
-static void start_from(struct start *start, const struct process *process)
-{
-	space_done(&start->space);
-	*start = (struct start){ .space = space_copy(&process->memory->space), .known = true };
-	SPACE_FOREACH(&start->space, mapping)
-		start->newest = MAX(start->newest, mapping->born);
-}
-
-/* What a process inherits, or has when it is found, is as old as what came before the window. */
-static int follow(struct replay *replay, uint32_t pid, struct start *start, struct mmapd_error *err)
-{
-	const struct event *event;
-	bool being_found = false;
-	int step;
-
-	while ((step = replay_next(replay, &event, err)) > 0) {
-		bool starts = step == REPLAY_STATE && !start->known;
-
-		if (step == REPLAY_EVENT && event->pid == pid) {
-			if (event->type == EVENT_FORK && event->fork.kind != FORK_THREAD) {
-				being_found = event->fork.kind == FORK_FOUND;
-				starts = true;
-			} else if (event->type == EVENT_SNAPSHOT) {
-				starts = being_found;
-				being_found = false;
-			} else if (event->type == EVENT_EXEC) {
-				space_done(&start->space);
-				being_found = false;
-			}
-			if (starts && replay_apply(replay) < 0)
-				return error_no_memory(err);
-		}
-		const struct process *process =
-			starts ? model_process(replay_model(replay), pid) : NULL;
-		if (process && replay_selects(replay, process))
-			start_from(start, process);
-	}
-	return step;
-}
-
-struct growth_groups {
+struct growth_count {
 	struct growth *growth;
+	struct replay *replay;
 	struct collector *collector;
-	const struct process *process;
-	struct idmap rows; /* By origin, a row's index plus one. */
+	struct baselines baselines;
+	const struct process *process; /* The one being counted, which is the last of @growth's. */
+	struct idmap rows;	       /* By origin, the index plus one of a row of that process. */
 };
+
+const char *growth_kind_name(enum growth_kind kind)
+{
+	return kind == GROWTH_MAPPING ? "mapping" : kind == GROWTH_POOL ? "pool" : "allocations";
+}
+
+bool growth_heap_is_whole(const struct growth_process *process)
+{
+	return process->heap <= HEAP_FOLLOWED &&
+	       process->missed_bytes <= MAX(process->allocated_bytes / 10, MIB);
+}
 
 static const struct text *name_of(const struct file *file)
 {
@@ -75,6 +38,8 @@ static void add_to(struct growth_row *row, const struct growth_row *more)
 {
 	row->mixed |= more->mixed || name_of(row->file) != name_of(more->file);
 	row->bytes += more->bytes;
+	row->reserved_bytes += more->reserved_bytes;
+	row->scaled |= more->scaled;
 	row->count += more->count;
 	row->lines += more->lines;
 	if (more->largest > row->largest) {
@@ -85,64 +50,151 @@ static void add_to(struct growth_row *row, const struct growth_row *more)
 	}
 }
 
-static int count_mapping(struct growth_groups *grouping, const struct mapping *mapping, bool older,
-			 int sign)
+/* Mappings share a row if they have one stack or else one name, and are of one sort. */
+static int add_part(struct growth_count *counting, const struct mapping *made,
+		    struct growth_row part)
 {
-	struct growth *growth = grouping->growth;
-	struct stack *stack = mapping->stack && mapping->stack->depth ? mapping->stack : NULL;
-	uint64_t origin = (stack ? (uintptr_t)stack : (uintptr_t)name_of(mapping->file)) | older;
-	size_t number = idmap_get_number(&grouping->rows, origin);
-	struct growth_row one = {
-		.file = mapping->file,
-		.largest = mapping->end - mapping->start,
-		.bytes = older ? 0 : mapping->end - mapping->start,
-		.count = sign,
-		.lines = mapping->joined ? 0 : sign,
-		.split = older,
-	};
+	struct growth *growth = counting->growth;
+	struct stack *stack = made->stack && made->stack->depth ? made->stack : NULL;
+	uint64_t sort = part.split			  ? SHAPE_COUNT
+			: part.kind == GROWTH_ALLOCATIONS ? SHAPE_COUNT + 1
+							  : part.shape;
+	uint64_t origin = (stack ? (uintptr_t)stack : (uintptr_t)name_of(part.file)) + sort;
+	size_t number = idmap_get_number(&counting->rows, origin);
 
+	_Static_assert(SHAPE_COUNT + 1 < sizeof(struct pooled), "no two origins are that close");
+	part.process = growth->processes.n - 1;
 	if (number) {
-		add_to(&growth->rows.items[number - 1], &one);
+		add_to(&growth->rows.items[number - 1], &part);
 	} else {
-		if (array_push(&growth->rows, one) < 0)
+		if (array_push(&growth->rows, part) < 0)
 			return -ENOMEM;
-		file_ref(one.file);
+		file_ref(part.file);
 		number = growth->rows.n;
-		if (idmap_put_number(&grouping->rows, origin, number) < 0)
+		if (idmap_put_number(&counting->rows, origin, number) < 0)
 			return -ENOMEM;
 	}
-	if (!stack)
-		return 0;
-	/* An older mapping is no growth, but its row needs the stack's names too. */
-	return collector_add(grouping->collector, grouping->process, mapping->tid, stack, !older,
-			     one.bytes, number - 1);
+	/* The collector is there for the names alone. */
+	return stack ? collector_add(counting->collector, counting->process, 0, stack, 0, 0,
+				     number - 1)
+		     : 0;
 }
 
-static int group(struct growth_groups *grouping, const struct start *start)
+static int count_older(struct growth_count *counting, const struct mapping *mapping, int sign)
 {
+	return add_part(counting, mapping,
+			(struct growth_row){ .file = mapping->file,
+					     .largest = mapping->end - mapping->start,
+					     .count = sign,
+					     .lines = mapping->joined ? 0 : sign,
+					     .split = true });
+}
+
+static int count_mapping(struct growth_count *counting, const struct baseline *baseline,
+			 const struct mapping *mapping, struct growth_process *totals)
+{
+	const struct mapping *opening = baseline_opening(baseline, mapping);
+	const struct mapping *made =
+		opening && (opening->stack || mapping->born <= baseline->newest) ? opening
+										 : mapping;
+	uint64_t size = mapping->end - mapping->start;
+
+	if (made->born <= baseline->newest) {
+		totals->older_bytes += size;
+		return count_older(counting, mapping, 1);
+	}
+
+	const struct growth_row part = {
+		.file = mapping->file,
+		.largest = size,
+		.bytes = size,
+		.reserved_bytes = mapping_is_reserved(mapping) ? size : 0,
+		.count = 1,
+		.lines = !mapping->joined,
+		.shape = mapping_shape(counting->process->memory, mapping, opening),
+	};
+	if (part.shape != SHAPE_OTHER && space_find(&baseline->missed, (opening ?: mapping)->born))
+		totals->missed_bytes += size - part.reserved_bytes;
+	return add_part(counting, made, part);
+}
+
+static int count_block(struct growth_count *counting, const struct mapping *block,
+		       struct growth_process *totals)
+{
+	uint64_t size = block->end - block->start, weight = block_weight(block);
+
+	totals->allocated_bytes += weight;
+	return add_part(counting, block,
+			(struct growth_row){ .bytes = weight,
+					     .count = (int64_t)(weight / size),
+					     .kind = GROWTH_ALLOCATIONS,
+					     .scaled = weight != size });
+}
+
+static int count_process(struct growth_count *counting, const struct process *process)
+{
+	const struct baseline *baseline = idmap_get(&counting->baselines.by_pid, process->pid);
+	struct growth *growth = counting->growth;
+	struct growth_process fresh = { process_id_of(replay_model(counting->replay), process),
+					process->pid, process->comm, process->heap.state };
 	int r = 0;
 
-	SPACE_FOREACH(&grouping->process->memory->space, mapping) {
-		bool older = mapping->born <= start->newest;
+	if (!baseline)
+		return 0;
+	if (process->heap.state > HEAP_FOLLOWED && process->heap_at <= baseline->since)
+		fresh.heap = HEAP_UNFOLLOWED;
+	if (fresh.heap > HEAP_FOLLOWED)
+		fresh.heap_stopped_at = replay_wall_time(counting->replay, process->heap_at);
+	if (array_push(&growth->processes, fresh) < 0)
+		return -ENOMEM;
+	text_ref(fresh.comm);
 
-		if (older)
-			grouping->growth->older_bytes += mapping->end - mapping->start;
-		if (r == 0)
-			r = count_mapping(grouping, mapping, older, 1);
-	}
-	SPACE_FOREACH(&start->space, mapping)
-		if (r == 0)
-			r = count_mapping(grouping, mapping, true, -1);
-	idmap_done(&grouping->rows);
+	struct growth_process *totals = &growth->processes.items[growth->processes.n - 1];
+	counting->process = process;
+	SPACE_FOREACH(&process->memory->space, mapping)
+		r = r ?: count_mapping(counting, baseline, mapping, totals);
+	SPACE_FOREACH(&baseline->space, mapping)
+		r = r ?: count_older(counting, mapping, -1);
+	SPACE_FOREACH(&process->memory->blocks, block)
+		if (r == 0 && block->born > baseline->since && block_weight(block))
+			r = count_block(counting, block, totals);
+	idmap_done(&counting->rows);
 	return r;
+}
+
+static int count_ending(struct growth_count *counting, const struct process *process)
+{
+	const struct baseline *baseline = idmap_get(&counting->baselines.by_pid, process->pid);
+	struct growth *growth = counting->growth;
+	uint64_t grown = saturating_sub(space_total_bytes(&process->memory->space),
+					baseline ? space_total_bytes(&baseline->space) : 0);
+
+	if (grown < growth->threshold && process->memory->blocks.n_mappings == 0) {
+		growth->n_left_out++;
+		return 0;
+	}
+	if ((growth->processes.n + 1) % ENDED_PER_THRESHOLD == 0)
+		growth->threshold = MAX(2 * growth->threshold, FIRST_THRESHOLD);
+	return count_process(counting, process);
+}
+
+static int take_event(struct growth_count *counting, const struct event *event)
+{
+	const struct process *ending = model_ending_process(replay_model(counting->replay), event);
+
+	if (replay_selects(counting->replay, ending) && count_ending(counting, ending) < 0)
+		return -ENOMEM;
+	return collector_take(counting->collector, counting->replay, event, 0)
+		       ?: baselines_take_event(&counting->baselines, counting->replay, event);
 }
 
 static int compare_origins(const void *a, const void *b)
 {
 	const struct growth_row *x = a, *y = b;
+	int order = COMPARE(x->process, y->process) ?: COMPARE(x->kind, y->kind) ?: COMPARE(x->pool, y->pool) ?: x->split - y->split;
 
-	if (x->split != y->split)
-		return x->split - y->split;
+	if (order || x->pool)
+		return order;
 	if (!x->stack && !y->stack)
 		return strcmp(x->file ? x->file->path->bytes : "",
 			      y->file ? y->file->path->bytes : "");
@@ -177,37 +229,104 @@ static void merge_namesakes(struct growth *growth)
 	}
 }
 
-int growth_measure(struct replay *replay, uint32_t pid, struct symbolizer *symbolizer,
-		   struct growth *growth, struct mmapd_error *err)
+static void find_pools(struct growth *growth)
 {
-	_cleanup_(start_done) struct start start = { 0 };
+	for (struct growth_row *row = growth->rows.items;
+	     row && row < growth->rows.items + growth->rows.n; row++) {
+		if (row->kind != GROWTH_MAPPING || row->split)
+			continue;
+		row->pool = pool_of(row->shape, &growth->names, row->stack,
+				    growth->processes.items[row->process].allocated_bytes);
+		if (!row->pool)
+			continue;
+		row->kind = GROWTH_POOL;
+		row->stack = NULL;
+		row->bytes -= row->reserved_bytes;
+		row->reserved_bytes = 0;
+	}
+}
 
-	replay_focus(replay, pid);
-	int r = follow(replay, pid, &start, err);
+/* Without a stack, a pool of musl's or jemalloc's passes for any anonymous memory. */
+static bool may_hold_allocations(const struct growth_row *row, bool is_sure)
+{
+	if (is_sure)
+		return row->pool && row->pool <= POOL_LAST_MALLOC;
+	return row->kind == GROWTH_MAPPING && !row->split && !row->file &&
+	       (!row->stack || row->stack->depth <= 2);
+}
+
+/* Or those bytes would be in two rows. */
+static int take_allocations_from_pools(struct growth *growth)
+{
+	_cleanup_free_ uint64_t *taken = calloc(growth->processes.n + 1, sizeof(*taken));
+	size_t n = 0;
+
+	if (!taken)
+		return -ENOMEM;
+	for (int is_sure = 1; is_sure >= 0; is_sure--) {
+		for (size_t i = 0; i < growth->rows.n; i++) {
+			struct growth_row *row = &growth->rows.items[i];
+			uint64_t left = growth->processes.items[row->process].allocated_bytes -
+					taken[row->process];
+			uint64_t part = may_hold_allocations(row, is_sure)
+						? MIN(left, row->bytes - row->reserved_bytes)
+						: 0;
+
+			taken[row->process] += part;
+			row->bytes -= part;
+			row->scaled |= part > 0;
+		}
+	}
+	for (size_t i = 0; i < growth->rows.n; i++) {
+		if (growth->rows.items[i].scaled && growth->rows.items[i].bytes == 0)
+			file_unref(growth->rows.items[i].file);
+		else
+			growth->rows.items[n++] = growth->rows.items[i];
+	}
+	growth->rows.n = n;
+	return 0;
+}
+
+static void counting_done(struct growth_count *counting)
+{
+	collector_free(counting->collector);
+	baselines_done(&counting->baselines);
+}
+
+int growth_measure(struct replay *replay, struct symbolizer *symbolizer, struct growth *growth,
+		   struct mmapd_error *err)
+{
+	_cleanup_(counting_done) struct growth_count counting = {
+		growth, replay, collector_new(PROFILE_BYTES, false)
+	};
+	const struct process *process;
+	const struct event *event;
+	int r;
+
+	if (!counting.collector)
+		return error_no_memory(err);
+	while ((r = replay_next(replay, &event, err)) > REPLAY_END)
+		if ((r == REPLAY_STATE ? baselines_take_state(&counting.baselines, replay)
+				       : take_event(&counting, event)) < 0)
+			return error_no_memory(err);
 	if (r == 0)
 		r = replay_look_ahead(replay, err);
 	if (r < 0)
 		return r;
 
-	const struct process *process = model_process(replay_model(replay), pid);
-	if (!process)
-		return error_set(err, ESRCH, "process %u is not alive at the end of the window",
-				 pid);
-
-	_cleanup_(collector_freep) struct collector *collector =
-		collector_new(PROFILE_BYTES, false);
-	struct growth_groups grouping = { growth, collector, process };
-	if (!collector || group(&grouping, &start) < 0 ||
-	    collector_finish(collector, symbolizer, &growth->names) < 0)
+	IDMAP_FOREACH(&replay_model(replay)->processes, process)
+		if (replay_selects(replay, process) && count_process(&counting, process) < 0)
+			return error_no_memory(err);
+	if (collector_finish(counting.collector, symbolizer, &growth->names) < 0)
 		return error_no_memory(err);
-
 	for (size_t i = 0; i < growth->names.stacks.n; i++) {
 		const struct profile_stack *stack = growth->names.stacks.items[i];
 
 		growth->rows.items[stack->owner.tag].stack = stack;
 	}
+	find_pools(growth);
 	merge_namesakes(growth);
-	return 0;
+	return take_allocations_from_pools(growth) < 0 ? error_no_memory(err) : 0;
 }
 
 static uint64_t measure(const struct growth_row *row, enum growth_order order)
@@ -217,11 +336,18 @@ static uint64_t measure(const struct growth_row *row, enum growth_order order)
 	return (uint64_t)(order == GROWTH_BY_COUNT ? row->count : row->lines);
 }
 
+static bool is_remainder(const struct growth_row *row)
+{
+	return row->kind != GROWTH_ALLOCATIONS && row->scaled;
+}
+
 static int compare_sizes(const void *a, const void *b, void *order)
 {
 	const enum growth_order orders[] = { *(enum growth_order *)order, GROWTH_BY_BYTES,
 					     GROWTH_BY_COUNT };
 
+	if (is_remainder(a) != is_remainder(b))
+		return is_remainder(a) - is_remainder(b);
 	for (size_t i = 0; i < ARRAY_SIZE(orders); i++)
 		if (measure(a, orders[i]) != measure(b, orders[i]))
 			return measure(a, orders[i]) > measure(b, orders[i]) ? -1 : 1;
@@ -239,6 +365,9 @@ void growth_done(struct growth *growth)
 {
 	for (size_t i = 0; i < growth->rows.n; i++)
 		file_unref(growth->rows.items[i].file);
+	for (size_t i = 0; i < growth->processes.n; i++)
+		text_unref(growth->processes.items[i].comm);
+	free(growth->processes.items);
 	free(growth->rows.items);
 	profile_done(&growth->names);
 }

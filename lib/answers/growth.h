@@ -1,31 +1,61 @@
 /*
- * What a process mapped within a window and still has at its end, by who mapped it.
+ * What processes mapped or allocated within a window and still have at its end, by who did it.
  *
- * Each page in the model keeps the time and stack of the call that mapped it, so the answer is a
- * sum over the address space at the window's end. Memory that was freed again is in no row.
+ * Each page and sampled block in the model keeps the time and stack of the call that made it, so
+ * the answer is a sum over the address space at the window's end, or at the process's if that comes
+ * first. Memory that was freed again is in no row.
  */
 #pragma once
 
-#include "profile/profile.h"
+#include "answers/pools.h"
 #include "replay/process.h"
 #include "symbols/symbolizer.h"
 
+enum growth_kind {
+	GROWTH_MAPPING,
+	GROWTH_POOL,	    /* With --heap, only what it holds beyond the allocations. */
+	GROWTH_ALLOCATIONS, /* Estimated from samples. */
+};
+
+const char *growth_kind_name(enum growth_kind kind);
+
+struct growth_process {
+	struct process_id id;
+	uint32_t pid;
+	struct text *comm;
+	enum heap_state heap;
+	uint64_t heap_stopped_at; /* Wall time, if it was stopped. */
+	uint64_t missed_bytes;	  /* That it mapped while the probes were being attached. */
+	uint64_t allocated_bytes;
+	uint64_t older_bytes; /* Mapped at the end, but not in the window. */
+};
+
+/* Whether its rows of allocations can be relied on. */
+bool growth_heap_is_whole(const struct growth_process *process);
+
 struct growth_row {
-	const struct profile_stack *stack; /* NULL where mappings are grouped by name. */
+	size_t process;			   /* Its index. */
+	const struct profile_stack *stack; /* NULL for a pool, and for mappings grouped by name. */
 	struct file *file;		   /* Of the largest mapping; NULL if anonymous. */
 	uint64_t largest;
-	uint64_t bytes;
-	int64_t count; /* Each part of a mapping that was split counts. */
+	uint64_t bytes, reserved_bytes; /* The second is the part that is PROT_NONE. */
+	int64_t count;			/* Each part of a mapping that was split counts. */
 	int64_t lines; /* Those of them that the kernel did not merge with a neighbour. */
-	bool mixed;    /* Its mappings have several names. */
-	bool split;    /* No new bytes: further parts of mappings from before the window. */
+	enum growth_kind kind;
+	enum allocator_pool pool;
+	enum mapping_shape shape;
+	bool mixed;  /* Its mappings have several names. */
+	bool split;  /* No new bytes: further parts of mappings from before the window. */
+	bool scaled; /* Its figures are estimates. */
 };
 
 /* It starts zeroed. */
 struct growth {
 	ARRAY(struct growth_row) rows;
+	ARRAY(struct growth_process) processes;
 	struct profile names; /* Holds the rows' stacks. */
-	uint64_t older_bytes; /* Mapped at the end, but not in the window. */
+	/* Once thousands have ended, those that grew by less than this are left out. */
+	uint64_t threshold, n_left_out;
 };
 
 enum growth_order {
@@ -36,9 +66,9 @@ enum growth_order {
 
 void growth_done(struct growth *growth);
 
-/* Reads all of @replay, which selects the process @pid alone and ends while that is alive. */
-int growth_measure(struct replay *replay, uint32_t pid, struct symbolizer *symbolizer,
-		   struct growth *growth, struct mmapd_error *err);
+/* Reads all of @replay. */
+int growth_measure(struct replay *replay, struct symbolizer *symbolizer, struct growth *growth,
+		   struct mmapd_error *err);
 
-/* Largest first. */
+/* Largest first, but what is left of a pool that --heap has seen inside comes last. */
 void growth_sort(struct growth *growth, enum growth_order order);

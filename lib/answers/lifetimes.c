@@ -264,7 +264,7 @@ static int take_event(struct lifetimes *lifetimes, const struct model *model,
 	case EVENT_MOVE:
 		return take_change_for_users(lifetimes, model, event);
 	case EVENT_EXIT:
-		lifetimes->exact = event->exit_kind == EXIT_SEEN;
+		lifetimes->exact = event->exit.kind == EXIT_SEEN;
 		return model_ending_process(model, event) ? end_files(lifetimes, event->pid) : 0;
 	case EVENT_RECORDING:
 		lifetimes->exact = false;

@@ -1,12 +1,18 @@
 lib_sources += files(
+  'baseline.c',
+  'endings.c',
   'faults.c',
   'filename.c',
+  'growers.c',
   'growth.c',
   'image.c',
   'lifetimes.c',
   'occupant.c',
+  'outlook.c',
+  'pools.c',
   'process-files.c',
   'replaced.c',
   'resolve.c',
+  'trend.c',
   'usage.c',
 )

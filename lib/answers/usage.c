@@ -4,8 +4,6 @@
 
 #define DEFAULT_POINTS_MAX 40
 #define TREND_POINTS_MIN 4
-#define TREND_POINTS_MAX 48
-#define FORECAST_MAX (3650 * DAY)
 
 struct meter {
 	struct usage *usage;
@@ -13,6 +11,7 @@ struct meter {
 	uint64_t interval, due; /* Monotonic. */
 	uint64_t peak_mappings, peak_bytes;
 	size_t first_since_exec;
+	struct memory_trends trends; /* Of resident memory. The rest are taken from the points. */
 };
 
 void usage_done(struct usage *usage)
@@ -45,19 +44,30 @@ static const struct process *measured(const struct meter *meter)
 	return replay_selects(meter->replay, process) ? process : NULL;
 }
 
-static int add_point(struct meter *meter, const struct process *process, uint64_t monotonic)
+struct usage_point usage_point_of(const struct replay *replay, const struct process *process,
+				  uint64_t monotonic)
 {
 	const struct space *space = &process->memory->space;
 	struct usage_point point = {
-		.wall = replay_wall_time(meter->replay, monotonic),
+		.wall = replay_wall_time(replay, monotonic),
 		.monotonic = monotonic,
 		.mappings = space->n_lines,
 		.bytes = space_total_bytes(space),
-		.resident_bytes = process->resident_bytes,
-		.certain = model_is_certain(replay_model(meter->replay), process),
+		.usage = process->usage,
+		.memory_limit = outlook_of(process, 0, &(struct memory_rates){ 0 }).memory,
+		.peak_mappings = space->n_lines,
+		.peak_bytes = space_total_bytes(space),
+		.certain = model_is_certain(replay_model(replay), process),
 	};
 
 	memcpy(point.by_kind, space->bytes, sizeof(point.by_kind));
+	return point;
+}
+
+static int add_point(struct meter *meter, const struct process *process, uint64_t monotonic)
+{
+	struct usage_point point = usage_point_of(meter->replay, process, monotonic);
+
 	point.peak_mappings = MAX(meter->peak_mappings, point.mappings);
 	point.peak_bytes = MAX(meter->peak_bytes, point.bytes);
 	meter->peak_mappings = meter->peak_bytes = 0;
@@ -97,6 +107,28 @@ static int choose_interval(struct meter *meter, uint64_t wanted, struct mmapd_er
 			 format_span(wanted).text, USAGE_POINTS_MAX, format_span(span).text);
 }
 
+static int add_reading(struct meter *meter)
+{
+	const struct process *process = measured(meter);
+
+	return process ? memory_trends_add_usage(&meter->trends, process,
+						 replay_instant(meter->replay)->monotonic)
+		       : 0;
+}
+
+static int take_event(struct meter *meter, const struct event *event)
+{
+	if (event->pid != meter->usage->process.pid)
+		return 0;
+	if (event->type == EVENT_REFUSAL)
+		meter->usage->refused_by |= 1U << event->refusal.limit;
+	if (event->type == EVENT_EXEC) {
+		meter->first_since_exec = meter->usage->points.n;
+		memory_trends_done(&meter->trends);
+	}
+	return event->type == EVENT_USAGE ? replay_apply(meter->replay) ?: add_reading(meter) : 0;
+}
+
 static int read_life(struct meter *meter, uint64_t interval, struct mmapd_error *err)
 {
 	const struct event *event;
@@ -106,15 +138,14 @@ static int read_life(struct meter *meter, uint64_t interval, struct mmapd_error 
 		r = choose_interval(meter, interval, err);
 	if (r < 0)
 		return r;
+	if (add_reading(meter) < 0)
+		return error_no_memory(err);
 	do {
 		r = replay_next(meter->replay, &event, err);
 		if (r < 0)
 			return r;
-		if (catch_up(meter) < 0)
+		if (catch_up(meter) < 0 || (r == REPLAY_EVENT && take_event(meter, event) < 0))
 			return error_no_memory(err);
-		if (r == REPLAY_EVENT && event->type == EVENT_EXEC &&
-		    event->pid == meter->usage->process.pid)
-			meter->first_since_exec = meter->usage->points.n;
 	} while (r != REPLAY_END);
 
 	const struct process *process = measured(meter);
@@ -123,52 +154,41 @@ static int read_life(struct meter *meter, uint64_t interval, struct mmapd_error 
 	return replay_look_for_gaps(meter->replay, err);
 }
 
-static int compare_doubles(const void *a, const void *b)
-{
-	double x = *(const double *)a, y = *(const double *)b;
-
-	return COMPARE(x, y);
-}
-
-/* The median of the slopes between pairs of points (Theil-Sen): a spike does not move it. */
 static double slope(const struct usage_point *points, size_t n, bool of_bytes)
 {
-	double slopes[TREND_POINTS_MAX * TREND_POINTS_MAX / 2];
+	struct trend_point chosen[TREND_POINTS_MAX];
 	size_t step = (n + TREND_POINTS_MAX - 1) / TREND_POINTS_MAX, count = 0;
 
-	for (size_t i = 0; i < n; i += step) {
-		for (size_t j = i + step; j < n; j += step) {
-			const struct usage_point *a = &points[i], *b = &points[j];
-			double rise = of_bytes ? (double)b->bytes - (double)a->bytes
-					       : (double)b->mappings - (double)a->mappings;
-
-			slopes[count++] =
-				rise * SECOND / (double)MAX(b->monotonic - a->monotonic, 1);
-		}
-	}
-	qsort(slopes, count, sizeof(*slopes), compare_doubles);
-	return count ? slopes[(count - 1) / 2] : 0;
+	for (size_t i = 0; i < n; i += step)
+		chosen[count++] =
+			(struct trend_point){ points[i].monotonic,
+					      of_bytes ? points[i].bytes : points[i].mappings };
+	return median_slope(chosen, count);
 }
 
 /* Start-up is no trend, so only the second half counts. */
-static void find_trend(struct usage *usage, size_t first)
+static void find_outlook(const struct meter *meter)
 {
-	size_t n = (usage->points.n - first + 1) / 2;
-	if (n < TREND_POINTS_MIN)
-		return;
-
+	struct usage *usage = meter->usage;
+	size_t n = (usage->points.n - meter->first_since_exec + 1) / 2;
 	const struct usage_point *points = usage->points.items + usage->points.n - n;
-	const struct usage_point *last = &points[n - 1];
-	usage->trend_span = last->monotonic - points[0].monotonic;
-	usage->mappings_per_second = slope(points, n, false);
-	usage->bytes_per_second = slope(points, n, true);
-	if (usage->mappings_per_second <= 0 || usage->max_map_count == 0)
-		return;
+	const struct process *process = measured(meter);
 
-	double left = (double)saturating_sub(usage->max_map_count, last->mappings) /
-		      usage->mappings_per_second * SECOND;
-	if (left < (double)FORECAST_MAX)
-		usage->limit_at = last->wall + (uint64_t)left;
+	usage->rates = memory_trends_rates(&meter->trends, usage->process.last.monotonic);
+	if (n >= TREND_POINTS_MIN) {
+		usage->rates.mapped_span = points[n - 1].monotonic - points[0].monotonic;
+		usage->rates.mappings = slope(points, n, false);
+		usage->rates.mapped = slope(points, n, true);
+	}
+	if (process)
+		usage->outlook = outlook_of(process, usage->max_map_count,
+					    usage->process.has_died ? &(struct memory_rates){ 0 }
+								    : &usage->rates);
+}
+
+static void meter_done(struct meter *meter)
+{
+	memory_trends_done(&meter->trends);
 }
 
 int usage_measure(struct usage *usage, const char *dir, const struct selection *selection,
@@ -186,7 +206,7 @@ int usage_measure(struct usage *usage, const char *dir, const struct selection *
 	replay_focus(replay, usage->process.pid);
 	replay_set_progress(replay, options->tell, options->tell_context);
 
-	struct meter meter = { .usage = usage, .replay = replay };
+	_cleanup_(meter_done) struct meter meter = { .usage = usage, .replay = replay };
 	const struct coverage *coverage = replay_coverage(replay);
 	r = read_life(&meter, options->interval, err);
 	if (r >= 0)
@@ -204,6 +224,6 @@ int usage_measure(struct usage *usage, const char *dir, const struct selection *
 	}
 	usage->coverage = coverage_summary(coverage);
 	usage->max_map_count = replay_model(replay)->recording.max_map_count;
-	find_trend(usage, meter.first_since_exec);
+	find_outlook(&meter);
 	return 0;
 }

@@ -115,6 +115,15 @@ static struct formatted format_two_units(uint64_t ns, uint64_t large, const char
 	return result;
 }
 
+struct formatted format_growth(double bytes)
+{
+	struct formatted result;
+
+	snprintf(result.text, sizeof(result.text), "%c%.32s", bytes <= -1 ? '-' : '+',
+		 format_size((uint64_t)MIN(bytes < 0 ? -bytes : bytes, 1e19)).text);
+	return result;
+}
+
 struct formatted format_span(uint64_t ns)
 {
 	if (ns >= DAY)

@@ -17,6 +17,7 @@ struct formatted {
 };
 
 struct formatted format_size(uint64_t bytes); /* 512B, 4K, 1.5G */
+struct formatted format_growth(double bytes); /* +1.5M, -4K */
 struct formatted format_span(uint64_t ns);    /* 3 ms, 1.5 s, 2 h 5 min */
 
 /* In the local time zone, with 0 to 9 digits after the second: 2026-03-01 14:05:07.123 */

@@ -1,6 +1,7 @@
 #include "event/event.h"
 
-#include "base/macro.h"
+#include <stdio.h>
+#include <string.h>
 
 #define TYPE_NAME(type, name, ...) name,
 #define NAME_IN(names, number) ((number) < ARRAY_SIZE(names) ? (names)[number] : "unknown")
@@ -10,6 +11,26 @@ const char *event_type_name(unsigned type)
 	static const char *const names[] = { EVENT_TYPES(TYPE_NAME) };
 
 	return NAME_IN(names, type);
+}
+
+struct stack *event_stack(const struct event *event)
+{
+	switch (event->type) {
+	case EVENT_MAP:
+		return event->map.stack;
+	case EVENT_SAMPLE:
+		return event->sample.stack;
+	case EVENT_FAULT:
+		return event->fault.stack;
+	case EVENT_SIGNAL:
+		return event->signal.stack;
+	case EVENT_REFUSAL:
+		return event->refusal.stack;
+	case EVENT_ALLOCATION:
+		return event->allocation.stack;
+	default:
+		return NULL;
+	}
 }
 
 const char *call_name(unsigned call)
@@ -74,6 +95,59 @@ const char *gap_cause_name(unsigned cause)
 	};
 
 	return NAME_IN(names, cause);
+}
+
+const char *signal_reason_name(unsigned reason)
+{
+	static const char *const names[REASON_COUNT] = {
+		[REASON_UNKNOWN] = "unknown",
+		[REASON_SENT] = "sent",
+		[REASON_KERNEL] = "kernel",
+		[REASON_FAULT] = "fault",
+		[REASON_NULL_POINTER] = "null-pointer",
+		[REASON_STACK_OVERFLOW] = "stack-overflow",
+		[REASON_TRUNCATED_FILE] = "truncated-file",
+		[REASON_ABORT] = "abort",
+		[REASON_CGROUP_OOM] = "cgroup-oom",
+		[REASON_HOST_OOM] = "host-oom",
+	};
+
+	return NAME_IN(names, reason);
+}
+
+const char *limit_name(unsigned limit)
+{
+	static const char *const names[LIMIT_COUNT] = {
+		[LIMIT_UNKNOWN] = "unknown",  [LIMIT_ADDRESS_SPACE] = "RLIMIT_AS",
+		[LIMIT_DATA] = "RLIMIT_DATA", [LIMIT_MAP_COUNT] = "vm.max_map_count",
+		[LIMIT_CGROUP] = "cgroup",
+	};
+
+	return NAME_IN(names, limit);
+}
+
+const char *heap_state_name(unsigned state)
+{
+	static const char *const names[HEAP_STATE_COUNT] = {
+		[HEAP_UNFOLLOWED] = "unfollowed",
+		[HEAP_FOLLOWED] = "followed",
+		[HEAP_STOPPED] = "stopped",
+		[HEAP_TOO_COSTLY] = "too-costly",
+	};
+
+	return NAME_IN(names, state);
+}
+
+struct formatted signal_name(unsigned number)
+{
+	const char *abbreviation = sigabbrev_np((int)number);
+	struct formatted name;
+
+	if (abbreviation)
+		snprintf(name.text, sizeof(name.text), "SIG%s", abbreviation);
+	else
+		snprintf(name.text, sizeof(name.text), "SIG%u", number);
+	return name;
 }
 
 const char *perms_name(unsigned perms)

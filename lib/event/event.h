@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include "base/format.h"
+#include "base/macro.h"
 #include "event/pool.h"
 
 /*
@@ -25,14 +27,22 @@
 	TYPE(FORK, "fork")                                                                 \
 	TYPE(EXEC, "exec", FIELD(TEXT, comm, NULL))                                        \
 	TYPE(EXIT, "exit",                                                                 \
-	     CHOICE(exit_kind, "kind", exit_kind_name, EXIT_KIND_COUNT, EXIT_MISSED))      \
+	     CHOICE(exit.kind, "kind", exit_kind_name, EXIT_KIND_COUNT, EXIT_MISSED),      \
+	     FIELD(FLAG, exit.has_status, NULL),                                           \
+	     FIELD(NUMBER, exit.status, NULL))                                             \
 	TYPE(COMM, "comm", FIELD(TEXT, comm, NULL))                                        \
 	TYPE(CGROUP, "cgroup",                                                             \
 	     FIELD(TEXT, cgroup.path, "cgroup"),                                           \
 	     FIELD(NUMBER, cgroup.inner_pid, NULL))                                        \
 	TYPE(SAMPLE, "sample")                                                             \
 	TYPE(FAULT, "fault")                                                               \
-	TYPE(USAGE, "usage", FIELD(BYTES, resident_bytes, "resident_bytes"))               \
+	TYPE(USAGE, "usage",                                                               \
+	     FIELD(BYTES, usage.resident_bytes, NULL),                                     \
+	     FIELD(BYTES, usage.file_bytes, NULL),                                         \
+	     FIELD(BYTES, usage.shared_bytes, NULL),                                       \
+	     FIELD(BYTES, usage.swap_bytes, NULL),                                         \
+	     FIELD(BYTES, usage.peak_bytes, NULL),                                         \
+	     FIELD(FLAG, usage.is_final, "final"))                                         \
 	TYPE(OBJECT, "object")                                                             \
 	TYPE(JIT, "jit",                                                                   \
 	     FIELD(TEXT, jit.name, "name"),                                                \
@@ -49,7 +59,39 @@
 	     FIELD(NUMBER, gap.lost, NULL),                                                \
 	     CHOICE(gap.cause, NULL, gap_cause_name, GAP_CAUSE_COUNT, GAP_CAUSE_COUNT),    \
 	     FIELD(FLAG, gap.samples_only, NULL))                                          \
-	TYPE(SNAPSHOT, "snapshot", FIELD(FLAG, snapshot_exact, "exact"))
+	TYPE(SNAPSHOT, "snapshot", FIELD(FLAG, snapshot_exact, "exact"))                   \
+	TYPE(LIMITS, "limits",                                                             \
+	     FIELD(BYTES, limits.cgroup_bytes, "cgroup_limit_bytes"),                      \
+	     FIELD(BYTES, limits.others_bytes, "others_bytes"),                            \
+	     FIELD(BYTES, limits.address_space_bytes, "address_space_limit_bytes"))        \
+	TYPE(SIGNAL, "signal",                                                             \
+	     FIELD(NUMBER, signal.number, NULL),                                           \
+	     CHOICE(signal.reason, "reason", signal_reason_name, REASON_COUNT,             \
+		    REASON_UNKNOWN),                                                       \
+	     FIELD(TIME, signal.since, "since"),                                           \
+	     FIELD(NUMBER, signal.fault_number, NULL),                                     \
+	     FIELD(FLAG, signal.has_address, NULL),                                        \
+	     FIELD(ADDRESS, signal.address, NULL),                                         \
+	     FIELD(STACK, signal.stack, "leaf"),                                           \
+	     FIELD(NUMBER, signal.sender_pid, NULL),                                       \
+	     FIELD(TEXT, signal.sender_comm, "sender_comm"))                               \
+	TYPE(REFUSAL, "refusal",                                                           \
+	     CHOICE(refusal.call, "call", call_name, CALL_COUNT, CALL_UNKNOWN),            \
+	     FIELD(BYTES, refusal.bytes, "bytes"),                                         \
+	     CHOICE(refusal.limit, "limit", limit_name, LIMIT_COUNT, LIMIT_UNKNOWN),       \
+	     FIELD(NUMBER, refusal.limit_value, "limit_value"),                            \
+	     FIELD(STACK, refusal.stack, "leaf"))                                          \
+	TYPE(HEAP, "heap",                                                                 \
+	     CHOICE(heap.state, "state", heap_state_name, HEAP_STATE_COUNT, HEAP_STOPPED), \
+	     FIELD(BYTES, heap.period, "period"),                                          \
+	     FIELD(TIME, heap.missed_since, "missed_since"),                               \
+	     FIELD(TIME, heap.missed_until, "missed_until"))                               \
+	TYPE(ALLOCATION, "allocation",                                                     \
+	     FIELD(ADDRESS, allocation.address, "address"),                                \
+	     FIELD(BYTES, allocation.bytes, "bytes"),                                      \
+	     FIELD(BYTES, allocation.weight, "weight"),                                    \
+	     FIELD(STACK, allocation.stack, "leaf"))                                       \
+	TYPE(FREE, "free", FIELD(ADDRESS, allocation.address, "address"))
 
 #define EVENT_TYPE_ENUMERATOR(type, ...) EVENT_##type,
 #define EVENT_TYPE_PLUS_ONE(...) + 1 /* NOLINT(bugprone-macro-parentheses) */
@@ -98,9 +140,10 @@ enum {
 /* Replaces what was in the range; but for CALL_MPROTECT, pages already there keep their birth. */
 struct event_map {
 	uint64_t start, end;
-	uint64_t offset;     /* 0 unless the file is backed. */
-	struct file *file;   /* NULL for anonymous memory. */
-	struct stack *stack; /* May be NULL. */
+	uint64_t offset;   /* 0 unless the file is backed. */
+	struct file *file; /* NULL for anonymous memory. */
+	struct stack
+		*stack; /* May be NULL. An mprotect has one only if the pages were PROT_NONE. */
 	uint8_t perms, call, flags;
 };
 
@@ -137,6 +180,105 @@ enum exit_kind {
 	EXIT_MISSED,   /* It was found to be gone. */
 	EXIT_DETACHED, /* It is no longer watched, and may live on. */
 	EXIT_KIND_COUNT,
+};
+
+/* Of one thread. The process ends with its last, and only that exit can have a status. */
+struct event_exit {
+	uint8_t kind;
+	bool has_status;
+	uint16_t status; /* As wait(2) gives it. */
+};
+
+/* A process's memory as the kernel counts it. What is resident and neither of these is anonymous.
+ */
+struct event_usage {
+	uint64_t resident_bytes; /* 0 if unknown. */
+	uint64_t file_bytes, shared_bytes, swap_bytes;
+	uint64_t peak_bytes; /* The kernel's high-water mark. If 0, only the first is known. */
+	bool is_final;	     /* The peak is that at its exit. */
+};
+
+static inline uint64_t usage_anonymous_bytes(const struct event_usage *usage)
+{
+	return saturating_sub(usage->resident_bytes, usage->file_bytes + usage->shared_bytes);
+}
+
+/* What the kernel cannot drop to make room in the cgroup. */
+static inline uint64_t usage_held_bytes(const struct event_usage *usage)
+{
+	return saturating_sub(usage->resident_bytes, usage->file_bytes);
+}
+
+/* 0 stands for no limit. A child starts with its parent's. */
+struct event_limits {
+	uint64_t cgroup_bytes; /* Of the cgroup, its own or one above, that has the least room. */
+	uint64_t others_bytes; /* The anonymous and shared memory of others in that cgroup. */
+	uint64_t address_space_bytes;
+};
+
+enum signal_reason {
+	REASON_UNKNOWN,
+	REASON_SENT,   /* By a process, which may be the same one. */
+	REASON_KERNEL, /* A terminal, a timer, a limit on CPU time and the like. */
+	REASON_FAULT,  /* Of an instruction, and none of the following. */
+	REASON_NULL_POINTER,
+	REASON_STACK_OVERFLOW,
+	REASON_TRUNCATED_FILE,
+	REASON_ABORT,
+	REASON_CGROUP_OOM,
+	REASON_HOST_OOM,
+	REASON_COUNT,
+};
+
+/* The signal that ends a process. In a crash, the event's thread is the one that crashed. */
+struct event_signal {
+	uint64_t since; /* When it was sent, or when the fault came that led to it. */
+	uint64_t address;
+	struct stack *stack;	  /* Of a crash; else NULL. */
+	struct text *sender_comm; /* For REASON_SENT; else NULL. */
+	uint32_t sender_pid;	  /* 0 for one outside the PID namespace. */
+	uint8_t number, reason;
+	uint8_t fault_number; /* The signal whose handler raised this one, or 0. */
+	bool has_address;
+};
+
+enum limit {
+	LIMIT_UNKNOWN,
+	LIMIT_ADDRESS_SPACE,
+	LIMIT_DATA,
+	LIMIT_MAP_COUNT,
+	LIMIT_CGROUP,
+	LIMIT_COUNT,
+};
+
+/* A call that asked for memory and got none. One that repeats within a second is left out. */
+struct event_refusal {
+	uint64_t bytes;
+	uint64_t limit_value; /* In bytes or mappings; 0 if the limit is unknown. */
+	struct stack *stack;  /* May be NULL. */
+	uint8_t call, limit;
+};
+
+enum heap_state {
+	HEAP_UNFOLLOWED,
+	HEAP_FOLLOWED, /* Told again for each further allocator that it loads. */
+	HEAP_STOPPED,
+	HEAP_TOO_COSTLY,
+	HEAP_STATE_COUNT,
+};
+
+/* Whether a process's allocations are sampled. To start again forgets the earlier ones. */
+struct event_heap {
+	uint64_t period;		     /* One sample for so many bytes. */
+	uint64_t missed_since, missed_until; /* While the probes were being attached; or 0. */
+	uint8_t state;
+};
+
+/* A sampled block from malloc or a relative. A free event has only its address. */
+struct event_allocation {
+	uint64_t address, bytes;
+	uint64_t weight;     /* The bytes that it stands for. */
+	struct stack *stack; /* Of malloc's caller. */
 };
 
 struct event_cgroup {
@@ -247,11 +389,11 @@ struct event {
 		struct event_move move;
 		struct event_fork fork;
 		struct text *comm; /* Also for exec, which ends every other thread. */
-		uint8_t exit_kind; /* Of one thread. The process ends with its last. */
+		struct event_exit exit;
 		struct event_cgroup cgroup;
 		struct event_sample sample;
 		struct event_fault fault;
-		uint64_t resident_bytes;
+		struct event_usage usage;
 		struct event_object object;
 		struct event_jit jit;
 		const struct recording *recording;
@@ -259,8 +401,16 @@ struct event {
 		struct event_gap gap;
 		/* The address space was compared with /proc; if true, nothing is left in doubt. */
 		bool snapshot_exact;
+		struct event_limits limits;
+		struct event_signal signal;
+		struct event_refusal refusal;
+		struct event_heap heap;
+		struct event_allocation allocation;
 	};
 };
+
+/* The stack of any type of event that has one, or NULL. */
+struct stack *event_stack(const struct event *event);
 
 /* Where events go. Returns 0 or a negative errno, which stops the sender. */
 struct event_sink {
@@ -280,6 +430,12 @@ const char *fork_kind_name(unsigned kind);
 const char *exit_kind_name(unsigned kind);
 const char *fault_kind_name(unsigned kind);
 const char *gap_cause_name(unsigned cause);
+const char *signal_reason_name(unsigned reason);
+const char *limit_name(unsigned limit);
+const char *heap_state_name(unsigned state);
+
+/* "SIGSEGV", or "SIG40" for a real-time signal. */
+struct formatted signal_name(unsigned number);
 
 /* As in /proc: "r-xp". */
 const char *perms_name(unsigned perms);

@@ -52,6 +52,15 @@ static void describe_memory(struct description *description, const struct proces
 						.is_from_dump = code->uncertain };
 		say(description, event);
 	}
+	SPACE_FOREACH(&memory->blocks, block) {
+		struct event event = about(process, EVENT_ALLOCATION, block->born);
+
+		event.tid = block->tid;
+		event.allocation =
+			(struct event_allocation){ block->start, block->end - block->start,
+						   block_weight(block), block->stack };
+		say(description, event);
+	}
 	struct event snapshot = about(process, EVENT_SNAPSHOT, memory->checked_at);
 	snapshot.snapshot_exact = !memory->uncertain;
 	say(description, snapshot);
@@ -82,6 +91,25 @@ static void describe_threads(struct description *description, const struct proce
 		say(description, about(process, EVENT_EXIT, description->now));
 }
 
+static void describe_usage(struct description *description, const struct process *process)
+{
+	struct event event = about(process, EVENT_USAGE, process->usage_at);
+
+	event.usage = process->usage;
+	if (process->usage.resident_bytes || process->usage.peak_bytes)
+		say(description, event);
+
+	event = about(process, EVENT_LIMITS, description->now);
+	event.limits = process->limits;
+	if (process->limits.cgroup_bytes || process->limits.address_space_bytes)
+		say(description, event);
+
+	event = about(process, EVENT_HEAP, process->heap_at);
+	event.heap = process->heap;
+	if (process->heap.state != HEAP_UNFOLLOWED)
+		say(description, event);
+}
+
 static void describe_process(struct description *description, struct process *process)
 {
 	const struct process *first = idmap_get(&description->first_users, process->memory->serial);
@@ -102,10 +130,7 @@ static void describe_process(struct description *description, struct process *pr
 	if (process->cgroup)
 		say(description, event);
 
-	event = about(process, EVENT_USAGE, description->now);
-	event.resident_bytes = process->resident_bytes;
-	if (process->resident_bytes)
-		say(description, event);
+	describe_usage(description, process);
 
 	if (first)
 		return;

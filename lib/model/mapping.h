@@ -28,6 +28,12 @@ enum mapping_kind {
 enum mapping_kind mapping_kind(const struct mapping *mapping);
 const char *mapping_kind_name(enum mapping_kind kind);
 
+/* It holds addresses, and no memory that could be used. */
+static inline bool mapping_is_reserved(const struct mapping *mapping)
+{
+	return !(mapping->perms & ~PERM_SHARED);
+}
+
 static inline uint64_t mapping_offset_at(const struct mapping *mapping, uint64_t address)
 {
 	return file_is_backed(mapping->file) ? mapping->offset + (address - mapping->start) : 0;

@@ -23,6 +23,7 @@ static void memory_leave(struct memory *memory)
 		return;
 	space_done(&memory->space);
 	space_done(&memory->jit);
+	space_done(&memory->blocks);
 	free(memory);
 }
 
@@ -144,6 +145,7 @@ static int apply_fork(struct model *model, const struct event *event)
 		.synthesized = event->synthesized,
 		.comm = text_ref(comm),
 		.cgroup = text_ref(parent ? parent->cgroup : NULL),
+		.limits = parent ? parent->limits : (struct event_limits){ 0 },
 		.memory = memory_for_child(model, event),
 	};
 	if (!process->memory || idmap_put(&model->processes, event->pid, process) < 0) {
@@ -161,7 +163,7 @@ static int apply_exec(struct model *model, struct process *process, const struct
 
 	memory_leave(process->memory);
 	process->memory = memory;
-	process->resident_bytes = 0;
+	process->usage = (struct event_usage){ 0 };
 	text_assign(&process->comm, event->comm);
 	drop_threads(model, process);
 	return add_thread(model, process, event, event->comm);
@@ -221,6 +223,49 @@ static int apply_jit(struct space *functions, const struct event *event)
 	return space_map(functions, &code, false);
 }
 
+static int apply_allocation(struct space *blocks, const struct event *event)
+{
+	const struct event_allocation *allocation = &event->allocation;
+	const struct mapping block = {
+		.start = allocation->address,
+		.end = allocation->address + allocation->bytes,
+		.offset = allocation->weight,
+		.stack = allocation->stack,
+		.born = event->time,
+		.tid = event->tid,
+	};
+
+	return space_map(blocks, &block, false);
+}
+
+static int apply_free(struct space *blocks, uint64_t address)
+{
+	const struct mapping *block = space_find(blocks, address);
+
+	return block ? space_unmap(blocks, block->start, block->end) : 0;
+}
+
+static void apply_heap(struct process *process, const struct event *event)
+{
+	if (event->heap.state == HEAP_FOLLOWED && process->heap.state > HEAP_FOLLOWED)
+		space_done(&process->memory->blocks);
+	process->heap = event->heap;
+	process->heap_at = event->time;
+}
+
+/* The probes have ended with the daemon. */
+static void stop_heaps(struct model *model, uint64_t time)
+{
+	struct process *process;
+
+	IDMAP_FOREACH(&model->processes, process) {
+		if (process->heap.state != HEAP_FOLLOWED)
+			continue;
+		process->heap.state = HEAP_STOPPED;
+		process->heap_at = time;
+	}
+}
+
 static void apply_host_gap(struct model *model, const struct event_gap *gap)
 {
 	struct process *process;
@@ -264,8 +309,19 @@ static int apply_to_process(struct model *model, struct process *process, const 
 		process->inner_pid = event->cgroup.inner_pid;
 		break;
 	case EVENT_USAGE:
-		process->resident_bytes = event->resident_bytes;
+		process->usage = event->usage;
+		process->usage_at = event->time;
 		break;
+	case EVENT_LIMITS:
+		process->limits = event->limits;
+		break;
+	case EVENT_HEAP:
+		apply_heap(process, event);
+		break;
+	case EVENT_ALLOCATION:
+		return apply_allocation(&memory->blocks, event);
+	case EVENT_FREE:
+		return apply_free(&memory->blocks, event->allocation.address);
 	case EVENT_GAP:
 		memory->uncertain |= !event->gap.samples_only;
 		break;
@@ -280,6 +336,8 @@ static int apply_to_process(struct model *model, struct process *process, const 
 	case EVENT_OBJECT:
 	case EVENT_RECORDING:
 	case EVENT_CLOCK:
+	case EVENT_SIGNAL:
+	case EVENT_REFUSAL:
 		break;
 	}
 	return 0;
@@ -323,6 +381,8 @@ int model_apply(struct model *model, const struct event *event)
 	case EVENT_RECORDING:
 		if (model_is_new_boot(model, event))
 			model_done(model);
+		if (model->recording.id != event->recording->id)
+			stop_heaps(model, event->time);
 		model->recording = *event->recording;
 		model->has_recording = true;
 		return 0;

@@ -12,6 +12,7 @@
 struct memory {
 	struct space space;
 	struct space jit;    /* Generated functions: see jit_function_of(). */
+	struct space blocks; /* Sampled allocations that are live: see block_weight(). */
 	uint64_t checked_at; /* The last snapshot, or 0. */
 	bool uncertain;	     /* A gap came, and no exact snapshot or exec since. */
 	size_t users;
@@ -22,6 +23,13 @@ struct memory {
 static inline struct runtime_function *jit_function_of(const struct mapping *code)
 {
 	return code->stack->frames[0].function;
+}
+
+/* A mapping in a memory's @blocks is one allocation. One that a later block overlaps has no weight.
+ */
+static inline uint64_t block_weight(const struct mapping *block)
+{
+	return block->offset;
 }
 
 struct thread {
@@ -37,7 +45,10 @@ struct process {
 	uint64_t since; /* The time of its fork event. */
 	bool synthesized;
 	struct text *comm, *cgroup; /* Each may be NULL. */
-	uint64_t resident_bytes;    /* As last sampled, or 0. */
+	struct event_usage usage;   /* As last read, or zeroed. */
+	struct event_limits limits;
+	struct event_heap heap;
+	uint64_t usage_at, heap_at; /* The times of those events. */
 	struct memory *memory;
 	struct idmap threads; /* By tid; never empty. */
 };

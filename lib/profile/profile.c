@@ -1,4 +1,5 @@
 #include "profile/profile.h"
+#include "event/pool.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -145,4 +146,14 @@ int profile_add_stack(struct profile *profile, struct profile_owner owner,
 	profile->count += count;
 	profile->weight += weight;
 	return 0;
+}
+
+size_t profile_stack_names(const struct profile *profile, const struct profile_stack *stack,
+			   const char **names)
+{
+	size_t depth = stack ? MIN(stack->depth, STACK_DEPTH_MAX + 1) : 0;
+
+	for (size_t i = 0; i < depth; i++)
+		names[i] = profile->functions.items[stack->functions[i]]->name;
+	return depth;
 }

@@ -66,3 +66,8 @@ int profile_add_function(struct profile *profile, const char *name, const char *
 /* Adds to the sums of a stack, given leaf first. It copies @owner's comm; NULL is "". */
 int profile_add_stack(struct profile *profile, struct profile_owner owner,
 		      const uint32_t *functions, size_t depth, uint64_t count, uint64_t weight);
+
+/* Lends the names of at most STACK_DEPTH_MAX + 1 functions, leaf first, and returns how many.
+ * @stack may be NULL. */
+size_t profile_stack_names(const struct profile *profile, const struct profile_stack *stack,
+			   const char **names);

@@ -1,13 +1,19 @@
+#include "answers/endings.h"
 #include "public/convert.h"
 #include "replay/feed.h"
 #include "symbols/symbolizer.h"
 
-_Static_assert((int)MMAPD_EVENT_SNAPSHOT == EVENT_SNAPSHOT, "types are passed on as they are");
+_Static_assert(offsetof(struct mmapd_event, exit_code) % 8 == 0, "it starts at the released size");
+_Static_assert((int)MMAPD_EVENT_FREE == EVENT_FREE, "types are passed on as they are");
 
 struct mmapd_events {
 	struct feed feed;
 	char *strings[5]; /* Those of the selection. */
 	bool has_looked_ahead;
+	struct feed_item item;
+	size_t next_frame;
+	struct symbolizer *symbolizer; /* NULL until a frame is asked for. */
+	struct mmapd_frame frame;
 	struct mmapd_event event;
 	struct mmapd_mapping mapping;
 	struct mmapd_coverage coverage;
@@ -18,6 +24,7 @@ void mmapd_events_close(struct mmapd_events *events)
 {
 	if (!events)
 		return;
+	symbolizer_free(events->symbolizer);
 	feed_done(&events->feed);
 	for (size_t i = 0; i < ARRAY_SIZE(events->strings); i++)
 		free(events->strings[i]);
@@ -104,7 +111,9 @@ static void describe(struct mmapd_events *events, const struct event *event)
 		result->detail = fork_kind_name(event->fork.kind);
 		break;
 	case EVENT_EXIT:
-		result->detail = exit_kind_name(event->exit_kind);
+		result->detail = exit_kind_name(event->exit.kind);
+		result->exit_code = exit_code_of(&event->exit);
+		result->signal = fatal_signal_of(&event->exit);
 		result->ends_process = model_ending_process(replay_model(replay), event);
 		break;
 	case EVENT_CGROUP:
@@ -119,7 +128,7 @@ static void describe(struct mmapd_events *events, const struct event *event)
 		result->detail = fault_kind_name(event->fault.kind);
 		break;
 	case EVENT_USAGE:
-		result->amount = event->resident_bytes;
+		result->amount = event->usage.resident_bytes;
 		break;
 	case EVENT_OBJECT:
 		result->name = event->object.file ? event->object.file->path->bytes : NULL;
@@ -142,6 +151,30 @@ static void describe(struct mmapd_events *events, const struct event *event)
 	case EVENT_SNAPSHOT:
 		result->exact = event->snapshot_exact;
 		break;
+	case EVENT_LIMITS:
+		result->amount = event->limits.cgroup_bytes;
+		break;
+	case EVENT_SIGNAL:
+		result->signal = event->signal.number;
+		result->address = event->signal.address;
+		result->detail = signal_reason_name(event->signal.reason);
+		break;
+	case EVENT_REFUSAL:
+		result->amount = event->refusal.bytes;
+		result->detail = limit_name(event->refusal.limit);
+		break;
+	case EVENT_HEAP:
+		result->detail = heap_state_name(event->heap.state);
+		break;
+	case EVENT_ALLOCATION:
+		set_range(result, event->allocation.address,
+			  event->allocation.address + event->allocation.bytes);
+		result->amount = event->allocation.weight;
+		result->address = event->allocation.address;
+		break;
+	case EVENT_FREE:
+		result->address = event->allocation.address;
+		break;
 	default:
 		break;
 	}
@@ -152,6 +185,7 @@ int mmapd_events_next(struct mmapd_events *events, const struct mmapd_event **re
 {
 	struct feed_item item;
 
+	events->item.event = NULL;
 	int r = feed_next(&events->feed, &item, err);
 	if (r == 0 && replay_is_over(events->feed.replay) && !events->has_looked_ahead) {
 		events->has_looked_ahead = true;
@@ -171,9 +205,42 @@ int mmapd_events_next(struct mmapd_events *events, const struct mmapd_event **re
 		.comm = bytes_of(item.comm),
 		.synthesized = item.event->synthesized,
 		.certain = item.certain,
+		.exit_code = -1,
 	};
+	events->item = item;
+	events->next_frame = 0;
 	describe(events, item.event);
 	*ret = &events->event;
+	return 1;
+}
+
+int mmapd_events_next_frame(struct mmapd_events *events, const struct mmapd_frame **ret,
+			    struct mmapd_error *err)
+{
+	const struct stack *stack = events->item.event ? event_stack(events->item.event) : NULL;
+	struct symbol symbol;
+
+	if (!stack || events->next_frame == stack->depth)
+		return 0;
+
+	const struct frame *frame = &stack->frames[events->next_frame];
+	int r = events->symbolizer ? 0
+				   : symbolizer_open(events->feed.dir, &events->symbolizer, err);
+	if (r == 0)
+		r = feed_name_frame(&events->feed, &events->item, *frame, events->symbolizer,
+				    &symbol, err);
+	if (r != 0)
+		return r;
+	events->next_frame++;
+	events->frame = (struct mmapd_frame){
+		.size = sizeof(struct mmapd_frame),
+		.function = symbol.name,
+		.object = symbol.object,
+		.path = frame->file && frame->kind != FRAME_KERNEL ? frame->file->path->bytes
+								   : NULL,
+		.address = frame->address,
+	};
+	*ret = &events->frame;
 	return 1;
 }
 

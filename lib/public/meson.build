@@ -1,5 +1,5 @@
 libmmapd = shared_library('mmapd',
-  'convert.c', 'events.c', 'log.c', 'maps.c', 'resolve.c', 'usage.c',
+  'convert.c', 'endings.c', 'events.c', 'log.c', 'maps.c', 'resolve.c', 'usage.c',
   dependencies: core,
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libmmapd.map',
   link_depends: 'libmmapd.map',

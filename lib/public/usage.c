@@ -35,14 +35,20 @@ int mmapd_usage_open(const struct mmapd_log *log, const struct mmapd_query *quer
 			  &(struct usage_options){ .interval = parsed.interval }, err);
 	if (r < 0)
 		return r;
+
+	const struct usage_point *last = &measured->points.items[measured->points.n - 1];
 	usage->coverage = public_coverage(&measured->coverage);
 	usage->trend = (struct mmapd_trend){
 		.size = sizeof(struct mmapd_trend),
-		.span = measured->trend_span,
-		.mappings_per_second = measured->mappings_per_second,
-		.bytes_per_second = measured->bytes_per_second,
+		.span = measured->rates.mapped_span,
+		.mappings_per_second = measured->rates.mappings,
+		.bytes_per_second = measured->rates.mapped,
 		.max_map_count = measured->max_map_count,
-		.limit_at = measured->limit_at,
+		.limit_at = usage_limit_at(last, &measured->outlook.map_count),
+		.resident_span = measured->rates.resident_span,
+		.resident_bytes_per_second = measured->rates.resident,
+		.memory_limit_bytes = measured->outlook.memory.value,
+		.memory_limit_at = usage_limit_at(last, &measured->outlook.memory),
 	};
 	*ret = take_ptr(&usage);
 	return 0;
@@ -66,10 +72,16 @@ int mmapd_usage_next(struct mmapd_usage *usage, const struct mmapd_usage_point *
 		.file_bytes = point->by_kind[KIND_FILE],
 		.shared_bytes = point->by_kind[KIND_SHARED],
 		.code_bytes = point->by_kind[KIND_CODE],
-		.resident_bytes = point->resident_bytes,
+		.resident_bytes = point->usage.resident_bytes,
 		.peak_mappings = point->peak_mappings,
 		.peak_bytes = point->peak_bytes,
 		.certain = point->certain,
+		.resident_anon_bytes =
+			point->usage.peak_bytes ? usage_anonymous_bytes(&point->usage) : 0,
+		.resident_file_bytes = point->usage.file_bytes,
+		.resident_shared_bytes = point->usage.shared_bytes,
+		.swap_bytes = point->usage.swap_bytes,
+		.peak_resident_bytes = point->usage.peak_bytes,
 	};
 	usage->point.time.wall = point->wall;
 	usage->point.time.monotonic = point->monotonic;

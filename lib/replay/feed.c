@@ -7,6 +7,9 @@ int feed_open(struct feed *feed, const char *dir, const struct selection *select
 	if (r < 0)
 		return r;
 
+	feed->dir = strdup(dir);
+	if (!feed->dir)
+		return error_no_memory(err);
 	replay_skip_mappings(feed->replay);
 	feed->types = types;
 	feed->is_filtered = selection->pid || selection_has_name_filter(selection);
@@ -15,7 +18,9 @@ int feed_open(struct feed *feed, const char *dir, const struct selection *select
 
 void feed_done(struct feed *feed)
 {
+	scout_done(&feed->scout);
 	replay_free(feed->replay);
+	free(feed->dir);
 	*feed = (struct feed){ 0 };
 }
 
@@ -44,7 +49,7 @@ static bool is_certain(const struct replay *replay, const struct process *proces
 	case EVENT_MOVE:
 		return is_change_certain(replay, process, event);
 	case EVENT_EXIT:
-		return event->exit_kind != EXIT_MISSED;
+		return event->exit.kind != EXIT_MISSED;
 	default:
 		return event->type != EVENT_GAP;
 	}
@@ -111,6 +116,22 @@ int feed_next(struct feed *feed, struct feed_item *ret, struct mmapd_error *err)
 		return 1;
 	}
 	return r;
+}
+
+int feed_name_frame(struct feed *feed, const struct feed_item *item, struct frame frame,
+		    struct symbolizer *symbolizer, struct symbol *ret, struct mmapd_error *err)
+{
+	const struct mapping *code =
+		frame.kind == FRAME_ANONYMOUS && item->process
+			? space_find(&item->process->memory->jit, frame.address)
+			: NULL;
+
+	int r = scout_find_object(&feed->scout, feed->dir, feed->replay, frame.file, err);
+	if (r < 0)
+		return r;
+	return symbolizer_lookup(symbolizer, code ? &code->stack->frames[0] : &frame, ret) < 0
+		       ? error_no_memory(err)
+		       : 0;
 }
 
 const char *feed_process_id(struct feed *feed, const struct process *process)

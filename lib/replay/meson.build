@@ -7,6 +7,7 @@ lib_sources += files(
   'peek.c',
   'process.c',
   'replay.c',
+  'scout.c',
   'selection.c',
   'stamp.c',
   'timeline.c',

@@ -21,7 +21,9 @@ struct peek {
 
 static inline bool event_changes_mappings(const struct event *event)
 {
-	return event->type == EVENT_MAP || event->type == EVENT_UNMAP || event->type == EVENT_MOVE;
+	return event->type == EVENT_MAP || event->type == EVENT_UNMAP ||
+	       event->type == EVENT_MOVE || event->type == EVENT_ALLOCATION ||
+	       event->type == EVENT_FREE;
 }
 
 /* Frees the reader too. */

@@ -34,7 +34,7 @@ static bool is_held(const struct search *search)
 static void release(struct search *search, struct log_time last)
 {
 	search->found.last = last;
-	search->found.ended = true;
+	search->found.ended = search->found.has_died = true;
 }
 
 static void release_at_shutdown(struct search *search)
@@ -69,6 +69,8 @@ static int take_event(struct search *search, const struct event *event)
 	} else if (is_held(search) && event->pid == search->found.pid &&
 		   model_ending_process(model, event)) {
 		release(search, instant_by(replay_instant(search->replay), event->time - 1));
+		search->found.has_died =
+			event->type != EVENT_EXIT || event->exit.kind != EXIT_DETACHED;
 	}
 	if (!event_names_process(event))
 		return 0;

@@ -9,6 +9,7 @@ struct found_process {
 	struct log_time first;	   /* When it was first seen, or the start of the log. */
 	struct log_time last;	   /* Its last moment alive, up to the selection's end. */
 	bool ended;		   /* It exited, or was no longer watched, just after @last. */
+	bool has_died;		   /* It has ended, and is known not to live on. */
 	uint64_t unrecorded_until; /* The timeline's, unless it has @ended. */
 };
 

@@ -273,7 +273,7 @@ static bool lend_missed_exit(struct replay *replay, const struct event *next)
 		.tid = thread->tid,
 		.type = EVENT_EXIT,
 		.synthesized = true,
-		.exit_kind = EXIT_MISSED,
+		.exit.kind = EXIT_MISSED,
 	};
 	replay->lent = &replay->missed_exit;
 	if (replay->phase == PHASE_INSIDE && same_boot(replay->now.boot, replay->ahead.time.boot))

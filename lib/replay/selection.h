@@ -1,6 +1,8 @@
 /* Which processes and which stretch of time a question is about. */
 #pragma once
 
+#include <string.h>
+
 #include "base/error.h"
 #include "log/reader.h"
 #include "model/model.h"
@@ -26,6 +28,12 @@ struct selection {
 static inline bool selection_has_name_filter(const struct selection *selection)
 {
 	return selection->comm || selection->unit || selection->cgroup || selection->container;
+}
+
+/* Whether it has one pid, tid or process id, and no list of them. */
+static inline bool selection_is_one_process(const struct selection *selection)
+{
+	return selection->pid && !strchr(selection->pid, ',');
 }
 
 /* Whether its window ends before it starts. */

@@ -34,3 +34,17 @@ static inline bool layout_address(const struct layout *layout, uint64_t offset, 
 	}
 	return found;
 }
+
+/* Where in the file the code at the link-time @address is. False if no segment has it. */
+static inline bool layout_code_offset(const struct layout *layout, uint64_t address, uint64_t *ret)
+{
+	for (size_t i = 0; i < layout->n_segments; i++) {
+		const struct load_segment *segment = &layout->segments[i];
+
+		if (segment->executable && address - segment->address < segment->file_size) {
+			*ret = segment->offset + (address - segment->address);
+			return true;
+		}
+	}
+	return false;
+}

@@ -211,7 +211,8 @@ static void run_for_a_second(uint64_t second)
 	}
 	for (uint32_t i = 0; second % 30 == 0 && i < count_processes(); i++)
 		emit(EVENT_USAGE, FIRST_PID + i,
-		     (struct event){ .resident_bytes = (25600 + random_below(1000)) * 4 * KIB });
+		     (struct event){ .usage.resident_bytes =
+					     (25600 + random_below(1000)) * 4 * KIB });
 	now = start + SECOND;
 }
 

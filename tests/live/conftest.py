@@ -14,7 +14,8 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import TIMEOUT, Cgroup, Nobody, PidNamespace, Place, Recording, run  # noqa: E402
+from harness import (  # noqa: E402
+    TIMEOUT, Cgroup, MemoryCgroup, Nobody, PidNamespace, Place, Recording, run)
 from harness.build import check_no_sanitizer_report  # noqa: E402
 
 pytest_plugins = ["fleet_fixtures"]
@@ -63,6 +64,12 @@ def unprivileged_perf():
 @pytest.fixture
 def cgroup():
     yield from closing(Cgroup())
+
+
+@pytest.fixture
+def limited():
+    """A place whose processes together may have 200 MiB."""
+    yield from closing(MemoryCgroup(200 << 20))
 
 
 @pytest.fixture

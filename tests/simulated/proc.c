@@ -140,10 +140,17 @@ static int read_stat(_unused_ void *kernel, _unused_ uint32_t pid, _unused_ stru
 }
 
 /* It has no code, no samples and no earlier run, so the other services are never called. */
+static int expect_child(_unused_ void *context, _unused_ uint32_t parent_pid, _unused_ uint32_t pid,
+			_unused_ uint64_t time)
+{
+	return 0;
+}
+
 const struct service_calls sim_service_calls = {
 	.now = now,
 	.start_snapshot = start_snapshot,
 	.collect_snapshots = collect_snapshots,
 	.read_stat = read_stat,
 	.identify_file = identify_file,
+	.expect_child = expect_child,
 };

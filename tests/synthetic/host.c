@@ -213,7 +213,8 @@ static void act(struct host *host, struct server *server)
 		say(host, server->pid, server->pid,
 		    (struct event){ .type = EVENT_USAGE,
 				    .synthesized = true,
-				    .resident_bytes = (4096 + 8 * server->leaks + cell) * PAGE });
+				    .usage.resident_bytes =
+					    (4096 + 8 * server->leaks + cell) * PAGE });
 	} else if (server->pid == SYNTHETIC_PID && server->leaks < LEAKS_MAX) {
 		map_buffer(host, server, tid, cell_start(server, CELLS + server->leaks++), 16, 0);
 	}

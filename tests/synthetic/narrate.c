@@ -72,7 +72,7 @@ static int write_event(struct mock_daemon *mock, const struct line *line)
 		event.cgroup = (struct event_cgroup){ text, line->a };
 		break;
 	case EVENT_EXIT:
-		event.exit_kind = line->a;
+		event.exit.kind = line->a;
 		break;
 	case EVENT_MAP:
 		if (line->text_size)

@@ -122,7 +122,7 @@ static void put_event(struct buffer *out, const struct event *e)
 		put_text(out, e->comm);
 		break;
 	case EVENT_EXIT:
-		PUT(out, e->exit_kind);
+		PUT(out, e->exit.kind);
 		break;
 	case EVENT_CGROUP:
 		put_text(out, e->cgroup.path);
@@ -137,7 +137,7 @@ static void put_event(struct buffer *out, const struct event *e)
 		put_stack(out, e->fault.stack);
 		break;
 	case EVENT_USAGE:
-		PUT(out, e->resident_bytes);
+		PUT(out, e->usage.resident_bytes);
 		break;
 	case EVENT_OBJECT:
 		put_file(out, e->object.file);

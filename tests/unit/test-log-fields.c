@@ -148,9 +148,9 @@ END_TEST
 
 START_TEST(an_unknown_choice_becomes_the_cautious_one)
 {
-	put((struct event){ .type = EVENT_EXIT, .exit_kind = 200 }, NULL);
+	put((struct event){ .type = EVENT_EXIT, .exit.kind = 200 }, NULL);
 	start_reading();
-	ck_assert_int_eq(next(EVENT_EXIT)->exit_kind, EXIT_MISSED);
+	ck_assert_int_eq(next(EVENT_EXIT)->exit.kind, EXIT_MISSED);
 }
 END_TEST
 

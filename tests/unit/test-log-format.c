@@ -197,7 +197,7 @@ START_TEST(unknown_blocks_and_columns_are_skipped)
 	append_block(&file, BLOCK_EVENTS, payload, sizeof(payload) - 1, 2, time);
 	write_file(log.path, file.data, file.size);
 
-	struct event known = { .time = time + 3, .type = EVENT_EXIT, .exit_kind = EXIT_MISSED };
+	struct event known = { .time = time + 3, .type = EVENT_EXIT, .exit.kind = EXIT_MISSED };
 	event_send(log.mock.observer, &known);
 	_cleanup_(test_reader_done) struct test_reader reader = read_log(log.dir);
 	assert_events_are(&reader.lines, &log.written, log.written.n);

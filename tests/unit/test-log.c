@@ -131,7 +131,7 @@ static void write_wild_event(struct mock_daemon *mock, uint64_t *random)
 	else if (e.type == EVENT_EXEC || e.type == EVENT_COMM)
 		e.comm = with ? text : NULL;
 	else if (e.type == EVENT_EXIT)
-		e.exit_kind = byte % EXIT_KIND_COUNT;
+		e.exit.kind = byte % EXIT_KIND_COUNT;
 	else if (e.type == EVENT_CGROUP)
 		e.cgroup = (struct event_cgroup){ text, (uint32_t)a };
 	else if (e.type == EVENT_SAMPLE)
@@ -140,7 +140,7 @@ static void write_wild_event(struct mock_daemon *mock, uint64_t *random)
 		e.fault =
 			(struct event_fault){ with ? stack : NULL, a, b, byte % FAULT_KIND_COUNT };
 	else if (e.type == EVENT_USAGE)
-		e.resident_bytes = a;
+		e.usage.resident_bytes = a;
 	else if (e.type == EVENT_OBJECT)
 		e.object = (struct event_object){ file, &object };
 	else if (e.type == EVENT_JIT)

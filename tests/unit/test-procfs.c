@@ -40,7 +40,7 @@ START_TEST(a_name_cannot_pose_as_the_rest_of_a_stat_file)
 	ck_assert_int_eq(read_file_at(AT_FDCWD, "/proc/self/stat", MIB, &text), 0);
 	ck_assert_int_eq(stat_parse(text.data, text.size, &stat), 0);
 	ck_assert_str_eq(stat.comm, "a) Z 1\n(");
-	ck_assert(stat.ppid == (uint32_t)getppid() && stat.loaded && stat.resident_bytes > 0);
+	ck_assert(stat.ppid == (uint32_t)getppid() && stat.loaded);
 	ck_assert(!stat.dead && !stat.exiting && !stat.kernel_thread);
 	ck_assert(stat.start > 0 && stat.start <= clock_read(CLOCK_BOOTTIME));
 	ck_assert_int_eq(stat_parse(text.data, 40, &stat), -EBADMSG);

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -172,6 +173,42 @@ def status_of(task: int | str) -> dict[str, str]:
 def inner_pid(pid: int) -> int:
     """The number that a living process has in its own PID namespace."""
     return int(status_of(pid)["NSpid"].split()[-1])
+
+
+class MemoryCgroup(Place):
+    """In a new cgroup with a limit on its memory and no swap, in whichever version has that."""
+
+    def __init__(self, limit: int) -> None:
+        super().__init__()
+        own = re.search(r":memory:(.*)", Path("/proc/self/cgroup").read_text())
+        self._is_v1 = bool(own)
+        if not own:
+            Path("/sys/fs/cgroup/cgroup.subtree_control").write_text("+memory")
+        self.directory = Path(tempfile.mkdtemp(
+            prefix="mmapd-test-", dir=f"/sys/fs/cgroup/memory{own[1]}"
+            if own else "/sys/fs/cgroup"))
+        self._write("memory.limit_in_bytes" if own else "memory.max", limit)
+        self._write("memory.swappiness" if own else "memory.swap.max", 0)
+        # The limit is a level above the processes.
+        (self.directory / "inner").mkdir()
+
+    def _write(self, name: str, number: int) -> None:
+        (self.directory / name).write_text(str(number))
+
+    def oom_kills(self) -> int:
+        name = "inner/memory.oom_control" if self._is_v1 else "memory.events"
+        return int(re.findall(r"oom_kill (\d+)", (self.directory / name).read_text())[0])
+
+    def command(self, argv: tuple[object, ...]) -> list[str]:
+        return super().command(
+            ("sh", "-c", 'echo $$ >"$0/inner/cgroup.procs" && exec "$@"', self.directory, *argv))
+
+    def close(self) -> None:
+        super().close()
+        wait_until(lambda: not (self.directory / "inner/cgroup.procs").read_text(),
+                   "the cgroup to empty")
+        (self.directory / "inner").rmdir()
+        self.directory.rmdir()
 
 
 class Cgroup(Place):

@@ -1,0 +1,35 @@
+/*
+ * For `growth`: what each process had at the start of the window, and what has happened to it since
+ * that its address space does not show. What a process inherits, or has when it is found, is as old
+ * as what came before the window.
+ */
+#pragma once
+
+#include "replay/replay.h"
+
+struct baseline {
+	uint64_t process_start; /* Which holder of the pid it is of. */
+	struct space space;
+	uint64_t newest; /* A mapping that was born up to then is older than the window. */
+	uint64_t since;	 /* And so is an allocation. 0 if the process came within the window. */
+	bool is_being_found;
+	struct space opened; /* What mprotect has made usable, with the time and stack of that. */
+	struct space
+		missed; /* Spans of time, not of addresses, in which --heap had no probes yet. */
+};
+
+/* By pid. It starts zeroed. */
+struct baselines {
+	struct idmap by_pid;
+};
+
+void baselines_done(struct baselines *baselines);
+
+/* These take each step of the replay, and return 0 or -ENOMEM. The second may apply @event. */
+int baselines_take_state(struct baselines *baselines, const struct replay *replay);
+int baselines_take_event(struct baselines *baselines, struct replay *replay,
+			 const struct event *event);
+
+/* The mprotect that made @mapping usable in the window, or NULL. */
+const struct mapping *baseline_opening(const struct baseline *baseline,
+				       const struct mapping *mapping);

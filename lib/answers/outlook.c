@@ -1,0 +1,94 @@
+#include "answers/outlook.h"
+
+#include "base/clock.h"
+
+#define FORECAST_MAX (3650 * DAY)
+
+void memory_trends_done(struct memory_trends *trends)
+{
+	trend_done(&trends->resident);
+	trend_done(&trends->held);
+	trend_done(&trends->mapped);
+	trend_done(&trends->mappings);
+}
+
+int memory_trends_add_usage(struct memory_trends *trends, const struct process *process,
+			    uint64_t time)
+{
+	/* On older kernels, the reading at an exit repeats the one before. */
+	if (!process->usage.resident_bytes ||
+	    (process->usage.is_final && trends->resident.points.n &&
+	     trends->resident.points.items[trends->resident.points.n - 1].value ==
+		     process->usage.resident_bytes))
+		return 0;
+	return trend_add(&trends->resident, time, process->usage.resident_bytes)
+		       ?: trend_add(&trends->held, time, usage_held_bytes(&process->usage));
+}
+
+int memory_trends_add_mappings(struct memory_trends *trends, const struct process *process,
+			       uint64_t time)
+{
+	const struct space *space = &process->memory->space;
+
+	return trend_add(&trends->mapped, time, space_total_bytes(space))
+		       ?: trend_add(&trends->mappings, time, space->n_lines);
+}
+
+void memory_trends_forget_before(struct memory_trends *trends, uint64_t time)
+{
+	trend_forget_before(&trends->resident, time);
+	trend_forget_before(&trends->held, time);
+	trend_forget_before(&trends->mapped, time);
+	trend_forget_before(&trends->mappings, time);
+}
+
+struct memory_rates memory_trends_rates(const struct memory_trends *trends, uint64_t now)
+{
+	struct memory_rates rates;
+
+	rates.resident = trend_rate(&trends->resident, now, &rates.resident_span);
+	rates.held = trend_rate(&trends->held, now, &rates.resident_span);
+	rates.mapped = trend_rate(&trends->mapped, now, &rates.mapped_span);
+	rates.mappings = trend_rate(&trends->mappings, now, &rates.mapped_span);
+	return rates;
+}
+
+static struct limit_outlook approach(enum limit kind, uint64_t value, uint64_t used, double rate)
+{
+	double left = rate > 0 ? (double)saturating_sub(value, used) / rate * SECOND
+			       : (double)FORECAST_MAX;
+
+	if (value == 0)
+		return (struct limit_outlook){ LIMIT_UNKNOWN };
+	return (struct limit_outlook){ kind, value, used,
+				       left < (double)FORECAST_MAX ? MAX((uint64_t)left, 1) : 0 };
+}
+
+static bool is_nearer(const struct limit_outlook *a, const struct limit_outlook *b)
+{
+	if (!a->kind || !b->kind)
+		return a->kind;
+	if (a->time_left != b->time_left)
+		return a->time_left && (!b->time_left || a->time_left < b->time_left);
+	return saturating_sub(a->value, a->used) < saturating_sub(b->value, b->used);
+}
+
+struct outlook outlook_of(const struct process *process, uint64_t max_map_count,
+			  const struct memory_rates *rates)
+{
+	const struct event_limits *limits = &process->limits;
+	const struct space *space = &process->memory->space;
+	struct outlook outlook = {
+		.cgroup = approach(LIMIT_CGROUP, limits->cgroup_bytes,
+				   limits->others_bytes + usage_held_bytes(&process->usage),
+				   rates->held),
+		.address_space = approach(LIMIT_ADDRESS_SPACE, limits->address_space_bytes,
+					  space_total_bytes(space), rates->mapped),
+		.map_count =
+			approach(LIMIT_MAP_COUNT, max_map_count, space->n_lines, rates->mappings),
+	};
+
+	outlook.memory = is_nearer(&outlook.address_space, &outlook.cgroup) ? outlook.address_space
+									    : outlook.cgroup;
+	return outlook;
+}
