@@ -14,8 +14,8 @@ cc program.c $(pkg-config --cflags --libs libmmapd)
 
 # DESCRIPTION
 
-libmmapd gives C programs the *events*, *maps*, *resolve* and *usage* queries of
-*mmapctl*(1). Both use the same code, so the results mean the same. _mmapd.h_
+libmmapd gives C programs the *events*, *maps*, *resolve*, *usage* and *why*
+queries of *mmapctl*(1). Both use the same code, so the results mean the same. _mmapd.h_
 documents every field.
 
 ```
@@ -44,6 +44,9 @@ Each query has its own cursor, and sees the log as it is when the query is made.
 |  *mmapd_usage*
 :  *mmapd_usage_point*
 :  interval in the life of a process
+|  *mmapd_endings*
+:  *mmapd_ending*
+:  process that *mmapctl why* would list, with how it ended
 
 Every cursor has four functions, shown here for maps:
 
@@ -58,7 +61,9 @@ void mmapd_maps_close(struct mmapd_maps *maps);
 ```
 
 *mmapd_resolve_open*() also takes an array of addresses and its length.
-*mmapd_usage_trend*() returns the rate at which the mappings are growing.
+*mmapd_usage_trend*() returns the rates at which memory and mappings are growing.
+*mmapd_events_next_frame*() returns the frames of the last event's stack, one at
+a time and innermost first.
 
 *Always check the coverage.* A call succeeds even if its result may be wrong or
 incomplete. The coverage says whether lost events (a gap), damage to the log or
@@ -72,12 +77,13 @@ Zero a *struct mmapd_query*, set its _size_, and then set the fields you need.
 
 _pid_, _comm_, _unit_, _cgroup_, _container_
 	Filters, as in the options of *mmapctl*(1). _pid_ must name a single
-	process, except in a query for events.
+	process, except in a query for events or endings.
 
 _since_, _until_, _at_
 	Give a time in one of three ways. Set only _wall_, for a wall-clock time.
-	Set only _monotonic_, for CLOCK_MONOTONIC. Or copy the _time_ of an event or usage point, which is unambiguous even if the
-	wall clock was set back. If a running *mmapd* is about to write the
+	Set only _monotonic_, for CLOCK_MONOTONIC. Or copy the _time_ of an event or
+	usage point, which is unambiguous even if the wall clock was set back.
+	If a running *mmapd* is about to write the
 	requested time, *\_open*() waits up to 2.5 s for it.
 
 _interval_

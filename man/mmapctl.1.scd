@@ -148,7 +148,50 @@ other commands exit with status 3.
 
 JSON: *ppid*, *inner_pid* (the pid inside its container), *comm*, *cgroup*,
 *unit*, *container*, *state*, *started*, *exited* (null unless the process is
-known to be gone), *first_seen*, *last_seen*.
+known to be gone), *first_seen*, *last_seen*, *exit_code* and *signal* (such as
+"SIGSEGV"). The last two are the STATUS column, and are null where they do not
+apply or are unknown.
+
+## why [PID]
+
+Says how a process ended. Without a _PID_, it lists each selected process that a
+signal ended, or that was refused memory, in the window. If that is only one, it
+gets the same full account.
+
+For a crash, *why* shows the thread, the address with what *resolve* knows of
+it, and the stack. If a signal handler gave up and raised a signal itself, they
+are those of the first fault. For a kill, it shows the sender. For an OOM kill,
+it shows the cgroup's limit, the peak, the trend, and the first rows of *growth*
+for the last five minutes. It also lists the last four calls for memory that
+were refused, with the limit that each met.
+
+All of this takes BPF. Without it, *mmapd* knows only the exit status of its own
+_COMMAND_, and *why* says what is unknown.
+
+JSON: *time* (of the end), *comm*, *cgroup*, *exit_code*, *signal*, and these,
+each of which is null where it does not apply or is unknown:
+
+[[ *cause*
+:< *exit*, *signal*, *stack-overflow*, *oom*, *alive* or *unknown*
+|  *reason*
+:  Why the signal came: *sent* (by a process), *kernel* (such as from a terminal
+   or a timer), *null-pointer*, *stack-overflow*, *truncated-file*, *fault* (any
+   other), *abort*, *cgroup-oom* or *host-oom*
+|  *tid*, *address*, *stack*
+:  Of a crash. The stack is a list of function names, innermost first.
+|  *fault_signal*
+:  The signal whose handler raised the fatal one
+|  *address_path*, *address_symbol*, *address_unmapped_at*
+:  What was at the address, as in *resolve*. A list of over 32 rows has none.
+|  *sender_pid*, *sender_comm*
+:  The pid is null for a sender outside the PID namespace of *mmapd*.
+|  *peak_resident_bytes*
+:  The kernel's high-water mark for the process's last program
+|  *refused_bytes*, *refused_by*
+:  Of the last refused call. The limit is *RLIMIT_AS*, *RLIMIT_DATA* or
+   *vm.max_map_count*; null if the host lacked memory, or the process addresses.
+|  *memory_limit_bytes*
+:  The limit that killed it or refused that call, or else its cgroup's
 
 ## events [--type TYPE[,TYPE...]] [--follow]
 
@@ -185,7 +228,8 @@ are null. Each type adds these keys:
 |  *exec*, *comm*
 :  No further keys; *comm* holds the new name
 |  *exit*
-:  *kind* (a state, as in *ps*), *last* (the process ends with this thread)
+:  *kind* (a state, as in *ps*), *last* (the process ends with this thread),
+   *exit_code*, *signal*
 |  *cgroup*
 :  *cgroup*, *unit*, *container*, *inner_pid*
 |  *sample*
@@ -193,7 +237,8 @@ are null. Each type adds these keys:
 |  *fault*
 :  *address*, *kind*, *weight* (the number of faults that it represents)
 |  *usage*
-:  *resident_bytes*
+:  *resident_bytes* and the next five keys of the *usage* command; *final* (it
+   was taken at the exit)
 |  *object*
 :  *path*, *build_id*, *replaced_at*
 |  *jit*
@@ -209,6 +254,21 @@ are null. Each type adds these keys:
    records; 0 if they could not be counted), *since*, *until*
 |  *snapshot*
 :  *exact*
+|  *limits*
+:  *cgroup_limit_bytes*, *others_bytes* (the anonymous and shared memory of other
+   processes in that cgroup), *address_space_limit_bytes*. 0 means no limit.
+|  *signal*
+:  The fatal one: *signal*, *since* (when it was sent), and *reason*,
+   *fault_signal*, *address*, *sender_pid* and *sender_comm* as in *why*
+|  *refusal*
+:  *call*, *bytes*, *limit*, *limit_value*
+|  *heap*
+:  *state* (*followed*, *stopped* or *too-costly*), *period*, and *missed_since*
+   and *missed_until* (the time that it took to attach the probes)
+|  *allocation*
+:  *address*, *bytes*, *weight* (the bytes that the sample stands for)
+|  *free*
+:  *address*
 
 *call* names the operation behind a change: *mmap*, *munmap*, *mprotect*,
 *mremap*, *brk*, *shmat*, *shmdt*, *io_destroy*, *exec*, *stack* (the stack
@@ -220,9 +280,8 @@ before *mmapctl* could read it; and *log-end*, in warnings about a log that stop
 early.
 
 An event with a call stack also has *depth*, *truncated* and *leaf*. *leaf* is
-an object with the *path* and *offset* of the innermost frame. For a frame in
-the kernel or in anonymous memory, *offset* is the address. To see function
-names, use *top*, *growth* or *faults*.
+an object with the *function*, *path* and *offset* of the innermost frame. For a
+frame in the kernel or in anonymous memory, *offset* is the address.
 
 ## maps PID [--at TIME]
 
@@ -281,41 +340,89 @@ happened between *unmapped_since* and *unmapped_at*. *start* and *end* cover
 what remained of the mapping that one call made. That can be less than the
 line in *maps*, because the kernel merges adjacent mappings.
 
-## usage PID [--interval SPAN]
+## usage [PID] [--interval SPAN]
 
-Shows the number of mappings, the mapped bytes by kind, and the resident size.
-There is a row at regular intervals over the life of the process, and one for
-its last moment. The peaks follow, with sparklines on a terminal. The kind of a
-mapping is the first of these that applies: *code* (executable), *shared*,
-*file*, *heap*, *stack* (of the main thread), *anonymous*.
+With a _PID_, *usage* shows the process's resident memory, the number of its
+mappings, and its mapped bytes by kind. There is a row at regular intervals over
+its life, and one for its last moment. Resident memory is split into anonymous,
+file and shared memory, as in _/proc/PID/status_. The kind of a mapping is the
+first of these that applies: *code* (executable), *shared*, *file*, *heap*,
+*stack* (of the main thread), *anonymous*.
 
-*usage* also reports a trend, if there are at least seven rows since the last
-exec. The trend is the median slope over the second half of those rows, so
-start-up and spikes do not distort it. If the number of mappings is growing, the
-last line predicts when it will reach *vm.max_map_count*. The prediction uses
-the value that this limit had when *mmapd* started.
+Below the rows come the peaks and the trends of resident memory, mapped bytes
+and mappings. The resident peak is the kernel's own high-water mark. A trend is
+the median slope over the second half of the time since the last exec, so
+start-up and spikes do not distort it. For a process that died at its cgroup's
+limit, the resident trend is that with which it got there.
+
+The last lines predict when the process will meet its cgroup's memory limit,
+*RLIMIT_AS* and *vm.max_map_count*. A process that has ended gets no prediction.
+The cgroup is the process's own or one above it, whichever has the least room.
+Its other processes are taken to stay as they are, and cached files do not
+count, since the kernel can drop them. *vm.max_map_count* is as it was when
+*mmapd* started.
+
+Without a _PID_, or with several, there is one row for each selected process, as
+it was last. The one whose resident memory grows fastest comes first.
 
 *-i*, *--interval* _SPAN_
-	The time between rows, such as *500ms* or *5min*. The default gives up to
-	about 40 rows. At most 100,000 rows are allowed.
+	The time between the rows of one process, such as *500ms* or *5min*. The
+	default gives up to about 40 rows. At most 100,000 rows are allowed.
 
-JSON: *time*, *mappings*, *mapped_bytes*, *by_kind*, *resident_bytes* (null
-until it is first sampled), *peak_mappings* and *peak_bytes* (both since the
-previous row), *max_map_count*. The trend is in *mappings_per_second*,
-*bytes_per_second* and *limit_at*, which are null except in the last row.
+*-n*, *--limit* _ROWS_
+	The most processes to print; 0 means all. The default is 20, or all in JSON.
 
-## growth PID [--sort bytes|count|lines]
+JSON: *time*, *mappings*, *mapped_bytes*, *by_kind*, *max_map_count*, and these,
+which are null until they are first read:
 
-Shows the memory that the process mapped during the window and still had at the
-end of the window, or at its exit. The sizes stay exact through splits, moves
-and partial unmaps. Mappings that the process inherited, or already had when
-recording began, do not count.
+[[ *resident_bytes*
+:< The sum of the next three
+|  *resident_anon_bytes*, *resident_file_bytes*, *resident_shared_bytes*
+:  Its parts
+|  *swap_bytes*, *peak_resident_bytes*
+:  What is swapped out, and the high-water mark since the last exec
+|  *memory_limit_bytes*, *memory_limit*
+:  The nearer of two limits, and which it is: *cgroup* or *RLIMIT_AS*
 
-Mappings are grouped by call stack if *mmapd* ran with *--map-stacks*, and
-otherwise by path. COUNT is the number of mappings, where each piece of a split
-mapping counts as one. LINES is the number of those that the kernel did not
-merge with a neighbour, which is what *vm.max_map_count* limits. If mappings
-from before the window were split into more pieces, they get a row with 0 bytes.
+The last row of a process has the trends *resident_bytes_per_second*,
+*bytes_per_second* (mapped) and *mappings_per_second*, and the predictions
+*memory_limit_at* and *limit_at* (for *vm.max_map_count*). With a _PID_, rows
+add *peak_mappings* and *peak_bytes*, both since the previous row. Without one,
+they add *comm* and *ended*.
+
+## growth [PID] [--sort bytes|count|lines]
+
+Shows the memory that the process mapped or allocated during the window, and
+still had at the end of the window or at its exit. Without a _PID_, it does so
+for every selected process. The sizes stay exact through splits, moves and
+partial unmaps. What a process inherited, or already had when recording began,
+does not count. Reserved addresses that *mprotect* makes usable do count.
+
+Each row has one of three kinds:
+
+*mapping*
+	Memory that was mapped for one caller, such as a large block from malloc.
+	Mappings are grouped by call stack if *mmapd* ran with *--map-stacks*, and
+	otherwise by path.
+
+*pool*
+	The growth of an allocator's own memory, which many callers share. No caller
+	is blamed, because the one that finds no room is seldom the one that leaks.
+	*growth* says how to see inside each pool. It always recognizes glibc's heap
+	and arenas. With *--map-stacks* it also recognizes jemalloc, tcmalloc,
+	mimalloc, pymalloc, Go, the JVM and V8.
+
+*allocations*
+	Live blocks from malloc and its relatives, by call stack. These need
+	*mmapd --heap*. Their bytes are taken out of the pool, and what is left of
+	it comes last. Blocks smaller than the sampling period are estimates.
+
+COUNT is the number of mappings or blocks, where each piece of a split mapping
+counts as one. LINES is the number of mappings that the kernel did not merge
+with a neighbour, which is what *vm.max_map_count* limits. If mappings from
+before the window were split into more pieces, they get a row with 0 bytes. A
+stack in the table starts at the call into the allocator or the C library, and
+is cut to the width of the terminal.
 
 *--sort* bytes|count|lines
 	The column to sort by, largest first. The default is *bytes*.
@@ -323,10 +430,11 @@ from before the window were split into more pieces, they get a row with 0 bytes.
 *-n*, *--limit* _ROWS_
 	The most rows to print; 0 means all. The default is 20, or all in JSON.
 
-JSON: *bytes*, *count*, *lines*, *stack* (function names, innermost first; empty
-if none was recorded), *path* (of the largest mapping), *mixed* (the row's
-mappings have different paths), *split* (the row counts new pieces of older
-mappings).
+JSON: *bytes*, *count*, *lines*, *comm*, *kind*, *pool* (its name), *stack*
+(function names, innermost first; empty if there is none), *path* (of the
+largest mapping), *reserved_bytes* (the part that is *PROT_NONE*), *scaled*
+(true for an estimate), *mixed* (the row's mappings have different paths),
+*split* (the row counts new pieces of older mappings).
 
 ## objects [PATH|BUILD_ID] [--stale]
 
@@ -371,7 +479,13 @@ seen.
 
 Counts the page faults of the selected processes and their descendants. It needs
 a log recorded with *mmapd --faults* _N_, which samples one fault in _N_. Unless
-_N_ is 1, the counts are estimates. Each fault has one of these kinds:
+_N_ is 1, the counts are estimates. BYTES counts one base page for each fault.
+
+This does not find leaks. An allocator hands out the same page many times, so
+the code that first touches a page is often not the code that keeps it. Use
+*growth* for that.
+
+Each fault has one of these kinds:
 
 [[ *first-touch*
 :< An access to an anonymous page that had no contents yet. A page that is read
@@ -405,7 +519,7 @@ because a mapping may have moved unnoticed.
 
 A fault inside a system call is attributed to the function that made the call.
 
-JSON: *count*, *kind*, *scaled* (true for an estimate), and for each grouping:
+JSON: *count*, *bytes*, *kind*, *scaled* (true for an estimate), and for each grouping:
 
 [[ *mapping*
 :< *path* and *start* (null if unknown or merged), *pid* and *process* (null if
@@ -692,6 +806,10 @@ sets *certain* to false in JSON. The mappings of a process are uncertain:
 A profile is also uncertain if it has names from a JVM's perf map, which holds
 for one moment only, or if its filters leave out a parent that has time under
 *[exited children]*.
+
+The rows of *growth* are uncertain if *mmapd* stopped following that process's
+heap. Its allocations are also uncertain if it grew by more than a tenth of them
+before the probes were in place.
 
 If none of a process's mappings are known because of a gap, *maps* and *resolve*
 exit with status 3.

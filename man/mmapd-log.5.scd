@@ -269,7 +269,8 @@ referred to.
 	Field: a text, the new comm.
 
 *5 exit*
-	Of one thread. Field: 0 seen, 1 found to be gone, 2 no longer watched.
+	Of one thread. Fields: 0 seen, 1 found to be gone, 2 no longer watched; 1 if it has a status,
+	which only the last exit of a process can; the status, as *wait*(2) gives it.
 
 *7 cgroup*
 	Fields: a text, the path; the pid in its own PID namespace, or 0.
@@ -283,7 +284,8 @@ referred to.
 	is 4096 times a change in _fault-page_, plus a varint in _fault-byte_.
 
 *10 usage*
-	Field: the resident size, as pages.
+	Fields, as pages: the resident size; its file part; its shared part; the swapped size; the
+	high-water mark. If that is 0, only the first is known. Last, 1 if it was taken at the exit.
 
 *11 object*
 	A file, and an object: the content that it had.
@@ -310,6 +312,32 @@ referred to.
 
 *16 snapshot*
 	The address space was compared with /proc. Field: 1 if that left nothing in doubt.
+
+*17 limits*
+	Fields, as pages and 0 for none: the cgroup's memory limit; what others hold in that cgroup;
+	RLIMIT_AS. A child starts with its parent's.
+
+*18 signal*
+	The one that ends the process. Fields: its number; the reason (0 unknown, 1 sent, 2 kernel, 3 fault,
+	4 null pointer, 5 stack overflow, 6 truncated file, 7 abort, 8 cgroup OOM, 9 host OOM); when it came,
+	less the event's time, as signed; the signal whose handler raised it, or 0; 1 if it has an address;
+	the address; a stack; the sender's pid, or 0; a text, the sender's comm.
+
+*19 refusal*
+	Fields: the call; its size, as pages; the limit (0 unknown, 1 RLIMIT_AS, 2 RLIMIT_DATA,
+	3 vm.max_map_count); that limit's value; a stack.
+
+*20 heap*
+	Fields: the state (1 followed, 2 stopped, 3 too costly); the sampling period, as pages; the start and
+	end of the time in which allocations were missed, each less the event's time, as signed. State 1 after
+	2 or 3 forgets the process's blocks. A recording with another start puts state 1 to 2.
+
+*21 allocation*
+	Fields: the block's address; its size, and the bytes that it stands for, as pages; a stack. A child
+	inherits no blocks, and an exec ends them.
+
+*22 free*
+	Field: the block's address.
 
 The calls are 0 unknown, 1 mmap, 2 munmap, 3 mprotect, 4 mremap, 5 brk, 6 shmat, 7 shmdt, 8 exec,
 9 stack growth, 10 fork and 11 io_destroy.

@@ -71,8 +71,8 @@ Choose one of these four targets.
 
 *--stack-size* _SIZE_
 	Copy this much of the stack with each CPU sample, for unwinding. Frames
-	beyond the copy can be found only through frame pointers. *--map-stacks* and
-	*--faults* use the same size, but at most 8K. Default: 16K. Maximum: 64K.
+	beyond the copy can be found only through frame pointers. *--map-stacks*,
+	*--heap* and *--faults* use the same size, but at most 8K. Default: 16K. Maximum: 64K.
 
 *--map-stacks*[=_SIZE_]
 	Record the call stack that creates each mapping of at least _SIZE_. Without
@@ -81,6 +81,11 @@ Choose one of these four targets.
 
 *--faults* _N_
 	Sample one page fault in _N_, with the faulting address. Default: off.
+
+*--heap*[=_SIZE_]
+	Follow malloc and its relatives, and record the call stack of one allocation
+	for each _SIZE_ bytes; see *The heap*. This slows every allocation. It
+	requires BPF, and does not go with *--all*. Default: off; _SIZE_ is 256K.
 
 *--no-data*
 	Log executable mappings only. This applies both to mappings that the kernel
@@ -100,7 +105,7 @@ Choose one of these four targets.
 
 	*poll* reads _/proc/PID/maps_ repeatedly. *mmapd* then knows only that a
 	removal happened between two readings. In this mode it loads no BPF program,
-	unless *--faults* or *--config* is given.
+	unless *--faults*, *--heap* or *--config* is given.
 
 	*auto*, the default, traces if the host allows it. Otherwise *mmapd* polls,
 	and prints the reason.
@@ -123,6 +128,11 @@ Choose one of these four targets.
 	Limit *mmapd* to this share of the host's total CPU time; see *BUDGET*. 0
 	means no limit. With *--all* or *--cgroup*, the default is 1% of all CPUs or
 	5% of one core, whichever is more. Otherwise there is no limit by default.
+
+*--heap-cost* _PERCENT_
+	Stop following the heap of a process once that has taken more than this share
+	of its CPU time, and more than 5% of a core, for four seconds. *none* never
+	stops. Default: 25.
 
 *--buffer-size* _SIZE_
 	Set the size of the ring buffers through which the kernel passes records to
@@ -286,10 +296,48 @@ these limits:
 - A mapping that was both created and removed while *mmapd* could not see it is
   missing.
 
-## Resident size and time
+## How processes end
 
-*mmapd* reads the resident size of a running process about once a second. When
-it records many processes, it reads each one less often.
+With BPF, *mmapd* logs each process's exit status and peak resident size, and
+the signal that ended it. For a crash it unwinds up to 256K of the thread's
+stack, or a quarter of *--buffer-size* if that is less. A signal that does not
+end the process is not logged. Without BPF, only the status of _COMMAND_ is
+known.
+
+While it traces, *mmapd* also logs each *mmap*, *mremap* or *brk* that
+*RLIMIT_AS*, *RLIMIT_DATA* or *vm.max_map_count* refused, and each anonymous
+*mmap* that was refused for lack of memory or addresses. It reads
+_vm.max_map_count_ and _vm.overcommit_memory_ when it starts or reloads.
+
+## Resident memory
+
+*mmapd* reads the resident memory of a process about once a second while that
+changes or the process runs. When it records many processes, it reads each one
+less often. At most every five seconds it also reads *RLIMIT_AS* and the memory
+limits of the process's cgroups, in cgroup v2 or v1.
+
+## The heap
+
+*--heap* puts uprobes on the malloc family of each recorded process: that of
+glibc, musl, jemalloc, tcmalloc and mimalloc, with their operators new and
+delete. A static program needs its symbol table, and a 32-bit program is not
+followed. Only sampled blocks and their frees reach the log. No other process is
+slowed, and the probes end with *mmapd*, however it ends.
+
+*mmapd* says what a malloc costs when it starts, what share of the process's CPU
+time that is a moment later, and the total when it ends. The measured cost is in
+_docs/performance.md_. At most 1024 processes are followed at a time.
+
+_COMMAND_ is followed from its first instruction. A forked child, and an
+allocator that is loaded later, get their probes after some milliseconds. Before
+Linux 6.10 that can take a second while other processes are ending.
+
+No C++ exception can pass a return probe. So if the operator new of jemalloc,
+tcmalloc or mimalloc throws *bad_alloc*, the program may terminate instead of
+catching it. The usual operator new is not affected. For the same reason, a CPU
+sample that is taken inside a probed call can have a truncated stack.
+
+## Time
 
 The kernel tells *mmapd* at once when the wall clock is stepped. *mmapd* also
 logs how far the clock of the kernel's log has drifted, so that a timestamp from
@@ -397,6 +445,20 @@ _/usr/share/doc/mmapd/examples/alerts.yml_.
 *mmapd_mappings_limit*
 	The kernel's limit on that number, _vm.max_map_count_.
 
+*mmapd_process_resident_growth_bytes_per_second*{pid,comm}
+	For the five processes whose resident memory grows fastest, the rate over at
+	most the last ten minutes.
+
+*mmapd_process_resident_bytes*{pid,comm}
+	The resident memory of those.
+
+*mmapd_process_memory_limit_bytes*{pid,comm}, *mmapd_process_memory_limit_seconds*{pid,comm}
+	Their cgroup's limit or *RLIMIT_AS*, whichever is nearer, and how long it is
+	until they meet it.
+
+*mmapd_fatal_signals_total*{reason}
+	The processes that crashed or were killed, by the reasons of *mmapctl why*.
+
 # SIGNALS
 
 *SIGTERM*, *SIGINT*
@@ -412,9 +474,9 @@ _/usr/share/doc/mmapd/examples/alerts.yml_.
 
 *SIGHUP*
 	Reload the file given with *--config*. *mmapd* applies the new values of
-	*frequency*, *unmaps*, *map-stacks*, *faults* and *budget*, and the limits
-	for rotation and retention. Reloading causes no gap in the mappings. If it
-	fails, *mmapd* keeps the old settings.
+	*frequency*, *unmaps*, *map-stacks*, *faults*, *heap*, *heap-cost* and
+	*budget*, and the limits for rotation and retention. Reloading causes no gap
+	in the mappings. If it fails, *mmapd* keeps the old settings.
 
 # THE SERVICE
 
@@ -465,7 +527,7 @@ mmapctl top
 Find out which code makes a running server grow:
 
 ```
-mmapd --pid 4242 --map-stacks=64K --duration 10min
+mmapd --pid 4242 --map-stacks=64K --heap --duration 10min
 mmapctl growth 4242
 ```
 

@@ -65,13 +65,13 @@ and time spans are written as on the command line.
 |  unmaps
 :  auto, trace or poll
 :  a reload
-|  map-stacks
+|  map-stacks, heap
 :  yes, no, or a size
 :  a reload
 |  faults
 :  a number, or off
 :  a reload
-|  budget
+|  budget, heap-cost
 :  a percentage, or off
 :  a reload
 |  rotate-size, max-size

@@ -114,7 +114,7 @@ static double rate_unit(uint64_t span)
 static void print_rate(const char *amount, uint64_t span)
 {
 	if (span)
-		printf("; %s %s over the last %s", amount,
+		printf("; %s %s, measured over %s", amount,
 		       rate_unit(span) > 1 ? "an hour" : "a second", format_span(span).text);
 	putchar('\n');
 }
@@ -166,7 +166,7 @@ static void print_limit(const struct usage *usage, const struct limit_outlook *l
 	else
 		return;
 
-	if (limit->used >= limit->value)
+	if (limit_is_reached(limit))
 		puts("; it is reached");
 	else if (usage->refused_by & 1U << limit->kind)
 		printf("; it was met, and memory was refused: see 'mmapctl why %" PRIu32 "'\n",

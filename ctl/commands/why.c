@@ -138,7 +138,7 @@ static int print_what_grew(struct why_state *state, const struct ending *ending,
 	if (r < 0)
 		return r == -ENOMEM ? r : 0;
 	if (usage.rates.resident_span)
-		buffer_printf(text, "trend     %s resident a second, over its last %s\n",
+		buffer_printf(text, "trend     %s resident a second, measured over %s\n",
 			      format_growth(usage.rates.resident).text,
 			      format_span(usage.rates.resident_span).text);
 

@@ -54,7 +54,7 @@ static void take_process(struct growth_watch *watch, struct watched_process *wat
 	if (watched->trends.resident.points.n < 2)
 		return;
 
-	struct memory_rates rates = memory_trends_rates(&watched->trends, now);
+	struct memory_rates rates = memory_trends_rates(&watched->trends, now, false);
 	rank(watch, (struct growth_leader){ process, rates.resident,
 					    outlook_of(process, 0, &rates).memory });
 }

@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "track/schedule.h"
+
 /* A handler has this long to clean up and raise the signal again, and still be put down to it. */
 #define CLEAN_UP_TIME (5 * MINUTE)
 
@@ -158,6 +160,17 @@ int death_take_status(struct tracked_process *process, const struct raw_status *
 	if (r < 0 || !is_signalled || death->crashed_at >= death->signalled_at)
 		return r;
 	return log_signal(process, status->header.flags & RAW_OOM_VICTIM);
+}
+
+bool death_awaits_status(struct tracked_process *process, uint32_t tid)
+{
+	if (!process->context->has_task_hooks || process->death.exit.has_status ||
+	    process->mm->exec_phase == EXEC_BEGUN || !idmap_get(&process->modelled->threads, tid))
+		return false;
+	process->death.last_tid = tid;
+	/* If the status is lost, this finds the process gone. */
+	schedule_facts(process, process->context->now + SECOND, READ_THREADS);
+	return true;
 }
 
 int death_take_command_end(struct tracked_process *process, const struct command_end *end)

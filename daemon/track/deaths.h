@@ -10,6 +10,12 @@
 int death_take_signal(struct tracked_process *process, const struct raw_signal *signal);
 int death_take_status(struct tracked_process *process, const struct raw_status *status);
 
+/*
+ * Some stable kernels, such as 6.1.195, report the exit of the last thread, @tid, before the
+ * status. Returns true if the exit must be taken again when that has come.
+ */
+bool death_awaits_status(struct tracked_process *process, uint32_t tid);
+
 /* What wait4() has told of COMMAND. */
 struct command_end {
 	int status;

@@ -16,6 +16,7 @@ struct pending_death {
 	uint64_t earlier_peak; /* In pages, of its programs before the last exec. NEVER if unknown.
 				*/
 	struct event_exit exit;
+	uint32_t last_tid; /* Its last thread has exited, and only the status is missing. */
 };
 
 struct tracked_process {

@@ -282,6 +282,10 @@ static int take_exit(struct tracker *tracker, struct tracked_process *process,
 		     const struct record *record)
 {
 	bool is_last = process->modelled->threads.n == 1;
+
+	if (is_last && death_awaits_status(process, record->tid))
+		return 0;
+
 	int r = is_last && process->pid == tracker->command_pid
 			? take_command_exit(tracker, process, record)
 			: 0;
@@ -289,6 +293,20 @@ static int take_exit(struct tracker *tracker, struct tracked_process *process,
 	if (r == 0 && is_last)
 		r = unsampled_take_exit(&tracker->unsampled, process);
 	return r < 0 ? r : lineage_take_exit(&tracker->discovery, process, record);
+}
+
+static int take_notice(struct tracker *tracker, struct tracked_process *process,
+		       const struct record *record)
+{
+	struct record exit = { .type = RECORD_EXIT,
+			       .time = record->time,
+			       .pid = record->pid,
+			       .tid = process->death.last_tid };
+	int r = notice_take(process, record);
+
+	return r == 0 && exit.tid && process->death.exit.has_status
+		       ? take_exit(tracker, process, &exit)
+		       : r;
 }
 
 static int take_for_process(struct tracker *tracker, struct tracked_process *process,
@@ -301,7 +319,7 @@ static int take_for_process(struct tracker *tracker, struct tracked_process *pro
 	case RECORD_CHANGE:
 		return lock_record_take(process, record);
 	case RECORD_NOTICE:
-		return notice_take(process, record);
+		return take_notice(tracker, process, record);
 	case RECORD_SAMPLE:
 		return sample_take(process, record);
 	case RECORD_EXIT:

@@ -80,7 +80,7 @@ static int add_row(struct grower_search *search, const struct process *process, 
 	struct grower row = { process_id_of(model, process), process->pid, process->comm, has_ended,
 			      usage_point_of(search->replay, process, now) };
 	if (trends)
-		row.rates = memory_trends_rates(trends, now);
+		row.rates = memory_trends_rates(trends, now, has_ended);
 	row.outlook = outlook_of(process, model->recording.max_map_count,
 				 has_ended ? &(struct memory_rates){ 0 } : &row.rates);
 	if (array_push(&search->growers->rows, row) < 0)

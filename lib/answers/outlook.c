@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 
+/* How long the kernel may go on dropping and rereading files before it kills. */
+#define THRASHING_MAX (10 * MINUTE)
 #define FORECAST_MAX (3650 * DAY)
 
 void memory_trends_done(struct memory_trends *trends)
@@ -10,6 +12,7 @@ void memory_trends_done(struct memory_trends *trends)
 	trend_done(&trends->held);
 	trend_done(&trends->mapped);
 	trend_done(&trends->mappings);
+	trends->below_limit_at = trends->at_limit_since = 0;
 }
 
 int memory_trends_add_usage(struct memory_trends *trends, const struct process *process,
@@ -21,6 +24,12 @@ int memory_trends_add_usage(struct memory_trends *trends, const struct process *
 	     trends->resident.points.items[trends->resident.points.n - 1].value ==
 		     process->usage.resident_bytes))
 		return 0;
+
+	const struct outlook outlook = outlook_of(process, 0, &(struct memory_rates){ 0 });
+	trends->at_limit_since =
+		limit_is_reached(&outlook.cgroup) ? trends->at_limit_since ?: time : 0;
+	if (!trends->at_limit_since)
+		trends->below_limit_at = time;
 	return trend_add(&trends->resident, time, process->usage.resident_bytes)
 		       ?: trend_add(&trends->held, time, usage_held_bytes(&process->usage));
 }
@@ -42,10 +51,19 @@ void memory_trends_forget_before(struct memory_trends *trends, uint64_t time)
 	trend_forget_before(&trends->mappings, time);
 }
 
-struct memory_rates memory_trends_rates(const struct memory_trends *trends, uint64_t now)
+struct memory_rates memory_trends_rates(const struct memory_trends *trends, uint64_t now,
+					bool has_died)
 {
 	struct memory_rates rates;
 
+	if (has_died && trends->at_limit_since && trends->below_limit_at &&
+	    now - trends->at_limit_since < THRASHING_MAX) {
+		/* The first reading at the limit may have come long after it got there. */
+		bool has_enough =
+			trends->below_limit_at > trends->resident.points.items[0].time + SECOND / 2;
+
+		now = has_enough ? trends->below_limit_at : trends->at_limit_since;
+	}
 	rates.resident = trend_rate(&trends->resident, now, &rates.resident_span);
 	rates.held = trend_rate(&trends->held, now, &rates.resident_span);
 	rates.mapped = trend_rate(&trends->mapped, now, &rates.mapped_span);

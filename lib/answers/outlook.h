@@ -7,6 +7,8 @@
 /* It starts zeroed. */
 struct memory_trends {
 	struct trend resident, held, mapped, mappings;
+	uint64_t below_limit_at,
+		at_limit_since; /* Of the cgroup. The second is 0 while it is below. */
 };
 
 void memory_trends_done(struct memory_trends *trends);
@@ -24,13 +26,22 @@ struct memory_rates {
 	double resident, held, mapped, mappings;
 };
 
-struct memory_rates memory_trends_rates(const struct memory_trends *trends, uint64_t now);
+/* If it @has_died at its cgroup's limit, they are the rates at which it got there. */
+struct memory_rates memory_trends_rates(const struct memory_trends *trends, uint64_t now,
+					bool has_died);
 
 struct limit_outlook {
 	enum limit kind;      /* LIMIT_UNKNOWN if there is no such limit. */
 	uint64_t value, used; /* In bytes or mappings. */
 	uint64_t time_left;   /* Until it is met at the present rate; 0 for never. */
 };
+
+/* The kernel takes some of a cgroup's memory for itself, so processes never get all of it. */
+static inline bool limit_is_reached(const struct limit_outlook *limit)
+{
+	return limit->kind &&
+	       limit->used >= limit->value - (limit->kind == LIMIT_CGROUP ? limit->value / 32 : 0);
+}
 
 struct outlook {
 	struct limit_outlook cgroup, address_space, map_count;

@@ -44,7 +44,10 @@ static int append(struct trend *trend, struct trend_point point)
 	const struct trend_point *points = trend->points.items;
 	size_t n = trend->points.n;
 
-	if (n >= 2 && points[n - 1].time - points[n - 2].time < trend->spacing)
+	/* The last point gives way if it is close to the one before, unless a standstill follows.
+	 */
+	if (n >= 2 && points[n - 1].time - points[n - 2].time < trend->spacing &&
+	    point.time - points[n - 1].time <= trend->spacing)
 		trend->points.n--;
 	else if (n == READINGS_MAX)
 		thin_out(trend);
@@ -123,7 +126,9 @@ double trend_rate(const struct trend *trend, uint64_t now, uint64_t *ret_span)
 
 	const struct trend_point *last = &trend->points.items[trend->points.n - 1];
 	uint64_t end =
-		trend->points.n == 1 || now > last->time + silence_max(trend) ? now : last->time;
+		trend->points.n == 1 || now < last->time || now > last->time + silence_max(trend)
+			? now
+			: last->time;
 	uint64_t span = saturating_sub(end, trend->points.items[0].time) / 2;
 	if (span < SPAN_MIN)
 		return 0;

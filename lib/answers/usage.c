@@ -174,7 +174,8 @@ static void find_outlook(const struct meter *meter)
 	const struct usage_point *points = usage->points.items + usage->points.n - n;
 	const struct process *process = measured(meter);
 
-	usage->rates = memory_trends_rates(&meter->trends, usage->process.last.monotonic);
+	usage->rates = memory_trends_rates(&meter->trends, usage->process.last.monotonic,
+					   usage->process.has_died);
 	if (n >= TREND_POINTS_MIN) {
 		usage->rates.mapped_span = points[n - 1].monotonic - points[0].monotonic;
 		usage->rates.mappings = slope(points, n, false);

@@ -93,7 +93,7 @@ static void describe_threads(struct description *description, const struct proce
 
 static void describe_usage(struct description *description, const struct process *process)
 {
-	struct event event = about(process, EVENT_USAGE, process->usage_at);
+	struct event event = about(process, EVENT_USAGE, description->now);
 
 	event.usage = process->usage;
 	if (process->usage.resident_bytes || process->usage.peak_bytes)

@@ -258,3 +258,30 @@ def test_redis_shows_its_own_callers_within_the_terminal(record, spawn, tmp_path
     os.close(ours)
     os.close(theirs)
     assert 90 < len(line) <= 100 and "createStringObject" in line
+
+
+@pytest.mark.slow
+def test_a_postgresql_backend_grows_and_is_killed(record, nobody):
+    programs, data = Path("/usr/lib/postgresql/15/bin"), nobody.home / "data"
+    nobody.run(programs / "initdb", "--no-sync", data)
+    server = nobody.spawn(programs / "postgres", "-D", data, "-k", nobody.home, "-h", "")
+    psql = programs / "psql", "-h", nobody.home, "-qAt", "postgres"
+    wait_until(lambda: nobody.run(*psql, "-c", "", status=None).returncode == 0, "the server")
+    recording = record("--heap", "--heap-cost=none", "--pid", server.pid)
+    client = nobody.spawn(*psql)
+    backend = int(ask(client, "select pg_backend_pid();"))
+    wait_until(lambda: recording.log.json("events", "-t", "heap", "-p", backend, status=None),
+               "its probes")
+    held = "select sum(total_bytes) from pg_backend_memory_contexts;"
+    before = int(ask(client, held))
+    for number in range(3000):
+        print(f"prepare p{number} as select * from pg_tables;", file=client.stdin)
+    grown = int(ask(client, held)) - before
+    os.kill(backend, signal.SIGKILL)
+    wait_until(lambda: recording.log.json("why", backend)[0]["cause"] == "signal", "its death")
+
+    log = recording.stop()
+    allocations = [row for row in log.json("growth", backend) if row["kind"] == "allocations"]
+    assert sum(row["bytes"] for row in allocations) == pytest.approx(grown, rel=0.2)
+    assert "PrepareQuery" in allocations[0]["stack"]
+    assert log.json("why", backend)[0]["sender_pid"] == os.getpid()

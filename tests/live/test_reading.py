@@ -115,8 +115,8 @@ def test_a_crash_in_an_unloaded_library(record, compile_c, tmp_path):
 def test_the_library_exports_its_header_and_nothing_else():
     declared = set(re.findall(r"\b(mmapd_\w+)\(", (SOURCE / "include/mmapd.h").read_text()))
     exported = run("nm", "-D", "--defined-only", BUILD / "lib/public/libmmapd.so").stdout
-    assert set(re.findall(r" [^A] (\S+)", exported)) == \
-        {f"{name}@@LIBMMAPD_0.1" for name in declared}
+    assert set(re.findall(r" [^A] (\S+)", exported)) == {
+        f"{name}@@LIBMMAPD_0.{2 if re.search('endings|frame', name) else 1}" for name in declared}
 
 
 def test_a_running_process_as_it_is_now(record, spawn, tmp_path):

@@ -15,11 +15,15 @@ def released_answers():
             yield question["command"], [json.loads(next(lines)) for _ in range(question["rows"])]
 
 
+def keys_of(old, new):
+    """A later release may add keys."""
+    return {key: keys_of(old[key], new[key]) for key in old} if isinstance(old, dict) else new
+
+
 def test_format_1_gives_the_same_answers():
     answers = list(released_answers())
     assert len(answers) == 11
     for command, expected in answers:
         rows = Log(GOLDEN / "v1").json(*command)
         assert len(rows) == len(expected), command
-        # A later release may add keys.
-        assert [{key: row[key] for key in old} for row, old in zip(rows, expected)] == expected
+        assert list(map(keys_of, expected, rows)) == expected

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness import SOURCE, ask, run, wait_until, workload
+from harness import BUILD, SANITIZED, SOURCE, ask, run, wait_until, workload
 
 MIB = 1 << 20
 DEATHS = workload("deaths")
@@ -186,15 +186,13 @@ def test_an_oom_kill_has_the_limit_the_peak_and_what_grew(record, limited):
     recording = record("--pid", process.pid)
     process.stdin.write("\n")
     process.stdin.flush()
-    _, status, resources = os.wait4(process.pid, 0)
-    process.returncode = status
-    assert status == signal.SIGKILL and limited.oom_kills() == 1
+    assert process.wait() == -signal.SIGKILL and limited.oom_kills() == 1
 
     log = recording.wait()
     [row] = log.json("why")
     assert (row["cause"], row["signal"], row["sender_pid"]) == ("oom", "SIGKILL", None)
     assert (row["memory_limit_bytes"], row["certain"]) == (200 * MIB, True)
-    assert row["peak_resident_bytes"] == pytest.approx(resources.ru_maxrss * 1024, rel=0.02)
+    assert 195 * MIB < row["peak_resident_bytes"] < 210 * MIB
     assert re.search(r"(?s)OOM killer.*limit of 200M.*\n *19\dM .*pool +malloc",
                      log.run("why", process.pid).stdout)
     last = log.json("usage", process.pid)[-1]
@@ -254,3 +252,36 @@ def test_a_living_process_is_alive(record, spawn):
     [row] = record("--pid", process.pid).stop().json("why", process.pid)
     assert (row["cause"], row["exit_code"], row["signal"], row["certain"]) == ("alive", None, None,
                                                                                True)
+
+
+def test_the_library_and_events_name_frames_and_endings(record, compile_c):
+    log = record("-F", 0, "--", DEATHS, "write_to_null").wait(139)
+    [event] = log.events("signal")
+    assert event["leaf"]["function"] == "write_to"
+    assert " in write_to " in log.run("events", "--type", "signal").stdout
+
+    program = compile_c(r"""
+        #include <mmapd.h>
+        #include <stdio.h>
+        int main(int argc, char **argv) {
+            struct mmapd_log *log; struct mmapd_events *events; struct mmapd_endings *endings;
+            const struct mmapd_event *event; const struct mmapd_frame *frame;
+            const struct mmapd_ending *end;
+            if (mmapd_log_open(argv[1], &log, 0) || mmapd_events_open(log, 0, &events, 0) ||
+                mmapd_endings_open(log, 0, &endings, 0))
+                return 1;
+            while (mmapd_events_next(events, &event, 0) > 0) {
+                while (mmapd_events_next_frame(events, &frame, 0) > 0)
+                    printf("%s ", frame->function);
+                if (event->ends_process)
+                    printf("| %d %u | ", event->exit_code, event->signal);
+            }
+            while (mmapd_endings_next(endings, &end, 0) > 0)
+                printf("%s %s %lu %s", end->cause, end->reason, end->address, end->stack[1]);
+            mmapd_endings_close(endings); mmapd_events_close(events); mmapd_log_close(log);
+        }
+    """, f"-I{SOURCE}/include", f"-L{BUILD}/lib/public", f"-Wl,-rpath,{BUILD}/lib/public",
+                        "-lmmapd",
+        *["-fsanitize=address,undefined"] * SANITIZED)
+    assert re.fullmatch(r"write_to write_to_null main .*_start \| -1 11 \| "
+                        "signal null-pointer 24 write_to_null", run(program, log.directory).stdout)

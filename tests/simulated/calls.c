@@ -385,7 +385,13 @@ static void call_exit(struct sim_caller caller)
 		return;
 	caller.tid = caller.process->pid;
 	end_other_threads(caller);
+
+	bool is_status_first = pick(caller, 2);
+	if (is_status_first)
+		sim_write_status(caller);
 	sim_write_exit(caller);
+	if (!is_status_first)
+		sim_write_status(caller);
 	caller.process->alive = false;
 }
 

@@ -113,6 +113,17 @@ void sim_write_change(struct sim_caller caller, const struct raw_change *change)
 	publish_raw(caller, &raw);
 }
 
+void sim_write_status(struct sim_caller caller)
+{
+	struct raw_status status = { .header.kind = RAW_STATUS };
+	struct buffer raw = { 0 };
+
+	if (!caller.process->enrolled)
+		return;
+	buffer_append(&raw, &status, sizeof(status));
+	publish_raw(caller, &raw);
+}
+
 void sim_write_task(struct sim_caller caller, struct raw_task task, uint32_t cgroup)
 {
 	const char name[] = { (char)('a' + cgroup), '\0' };

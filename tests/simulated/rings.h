@@ -14,6 +14,7 @@ void sim_write_line(struct sim_caller caller, struct region line);
 void sim_write_exec(struct sim_caller caller);
 void sim_write_fork(struct sim_caller caller, uint32_t pid, uint32_t tid);
 void sim_write_exit(struct sim_caller caller);
+void sim_write_status(struct sim_caller caller);
 
 /* Only for a process that is enrolled. */
 void sim_write_change(struct sim_caller caller, const struct raw_change *change);

@@ -4,6 +4,7 @@ unit_tests = [
   'collector',
   'broker',
   'budget',
+  'heap',
   'library',
   'log',
   'log-damage',

@@ -159,7 +159,8 @@ static void unstartable_handler(void)
 static void survives(void)
 {
 	handle(recover, 0);
-	for (volatile int i = 0; i < 20000; i++)
+	for (volatile long left = arguments[0] ? strtol(arguments[0], NULL, 10) : 20000; left > 0;
+	     left--)
 		if (!sigsetjmp(recovery, 1))
 			write_to_null();
 }

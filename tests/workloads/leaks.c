@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define KEPT __attribute__((noipa))
@@ -83,6 +84,19 @@ static void grow_own_arena(void)
 		open_pages(arena + opened);
 }
 
+/* It prints the nanoseconds that they took, after a while for the probes to be attached. */
+static void time_pairs(size_t count)
+{
+	struct timespec start, end;
+
+	usleep(200000);
+	clock_gettime(CLOCK_MONOTONIC, &start);
+	for (size_t i = 0; i < count; i++)
+		free(sink = malloc(64));
+	clock_gettime(CLOCK_MONOTONIC, &end);
+	printf("%ld\n", (end.tv_sec - start.tv_sec) * 1000000000L + end.tv_nsec - start.tv_nsec);
+}
+
 int main(int argc, char **argv)
 {
 	pthread_t thread;
@@ -98,6 +112,8 @@ int main(int argc, char **argv)
 		pthread_join(thread, NULL);
 	else if (is("mprotect"))
 		grow_own_arena();
+	else if (is("pairs"))
+		time_pairs(block_size);
 	else if (is("churn"))
 		for (say_and_wait("ready");;)
 			innocent();
