@@ -16,7 +16,7 @@ from pathlib import Path
 LAYERS = {
     "lib": "base event model log symbols time replay profile answers public".split(),
     "daemon": "util sandbox bpf broker drain decode order attach snapshot files unwind runtimes "
-              "track recorder service".split(),
+              "heap track recorder service".split(),
     "ctl": "cli output export report fleet commands".split(),
 }
 # These repeat the kernel's own names, which is how BPF finds its fields.

@@ -131,8 +131,9 @@ int shards_are_current(struct clickhouse *db, const struct shard_history *histor
 	int r = read_eras(db, &own, err);
 	if (r <= 0)
 		return r;
-	return own.eras.n == history->eras.n && memcmp(own.eras.items, history->eras.items,
-						       own.eras.n * sizeof(struct shard_era)) == 0;
+	return own.eras.n > 0 && own.eras.n == history->eras.n &&
+	       memcmp(own.eras.items, history->eras.items, own.eras.n * sizeof(struct shard_era)) ==
+		       0;
 }
 
 int shards_store(struct clickhouse *db, const struct shard_history *history,

@@ -49,7 +49,7 @@ static bool sleeps_elsewhere(const struct attach *attach, const struct cloning_t
 static void look_at(const struct attach *attach, struct cloning_thread *thread, bool is_first)
 {
 	_cleanup_(buffer_done) struct buffer text = { 0 };
-	struct task_stat stat;
+	struct task_stat stat = { 0 };
 
 	int r = broker_read_proc(attach->channel, thread->pid, thread->tid, PROC_STAT, &text)
 			?: stat_parse(text.data, text.size, &stat);

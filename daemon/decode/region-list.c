@@ -39,7 +39,7 @@ static size_t find_name(const struct region_list *list, const struct region *reg
 	size_t position = idmap_get_number(&list->names, hash);
 	struct slice name = position ? name_at(&list->bytes, position) : (struct slice){ 0 };
 
-	return position && name.size == region->name_size &&
+	return name.bytes && name.size == region->name_size &&
 			       memcmp(name.bytes, region->name, name.size) == 0
 		       ? position
 		       : 0;

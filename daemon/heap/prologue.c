@@ -1,6 +1,7 @@
 #include "heap/prologue.h"
 
 #include "base/cursor.h"
+#include "base/macro.h"
 
 #ifdef __x86_64__
 
@@ -25,16 +26,16 @@ static bool is_emulated(struct cursor code)
 }
 
 /* Each is a bit for its register. @other is 0 if it is in memory. */
-struct operands {
+struct instruction_operands {
 	uint32_t reg, other;
 	uint8_t extension;
 };
 
-static struct operands take_operands(struct cursor *code, uint8_t rex)
+static struct instruction_operands take_operands(struct cursor *code, uint8_t rex)
 {
 	uint8_t modrm = cursor_byte(code), mode = modrm >> 6, base = modrm & 7,
 		reg = modrm >> 3 & 7;
-	struct operands operands = { 1U << (reg + (rex & REX_R ? 8 : 0)), 0, reg };
+	struct instruction_operands operands = { 1U << (reg + (rex & REX_R ? 8 : 0)), 0, reg };
 
 	if (mode == 3) {
 		operands.other = 1U << (base + (rex & REX_B ? 8 : 0));
@@ -51,13 +52,10 @@ static struct operands take_operands(struct cursor *code, uint8_t rex)
 static uint32_t take_instruction(struct cursor *code)
 {
 	uint8_t opcode = cursor_byte(code), rex = 0;
-	struct operands operands;
+	struct instruction_operands operands;
 
 	if (opcode == 0xf3) /* endbr64 */
-		return cursor_byte(code) == 0x0f && cursor_byte(code) == 0x1e &&
-				       cursor_byte(code) == 0xfa
-			       ? 0
-			       : UINT32_MAX;
+		return cursor_le(code, 3) == 0xfa1e0f ? 0 : UINT32_MAX;
 	if (opcode == 0x64) /* %fs: */
 		opcode = cursor_byte(code);
 	if ((opcode & 0xf0) == 0x40) {

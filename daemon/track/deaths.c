@@ -3,13 +3,14 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "sandbox/sanitizer.h"
 #include "track/schedule.h"
 
 /* A handler has this long to clean up and raise the signal again, and still be put down to it. */
 #define CLEAN_UP_TIME (5 * MINUTE)
 
 /* More than mmapd has resident when it forks COMMAND. */
-#define FORKED_SIZE_MAX (8 * MIB)
+#define FORKED_SIZE_MAX (IS_SANITIZED ? 64 * MIB : 8 * MIB)
 
 static bool was_sent_by_another(const struct tracked_process *process, unsigned number)
 {

@@ -304,9 +304,10 @@ static int take_notice(struct tracker *tracker, struct tracked_process *process,
 			       .tid = process->death.last_tid };
 	int r = notice_take(process, record);
 
-	return r == 0 && exit.tid && process->death.exit.has_status
-		       ? take_exit(tracker, process, &exit)
-		       : r;
+	if (r < 0 || !exit.tid || !process->death.exit.has_status)
+		return r;
+	tracker->context.now++; /* So that the last figures come before the end. */
+	return take_exit(tracker, process, &exit);
 }
 
 static int take_for_process(struct tracker *tracker, struct tracked_process *process,

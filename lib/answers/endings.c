@@ -202,7 +202,7 @@ static int take_event(struct ending_search *search, const struct event *event)
 
 	if (collector_take(search->collector, search->replay, event, 0) < 0)
 		return -ENOMEM;
-	if (replay_selects(search->replay, process))
+	if (process && replay_selects(search->replay, process))
 		return add_row(search, process,
 			       event->type == EVENT_EXIT ? &event->exit
 							 : &(struct event_exit){ EXIT_MISSED });
@@ -210,7 +210,7 @@ static int take_event(struct ending_search *search, const struct event *event)
 	process = event->type == EVENT_SIGNAL || event->type == EVENT_REFUSAL
 			  ? model_process(model, event->pid)
 			  : NULL;
-	if (!replay_selects(search->replay, process))
+	if (!process || !replay_selects(search->replay, process))
 		return 0;
 
 	struct ending *ending = pending_ending(search, process);
@@ -281,7 +281,7 @@ int endings_find(struct endings *endings, const char *dir, const struct selectio
 		.takes_all = selection_is_one_process(selection)
 	};
 	struct selection window = *selection;
-	struct found_process found;
+	struct found_process found = { 0 };
 
 	if (!search.collector)
 		return error_no_memory(err);

@@ -108,7 +108,7 @@ def test_a_leak_is_found_also_after_a_kill(leak_in, way, size):
 
 @pytest.mark.parametrize("compiler, flags",
                          [("musl-gcc", ""), ("musl-gcc", "-static"), ("gcc", "-static"),
-                                             ("gcc", "-l:libjemalloc.a -lstdc++ -lm"),
+                          ("gcc", "-l:libjemalloc.a -lstdc++ -lm"),
                           ("gcc", "-l:libtcmalloc_minimal.so.4")])
 def test_other_mallocs_are_followed_from_the_first_instruction(record, compile_c, compiler, flags):
     program = compile_c(LEAKS_SOURCE, "-O2", "-fno-builtin", "-fno-optimize-sibling-calls",

@@ -94,7 +94,7 @@ def test_a_small_ring_is_not_overflowed_by_a_crash(die):
 @pytest.mark.guest
 @pytest.mark.parametrize("way, name",
                          [("waits", "SIGKILL"), ("waits", "SIGTERM"), ("waits", "SIGSEGV"),
-                                       ("cleans_up", "SIGTERM"), ("cleans_up", "SIGABRT")])
+                          ("cleans_up", "SIGTERM"), ("cleans_up", "SIGABRT")])
 def test_a_kill_names_its_sender(record, spawn, way, name):
     process = spawn(DEATHS, way)
     process.stdout.readline()
@@ -281,7 +281,6 @@ def test_the_library_and_events_name_frames_and_endings(record, compile_c):
             mmapd_endings_close(endings); mmapd_events_close(events); mmapd_log_close(log);
         }
     """, f"-I{SOURCE}/include", f"-L{BUILD}/lib/public", f"-Wl,-rpath,{BUILD}/lib/public",
-                        "-lmmapd",
-        *["-fsanitize=address,undefined"] * SANITIZED)
+                        "-lmmapd", *["-fsanitize=address,undefined"] * SANITIZED)
     assert re.fullmatch(r"write_to write_to_null main .*_start \| -1 11 \| "
                         "signal null-pointer 24 write_to_null", run(program, log.directory).stdout)

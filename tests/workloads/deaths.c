@@ -11,7 +11,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#if __has_attribute(noipa)
 #define KEPT __attribute__((noipa))
+#else
+#define KEPT __attribute__((noinline))
+#endif
 #define MIB ((size_t)1 << 20)
 
 static sigjmp_buf recovery;

@@ -16,7 +16,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#if __has_attribute(noipa)
 #define KEPT __attribute__((noipa))
+#else
+#define KEPT __attribute__((noinline))
+#endif
 #define LEAKED ((size_t)50 << 20)
 
 static size_t block_size;
