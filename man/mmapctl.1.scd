@@ -531,7 +531,7 @@ JSON: *count*, *bytes*, *kind*, *scaled* (true for an estimate), and for each gr
 |  *process*
 :  *pid*, *process*, *comm*
 
-## top [--baseline SINCE..UNTIL]
+## top [--by WHAT] [--baseline SINCE..UNTIL]
 
 Shows the functions that used the most CPU time. SELF counts the samples in the
 function itself. TOTAL adds those in its callees, and counts a sample once even
@@ -540,11 +540,25 @@ correct if the sampling frequency changed. The TOTAL of *[truncated]* is the
 number of samples whose stack could not be unwound to its root. *[unsampled]* is
 CPU time that the kernel counted and *mmapd* could not sample; see *mmapd*(8).
 
+Code without a symbol is grouped by function where the file has an unwind table,
+and shown as the object and the offset at which that function starts.
+*[unknown]* stands where a caller may be missing. If 5% or more of the stacks
+are truncated, a message gives the main cause.
+
+*--by* function|line|object|process|thread
+	What a row is. The default is *function*.
+
+*--no-inlines*
+	Count inlined calls as part of the function that holds them. By default they
+	are frames of their own, wherever the program has debug information.
+
 *--baseline* _SINCE_.._UNTIL_
 	Compare with this time range, using the same filters. Either end may be
 	omitted. Rows are sorted by how much their share of the CPU time changed, in
 	either direction. Without *--since*, the window starts where the baseline
-	ends.
+	ends. CHANGE is the change in share, and CPU-CHANGE that in CPU time, which
+	depends on the lengths of the two windows too. A *~* marks a change of less
+	than three standard errors, which sampling noise can explain.
 
 *--sort* self|total
 	The share to sort by, and to compare with the baseline. The default is
@@ -553,17 +567,30 @@ CPU time that the kernel counted and *mmapd* could not sample; see *mmapd*(8).
 *-n*, *--limit* _ROWS_
 	The most rows to print; 0 means all. The default is 30, or all in JSON.
 
-JSON: *function*, *object*, *self*, *total*, *self_share* and *total_share*
-(both from 0 to 1). A baseline adds *baseline_self*, *baseline_total*,
-*baseline_share* and *change*. The last two refer to the share that *--sort*
-selects.
+JSON: *self*, *total*, *self_share* and *total_share* (both from 0 to 1), and
+these for each kind of row:
+
+*function*, *line*
+	*function*, *object*, *runtime* (*native*, *kernel* or *jit*; null for a
+	label such as *[truncated]*), *file*, *line* (null for a whole function) and
+	*inlined* (true if it was inlined wherever it appears).
+
+*object*
+	*object* and *runtime*.
+
+*process*, *thread*
+	*pid* and *comm*, and for a thread *tid*.
+
+A baseline adds *baseline_self* and *baseline_total*. It also adds these, for
+the share that *--sort* selects: *baseline_share*, *change*, *change_is_noise*,
+*cpu_seconds_change* and *cpu_change_is_noise*.
 
 ## export --format folded|pprof|perf [-o FILE]
 
 Writes the CPU samples in another tool's format, to _FILE_ or to standard
 output. A new file is created with mode 0640. If no samples were recorded,
 *folded* and *pprof* exit with status 3; *perf* warns, and writes only tasks and
-mappings.
+mappings. *--no-inlines* is as for *top*.
 
 *folded*
 	Sorted lines of the form _comm_;_root_;…;_leaf_ _count_, where _comm_ is
@@ -571,8 +598,9 @@ mappings.
 	character or invalid byte becomes \\xNN.
 
 *pprof*
-	A compressed profile that includes the function names. Its values are
-	samples and CPU nanoseconds. Its labels are *comm* and *pid*.
+	A compressed profile that includes function names, files and lines. Its
+	values are samples and CPU nanoseconds. Its labels are *comm* and *pid*. It
+	names as its program the one that has most of the time, if there is one.
 
 *perf*
 	A perf.data file with thread names, forks, exits, mappings and call chains,
@@ -603,6 +631,9 @@ created with mode 0640. For an empty log, the page says that it is empty.
 *--baseline* _SINCE_.._UNTIL_
 	As for *top*. The CPU flame graph then shows which functions gained or lost
 	share.
+
+*--no-inlines*
+	As for *top*.
 
 The page stays under 10 MB for a log of any size. To fit, *report* aggregates
 the data as follows, and the page says where it did. Use narrower filters to see
@@ -754,7 +785,8 @@ JSON: *host*, *silent*, *since*, *until*, *reported_at*, *version*, *kernel*,
 
 ## fleet top
 
-Like *top*, with the same options and JSON keys, and one more option:
+Like *top* by function. It has no *--by* or *--no-inlines*, and its JSON lacks
+*file*, *line* and *inlined*. It has one more option:
 
 *--baseline-label* _KEY_=_VALUE_
 	Use the data that was shipped with this label as the baseline. For the

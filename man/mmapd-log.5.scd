@@ -469,7 +469,7 @@ all 64 bits of XXH3-64, as a u64.
 |  u32
 :  The version, 1. A reader passes over a later one, whose header begins in the same way.
 |  u32
-:  Flags: 1 made from a full symbol table. Unknown ones are ignored.
+:  Flags: 1 made from a full symbol table; 2 it has the functions that only an unwind table knows, with empty names; 4 it holds lines. Unknown ones are ignored.
 |  checksum
 :  Of the 16 bytes before.
 |  ...
@@ -502,6 +502,13 @@ overlap, so a symbol with another inside it comes in parts. An entry has at most
 Addresses are those of link time. A file offset becomes one through the segment that holds it, an
 executable one if there are two; a distance from the first mapping, by adding _base_. The kernel's
 entry has no segments, and the addresses of the running kernel.
+
+A second entry, whose name ends in *.lines*, holds the source lines of the addresses that recorded
+stacks have had. It has no segments, and a range of one byte for each address. That range's name can
+be longer than a symbol's. It is empty if nothing is known, and else has a line of text for each
+inlined call, innermost first, and a last one for the function that holds them. Each is the line
+number, a tab, the source file, a tab, the function's name as the compiler has it, and a line feed.
+The last has an empty name. This entry is replaced whenever addresses are added.
 
 # LIMITS
 

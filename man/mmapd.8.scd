@@ -69,10 +69,11 @@ Choose one of these four targets.
 	Take _HZ_ call stack samples per second of CPU time. 0 turns CPU sampling
 	off. Default: 99, or 19 with *--all* or *--cgroup*.
 
-*--stack-size* _SIZE_
-	Copy this much of the stack with each CPU sample, for unwinding. Frames
-	beyond the copy can be found only through frame pointers. *--map-stacks*,
-	*--heap* and *--faults* use the same size, but at most 8K. Default: 16K. Maximum: 64K.
+*--stack-size* _SIZE_|auto
+	Copy this much of the stack with each CPU sample, for unwinding; at most
+	64K. Frames beyond the copy can be found only through frame pointers. The
+	default, *auto*, copies as much as each stack has: up to 272K with BPF, and
+	64K without. *--map-stacks*, *--heap* and *--faults* copy at most 8K.
 
 *--map-stacks*[=_SIZE_]
 	Record the call stack that creates each mapping of at least _SIZE_. Without

@@ -16,7 +16,7 @@ _mmapd_value()
 	--unmaps) _mmapd_offer 'auto trace poll' ;;
 	--attach) _mmapd_offer 'auto task cpu' ;;
 	--format) _mmapd_offer 'perf pprof folded' ;;
-	--by) _mmapd_offer 'mapping function stack process' ;;
+	--by) _mmapd_offer 'function line mapping object process stack thread' ;;
 	--type) _mmapd_offer 'map unmap move fork exec exit comm cgroup sample fault usage object jit
 		recording clock gap snapshot limits signal refusal heap allocation free' ;;
 	*) [[ $prev == --* ]] && "$@" --help 2>/dev/null | grep -qE -- "^ +(-., )?${prev}[ =][^ ]" ;;

@@ -28,6 +28,7 @@ int option_choice_of_word(const struct invocation *invocation, const char *name,
 			  const char *const *choices, unsigned *ret);
 
 /* clang-format off */
+#define NO_INLINES_OPTION { "no-inlines", 0, NULL, "Count inlined calls as part of their callers" }
 #define QUOTE(text) #text
 #define LIMIT_OPTION(table_rows) \
 	{ "limit", 'n', "ROWS", "At most this many; 0 for all (" QUOTE(table_rows) "; all in JSON)" }

@@ -1,14 +1,14 @@
 /* Reads a window's CPU samples into a profile, for the commands that need nothing else. */
 #pragma once
 
-#include "profile/profile.h"
-#include "replay/replay.h"
+#include "profile/collector.h"
 
 struct samples_request {
 	const char *dir;
 	const struct selection *selection;
 	const char *window_name; /* For messages. */
-	bool by_pid;
+	enum owner_grain grain;
+	bool omits_inlines;
 };
 
 /* Says what touches the answer, and then clears *@certain. Returns the exit status. */

@@ -4,6 +4,7 @@
 #include <elfutils/debuginfod.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli/message.h"
 #include "symbols/debug-file.h"
@@ -37,7 +38,8 @@ static void load_client(void)
 		servers.client = begin();
 }
 
-static int ask_servers(enum wanted_file wanted, const uint8_t *build_id, size_t size)
+static int ask_servers(void *context _unused_, enum wanted_file wanted, const uint8_t *build_id,
+		       size_t size)
 {
 	if (!servers.tried)
 		load_client();
@@ -47,8 +49,8 @@ static int ask_servers(enum wanted_file wanted, const uint8_t *build_id, size_t 
 	int fd = (wanted == WANT_DEBUG_FILE ? servers.find_debug_file : servers.find_executable)(
 		servers.client, build_id, (int)size, NULL);
 	if (fd < 0 && fd != -ENOENT && !servers.complained) {
-		say("some names may be missing: debuginfod: %s; check or unset %s", strerror(-fd),
-		    DEBUGINFOD_URLS_ENV_VAR);
+		say("some names or lines may be missing: debuginfod: %s; check or unset %s",
+		    strerror(-fd), DEBUGINFOD_URLS_ENV_VAR);
 		servers.complained = true;
 	}
 	/* A server that does not answer would cost its time-out for every object. */
@@ -56,28 +58,32 @@ static int ask_servers(enum wanted_file wanted, const uint8_t *build_id, size_t 
 	return fd;
 }
 
-static int open_installed(const uint8_t *build_id, size_t size)
+/* The path is the observed program's, so a device or a pipe there must not be opened. */
+static int open_regular(void *context _unused_, const char *path)
 {
-	_cleanup_(buffer_done) struct buffer buffer = { 0 };
+	struct stat status;
 
-	debug_file_put_path(&buffer, build_id, size);
-	const char *path = buffer_string(&buffer);
-	return path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+		return -ENOENT;
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	return fd < 0 ? -errno : fd;
 }
 
-static int find(void *context _unused_, enum wanted_file wanted, const uint8_t *build_id,
-		size_t size)
-{
-	int fd = wanted == WANT_DEBUG_FILE ? open_installed(build_id, size) : -1;
-
-	return fd >= 0 ? fd : ask_servers(wanted, build_id, size);
-}
+static const struct debug_finder finder = { open_regular, ask_servers };
 
 int symbols_open(const char *dir, struct symbolizer **ret, struct mmapd_error *err)
 {
+	uint64_t half_of_memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / 2;
 	int r = symbolizer_open(dir, ret, err);
 
 	if (r == 0)
-		symbolizer_set_finder(*ret, find, NULL);
+		symbolizer_set_finder(*ret, &finder, half_of_memory);
 	return r;
+}
+
+void symbols_spare_memory(struct symbolizer *symbolizer, size_t cache_size)
+{
+	symbolizer_set_cache_size(symbolizer, cache_size);
+	symbolizer_set_finder(symbolizer, &finder, LINE_READER_MEMORY);
 }

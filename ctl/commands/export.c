@@ -1,4 +1,5 @@
 #include "export/export.h"
+#include "cli/options.h"
 #include "cli/samples.h"
 #include "export/perf.h"
 
@@ -18,8 +19,11 @@ static int run(const struct invocation *invocation)
 		.dir = invocation->dir,
 		.selection = &invocation->selection,
 		.window_name = "window",
-		.by_pid = options.format == EXPORT_PPROF,
+		.grain = options.format == EXPORT_PPROF ? OWNER_THREAD_NAME_AND_PID
+							: OWNER_THREAD_NAME,
+		.omits_inlines = option_value(invocation, "no-inlines"),
 	};
+	profile.by_line = options.format == EXPORT_PPROF;
 	status = samples_read(&request, &profile, &certain);
 	return status != 0 ? status : export_profile(&profile, &options);
 }
@@ -29,7 +33,7 @@ const struct command command_export = {
 	.summary = "Write the CPU samples in the format of another tool",
 	.details =
 		"folded  Lines of comm;root;…;leaf count, for flamegraph.pl and speedscope.\n"
-		"pprof   For go tool pprof. Like folded, it carries its own names.\n"
+		"pprof   For go tool pprof. It carries its own names, files and lines.\n"
 		"perf    A perf.data, for perf report, perf script and hotspot. It has addresses,\n"
 		"        so those tools need the binaries.\n",
 	.examples = "  mmapctl export --format folded --since -1h | flamegraph.pl >cpu.svg\n"
@@ -39,6 +43,7 @@ const struct command command_export = {
 		(const struct command_option[]){
 			{ "format", 'f', "folded|pprof|perf", "What to write" },
 			{ "output", 'o', "FILE", "Where to write it (stdout)" },
+			NO_INLINES_OPTION,
 			{ 0 },
 		},
 	.takes = TAKES_PROCESSES | TAKES_WINDOW,

@@ -141,6 +141,8 @@ static int fill(struct report *report, const struct invocation *invocation,
 	if (r == 0)
 		r = symbols_open(invocation->dir, &symbolizer, err);
 
+	if (r == 0 && option_value(invocation, "no-inlines"))
+		symbolizer_omit_inlines(symbolizer);
 	struct gather_source source = { invocation->dir, &entities, symbolizer };
 	if (r == 0)
 		r = gather_window(report, &source, replay, err);
@@ -199,6 +201,7 @@ const struct command command_report = {
 		(const struct command_option[]){
 			{ "output", 'o', "FILE", "The page; - for standard output" },
 			{ "baseline", 0, "SINCE..UNTIL", "Compare CPU time with this window" },
+			NO_INLINES_OPTION,
 			{ 0 },
 		},
 	.takes = TAKES_PROCESSES | TAKES_WINDOW,

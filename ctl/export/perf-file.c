@@ -115,13 +115,13 @@ static void end_record(struct perf_file *out, struct perf_stamp stamp)
 	write_record(out);
 }
 
-static struct perf_event_attr describe_event(uint32_t frequency)
+static struct perf_event_attr describe_event(const struct perf_file *out)
 {
 	return (struct perf_event_attr){
 		.type = PERF_TYPE_SOFTWARE,
 		.size = ATTR_SIZE,
 		.config = PERF_COUNT_SW_CPU_CLOCK,
-		.sample_freq = frequency,
+		.sample_freq = out->frequency,
 		.freq = 1,
 		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
 			       PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN,
@@ -132,6 +132,8 @@ static struct perf_event_attr describe_event(uint32_t frequency)
 		.comm_exec = 1,
 		.task = 1,
 		.sample_id_all = 1,
+		/* Else perf takes the lack of a kernel map for a sign that it was hidden. */
+		.exclude_kernel = !out->has_kernel_frames,
 		.exclude_guest = 1,
 		.use_clockid = 1,
 		.clockid = CLOCK_REALTIME,
@@ -140,7 +142,7 @@ static struct perf_event_attr describe_event(uint32_t frequency)
 
 static void write_header(struct perf_file *out)
 {
-	struct perf_event_attr attr = describe_event(out->frequency);
+	struct perf_event_attr attr = describe_event(out);
 	struct file_header header = {
 		.magic = MAGIC,
 		.size = sizeof(header),
@@ -155,16 +157,17 @@ static void write_header(struct perf_file *out)
 	write_bytes(out, &(struct section){ 0 }, sizeof(struct section));
 }
 
-void perf_file_start(struct perf_file *out, uint32_t frequency)
+void perf_file_start(struct perf_file *out, uint32_t frequency, bool has_kernel_frames)
 {
 	out->frequency = frequency;
+	out->has_kernel_frames = has_kernel_frames;
 	out->seekable = ftello(out->file) == 0 && !(fcntl(fileno(out->file), F_GETFL) & O_APPEND);
 	if (out->seekable) {
 		write_header(out);
 		return;
 	}
 
-	struct perf_event_attr attr = describe_event(frequency);
+	struct perf_event_attr attr = describe_event(out);
 	uint64_t header_size = 16;
 
 	write_bytes(out, MAGIC, strlen(MAGIC));

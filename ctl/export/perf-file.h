@@ -13,7 +13,7 @@
 struct perf_file {
 	FILE *file;
 	int error;
-	bool seekable;
+	bool seekable, has_kernel_frames;
 	uint32_t frequency;
 	uint64_t data_size, round_start;
 	struct buffer record, build_ids;
@@ -25,7 +25,7 @@ struct perf_stamp {
 	uint64_t time;
 };
 
-void perf_file_start(struct perf_file *out, uint32_t frequency);
+void perf_file_start(struct perf_file *out, uint32_t frequency, bool has_kernel_frames);
 
 /* Returns 0 or a negative errno, and frees what @out holds. */
 int perf_file_finish(struct perf_file *out, const struct recording *recording);

@@ -73,7 +73,7 @@ static int learn_event(struct exporter *exporter, const struct event *event)
 		const struct stack *stack = event->sample.stack;
 
 		exporter->has_kernel_frames =
-			stack && stack->depth > 0 && stack->frames[0].kind == FRAME_KERNEL;
+			stack && stack->depth > 0 && frame_is_in_kernel(&stack->frames[0]);
 		memcpy(exporter->kernel_boot, replay_model(exporter->replay)->recording.boot,
 		       BOOT_ID_SIZE);
 	}
@@ -253,9 +253,10 @@ static void write_sample(struct exporter *exporter, const struct process *proces
 	size_t depth = stack ? MIN(stack->depth, STACK_DEPTH_MAX) : 0, n_kernel = 0;
 	uint64_t addresses[STACK_DEPTH_MAX];
 
+	depth -= depth > 0 && frame_is_label(&stack->frames[depth - 1], TOO_DEEP_LABEL);
 	for (size_t i = 0; i < depth; i++) {
 		addresses[i] = frame_address(exporter, process, &stack->frames[i]);
-		if (stack->frames[i].kind == FRAME_KERNEL)
+		if (frame_is_in_kernel(&stack->frames[i]))
 			n_kernel = i + 1;
 	}
 	perf_file_sample(&exporter->out, stamp(exporter, event->pid, event->tid),
@@ -370,7 +371,7 @@ int perf_export(const char *dir, const struct selection *selection, const char *
 	if (!exporter.out.file)
 		return STATUS_FAILED;
 	struct recording recording = replay_model(exporter.replay)->recording;
-	perf_file_start(&exporter.out, recording.frequency);
+	perf_file_start(&exporter.out, recording.frequency, exporter.has_kernel_frames);
 	write_binaries(&exporter);
 
 	replay_set_progress(exporter.replay, progress_show, "Writing");

@@ -12,11 +12,16 @@
 #include "export/gzip.h"
 #include "export/protobuf.h"
 #include "pprof.pb-c.h"
+#include "profile/regroup.h"
 
 struct string {
 	const char *text;
 	int64_t index;
 	uint64_t mapping_id; /* If it names an object. */
+};
+
+struct pprof_ids {
+	uint64_t location, function;
 };
 
 /* Failure shows in @out. */
@@ -25,8 +30,10 @@ struct pprof_writer {
 	struct buffer *out;
 	struct buffer scratch;
 	struct hashset strings;
-	uint64_t *function_ids; /* By index in the profile. A location has its function's id. */
-	uint64_t n_functions, n_mappings;
+	struct pprof_ids *ids; /* By index in the profile's functions. */
+	struct idmap
+		functions; /* The ids where each was first met, by its name's and file's indexes. */
+	uint64_t n_locations, n_mappings;
 	ARRAY(uint64_t) locations;
 };
 
@@ -34,7 +41,8 @@ static void pprof_writer_done(struct pprof_writer *writer)
 {
 	buffer_done(&writer->scratch);
 	idmap_free_values(&writer->strings.by_hash);
-	free(writer->function_ids);
+	free(writer->ids);
+	idmap_done(&writer->functions);
 	free(writer->locations.items);
 }
 
@@ -85,7 +93,8 @@ static uint64_t mapping_id(struct pprof_writer *writer, const char *object)
 	Pprof__Mapping mapping = PPROF__MAPPING__INIT;
 	mapping.id = string->mapping_id = ++writer->n_mappings;
 	mapping.filename = string->index;
-	mapping.has_functions = true;
+	mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers =
+		mapping.has_inline_frames = true;
 
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	part.n_mapping = 1;
@@ -94,28 +103,45 @@ static uint64_t mapping_id(struct pprof_writer *writer, const char *object)
 	return mapping.id;
 }
 
+static uint64_t function_id(struct pprof_writer *writer, const struct profile_function *source,
+			    struct pprof_ids *ids)
+{
+	Pprof__Function function = PPROF__FUNCTION__INIT;
+	function.name = string_index(writer, source->name);
+	function.filename = string_index(writer, source->file);
+
+	uint64_t key = (uint64_t)function.name << 32 | (uint64_t)function.filename;
+	const struct pprof_ids *known = idmap_get(&writer->functions, key);
+	if (known)
+		return known->function;
+	function.id = ids->function = writer->functions.n + 1;
+	writer->out->failed |= idmap_put(&writer->functions, key, ids) < 0;
+
+	Pprof__Profile part = PPROF__PROFILE__INIT;
+	part.n_function = 1;
+	part.function = (Pprof__Function *[]){ &function };
+	buffer_put_message(writer->out, &part.base);
+	return function.id;
+}
+
 static uint64_t location_id(struct pprof_writer *writer, uint32_t index)
 {
 	const struct profile_function *source = writer->profile->functions.items[index];
-	if (writer->function_ids[index])
-		return writer->function_ids[index];
-
-	Pprof__Function function = PPROF__FUNCTION__INIT;
-	function.id = writer->function_ids[index] = ++writer->n_functions;
-	function.name = string_index(writer, source->name);
-
-	Pprof__Line line = PPROF__LINE__INIT;
-	line.function_id = function.id;
+	if (writer->ids[index].location)
+		return writer->ids[index].location;
 
 	Pprof__Location location = PPROF__LOCATION__INIT;
-	location.id = function.id;
+	location.id = writer->ids[index].location = ++writer->n_locations;
 	location.mapping_id = mapping_id(writer, source->object);
+
+	Pprof__Line line = PPROF__LINE__INIT;
+	line.function_id = function_id(writer, source, &writer->ids[index]);
+	line.line = source->line;
 	location.n_line = 1;
 	location.line = (Pprof__Line *[]){ &line };
 
 	Pprof__Profile part = PPROF__PROFILE__INIT;
-	part.n_function = part.n_location = 1;
-	part.function = (Pprof__Function *[]){ &function };
+	part.n_location = 1;
 	part.location = (Pprof__Location *[]){ &location };
 	buffer_put_message(writer->out, &part.base);
 	return location.id;
@@ -161,6 +187,18 @@ static Pprof__ValueType value_type(struct pprof_writer *writer, const struct val
 	return message;
 }
 
+/* The outermost object of a stack that is no library. */
+static const char *program_of(const struct profile *profile, const struct profile_stack *stack)
+{
+	for (size_t level = stack->depth; level-- > 0;) {
+		const char *object = profile->functions.items[stack->functions[level]]->object;
+
+		if (*object && *object != '[' && !strstr(object, ".so"))
+			return object;
+	}
+	return NULL;
+}
+
 static void put_header(struct pprof_writer *writer)
 {
 	const struct profile *profile = writer->profile;
@@ -186,13 +224,16 @@ int pprof_encode(const struct profile *profile, size_t first, size_t n, enum ppr
 	_cleanup_(pprof_writer_done) struct pprof_writer writer = {
 		.profile = profile,
 		.out = out,
-		.function_ids = calloc(profile->functions.n + 1, sizeof(uint64_t)),
+		.ids = calloc(profile->functions.n + 1, sizeof(struct pprof_ids)),
 	};
-	if (!writer.function_ids)
+	if (!writer.ids)
 		return -ENOMEM;
 
 	assert(first + n <= profile->stacks.n);
 	put_header(&writer);
+	/* pprof shows the first mapping as the program. */
+	if (labels == PPROF_OWNER_LABELS && n > 0)
+		mapping_id(&writer, profile_majority(profile, program_of) ?: "several programs");
 	for (size_t i = first; i < first + n && !out->failed; i++)
 		put_sample(&writer, profile->stacks.items[i], labels);
 	return out->failed ? -ENOMEM : 0;

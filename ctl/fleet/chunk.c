@@ -92,7 +92,7 @@ struct log_chunk *chunk_new(const struct chunker *chunker, const struct model *m
 		STABLE_HASH_NUMBERS(stable_hash(model->recording.boot, BOOT_ID_SIZE, 0),
 				    chunker->recording, chunker->epoch.segment,
 				    chunker->epoch.offset, chunker->latest_minute, chunker->repeat);
-	chunk->collector = collector_new(PROFILE_CPU, false);
+	chunk->collector = collector_new(PROFILE_CPU, OWNER_THREAD_NAME);
 	if (!chunk->collector) {
 		free(chunk);
 		return NULL;

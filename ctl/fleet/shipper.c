@@ -451,7 +451,7 @@ int shipper_run_round(struct shipper *shipper, bool eager, struct mmapd_error *e
 	if (r < 0)
 		return r;
 
-	symbolizer_set_cache_size(round.symbolizer, SYMBOL_CACHE_SIZE);
+	symbols_spare_memory(round.symbolizer, SYMBOL_CACHE_SIZE);
 	if (round.inventory && !(round.lifetimes = lifetimes_new(take_lifetime, &round)))
 		return error_no_memory(err);
 

@@ -2,10 +2,13 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/message.h"
 #include "cli/options.h"
 #include "output/output.h"
+
+#define NOISE_MARK "~"
 
 int top_read_options(const struct invocation *invocation, struct top_options *ret)
 {
@@ -56,9 +59,17 @@ static void print_change(struct output *out, const struct ranking *ranking,
 			 const struct ranking_row *row, enum ranking_order order)
 {
 	double change = ranking_change(ranking, row, order);
+	int64_t time_change = ranking_weight_change(row, order);
+	bool is_noise = ranking_change_is_noise(ranking, row, order),
+	     time_is_noise = ranking_weight_change_is_noise(row, order);
 
-	output_cell(out, "CHANGE", "%+.1f%%", 100 * change);
+	output_cell(out, "CHANGE", "%s%+.1f%%", is_noise ? NOISE_MARK : "", 100 * change);
 	output_fraction(out, "change", NULL, change);
+	output_bool(out, "change_is_noise", NULL, is_noise);
+	output_cell(out, "CPU-CHANGE", "%s%c%s", time_is_noise ? NOISE_MARK : "",
+		    time_change < 0 ? '-' : '+', format_span((uint64_t)llabs(time_change)).text);
+	output_fraction(out, "cpu_seconds_change", NULL, (double)time_change / SECOND);
+	output_bool(out, "cpu_change_is_noise", NULL, time_is_noise);
 	output_fraction(out, "baseline_share", "BEFORE",
 			profile_share(&row->baseline, order, ranking->baseline_count,
 				      ranking->baseline_weight));
@@ -66,19 +77,59 @@ static void print_change(struct output *out, const struct ranking *ranking,
 	print_sum(out, "baseline_total", NULL, ranking, &row->baseline, RANK_BY_TOTAL);
 }
 
+static void print_source(struct output *out, const struct profile_function *function, bool by_line)
+{
+	_cleanup_(buffer_done) struct buffer place = { 0 };
+	const char *slash = strrchr(function->file, '/');
+
+	output_string(out, "file", NULL, *function->file ? function->file : NULL);
+	if (function->line)
+		output_count(out, "line", NULL, function->line);
+	else
+		output_null(out, "line", NULL);
+	output_bool(out, "inlined", NULL, function->inlined);
+	if (!by_line)
+		return;
+	if (function->line)
+		buffer_printf(&place, "%s:%" PRIu32, slash ? slash + 1 : function->file,
+			      function->line);
+	output_string(out, NULL, "LINE", function->line ? buffer_string(&place) : NULL);
+}
+
+static void print_subject(struct output *out, const struct ranking_row *row, enum top_rows rows)
+{
+	if (rows >= ROWS_OF_PROCESSES) {
+		output_count(out, "pid", "PID", row->details->pid);
+		if (rows == ROWS_OF_THREADS)
+			output_count(out, "tid", "TID", row->details->tid);
+		output_string(out, "comm", "COMM", row->function);
+		return;
+	}
+	output_string(out, "runtime", NULL, profile_runtime_of(row->object));
+	output_string(out, "object", "OBJECT",
+		      rows == ROWS_OF_OBJECTS ? row->function : row->object);
+	if (rows == ROWS_OF_OBJECTS)
+		return;
+	if (row->details)
+		print_source(out, row->details, rows == ROWS_OF_LINES);
+	output_string(out, "function", "FUNCTION", row->function);
+}
+
 static void print_row(struct output *out, const struct ranking *ranking,
-		      const struct ranking_row *row, enum ranking_order order)
+		      const struct ranking_row *row, const struct top_options *options)
 {
 	if (ranking->has_baseline)
-		print_change(out, ranking, row, order);
+		print_change(out, ranking, row, options->order);
 	output_fraction(out, "self_share", "SELF%",
 			profile_share(&row->now, RANK_BY_SELF, ranking->count, ranking->weight));
 	print_sum(out, "self", "SELF", ranking, &row->now, RANK_BY_SELF);
-	output_fraction(out, "total_share", "TOTAL%",
+
+	/* For a process or a thread, the two are the same. */
+	bool has_total = options->rows < ROWS_OF_PROCESSES;
+	output_fraction(out, "total_share", has_total ? "TOTAL%" : NULL,
 			profile_share(&row->now, RANK_BY_TOTAL, ranking->count, ranking->weight));
-	print_sum(out, "total", "TOTAL", ranking, &row->now, RANK_BY_TOTAL);
-	output_string(out, "object", "OBJECT", row->object);
-	output_string(out, "function", "FUNCTION", row->function);
+	print_sum(out, "total", has_total ? "TOTAL" : NULL, ranking, &row->now, RANK_BY_TOTAL);
+	print_subject(out, row, options->rows);
 }
 
 static void print_heading(const struct ranking *ranking)
@@ -91,7 +142,9 @@ static void print_heading(const struct ranking *ranking)
 	       format_value(ranking->weight, weight->unit).text,
 	       weight->unit == UNIT_COUNT ? "" : "of ", weight->label);
 	if (ranking->has_baseline)
-		printf("; before: %" PRIu64 " %s, %s", ranking->baseline_count, values->count.name,
+		printf("; before: %" PRIu64 " %s, %s\n" NOISE_MARK
+		       " marks a change that sampling noise can explain",
+		       ranking->baseline_count, values->count.name,
 		       format_value(ranking->baseline_weight, weight->unit).text);
 	printf("\n\n");
 	fflush(stdout);
@@ -107,11 +160,12 @@ int top_print(struct ranking *ranking, const struct top_options *options)
 	if (!options->json && shown > 0)
 		print_heading(ranking);
 	for (size_t i = 0; i < shown; i++) {
-		print_row(&out, ranking, &ranking->rows.items[i], options->order);
+		print_row(&out, ranking, &ranking->rows.items[i], options);
 		output_end_row(&out, options->certain);
 	}
 
 	int status = output_finish(&out);
-	say_if_limited(ranking->rows.n, options->limit, "more functions");
+	say_if_limited(ranking->rows.n, options->limit,
+		       options->rows == ROWS_OF_FUNCTIONS ? "more functions" : "more rows");
 	return status;
 }

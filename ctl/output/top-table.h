@@ -12,7 +12,17 @@
 
 #define TOP_TABLE_ROWS 30
 
+/* What the ranking's functions stand for. */
+enum top_rows {
+	ROWS_OF_FUNCTIONS,
+	ROWS_OF_LINES,
+	ROWS_OF_OBJECTS,
+	ROWS_OF_PROCESSES,
+	ROWS_OF_THREADS,
+};
+
 struct top_options {
+	enum top_rows rows;
 	enum ranking_order order;
 	uint64_t limit; /* Rows; UINT64_MAX for all. */
 	bool json;

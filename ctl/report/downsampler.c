@@ -34,7 +34,7 @@ struct downsampler *downsampler_new(const struct prescan *prescan)
 	for (size_t i = 0; i < n; i++)
 		downsampler->runs[i].length = MAX((counts[i] + share - 1) / share, 1);
 	downsampler->n_runs = n;
-	downsampler->collector = collector_new(PROFILE_CPU, false);
+	downsampler->collector = collector_new(PROFILE_CPU, OWNER_THREAD_NAME);
 	return downsampler->collector ? take_ptr(&downsampler) : NULL;
 }
 

@@ -63,7 +63,7 @@ static int add(struct map_sites *sites, const struct process *process, const str
 
 	sites->frames += site->stack->depth;
 	if (!sites->collector)
-		sites->collector = collector_new(PROFILE_UNTYPED, false);
+		sites->collector = collector_new(PROFILE_UNTYPED, OWNER_THREAD_NAME);
 	if (!sites->collector)
 		return -ENOMEM;
 	return collector_add(sites->collector, process, 0, site->stack, 0, 0, site->number);

@@ -56,7 +56,8 @@ static int open_on_targets(struct attach *attach, uint32_t probes, const pid_lis
 static int set_hooks(struct attach *attach, const struct plan *plan, struct mmapd_error *err)
 {
 	struct hook_plan hooks =
-		plan_hooks(plan, attach->options->target, attach->rings.items[0].size);
+		plan_hooks(plan, attach->options->target, attach->rings.items[0].size,
+			   attach->rings.items[1].size);
 	int r = plan->hooks ? broker_set_hooks(attach->channel, &hooks) : 0;
 
 	return r < 0 ? error_set(err, r, "cannot attach the BPF programs: %m") : 0;

@@ -14,6 +14,12 @@
 /* Mappings and faults can come far faster than the clock's samples. */
 #define CALL_STACK_SIZE_MAX (8 * KIB)
 
+#define USUAL_STACK_SIZE (16 * KIB)
+
+/* A ring should hold this many samples, and those of this fraction of a second. */
+#define RING_SAMPLES_MIN 32
+#define RING_TIME_DIVISOR 16
+
 struct perf_event_attr dummy_attributes(void)
 {
 	return (struct perf_event_attr){
@@ -30,23 +36,37 @@ struct perf_event_attr dummy_attributes(void)
 	};
 }
 
-static void add_stack(struct perf_event_attr *attr, const struct plan *plan, enum probe probe)
+/* perf takes room in the ring for the whole size, however little of it a stack fills. */
+static uint64_t copied_size(const struct plan *plan, enum probe probe, uint64_t ring_size)
+{
+	if (probe == PROBE_BPF_PAGES)
+		return sizeof(uint64_t);
+	if (probe != PROBE_CLOCK)
+		return MIN(plan->stack_size, CALL_STACK_SIZE_MAX);
+	if (plan->stack_size != STACK_SIZE_AUTO)
+		return plan->stack_size;
+	if (plan->hooks) /* They send the rest. */
+		return USUAL_STACK_SIZE;
+
+	uint64_t room = ring_size / MAX(RING_SAMPLES_MIN, plan->frequency / RING_TIME_DIVISOR);
+	return CLAMP(room, USUAL_STACK_SIZE, STACK_SIZE_MAX - 8) & ~UINT64_C(7);
+}
+
+static void add_stack(struct perf_event_attr *attr, const struct plan *plan, enum probe probe,
+		      uint64_t ring_size)
 {
 	attr->sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 	/* Only a fault has an address, but the drain relies on one layout for all. */
 	attr->sample_type |= PERF_SAMPLE_ADDR;
 	attr->sample_regs_user = SAMPLE_REGISTERS;
-	attr->sample_stack_user = (uint32_t)plan->stack_size;
+	attr->sample_stack_user = (uint32_t)copied_size(plan, probe, ring_size);
 	/* Newer kernels refuse a user who leaves this open, even with exclude_kernel. */
-	attr->exclude_callchain_kernel = attr->exclude_kernel;
-	if (probe != PROBE_CLOCK) {
-		attr->sample_stack_user = MIN(attr->sample_stack_user, CALL_STACK_SIZE_MAX);
-		attr->exclude_callchain_kernel = 1;
-	}
+	attr->exclude_callchain_kernel = attr->exclude_kernel || probe != PROBE_CLOCK;
+	attr->exclude_callchain_user = probe == PROBE_BPF_PAGES;
 }
 
 struct perf_event_attr plan_attributes(const struct plan *plan, const struct abilities *abilities,
-				       enum probe probe)
+				       enum probe probe, uint64_t ring_size)
 {
 	struct perf_event_attr attr = dummy_attributes();
 
@@ -55,7 +75,7 @@ struct perf_event_attr plan_attributes(const struct plan *plan, const struct abi
 	attr.exclude_kernel = !abilities->kernel_mode;
 	attr.read_format = PERF_FORMAT_LOST;
 	if (probe_has_stack(probe))
-		add_stack(&attr, plan, probe);
+		add_stack(&attr, plan, probe, ring_size);
 
 	switch (probe) {
 	case PROBE_SIDE_BAND:
@@ -66,6 +86,7 @@ struct perf_event_attr plan_attributes(const struct plan *plan, const struct abi
 		attr.config = PERF_COUNT_SW_CPU_CLOCK;
 		attr.sample_period = SECOND / plan->frequency;
 		attr.exclude_idle = 1;
+		attr.ksymbol = abilities->kernel_mode;
 		break;
 	case PROBE_FAULT:
 		attr.config = PERF_COUNT_SW_PAGE_FAULTS;
@@ -74,6 +95,9 @@ struct perf_event_attr plan_attributes(const struct plan *plan, const struct abi
 		break;
 	default:
 		attr.config = PERF_COUNT_SW_BPF_OUTPUT;
+		attr.config1 = probe == PROBE_BPF_CHANGES  ? OUTPUT_CHANGES
+			       : probe == PROBE_BPF_STACKS ? OUTPUT_STACKS
+							   : OUTPUT_PAGES;
 		attr.sample_type |= PERF_SAMPLE_RAW;
 		attr.sample_period = 1;
 		break;
@@ -271,7 +295,8 @@ uint32_t plan_added_probes(const struct plan *current, const struct plan *next)
 	return plan_all_probes(next) & ~kept;
 }
 
-struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target, uint64_t ring_size)
+struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target,
+			    uint64_t mapping_ring_size, uint64_t sample_ring_size)
 {
 	uint64_t page = (uint64_t)getpagesize();
 
@@ -285,6 +310,10 @@ struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target, ui
 		.fault_period = plan->fault_period,
 		.no_children = plan->no_children,
 		/* A crash copies up to two stacks, and must not overflow the ring. */
-		.crash_pages = ring_size / 4 / RAW_STACK_PAGE_SIZE,
+		.crash_pages = mapping_ring_size / 4 / RAW_STACK_PAGE_SIZE,
+		.copied_size = USUAL_STACK_SIZE,
+		.sample_pages = plan->stack_size == STACK_SIZE_AUTO
+					? sample_ring_size / 4 / RAW_STACK_PAGE_SIZE
+					: 0,
 	};
 }

@@ -67,14 +67,14 @@ static inline bool plan_records_alike(const struct plan *a, const struct plan *b
 	       a->fault_period == b->fault_period && a->map_stacks_size == b->map_stacks_size;
 }
 
-/* @ring_size is that of a ring for mappings. */
-struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target, uint64_t ring_size);
+struct hook_plan plan_hooks(const struct plan *plan, enum target_kind target,
+			    uint64_t mapping_ring_size, uint64_t sample_ring_size);
 
 /* An event that is disabled and records nothing, but can share a ring with any other. */
 struct perf_event_attr dummy_attributes(void);
 
 struct perf_event_attr plan_attributes(const struct plan *plan, const struct abilities *abilities,
-				       enum probe probe);
+				       enum probe probe, uint64_t ring_size);
 
 /* Describes why perf_event_open() gave @code for @what, with the remedy, and returns @code. */
 int explain_refusal(int code, const char *what, struct mmapd_error *err);

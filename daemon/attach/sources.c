@@ -16,8 +16,8 @@ size_t sources_max(const struct attach *attach)
 	struct rlimit limit = { 0 };
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	/* Each CPU has two rings, a sentinel and two outputs for BPF. */
-	return saturating_sub(limit.rlim_cur, DESCRIPTORS_SPARED + 5 * attach->rings.cpus.n);
+	/* Each CPU has two rings, a sentinel and three outputs for BPF. */
+	return saturating_sub(limit.rlim_cur, DESCRIPTORS_SPARED + 6 * attach->rings.cpus.n);
 }
 
 static uint64_t task_cpu_time(const struct source *source)
@@ -55,7 +55,9 @@ void source_close(struct attach *attach, struct source *source)
 
 static int open_source(struct attach *attach, enum probe probe, int tid, int cpu, id_list *ids)
 {
-	struct perf_event_attr attr = plan_attributes(&attach->plan, &attach->abilities, probe);
+	const struct ring *ring = rings_find(&attach->rings, cpu, probe_has_stack(probe));
+	struct perf_event_attr attr =
+		plan_attributes(&attach->plan, &attach->abilities, probe, ring->size);
 
 	_cleanup_close_ int fd = broker_open_event(attach->channel, &attr, tid, cpu);
 	if (fd < 0)
@@ -73,7 +75,6 @@ static int open_source(struct attach *attach, enum probe probe, int tid, int cpu
 		.cpu = cpu,
 		.generation = attach->generation,
 	};
-	const struct ring *ring = rings_find(&attach->rings, cpu, probe_has_stack(probe));
 	if (ioctl(fd, PERF_EVENT_IOC_ID, &source->id) < 0 ||
 	    ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ||
 	    ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0)

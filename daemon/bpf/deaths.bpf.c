@@ -7,6 +7,7 @@
  * registers stay with the thread, in case the handler gives up.
  */
 #include "bpf/scope.h"
+#include "bpf/stack-pages.h"
 
 #define SIGHUP 1
 #define SIGINT 2
@@ -186,24 +187,9 @@ static __always_inline void remember(struct task_struct *task, const struct raw_
 			      i + 1 < RAW_HANDLED_MAX ? &handled->contexts[i + 1] : fresh, 1);
 }
 
-struct stack_copier {
-	void *context;
-	struct raw_stack_page *page;
-	__u64 end;
-};
-
-/* A page that was never touched cannot be read, and after an overflow nor can the first ones. */
-static long send_stack_page(__u64 step, struct stack_copier *copier)
+static long send_crash_page(__u64 step, struct stack_copier *copier)
 {
-	struct raw_stack_page *page = copier->page;
-
-	if (page->address > copier->end)
-		return 1;
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	if (bpf_probe_read_user(page->bytes, sizeof(page->bytes), (void *)page->address) == 0)
-		send(copier->context, &change_output, &page->header, sizeof(*page));
-	page->address += RAW_STACK_PAGE_SIZE;
-	return 0;
+	return send_stack_page(copier, &change_output);
 }
 
 /* Above the main thread's stack lie the arguments and the environment. */
@@ -216,7 +202,7 @@ static __always_inline void send_stack(void *context, struct task_struct *task,
 
 	page->header = (struct raw_header){ .kind = RAW_STACK_PAGE };
 	page->address = sp & -(__u64)RAW_STACK_PAGE_SIZE;
-	bpf_loop(SETTING(crash_pages), send_stack_page, &copier, 0);
+	bpf_loop(SETTING(crash_pages), send_crash_page, &copier, 0);
 }
 
 static __always_inline void send_crash(void *context, struct task_struct *task,

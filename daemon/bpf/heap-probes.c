@@ -70,8 +70,8 @@ static int load(struct heap_probes *probes, const struct programs *programs)
 	bpf_program__set_expected_attach_type(skeleton->progs.on_session, ATTACH_UPROBE_SESSION);
 	bpf_program__set_expected_attach_type(skeleton->progs.on_entry, pair_type);
 	bpf_program__set_expected_attach_type(skeleton->progs.on_return, pair_type);
-	return bpf_map__reuse_fd(skeleton->maps.change_output, programs_outputs(programs, false))
-		       ?: bpf_map__reuse_fd(skeleton->maps.stack_output, programs_outputs(programs, true))
+	return bpf_map__reuse_fd(skeleton->maps.change_output, programs_outputs(programs, OUTPUT_CHANGES))
+		       ?: bpf_map__reuse_fd(skeleton->maps.stack_output, programs_outputs(programs, OUTPUT_STACKS))
 		       ?: heap_skeleton__load(skeleton);
 }
 
@@ -89,7 +89,6 @@ int heap_probes_load(const struct programs *programs, struct heap_probes **ret,
 		return error_set(err, r,
 				 "the kernel has no uprobes; use one with CONFIG_UPROBE_EVENTS");
 
-	libbpf_set_print(NULL);
 	probes->skeleton = heap_skeleton__open();
 	r = probes->skeleton ? load(probes, programs) : -errno;
 	if (r < 0) {

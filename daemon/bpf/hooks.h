@@ -19,7 +19,15 @@ struct hook_plan {
 	uint32_t groups;
 	uint32_t scope;
 	/* As in struct hook_settings. */
-	uint64_t call_stack_size, fault_period, no_children, crash_pages;
+	uint64_t call_stack_size, fault_period, no_children, crash_pages, copied_size, sample_pages;
+};
+
+/* The programs' ways out. A BPF_OUTPUT event says in its config1 which it is to be. */
+enum hook_output {
+	OUTPUT_CHANGES,
+	OUTPUT_STACKS,
+	OUTPUT_PAGES,
+	OUTPUT_COUNT,
 };
 
 #define HEAP_SITES_MAX 64

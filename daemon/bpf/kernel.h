@@ -201,6 +201,16 @@ struct thread_info {
 	__u32 status; /* x86 only. */
 };
 
+struct thread_struct {
+#ifdef __TARGET_ARCH_x86
+	unsigned long fsbase;
+#else
+	struct {
+		unsigned long tp_value;
+	} uw;
+#endif
+};
+
 struct task_struct {
 	struct thread_info thread_info;
 	unsigned int flags;
@@ -217,6 +227,8 @@ struct task_struct {
 	struct css_set *cgroups;
 	struct nsproxy *nsproxy;
 	struct fs_struct *fs;
+	int *clear_child_tid;
+	struct thread_struct thread;
 };
 
 struct pt_regs___x86 {
@@ -233,4 +245,14 @@ struct pt_regs___arm64 {
 static __always_inline bool lock_tracepoints_pass_a_path(void)
 {
 	return !bpf_core_field_exists(struct trace_event_raw_mmap_lock, memcg_id);
+}
+
+/* As of the thread's start, or of its last switch. */
+static __always_inline __u64 thread_pointer(struct task_struct *task)
+{
+#ifdef __TARGET_ARCH_x86
+	return BPF_CORE_READ(task, thread.fsbase);
+#else
+	return BPF_CORE_READ(task, thread.uw.tp_value);
+#endif
 }

@@ -23,6 +23,7 @@
 			return -ENOMEM;                                                            \
 		skeleton->maps.change_output.max_entries = (__u32)n_cpus;                          \
 		skeleton->maps.stack_output.max_entries = (__u32)n_cpus;                           \
+		skeleton->maps.page_output.max_entries = (__u32)n_cpus;                            \
 		int r = set##__load(skeleton);                                                     \
 		if (r < 0) {                                                                       \
 			set##__destroy(skeleton);                                                  \
@@ -33,6 +34,8 @@
 				      [PROGRAM_ENROL] = skeleton->progs.enrol.prog_fd,             \
 				      [PROGRAM_FILTER_SAMPLE] =                                    \
 					      skeleton->progs.filter_sample.prog_fd,               \
+				      [PROGRAM_CLOCK_SAMPLE] =                                     \
+					      skeleton->progs.on_clock_sample.prog_fd,             \
 				      [PROGRAM_NEW_TASK] = skeleton->progs.on_new_task.prog_fd,    \
 				      [PROGRAM_CGROUP_MOVE] =                                      \
 					      skeleton->progs.on_cgroup_move.prog_fd,              \
@@ -46,8 +49,9 @@
 			.settings = skeleton->maps.settings.map_fd,                                \
 			.enrolled = skeleton->maps.enrolled.map_fd,                                \
 			.lost_births = skeleton->maps.lost_births.map_fd,                          \
-			.change_output = skeleton->maps.change_output.map_fd,                      \
-			.stack_output = skeleton->maps.stack_output.map_fd,                        \
+			.outputs = { skeleton->maps.change_output.map_fd,                          \
+				     skeleton->maps.stack_output.map_fd,                           \
+				     skeleton->maps.page_output.map_fd },                          \
 			.skeleton = skeleton,                                                      \
 		};                                                                                 \
 		return 0;                                                                          \

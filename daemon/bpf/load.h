@@ -6,11 +6,14 @@
 
 #include <stdbool.h>
 
+#include "bpf/hooks.h"
+
 /* Hooks are attached in this order, so one that leaves notes comes before their reader. */
 enum program_id {
 	PROGRAM_LOCATE_SELF,
 	PROGRAM_ENROL,
 	PROGRAM_FILTER_SAMPLE,
+	PROGRAM_CLOCK_SAMPLE,
 	PROGRAM_NEW_TASK,
 	PROGRAM_CGROUP_MOVE,
 	PROGRAM_ROOM_FOUND,
@@ -28,7 +31,7 @@ enum program_id {
 /* Descriptors, which the skeleton owns. */
 struct loaded_programs {
 	int programs[PROGRAM_COUNT]; /* 0 for one that is not in this skeleton. */
-	int settings, enrolled, lost_births, change_output, stack_output;
+	int settings, enrolled, lost_births, outputs[OUTPUT_COUNT];
 	void *skeleton;
 	bool has_fentry;
 };

@@ -33,7 +33,8 @@ struct {
 	__uint(max_entries, 1); /* The loader makes that one for each CPU. */
 	__type(key, __u32);
 	__type(value, __u32);
-} change_output SEC(".maps") __weak, stack_output SEC(".maps") __weak;
+} change_output SEC(".maps") __weak, stack_output SEC(".maps") __weak,
+	page_output SEC(".maps") __weak;
 
 /* @size counts from the start of the header. Returns a negative errno if the ring is full. */
 static __always_inline long send(void *context, void *output, struct raw_header *record, __u64 size)

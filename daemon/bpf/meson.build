@@ -14,10 +14,10 @@ bpf_flags = [
     check: false).stdout().strip(),
 ]
 
-bpf_usual = ['scope', 'mmap-lock', 'tasks', 'deaths']
+bpf_usual = ['scope', 'mmap-lock', 'tasks', 'deaths', 'samples']
 bpf_usual += (host_machine.cpu_family() == 'x86_64' ? ['faults'] : [])
 bpf_objects = {}
-foreach name : bpf_usual + ['rwsem', 'heap']
+foreach name : bpf_usual + ['rwsem', 'heap', 'names']
   bpf_objects += {name: custom_target(input: name + '.bpf.c', output: name + '.bpf.o',
     depfile: name + '.bpf.d',
     command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'])}
@@ -35,9 +35,12 @@ foreach set, names : {'usual': bpf_usual, 'with_fentry': bpf_usual + 'rwsem'}
     command: [bpftool, 'gen', 'skeleton', '-L', '@INPUT@', 'name', set])
 endforeach
 
-# libbpf loads these itself, since how they will be attached is chosen by the running kernel.
-daemon_sources += custom_target(input: bpf_objects['heap'], output: 'heap.skel.h', capture: true,
-  command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', 'heap_skeleton'])
+# libbpf loads these itself. The running kernel decides how the first are attached, and a light
+# skeleton cannot have the constant string of the second.
+foreach name : ['heap', 'names']
+  daemon_sources += custom_target(input: bpf_objects[name], output: name + '.skel.h', capture: true,
+    command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', name + '_skeleton'])
+endforeach
 
 daemon_sources += files('heap-probes.c', 'load.c', 'programs.c')
 daemon_dependencies += libbpf

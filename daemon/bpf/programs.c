@@ -19,6 +19,7 @@
 
 #include "base/io.h"
 #include "bpf/load.h"
+#include "bpf/names.skel.h"
 #include "sandbox/sandbox.h"
 
 enum variant {
@@ -46,12 +47,14 @@ static const struct {
 
 struct programs {
 	struct loaded_programs loaded;
+	struct names_skeleton *names; /* May be NULL. */
 	uint32_t loaded_groups;
 	uint64_t cgroup_id;
 
 	pthread_mutex_t lock; /* Guards the rest. */
 	int link_fds[PROGRAM_COUNT];
 	uint32_t groups, scope;
+	bool sends_pages;
 	enum lock_hook lock_hook;
 };
 
@@ -137,6 +140,8 @@ int programs_load(int cgroup_fd, struct programs **ret, struct mmapd_error *err)
 			err, r,
 			"cannot load the BPF programs: %m; they need Linux 6.1 or later, with "
 			"CONFIG_BPF_EVENTS and CONFIG_CGROUPS");
+	libbpf_set_print(NULL);
+	programs->names = names_skeleton__open_and_load();
 	*ret = take_ptr(&programs);
 	return 0;
 }
@@ -186,6 +191,8 @@ int programs_follow(struct programs *programs, const struct hook_plan *plan)
 		.max_map_count = (uint64_t)max_map_count,
 		.overcommit_size = overcommit == OVERCOMMIT_NEVER ? 0 : OVERCOMMIT_SIZE,
 		.crash_pages = MIN(plan->crash_pages, RAW_STACK_PAGES_MAX),
+		.copied_size = plan->copied_size,
+		.sample_pages = MIN(plan->sample_pages, RAW_STACK_PAGES_MAX),
 	};
 
 	if (plan->groups & ~programs->loaded_groups)
@@ -199,6 +206,7 @@ int programs_follow(struct programs *programs, const struct hook_plan *plan)
 	pthread_mutex_lock(&programs->lock);
 	programs->groups = plan->groups;
 	programs->scope = plan->scope;
+	programs->sends_pages = plan->sample_pages;
 	r = update_links(programs);
 	/* fentry takes the function tracer, which a kernel can lack or have switched off. */
 	if (r < 0 && programs->lock_hook == LOCK_HOOK_FENTRY) {
@@ -209,25 +217,39 @@ int programs_follow(struct programs *programs, const struct hook_plan *plan)
 	return r;
 }
 
-int programs_outputs(const struct programs *programs, bool for_stacks)
+int programs_outputs(const struct programs *programs, enum hook_output output)
 {
-	return for_stacks ? programs->loaded.stack_output : programs->loaded.change_output;
+	return programs->loaded.outputs[output];
 }
 
-int programs_set_output(struct programs *programs, bool for_stacks, int cpu, int event_fd)
+int programs_set_output(struct programs *programs, enum hook_output output, int cpu, int event_fd)
 {
-	return bpf_map_update_elem(programs_outputs(programs, for_stacks), &cpu, &event_fd,
-				   BPF_ANY);
+	return bpf_map_update_elem(programs_outputs(programs, output), &cpu, &event_fd, BPF_ANY);
 }
 
-int programs_filter_samples(struct programs *programs, int event_fd)
+int programs_filter_samples(struct programs *programs, int event_fd, bool is_clock)
 {
-	int filter = programs->loaded.programs[PROGRAM_FILTER_SAMPLE];
+	int filter =
+		programs->loaded.programs[is_clock ? PROGRAM_CLOCK_SAMPLE : PROGRAM_FILTER_SAMPLE];
 
 	pthread_mutex_lock(&programs->lock);
-	bool knows_whom = (programs->groups & HOOKS_TASKS) && programs->scope == SCOPE_LINEAGE;
+	bool has_work = (programs->groups & HOOKS_TASKS) &&
+			(programs->scope == SCOPE_LINEAGE || (is_clock && programs->sends_pages));
 	pthread_mutex_unlock(&programs->lock);
-	return knows_whom && ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, filter) < 0 ? -errno : 0;
+	return has_work && ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, filter) < 0 ? -errno : 0;
+}
+
+int programs_name_address(struct programs *programs, uint64_t address, char text[RAW_SYMBOL_SIZE])
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof(address));
+
+	if (!programs->names)
+		return -EOPNOTSUPP;
+	pthread_mutex_lock(&programs->lock);
+	int r = bpf_prog_test_run_opts(bpf_program__fd(programs->names->progs.name_address), &run);
+	memcpy(text, programs->names->bss->symbol_text, RAW_SYMBOL_SIZE);
+	pthread_mutex_unlock(&programs->lock);
+	return r;
 }
 
 int programs_enrol(struct programs *programs, uint32_t pid, bool enrolled)

@@ -22,14 +22,16 @@ void programs_describe(struct programs *programs, struct hook_status *ret);
 int programs_follow(struct programs *programs, const struct hook_plan *plan);
 
 /* Lends the map of the ways out, for other programs to share. */
-int programs_outputs(const struct programs *programs, bool for_stacks);
+int programs_outputs(const struct programs *programs, enum hook_output output);
 
 /* Makes the BPF_OUTPUT event @event_fd the way out on @cpu. The kernel keeps it open. */
-int programs_set_output(struct programs *programs, bool for_stacks, int cpu, int event_fd);
+int programs_set_output(struct programs *programs, enum hook_output output, int cpu, int event_fd);
 
-/* Under SCOPE_LINEAGE, has the sampling event @event_fd pass over processes that are not recorded.
- */
-int programs_filter_samples(struct programs *programs, int event_fd);
+/* Attaches a program of samples.bpf.c to the sampling event @event_fd, if it has work to do. */
+int programs_filter_samples(struct programs *programs, int event_fd, bool is_clock);
+
+/* Gives what the kernel prints for @address with %pS. */
+int programs_name_address(struct programs *programs, uint64_t address, char text[RAW_SYMBOL_SIZE]);
 
 /* For SCOPE_LINEAGE. */
 int programs_enrol(struct programs *programs, uint32_t pid, bool enrolled);

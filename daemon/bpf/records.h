@@ -33,6 +33,7 @@ enum raw_kind {
 	RAW_REQUEST,
 	RAW_SIGNAL,
 	RAW_STACK_PAGE,
+	RAW_SAMPLED_PAGE, /* A struct raw_stack_page too. */
 	RAW_CRASH,
 	RAW_STATUS,
 	RAW_FREE,
@@ -191,8 +192,9 @@ struct raw_signal {
 
 #define RAW_STACK_PAGE_SIZE 4096
 #define RAW_STACK_PAGES_MAX 64
+#define RAW_SYMBOL_SIZE 256
 
-/* Part of the stack of the thread whose crash comes next. */
+/* Part of the stack of the thread whose crash or sample comes next. */
 struct raw_stack_page {
 	struct raw_header header;
 	__u64 address;
@@ -201,10 +203,12 @@ struct raw_stack_page {
 
 /* Positions in the kernel's struct pt_regs. */
 #if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
+#define RAW_GOROUTINE 1
 #define RAW_PC 16
 #define RAW_SP 19
 #define RAW_REGISTER_COUNT 21
 #else
+#define RAW_GOROUTINE 28
 #define RAW_SP 31
 #define RAW_PC 32
 #define RAW_REGISTER_COUNT 34
@@ -272,4 +276,6 @@ struct hook_settings {
 	__u64 max_map_count;
 	__u64 overcommit_size; /* Below this, the host refuses no mapping for lack of memory. */
 	__u64 crash_pages;     /* How many pages of a stack a crash may copy. */
+	__u64 copied_size,
+		sample_pages; /* What perf copies for a sample, and how many may follow. */
 };

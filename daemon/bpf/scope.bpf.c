@@ -1,4 +1,4 @@
-/* The programs that no hook runs. The broker calls them, or attaches them to its perf events. */
+/* The programs that no hook runs. The broker calls them. */
 #include "bpf/scope.h"
 
 /* The kernel keeps the helpers that read its memory for programs under the GPL. */
@@ -27,11 +27,4 @@ int enrol(struct bpf_raw_tracepoint_args *context)
 {
 	set_enrolled(context->args[0], context->args[1]);
 	return 0;
-}
-
-/* Spares a CPU's sampling event the copying of the stacks of processes that are not recorded. */
-SEC("perf_event")
-int filter_sample(void *context)
-{
-	return is_recorded(bpf_get_current_task_btf());
 }

@@ -244,6 +244,14 @@ int broker_enrol(struct broker_channel *channel, uint32_t pid, bool enrolled)
 	return ask(channel, &request, NULL, NULL);
 }
 
+int broker_name_kernel_address(struct broker_channel *channel, uint64_t address,
+			       struct buffer *text)
+{
+	return ask(channel,
+		   &(struct request){ .kind = REQUEST_NAME_KERNEL_ADDRESS, .start = address }, NULL,
+		   text);
+}
+
 int broker_list_enrolled(struct broker_channel *channel, struct buffer *pids)
 {
 	return ask(channel, &(struct request){ .kind = REQUEST_LIST_ENROLLED }, NULL, pids);

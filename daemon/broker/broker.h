@@ -37,17 +37,19 @@ int broker_ping(struct broker_channel *channel);
 
 /*
  * A software event. @tid is a thread, BROKER_ALL_TASKS or BROKER_CGROUP_TASKS. A BPF_OUTPUT event
- * becomes the way out for the BPF programs on @cpu: for their stacks if it samples those, else for
- * the rest.
+ * becomes that way out of the BPF programs on @cpu which its config1 names.
  */
 int broker_open_event(struct broker_channel *channel, const struct perf_event_attr *attr, int tid,
 		      int cpu);
 
 int broker_describe_hooks(struct broker_channel *channel, struct hook_status *ret);
 
-/* The next four fail with -EOPNOTSUPP if no BPF programs are loaded. See bpf/programs.h. */
+/* The next five fail with -EOPNOTSUPP if no BPF programs are loaded. See bpf/programs.h. */
 int broker_set_hooks(struct broker_channel *channel, const struct hook_plan *plan);
 int broker_enrol(struct broker_channel *channel, uint32_t pid, bool enrolled);
+
+int broker_name_kernel_address(struct broker_channel *channel, uint64_t address,
+			       struct buffer *text);
 
 /* Appends, as uint32_t, the processes that are enrolled. */
 int broker_list_enrolled(struct broker_channel *channel, struct buffer *pids);

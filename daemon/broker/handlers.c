@@ -133,11 +133,13 @@ static int open_event(struct handlers *handlers, const struct request *request)
 
 	int r = 0;
 	if (attr.config == PERF_COUNT_SW_BPF_OUTPUT && handlers->programs)
-		r = programs_set_output(handlers->programs,
-					attr.sample_type & PERF_SAMPLE_STACK_USER, request->cpu,
-					fd);
-	else if (attr.sample_period && task == BROKER_ALL_TASKS && handlers->programs)
-		r = programs_filter_samples(handlers->programs, fd);
+		r = attr.config1 < OUTPUT_COUNT
+			    ? programs_set_output(handlers->programs, attr.config1, request->cpu,
+						  fd)
+			    : -EINVAL;
+	else if (attr.sample_period && handlers->programs)
+		r = programs_filter_samples(handlers->programs, fd,
+					    attr.config == PERF_COUNT_SW_CPU_CLOCK);
 	return r < 0 ? r : take_fd(&fd);
 }
 
@@ -272,6 +274,15 @@ static int collect_losses(struct programs *programs, struct reply_builder *answe
 	return r;
 }
 
+static int name_kernel_address(struct programs *programs, uint64_t address,
+			       struct reply_builder *answer)
+{
+	char text[RAW_SYMBOL_SIZE];
+
+	return programs_name_address(programs, address, text)
+		       ?: answer_with(answer, text, strnlen(text, sizeof(text)));
+}
+
 static int drive_programs(struct handlers *handlers, const struct request *request,
 			  struct reply_builder *answer)
 {
@@ -284,6 +295,8 @@ static int drive_programs(struct handlers *handlers, const struct request *reque
 				      request->kind == REQUEST_ENROL);
 	case REQUEST_LIST_ENROLLED:
 		return list_tasks(handlers, 0, true, answer);
+	case REQUEST_NAME_KERNEL_ADDRESS:
+		return name_kernel_address(handlers->programs, request->start, answer);
 	case REQUEST_COLLECT_LOSSES:
 		return collect_losses(handlers->programs, answer);
 	default:

@@ -40,6 +40,7 @@ enum request_kind {
 	REQUEST_READ_CGROUP,
 	REQUEST_ATTACH_HEAP,
 	REQUEST_DETACH_HEAP,
+	REQUEST_NAME_KERNEL_ADDRESS,
 };
 
 struct request {

@@ -10,13 +10,15 @@ enum probe {
 	PROBE_FAULT, /* Where no BPF program counts faults. It cannot tell a write from a read. */
 	PROBE_BPF_CHANGES,
 	PROBE_BPF_STACKS,
+	PROBE_BPF_PAGES, /* The part of a sampled stack that is beyond perf's own copy. */
 	PROBE_COUNT,
 };
 
 #define PROBE_BIT(probe) (UINT32_C(1) << (probe))
 
-/* The ways out for the BPF programs. Each CPU has both, however the other events are attached. */
-#define PROBES_BPF (PROBE_BIT(PROBE_BPF_CHANGES) | PROBE_BIT(PROBE_BPF_STACKS))
+/* The ways out for the BPF programs. Each CPU has all, however the other events are attached. */
+#define PROBES_BPF \
+	(PROBE_BIT(PROBE_BPF_CHANGES) | PROBE_BIT(PROBE_BPF_STACKS) | PROBE_BIT(PROBE_BPF_PAGES))
 
 static inline bool probe_can_be_per_task(enum probe probe)
 {

@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "bpf/records.h"
 #include "util/registers.h"
 
 /* The parts of a perf sample, as the kernel wrote them. Pointers are aligned to 8 bytes. */
@@ -13,5 +14,7 @@ struct raw_stack {
 	const uint64_t *registers; /* Those of SAMPLE_REGISTERS; NULL if there is no ABI. */
 	const uint8_t *bytes;	   /* From the user stack pointer on. */
 	size_t size;
+	const struct raw_stack_page *pages; /* Beyond those bytes, as a BPF program sent them. */
+	size_t n_pages;
 	bool is_of_crash; /* Then the thread may have jumped to where there is no code. */
 };

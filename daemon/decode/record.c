@@ -61,6 +61,21 @@ static void decode_map(struct cursor *body, struct record *record)
 	record->type = RECORD_MAP;
 }
 
+static void decode_ksymbol(struct cursor *body, struct record *record)
+{
+	struct record_ksymbol *symbol = &record->ksymbol;
+	size_t name_size;
+
+	symbol->start = cursor_u64(body);
+	symbol->size = cursor_u32(body);
+	cursor_take(body, 2);
+	symbol->is_gone = cursor_le(body, 2) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+	symbol->name = take_string(body, &name_size);
+	symbol->name_size = (uint32_t)name_size;
+	record->pid = record->tid = 0;
+	record->type = RECORD_KSYMBOL;
+}
+
 static void decode_side_band(const struct perf_event_header *header, struct cursor *body,
 			     struct record *record)
 {
@@ -84,6 +99,9 @@ static void decode_side_band(const struct perf_event_header *header, struct curs
 		break;
 	case PERF_RECORD_EXIT:
 		record->type = RECORD_EXIT;
+		break;
+	case PERF_RECORD_KSYMBOL:
+		decode_ksymbol(body, record);
 		break;
 	case PERF_RECORD_THROTTLE:
 		record->gap = (struct event_gap){
@@ -150,6 +168,7 @@ static bool decode_notice(const struct raw_header *header, size_t size, struct r
 		[RAW_REQUEST] = sizeof(struct raw_request),
 		[RAW_SIGNAL] = sizeof(struct raw_signal),
 		[RAW_STACK_PAGE] = sizeof(struct raw_stack_page),
+		[RAW_SAMPLED_PAGE] = sizeof(struct raw_stack_page),
 		[RAW_CRASH] = sizeof(struct raw_crash),
 		[RAW_STATUS] = sizeof(struct raw_status),
 		[RAW_FREE] = sizeof(struct raw_free),
@@ -300,7 +319,10 @@ bool record_decode(struct cursor *ring, const struct idmap *sources, struct reco
 	take_task_and_time(&body, ret);
 	if (!ret->source)
 		return true;
-	if (!probe_has_stack(ret->source->probe))
+	/* Its address, and its empty call chain. */
+	if (ret->source->probe == PROBE_BPF_PAGES)
+		cursor_take(&body, 2 * sizeof(uint64_t));
+	if (ret->source->probe == PROBE_BPF_PAGES || !probe_has_stack(ret->source->probe))
 		return decode_from_bpf(&body, ret);
 	decode_sample(&body, ret);
 	return !body.failed;

@@ -25,6 +25,7 @@ enum record_type {
 	RECORD_EXIT,
 	RECORD_SAMPLE,
 	RECORD_GAP,
+	RECORD_KSYMBOL,
 	/* From the BPF programs. */
 	RECORD_CHANGE,
 	RECORD_BIRTH,
@@ -48,6 +49,14 @@ struct record_fork {
 struct record_task {
 	struct raw_task facts;
 	const char *cgroup_names;
+};
+
+/* The kernel has generated code, or has dropped it. */
+struct record_ksymbol {
+	uint64_t start;
+	const char *name;
+	uint32_t size, name_size;
+	bool is_gone;
 };
 
 enum sample_kind {
@@ -84,6 +93,7 @@ struct record {
 		const struct raw_header *notice; /* It leads the whole struct of its kind. */
 		struct record_task task;
 		struct record_sample sample;
+		struct record_ksymbol ksymbol;
 		struct event_gap gap;
 		struct event *event;
 	};

@@ -66,9 +66,10 @@ static int drain_ring(struct drain *drain, size_t index)
 	struct backlog *backlog = ring->holds_samples ? &drain->samples : &drain->mappings;
 	bool shed = ring->holds_samples &&
 		    (backlog_load(backlog) >= 100 || backlog_load(&drain->mappings) >= 75);
+	bool drops_pages = backlog_load(backlog) >= 60; /* A truncated stack is better than none. */
 	/* In a full ring, a record's position tells whether others were lost before it. */
 	bool trim = ring->holds_samples && !shed && unread < ring_safe_fill(ring);
-	size_t size = trim ? ring_copy_trimmed(ring, NULL, unread) : shed ? 0 : unread;
+	size_t size = trim ? ring_copy_trimmed(ring, NULL, unread, drops_pages) : shed ? 0 : unread;
 	struct chunk *chunk = malloc(sizeof(*chunk) + size);
 	if (!chunk)
 		return -ENOMEM;
@@ -81,7 +82,7 @@ static int drain_ring(struct drain *drain, size_t index)
 		.size = size,
 	};
 	if (trim)
-		ring_copy_trimmed(ring, chunk->words, unread);
+		ring_copy_trimmed(ring, chunk->words, unread, drops_pages);
 	else
 		ring_copy(ring, 0, chunk->words, size);
 	chunk->was_full = ring_consume(ring, unread) >= ring_safe_fill(ring);

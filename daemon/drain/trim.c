@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/macro.h"
+#include "bpf/records.h"
 #include "util/registers.h"
 
 #define WORD sizeof(uint64_t)
@@ -37,6 +38,15 @@ static size_t find_stack(const struct view *record)
 	return index + 1;
 }
 
+static bool is_sampled_page(const struct view *record)
+{
+	uint64_t first = word(record, CALLCHAIN_INDEX + 1);
+	struct raw_header header;
+
+	memcpy(&header, &first, sizeof(header));
+	return word(record, CALLCHAIN_INDEX) == 0 && header.kind == RAW_SAMPLED_PAGE;
+}
+
 /* Returns how many words it has come to. */
 static size_t copy_record(const struct view *record, bool is_sample, uint64_t *to)
 {
@@ -63,7 +73,7 @@ static size_t copy_record(const struct view *record, bool is_sample, uint64_t *t
 	return n_words;
 }
 
-size_t ring_copy_trimmed(const struct ring *ring, uint64_t *to, size_t size)
+size_t ring_copy_trimmed(const struct ring *ring, uint64_t *to, size_t size, bool drops_pages)
 {
 	struct view record = { ring };
 	size_t n_words = 0;
@@ -73,6 +83,8 @@ size_t ring_copy_trimmed(const struct ring *ring, uint64_t *to, size_t size)
 
 		ring_copy(ring, record.at, &header, sizeof(header));
 		record.n_words = CLAMP(header.size, WORD, size - record.at) / WORD;
+		if (drops_pages && header.type == PERF_RECORD_SAMPLE && is_sampled_page(&record))
+			continue;
 		n_words += copy_record(&record, header.type == PERF_RECORD_SAMPLE,
 				       to ? to + n_words : NULL);
 	}

@@ -6,5 +6,8 @@
 
 #include "drain/ring.h"
 
-/* Copies the first @size unread bytes, unless @to is NULL. Returns the size of the copy. */
-size_t ring_copy_trimmed(const struct ring *ring, uint64_t *to, size_t size);
+/*
+ * Copies the first @size unread bytes, unless @to is NULL. Returns the size of the copy. If it
+ * @drops_pages, deep stacks lose what the BPF program has sent of them.
+ */
+size_t ring_copy_trimmed(const struct ring *ring, uint64_t *to, size_t size, bool drops_pages);

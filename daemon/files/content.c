@@ -8,19 +8,16 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
-#include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/hashset.h"
 #include "base/io.h"
+#include "symbols/content-hash.h"
 
 #define SAMPLE_SIZE 4096
-#define HASH_STEP (128 * KIB)
 
 /* The bits of a version that depend on ctime, which a mere unlink or chmod moves too. */
 #define VERSION_CTIME_BITS UINT64_C(0xffff)
-
-DEFINE_CLEANUP(XXH3_state_t *, XXH3_freeState)
 
 void file_locator_done(struct file_locator *locator)
 {
@@ -238,24 +235,7 @@ uint64_t handle_changed_at(const struct handle *handle)
 int content_hash(const struct worker *worker, const struct content *content,
 		 uint8_t hash[CONTENT_HASH_SIZE])
 {
-	_cleanup_(XXH3_freeStatep) XXH3_state_t *state = XXH3_createState();
-	_cleanup_free_ uint8_t *bytes = malloc(HASH_STEP);
+	int r = content_hash_file(content->fd, content->size, worker_cancels, worker, hash);
 
-	if (!state || !bytes)
-		return -ENOMEM;
-	if (content->size > CONTENT_SIZE_MAX)
-		return -EFBIG;
-	XXH3_128bits_reset(state);
-	for (uint64_t at = 0; at < content->size; at += HASH_STEP) {
-		size_t size = MIN(content->size - at, HASH_STEP);
-
-		if (worker_is_stopping(worker))
-			return -ECANCELED;
-		ssize_t n = pread_all(content->fd, bytes, size, at);
-		if (n != (ssize_t)size)
-			return n < 0 ? (int)n : -ESTALE;
-		XXH3_128bits_update(state, bytes, size);
-	}
-	XXH128_canonicalFromHash((XXH128_canonical_t *)hash, XXH3_128bits_digest(state));
-	return content_is_unchanged(content) ? 0 : -ESTALE;
+	return r < 0 || content_is_unchanged(content) ? r : -ESTALE;
 }

@@ -12,9 +12,6 @@
 #include "model/model.h"
 #include "symbols/elf-file.h"
 
-/* A larger file is not read. */
-#define CONTENT_SIZE_MAX (8 * GIB)
-
 /* A mapping through which a file may be reached. */
 struct mapping_ref {
 	uint64_t start, end, time;

@@ -28,6 +28,14 @@ struct entry_table {
 	bool loading;
 };
 
+/* For lines.c. */
+struct entry_lines {
+	ARRAY(uint64_t) positions; /* Of the next batch. */
+	struct handle *handle;	   /* May be NULL. */
+	uint64_t due_at, pause, lacks_since;
+	bool is_active, is_reading;
+};
+
 /* For replaced.c. */
 struct entry_path {
 	uint64_t check_at, retry_interval;
@@ -53,6 +61,7 @@ struct file_entry {
 	size_t jobs;
 
 	struct entry_table table;
+	struct entry_lines lines;
 	struct entry_path path;
 };
 

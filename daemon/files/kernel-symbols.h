@@ -19,12 +19,18 @@ struct kernel {
 
 void kernel_done(struct kernel *kernel);
 
-/* As in struct code_source. The first call has them read. */
+/* Lends the file that stands for the symbols now, or NULL. The first call has them read. */
 struct file *kernel_file(struct kernel *kernel);
+
+/* False also while the symbols have not been read. */
+static inline bool kernel_has_in_text(const struct kernel *kernel, uint64_t address)
+{
+	return address >= kernel->text_start && address < kernel->text_end;
+}
 
 static inline void kernel_note_frame(struct kernel *kernel, uint64_t address)
 {
-	kernel->ran_in_module |= address < kernel->text_start || address >= kernel->text_end;
+	kernel->ran_in_module |= !kernel_has_in_text(kernel, address);
 }
 
 int kernel_step(struct kernel *kernel, uint64_t time, struct event_sink sink);

@@ -239,7 +239,8 @@ static bool has_path(const struct file_entry *entry)
 {
 	const char *path = entry->file->path->bytes;
 
-	return path[0] == '/' && strncmp(path, "/memfd:", strlen("/memfd:")) != 0;
+	return path[0] == '/' && entry->file->id.inode &&
+	       strncmp(path, "/memfd:", strlen("/memfd:")) != 0;
 }
 
 static bool is_due(const struct file_entry *entry, uint64_t now)

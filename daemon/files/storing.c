@@ -7,6 +7,7 @@
 #include <assert.h>
 #include <string.h>
 
+#include "files/debug-roots.h"
 #include "files/file-cache.h"
 #include "symbols/extract.h"
 #include "util/say.h"
@@ -38,32 +39,8 @@ struct extraction {
 	const struct store_job *job;
 	struct content content;
 	struct debug_file debug;
-	uint32_t root; /* Where @debug is being looked for. */
 	struct entry_output output;
 };
-
-static int open_debug_file(void *context, const char *path)
-{
-	const struct extraction *extraction = context;
-
-	if (worker_is_stopping(extraction->worker))
-		return -ECANCELED;
-	return broker_open_elf(extraction->worker->channel, extraction->root, path);
-}
-
-/* The host's debug files come first, since the entry serves every process with this content. */
-static void find_debug_file(struct extraction *extraction)
-{
-	const struct file_locator *locator = &extraction->job->locator;
-	const uint32_t roots[] = { 0, locator->mapping.tid, locator->users->oldest };
-
-	for (size_t i = 0; i < ARRAY_SIZE(roots) && !extraction->debug.is_open; i++) {
-		extraction->root = roots[i];
-		if (i == 0 || (roots[i] && roots[i] != roots[i - 1]))
-			debug_file_find(&extraction->content.elf, locator->file->path->bytes,
-					open_debug_file, extraction, &extraction->debug);
-	}
-}
 
 static int write_unless_stopping(void *context, const void *data, size_t size)
 {
@@ -90,7 +67,7 @@ static int store_entry(struct store_job *job, struct extraction *extraction)
 	enum store_holding holding = store_holding(job->store, &job->object);
 
 	if (holding != STORE_HAS_ALL && !extract_is_self_contained(elf))
-		find_debug_file(extraction);
+		debug_roots_find_file(extraction->worker, &job->locator, elf, &extraction->debug);
 	if (holding != STORE_HAS_NOTHING && !extraction->debug.is_open &&
 	    store_touch(job->store, &job->object) == 0)
 		return 0;

@@ -152,6 +152,11 @@ struct handle *handle_new(struct workers *workers, uint64_t device)
 	return handle;
 }
 
+struct handle *handle_new_if_plenty(struct workers *workers, uint64_t device)
+{
+	return workers->n_handles < workers->handles_max / 2 ? handle_new(workers, device) : NULL;
+}
+
 struct handle *handle_ref(struct handle *handle)
 {
 	if (handle)

@@ -22,6 +22,7 @@ enum job_class {
 #define DEVICE_OF_JIT_MAPS UINT64_MAX
 #define DEVICE_OF_LARGE_FILES (UINT64_MAX - 1)
 #define DEVICE_OF_HEAP_PROBES (UINT64_MAX - 2)
+#define DEVICE_OF_LINES (UINT64_MAX - 3)
 
 struct job;
 struct workers;
@@ -73,6 +74,12 @@ bool workers_lane_is_stalled(struct workers *workers, enum job_class class, uint
 /* For long jobs, which should give up then. */
 bool worker_is_stopping(const struct worker *worker);
 
+/* The same, as a callback. */
+static inline bool worker_cancels(const void *worker)
+{
+	return worker_is_stopping(worker);
+}
+
 /*
  * A descriptor that is kept for a while, and lent to jobs. Even close() can wait for a file system,
  * so the last reference leaves that to a worker. References are counted by the main thread.
@@ -89,6 +96,9 @@ struct handle {
 
 /* NULL if there are too many already. The caller must then do without. */
 struct handle *handle_new(struct workers *workers, uint64_t device);
+
+/* For one that will be kept for long: NULL unless half of them are left. */
+struct handle *handle_new_if_plenty(struct workers *workers, uint64_t device);
 
 /* Both accept NULL. */
 struct handle *handle_ref(struct handle *handle);

@@ -77,7 +77,8 @@ static bool is_operator(const char *name, enum heap_function *ret)
 static int visit_symbol(void *context, const struct raw_symbol *symbol)
 {
 	struct site_search *search = context;
-	struct found_function found = { symbol->address, symbol->size, .rank = OPERATOR_RANK };
+	struct found_function found = { symbol->address, symbol->has_no_size ? 1 : symbol->size,
+					.rank = OPERATOR_RANK };
 
 	if (symbol->is_data || symbol->name >= search->strings_size)
 		return 0;

@@ -8,7 +8,9 @@
 #include "base/hashset.h"
 #include "base/io.h"
 #include "files/identity.h"
+#include "files/kernel-programs.h"
 #include "files/kernel-symbols.h"
+#include "files/lines.h"
 #include "files/replaced.h"
 #include "runtimes/jit.h"
 #include "unwind/table-cache.h"
@@ -22,7 +24,10 @@ struct objects {
 	struct identities identities;
 	struct tables tables;
 	struct replacements replacements;
+	struct members members;
+	struct lines lines;
 	struct kernel kernel;
+	struct kernel_programs kernel_programs;
 	struct jits jits;
 	struct heap_followers heaps;
 	struct file *vdso;
@@ -70,6 +75,9 @@ int objects_new(struct broker *broker, struct pool *pool, int log_dir_fd, uint64
 	objects->store = take_ptr(&store);
 	*cache = (struct file_cache){ objects->workers, objects->store, pool };
 	objects->identities.cache = objects->tables.cache = objects->kernel.cache = cache;
+	objects->members.cache = objects->lines.cache = cache;
+	objects->kernel_programs =
+		(struct kernel_programs){ pool, broker_channel(broker, BROKER_EVENTS) };
 	objects->replacements = replacements_start(cache);
 	jits_start(&objects->jits, objects->workers, pool);
 	objects->heaps = (struct heap_followers){ cache, broker_channel(broker, BROKER_EVENTS) };
@@ -97,7 +105,10 @@ void objects_free(struct objects *objects)
 	}
 	heap_followers_done(&objects->heaps);
 	jits_done(&objects->jits);
+	kernel_programs_done(&objects->kernel_programs);
 	kernel_done(&objects->kernel);
+	lines_done(&objects->lines);
+	members_done(&objects->members);
 	replacements_done(&objects->replacements);
 	tables_done(&objects->tables);
 	identities_done(&objects->identities);
@@ -161,16 +172,30 @@ static int observe_map(struct objects *objects, const struct model *model,
 	if (file && file->id.version)
 		return file_cache_observe_map(&objects->cache, model, event);
 
-	/* Not a label such as [vsyscall], nor a file on a disk that could not be read. */
+	/* Not a label such as [vsyscall]. */
 	const struct process *process = model_process(model, event->pid);
-	if (process && (!file || (file_is_backed(file) && file->id.major == 0)))
-		return jits_follow(&objects->jits, process, false);
-	return 0;
+	if (!process || (file && !file_is_backed(file)))
+		return 0;
+
+	/* The process may be gone by the time that a sample asks. */
+	const struct mapping *mapping = space_find(&process->memory->space, event->map.start);
+	if (file && mapping && mapping->file == file && !(mapping->perms & PERM_SHARED))
+		members_get(&objects->members, process, mapping, &(bool){ false });
+	return jits_follow(&objects->jits, process, false);
+}
+
+/* A perf map can also name code in a file that is no ELF file. */
+static bool may_be_generated(const struct frame *frame)
+{
+	return frame->kind == FRAME_ANONYMOUS ||
+	       (frame->kind == FRAME_FILE && !frame->file->id.version &&
+		file_is_backed(frame->file));
 }
 
 static int observe_stack(struct objects *objects, const struct model *model, uint32_t pid,
 			 const struct stack *stack)
 {
+	struct file_entry *entry = NULL;
 	bool runs_generated_code = false;
 
 	for (size_t i = 0; stack && i < stack->depth; i++) {
@@ -178,14 +203,16 @@ static int observe_stack(struct objects *objects, const struct model *model, uin
 
 		if (frame->kind == FRAME_KERNEL)
 			kernel_note_frame(&objects->kernel, frame->address);
-		/* Its file may have had no executable mapping since the recording began. */
-		if (frame->kind == FRAME_INFERRED) {
-			struct file_entry *entry = file_cache_get(&objects->cache, frame->file);
-
-			if (!entry || file_cache_want(&objects->cache, entry) < 0)
-				return -ENOMEM;
-		}
-		runs_generated_code |= frame->kind == FRAME_ANONYMOUS;
+		runs_generated_code |= may_be_generated(frame);
+		if ((frame->kind != FRAME_FILE && frame->kind != FRAME_INFERRED) ||
+		    !frame->file->id.version)
+			continue;
+		if (!entry || entry->file != frame->file)
+			entry = file_cache_get(&objects->cache, frame->file);
+		/* An inferred frame's file may have had no executable mapping in this recording. */
+		if (!entry || file_cache_want(&objects->cache, entry) < 0 ||
+		    lines_note(&objects->lines, entry, frame) < 0)
+			return -ENOMEM;
 	}
 	const struct process *process = runs_generated_code ? model_process(model, pid) : NULL;
 	return process ? jits_follow(&objects->jits, process, true) : 0;
@@ -232,7 +259,8 @@ int objects_step(struct objects *objects, const struct model *model, uint64_t ti
 	if (r == 0)
 		r = file_cache_step(&objects->cache, model, time, sink);
 	if (r == 0)
-		r = tables_step(&objects->tables, model);
+		r = tables_step(&objects->tables, model) ?: lines_step(&objects->lines, model);
+	members_step(&objects->members);
 	if (r == 0)
 		r = replacements_step(&objects->replacements, model);
 	if (r == 0)
@@ -250,7 +278,7 @@ int objects_await_names(struct objects *objects, const struct process *process,
 			const struct stack *stack, uint64_t time, bool may_wait)
 {
 	for (size_t i = 0; i < stack->depth; i++)
-		if (stack->frames[i].kind == FRAME_ANONYMOUS)
+		if (may_be_generated(&stack->frames[i]))
 			return jits_await(&objects->jits, process, time, may_wait);
 	return 0;
 }
@@ -273,6 +301,7 @@ uint64_t objects_tick_pause(const struct objects *objects)
 void objects_finish(struct objects *objects)
 {
 	jits_finish(&objects->jits);
+	lines_finish(&objects->lines);
 	replacements_finish(&objects->replacements);
 }
 
@@ -280,7 +309,7 @@ bool objects_pending(const struct objects *objects)
 {
 	return objects->cache.due.n > 0 || objects->kernel.is_due ||
 	       objects->replacements.next_check_at == 0 || jits_pending(&objects->jits) ||
-	       workers_are_busy(objects->workers);
+	       lines_pending(&objects->lines) || workers_are_busy(objects->workers);
 }
 
 static struct unwind_table *lend_table(void *context, struct file *file, bool *ret_pending)
@@ -296,14 +325,36 @@ static struct unwind_table *lend_table(void *context, struct file *file, bool *r
 	return entry ? tables_get(&objects->tables, entry, ret_pending) : NULL;
 }
 
-static struct file *lend_kernel(void *objects)
+static const struct member *lend_member(void *context, const struct process *process,
+					const struct mapping *mapping, bool *ret_pending)
 {
-	return kernel_file(&((struct objects *)objects)->kernel);
+	struct objects *objects = context;
+
+	collect(objects);
+	return members_get(&objects->members, process, mapping, ret_pending);
+}
+
+static struct frame kernel_frame(void *context, uint64_t address)
+{
+	struct objects *objects = context;
+	struct file *file = kernel_file(&objects->kernel);
+	struct runtime_function *program =
+		file && !kernel_has_in_text(&objects->kernel, address)
+			? kernel_programs_find(&objects->kernel_programs, address)
+			: NULL;
+
+	return program ? (struct frame){ .kind = FRAME_SYMBOLIC, .function = program }
+		       : (struct frame){ file, address, FRAME_KERNEL };
+}
+
+int objects_take_ksymbol(struct objects *objects, const struct record_ksymbol *symbol)
+{
+	return kernel_programs_take(&objects->kernel_programs, symbol);
 }
 
 struct code_source objects_code_source(struct objects *objects)
 {
-	return (struct code_source){ lend_table, lend_kernel, objects };
+	return (struct code_source){ lend_table, lend_member, kernel_frame, objects };
 }
 
 struct heap_followers *objects_heaps(struct objects *objects)

@@ -1,12 +1,13 @@
 /*
- * Finds out which content each executable mapping has, keeps its symbols in the store and its
- * unwind tables in a cache, follows JIT maps, and notices replaced files. The reading is done by
- * threads of its own; every function here is for the main thread, and none waits for a file.
+ * Finds out which content each executable mapping has, keeps its symbols and lines in the store and
+ * its unwind tables in a cache, follows JIT maps, and notices replaced files. The reading is done
+ * by threads of its own; every function here is for the main thread, and none waits for a file.
  */
 #pragma once
 
 #include "base/error.h"
 #include "broker/broker.h"
+#include "decode/record.h"
 #include "files/identity.h"
 #include "heap/followers.h"
 #include "model/model.h"
@@ -67,6 +68,9 @@ bool objects_pending(const struct objects *objects);
 
 /* Its tables are lent until the next objects_step(). Asking for the kernel loads its symbols. */
 struct code_source objects_code_source(struct objects *objects);
+
+/* See kernel_programs_take(). */
+int objects_take_ksymbol(struct objects *objects, const struct record_ksymbol *symbol);
 
 /* Lends the versioned file for the [vdso] of a 64-bit process. */
 struct file *objects_vdso(struct objects *objects);

@@ -61,6 +61,11 @@ static struct file *vdso(void *context)
 	return objects_vdso(((struct live_services *)context)->objects);
 }
 
+static int take_ksymbol(void *context, const struct record_ksymbol *symbol)
+{
+	return objects_take_ksymbol(((struct live_services *)context)->objects, symbol);
+}
+
 static int expect_child(void *context, uint32_t parent_pid, uint32_t pid, uint64_t time)
 {
 	return heap_followers_expect_child(
@@ -96,6 +101,7 @@ const struct service_calls live_service_calls = {
 	.batch_files = batch_files,
 	.identify_file = identify_file,
 	.vdso = vdso,
+	.take_ksymbol = take_ksymbol,
 	.expect_child = expect_child,
 	.take_probe_cost = take_probe_cost,
 	.unwind = unwind_stack,

@@ -5,6 +5,7 @@
 #include <linux/perf_event.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -49,7 +50,7 @@ static const char recorder_calls[] =
 	"poll ppoll ppoll_time64 epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 "
 	"eventfd2 signalfd4 timerfd_create timerfd_settime timerfd_settime64 timerfd_gettime "
 	"rt_sigtimedwait wait4 waitid pidfd_open getsockopt setsockopt "
-	"inotify_init1 inotify_rm_watch "
+	"inotify_init1 inotify_rm_watch close_range seccomp "
 	"uname sysinfo getrusage getrlimit ugetrlimit getpriority getppid "
 	"getuid geteuid getgid getegid getuid32 geteuid32 getgid32 getegid32 capget";
 
@@ -140,7 +141,14 @@ int syscalls_limit_recorder(pid_t command_pid)
 		/* For sd_notify(). There is no connect(). */
 		{ SCMP_SYS(socket), 0, UINT32_MAX, AF_UNIX },
 		{ SCMP_SYS(setpriority), 0, UINT32_MAX, PRIO_PROCESS },
-		{ SCMP_SYS(prlimit64), 2, UINT64_MAX, 0 },
+		/* For symbols/confined.c: a plain fork(), and what the child confines itself with.
+		 */
+		{ SCMP_SYS(clone), 0, UINT64_MAX,
+		  CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD },
+		{ SCMP_SYS(prlimit64), 0, UINT32_MAX, 0 },
+		{ SCMP_SYS(prctl), 0, UINT32_MAX, PR_SET_NO_NEW_PRIVS },
+		{ SCMP_SYS(prctl), 0, UINT32_MAX, PR_SET_PDEATHSIG },
+		{ SCMP_SYS(prctl), 0, UINT32_MAX, PR_SET_DUMPABLE },
 		{ SCMP_SYS(kill), 0, UINT32_MAX, (uint64_t)(command_pid ? command_pid : getpid()) },
 	};
 

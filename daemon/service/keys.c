@@ -10,7 +10,6 @@
 
 #define PID_LIMIT (4 * MIB) /* The kernel's PID_MAX_LIMIT. */
 #define FREQUENCY_MAX 100000
-#define STACK_SIZE_MAX (64 * KIB)
 #define RING_SIZE_MAX GIB
 #define HEAP_PERIOD (256 * KIB)
 #define HEAP_COST 0.25
@@ -25,7 +24,7 @@ struct partial_options draft_with_defaults(void)
 		.max_age = 14 * DAY,
 	};
 
-	return (struct partial_options){ .options = { .stack_size = 16 * KIB,
+	return (struct partial_options){ .options = { .stack_size = STACK_SIZE_AUTO,
 						      .settings = { .heap_cost = HEAP_COST,
 								    .limits = limits } } };
 }
@@ -187,6 +186,10 @@ static int set_stack_size(struct partial_options *draft, const char *value, stru
 {
 	uint64_t size;
 
+	if (strcasecmp(value, "auto") == 0) {
+		draft->options.stack_size = STACK_SIZE_AUTO;
+		return 0;
+	}
 	int r = size_within(value, 0, STACK_SIZE_MAX, &size, err);
 	if (r == 0)
 		draft->options.stack_size = MIN(align_up(size, 8), STACK_SIZE_MAX - 8);

@@ -23,7 +23,7 @@ const char options_help[] =
 	"What to record:\n"
 	"  -F, --frequency HZ          CPU samples a second, 0 for none\n"
 	"                              (99; 19 with --all or --cgroup)\n"
-	"      --stack-size SIZE       how much of the stack a sample copies (16K)\n"
+	"      --stack-size SIZE       how much of the stack a sample copies (auto)\n"
 	"      --map-stacks[=SIZE]     the call stack of each mapping of at least SIZE\n"
 	"      --faults N              one page fault in N\n"
 	"      --heap[=SIZE]           follow malloc, with a stack for each SIZE bytes\n"

@@ -21,7 +21,8 @@ struct fork_copy {
 struct call_state {
 	struct stack *stack; /* Of a call that is about to map. */
 	struct fork_copy copy;
-	ARRAY(struct raw_stack_page) stack_pages; /* Of a thread that is crashing. */
+	ARRAY(struct raw_stack_page) stack_pages;   /* Of a thread that is crashing. */
+	ARRAY(struct raw_stack_page) sampled_pages; /* For its next sample. */
 };
 
 void fork_copy_done(struct fork_copy *copy);
@@ -44,5 +45,8 @@ static inline struct stack *call_state_take_stack(struct idmap *calls, uint32_t 
 	call_state_done(&state);
 	return stack;
 }
+
+/* Drops the sampled pages of @tid, and its state if that was all. */
+void call_state_drop_sampled_pages(struct idmap *calls, uint32_t tid);
 
 void call_states_clear(struct idmap *calls);

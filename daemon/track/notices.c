@@ -3,6 +3,7 @@
 #include "track/crashes.h"
 #include "track/deaths.h"
 #include "track/refusals.h"
+#include "track/samples.h"
 
 /* The block's own record may have been lost, or be from before an exec. */
 static int take_free(struct tracked_process *process, uint32_t tid, const struct raw_free *record)
@@ -26,6 +27,8 @@ int notice_take(struct tracked_process *process, const struct record *record)
 		return death_take_signal(process, notice);
 	case RAW_STACK_PAGE:
 		return crash_take_stack_page(process, record->tid, notice);
+	case RAW_SAMPLED_PAGE:
+		return sample_take_page(process, record->tid, notice);
 	case RAW_CRASH:
 		return crash_take(process, record);
 	case RAW_STATUS:

@@ -66,21 +66,52 @@ static int log_allocation(struct tracked_process *process, uint32_t tid,
 	return emit(process->context, &event);
 }
 
+int sample_take_page(struct tracked_process *process, uint32_t tid,
+		     const struct raw_stack_page *page)
+{
+	struct call_state *state = call_state_get(&process->calls, tid);
+	if (!state)
+		return -ENOMEM;
+
+	/* Those of a sample that the kernel then did not write. */
+	size_t n = state->sampled_pages.n;
+	if (n == RAW_STACK_PAGES_MAX ||
+	    (n > 0 && page->address <= state->sampled_pages.items[n - 1].address))
+		state->sampled_pages.n = 0;
+	return array_push(&state->sampled_pages, *page);
+}
+
+static int unwind_sample(struct tracked_process *process, const struct record *record,
+			 struct stack **ret)
+{
+	struct track_context *context = process->context;
+	struct raw_stack raw = record->sample.stack;
+	const struct call_state *state =
+		record->sample.kind == SAMPLE_CPU ? idmap_get(&process->calls, record->tid) : NULL;
+
+	if (state) {
+		raw.pages = state->sampled_pages.items;
+		raw.n_pages = state->sampled_pages.n;
+	}
+	int r = process->mm->is_unread
+			? unsampled_stack(context->pool, false, ret)
+			: call_service(context->services, unwind, process->modelled, &raw,
+				       context->now, record_may_wait(context, record, WAIT_MAX),
+				       ret);
+	if (r != -EAGAIN && raw.n_pages)
+		call_state_drop_sampled_pages(&process->calls, record->tid);
+	return r;
+}
+
 int sample_take(struct tracked_process *process, const struct record *record)
 {
 	struct track_context *context = process->context;
 	const struct record_sample *sample = &record->sample;
 	_cleanup_(stack_unrefp) struct stack *stack = NULL;
 
+	int r = unwind_sample(process, record, &stack);
 	/* With no mappings to go by, its code would pass for generated code. */
-	if (process->mm->is_unread && context->is_attaching)
-		return 0;
-	int r = process->mm->is_unread
-			? unsampled_stack(context->pool, false, &stack)
-			: call_service(context->services, unwind, process->modelled, &sample->stack,
-				       context->now, record_may_wait(context, record, WAIT_MAX),
-				       &stack);
-	if (r < 0)
+	if (r < 0 || (process->mm->is_unread && context->is_attaching))
 		return r;
 	schedule_activity(process, false);
 

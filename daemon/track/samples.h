@@ -4,4 +4,8 @@
 #include "track/processes.h"
 
 /* Can return -EAGAIN. */
+/* Keeps @page for the next sample of @tid. */
+int sample_take_page(struct tracked_process *process, uint32_t tid,
+		     const struct raw_stack_page *page);
+
 int sample_take(struct tracked_process *process, const struct record *record);

@@ -23,6 +23,7 @@ struct service_calls {
 	enum identity_state (*identify_file)(void *context, const struct file *file, uint64_t time,
 					     uint64_t *ret_version);
 	struct file *(*vdso)(void *context);
+	int (*take_ksymbol)(void *context, const struct record_ksymbol *symbol);
 	int (*expect_child)(void *context, uint32_t parent_pid, uint32_t pid, uint64_t time);
 	void (*take_probe_cost)(void *context, uint32_t pid, const struct raw_probe_cost *cost);
 	int (*unwind)(void *context, const struct process *process, const struct raw_stack *raw,

@@ -210,7 +210,8 @@ static int take_gap(struct tracker *tracker, const struct event_gap *gap)
 	struct tracked_process *process;
 	struct call_state *call;
 
-	int r = emit(&tracker->context, &event);
+	int r = emit(&tracker->context, &event)
+			?: call_service(tracker->context.services, take_ksymbol, NULL);
 	if (r == 0 && !gap->samples_only) {
 		threads_forget_exits(&tracker->table);
 		idmap_done(&tracker->prefetch.children);
@@ -219,8 +220,10 @@ static int take_gap(struct tracker *tracker, const struct event_gap *gap)
 	}
 	/* A stack that waits may be that of an earlier call. */
 	IDMAP_FOREACH(&tracker->table.by_pid, process)
-		IDMAP_FOREACH(&process->calls, call)
+		IDMAP_FOREACH(&process->calls, call) {
 			stack_unref(take_ptr(&call->stack));
+			call->sampled_pages.n = 0;
+		}
 	return r;
 }
 
@@ -336,6 +339,7 @@ static int take_for_process(struct tracker *tracker, struct tracked_process *pro
 	case RECORD_NONE:
 	case RECORD_FORK:
 	case RECORD_BIRTH:
+	case RECORD_KSYMBOL:
 	case RECORD_GAP:
 	case RECORD_EVENT:
 		break;
@@ -408,6 +412,8 @@ int tracker_take(struct tracker *tracker, struct record *record)
 		return take_gap(tracker, &record->gap);
 	if (record->type == RECORD_EVENT)
 		return take_event(tracker, *record->event);
+	if (record->type == RECORD_KSYMBOL)
+		return call_service(tracker->context.services, take_ksymbol, &record->ksymbol);
 	if (record->type == RECORD_BIRTH)
 		return lineage_take_birth(&tracker->discovery, record);
 

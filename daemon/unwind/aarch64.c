@@ -1,11 +1,13 @@
 #include <asm/perf_regs.h>
 #include <elf.h>
+#include <stddef.h>
 
 #include "unwind/architecture.h"
 
 /* DWARF and perf number these registers alike. */
 const struct architecture architecture = {
 	.elf_machine = EM_AARCH64,
+	.word_size = 8,
 	.n_registers = PERF_REG_ARM64_SP + 1,
 	.stack_pointer = PERF_REG_ARM64_SP,
 	.frame_pointer = PERF_REG_ARM64_X29,
@@ -17,3 +19,5 @@ const struct architecture architecture = {
 	.sample_position = { 0,	 1,  2,	 3,  4,	 5,  6,	 7,  8,	 9,  10, 11, 12, 13, 14, 15,
 			     16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31 },
 };
+
+const struct architecture *const architecture_32 = NULL;

@@ -7,6 +7,7 @@
 
 struct architecture {
 	uint16_t elf_machine;
+	uint8_t word_size;
 	uint8_t n_registers;
 	uint8_t stack_pointer, frame_pointer, return_address;
 	uint32_t callee_saved; /* A bit for each register that survives a call. */
@@ -19,4 +20,8 @@ struct architecture {
 	uint8_t sample_position[REGISTERS_MAX];
 };
 
+/* The host's. */
 extern const struct architecture architecture;
+
+/* That of the 32-bit programs that it runs. NULL if they cannot be unwound. */
+extern const struct architecture *const architecture_32;

@@ -1,7 +1,7 @@
 /* Where the unwinder gets what it knows of code. */
 #pragma once
 
-#include "event/pool.h"
+#include "files/members.h"
 
 struct code_source {
 	/*
@@ -10,7 +10,11 @@ struct code_source {
 	 */
 	struct unwind_table *(*table)(void *context, struct file *file, bool *ret_pending);
 
-	/* Lends the file that stands for the kernel's symbols now, or NULL. */
-	struct file *(*kernel)(void *context);
+	/* Likewise, the ELF file within the file of @mapping whose code that shows. */
+	const struct member *(*member)(void *context, const struct process *process,
+				       const struct mapping *mapping, bool *ret_pending);
+
+	/* The frame for an @address in the kernel, as of now. It lends what the frame refers to. */
+	struct frame (*kernel_frame)(void *context, uint64_t address);
 	void *context;
 };

@@ -1,147 +1,74 @@
-/* The layout is that of functab and _func in Go's runtime. */
 #include "unwind/golang.h"
 
-#include <elf.h>
+#include <errno.h>
 
-#include "base/cleanup.h"
-#include "symbols/go-table.h"
-
-#define FRAME_SIZES_POSITION 16
 #define FRAME_SIZE_MAX (1 << 30)
-#define FRAME_SIZE_CHANGES_MAX 65536
-#define TEXT_PADDING_MAX 64
 
-enum {
-	FUNCTION_IS_TOP = 1,
-	FUNCTION_WRITES_SP = 2,
-};
-
-static struct cursor cursor_at(const struct go_frames *frames, uint64_t position)
+/*
+ * These two leave a goroutine for the thread's own stack, and do not return. Its stack may have
+ * moved on or been freed while their callees run, so they are roots.
+ */
+static void find_scheduler_entries(const struct elf_file *file, struct go_frames *frames)
 {
-	struct cursor cursor = cursor_over(frames->bytes, frames->size);
+	static const char *const names[] = { "runtime.mcall", "runtime.morestack" };
+	const struct go_table *table = &frames->table;
+	struct go_function function;
+	char name[32];
 
-	cursor_take(&cursor, position);
-	return cursor;
-}
-
-static uint32_t word_at(const struct go_frames *frames, uint64_t position)
-{
-	struct cursor cursor = cursor_at(frames, position);
-
-	return cursor_u32(&cursor);
-}
-
-/* The one after the last function starts where that ends. */
-static uint32_t function_start(const struct go_frames *frames, size_t index)
-{
-	return word_at(frames, frames->functions_position + 8 * index);
+	for (size_t i = 0; i < table->n_functions; i++) {
+		if (!go_function_by_index(table, i, &function) || !(function.flags & GO_WRITES_SP))
+			continue;
+		go_table_string(file, table, table->names_offset + function.name, name,
+				sizeof(name));
+		for (size_t k = 0; k < ARRAY_SIZE(names); k++)
+			if (strcmp(name, names[k]) == 0)
+				frames->scheduler_entries[k] = function.start;
+	}
 }
 
 int go_frames_load(const struct elf_file *file, size_t limit, struct go_frames *ret)
 {
-	struct go_header header;
-	const struct elf_section *table = go_table_find(file, &header);
-	const struct elf_section *text = elf_section_named(file, ".text");
+	struct go_frames frames = { 0 };
 
-	if (file->machine != EM_X86_64 || !table || !text ||
-	    header.values_offset > header.functions_offset ||
-	    header.functions_offset >= table->header.sh_size ||
-	    header.n_functions >= (table->header.sh_size - header.functions_offset) / 8)
+	if (!architecture.call_size || !go_table_find(file, &frames.table))
 		return 0;
-
-	_cleanup_(go_frames_done) struct go_frames frames = {
-		.size = table->header.sh_size - header.values_offset,
-		.functions_position = header.functions_offset - header.values_offset,
-		.n_functions = header.n_functions,
-		.flags_position = header.magic == GO_MAGIC_1_18 ? 37 : 41,
-		.text_address = header.text_start,
-	};
-	if (frames.size > limit)
+	if (go_table_loaded_size(&frames.table) > limit)
 		return -EFBIG;
-	frames.bytes = malloc(frames.size);
-	if (!frames.bytes)
-		return -ENOMEM;
-	if (elf_section_read(file, table, header.values_offset, frames.bytes, frames.size) < 0)
-		return 0;
 
-	/* Left to a relocation: then it is known only if .text holds nothing else. */
-	if (frames.text_address == 0) {
-		if (text->header.sh_size - function_start(&frames, frames.n_functions) >
-		    TEXT_PADDING_MAX)
-			return 0;
-		frames.text_address = text->header.sh_addr;
+	int r = go_table_load(file, &frames.table);
+	if (r < 0) {
+		go_table_done(&frames.table);
+		return r == -ENOMEM ? r : 0;
 	}
+	find_scheduler_entries(file, &frames);
 	*ret = frames;
-	frames.bytes = NULL;
 	return 0;
 }
 
-void go_frames_done(struct go_frames *frames)
+bool go_frames_rule(const struct go_frames *frames, const struct architecture *machine,
+		    uint64_t address, struct rule *ret)
 {
-	free(frames->bytes);
-	*frames = (struct go_frames){ 0 };
-}
+	bool keeps_frame_pointers = machine->word_size == 8;
+	struct go_function function;
 
-/* The table holds pairs: a change of the value, and for how many bytes of code it holds. */
-static int64_t frame_size_at(struct cursor table, uint64_t distance)
-{
-	int64_t size = -1;
-
-	for (unsigned i = 0; i < FRAME_SIZE_CHANGES_MAX; i++) {
-		uint32_t change = (uint32_t)cursor_varint(&table);
-		uint64_t length = cursor_varint(&table);
-
-		if (change == 0 || table.failed)
-			break;
-		size += change & 1 ? ~(int64_t)(change >> 1) : change >> 1;
-		if (distance < length)
-			return size;
-		distance -= length;
-	}
-	return -1;
-}
-
-static void function_rule(const struct go_frames *frames, uint64_t record, uint64_t distance,
-			  struct rule *ret)
-{
-	struct cursor at_flags = cursor_at(frames, record + frames->flags_position);
-	uint8_t flags = cursor_byte(&at_flags);
-	uint32_t sizes = word_at(frames, record + FRAME_SIZES_POSITION);
-	int64_t size = sizes ? frame_size_at(cursor_at(frames, sizes), distance) : -1;
-
-	if (flags & FUNCTION_IS_TOP) {
-		*ret = (struct rule){ .kind = RULE_ROOT };
-	} else if (size < 0 || size > FRAME_SIZE_MAX) {
-		*ret = (struct rule){ .kind = RULE_DEAD_END };
-	} else if (flags & FUNCTION_WRITES_SP) {
-		/* It switches stacks. Only its frame pointer, if it has one, leads back. */
-		*ret = (struct rule){ .kind = size > 0 ? RULE_UNKNOWN : RULE_DEAD_END };
-	} else {
-		rule_set_frame_size(ret, (int32_t)size);
-		ret->has_frame_pointer = size > 0;
-		if (ret->has_frame_pointer)
-			rule_add(ret, architecture.frame_pointer, RECOVER_AT_OFFSET, -16);
-	}
-}
-
-bool go_frames_rule(const struct go_frames *frames, uint64_t address, struct rule *ret)
-{
-	uint64_t distance = address - frames->text_address;
-	size_t low = 0, high = frames->n_functions;
-
-	if (high == 0 || distance < function_start(frames, 0) ||
-	    distance >= function_start(frames, high))
+	if (!frames->table.bytes || !go_function_at(&frames->table, address, &function))
 		return false;
-	while (high - low > 1) {
-		size_t middle = low + (high - low) / 2;
 
-		if (function_start(frames, middle) <= distance)
-			low = middle;
-		else
-			high = middle;
+	int64_t size = go_value_at(&frames->table, function.frame_sizes, address - function.start);
+	bool switches = function.flags & GO_WRITES_SP;
+	if (function.flags & GO_IS_TOP || function.start == frames->scheduler_entries[0] ||
+	    function.start == frames->scheduler_entries[1]) {
+		*ret = (struct rule){ .kind = RULE_ROOT };
+	} else if (size < 0 || size > FRAME_SIZE_MAX || (switches && !keeps_frame_pointers)) {
+		*ret = (struct rule){ .kind = RULE_DEAD_END };
+	} else if (switches) {
+		*ret = (struct rule){ .kind = size > 0 ? RULE_UNKNOWN : RULE_SWITCH,
+				      .has_frame_pointer = true };
+	} else {
+		rule_set_frame_size(ret, machine, (int32_t)size);
+		ret->has_frame_pointer = size > 0 && keeps_frame_pointers;
+		if (ret->has_frame_pointer)
+			rule_add(ret, machine->frame_pointer, RECOVER_AT_OFFSET, -16);
 	}
-	uint64_t record = word_at(frames, frames->functions_position + 8 * low + 4);
-	function_rule(frames, frames->functions_position + record,
-		      distance - function_start(frames, low), ret);
 	return true;
 }

@@ -37,46 +37,92 @@ static const struct mapping *find_neighbour(const struct space *space,
 	return NULL;
 }
 
-static int enter_mapping(struct locator *locator, const struct mapping *mapping)
+static struct unwind_table *table_of(const struct locator *locator, struct file *file,
+				     bool *pending)
 {
-	const struct mapping *source = mapping;
+	struct unwind_table *table = locator->source.table(locator->source.context, file, pending);
+
+	return table && unwind_table_architecture(table) == locator->machine ? table : NULL;
+}
+
+/* Returns whether something is still being read. */
+static bool enter_file(struct locator *locator, const struct mapping *mapping)
+{
 	bool pending = false;
 
-	locator->neighbour = NULL;
-	locator->is_generated = is_anonymous(mapping);
-	if (locator->is_generated)
-		source = locator->neighbour = find_neighbour(locator->space, mapping);
-	locator->table =
-		source ? locator->source.table(locator->source.context, source->file, &pending)
-		       : NULL;
+	locator->file = mapping->file;
+	locator->offset = mapping->offset;
+	locator->table = table_of(locator, mapping->file, &pending);
+	locator->is_generated = !locator->table && is_shared_memory(mapping);
+	if (pending || locator->is_generated || !file_is_backed(mapping->file))
+		return pending;
+	if (locator->table ? layout_has_code(unwind_table_layout(locator->table), mapping->offset,
+					     mapping->end - mapping->start)
+			   : mapping->file->id.version)
+		return false;
+
+	const struct member *member = locator->source.member(locator->source.context,
+							     locator->process, mapping, &pending);
+	if (member) {
+		locator->file = member->file;
+		locator->offset -= member->offset;
+		locator->table = table_of(locator, member->file, &pending);
+	}
+	return pending;
+}
+
+static int enter_mapping(struct locator *locator, const struct mapping *mapping)
+{
+	bool pending = false;
+
+	locator->mapping = locator->neighbour = NULL;
+	if (is_anonymous(mapping)) {
+		locator->is_generated = true;
+		locator->neighbour = find_neighbour(&locator->process->memory->space, mapping);
+		locator->table = locator->neighbour
+					 ? table_of(locator, locator->neighbour->file, &pending)
+					 : NULL;
+	} else {
+		pending = enter_file(locator, mapping);
+	}
 	if (pending && locator->may_wait)
 		return -EAGAIN;
-	if (!locator->is_generated && !locator->table)
-		locator->is_generated = is_shared_memory(mapping);
 	locator->mapping = mapping;
 	return 0;
+}
+
+const struct mapping *locate_mapping(const struct locator *locator, uint64_t address)
+{
+	const struct mapping *mapping = locator->mapping;
+
+	if (!mapping || address < mapping->start || address >= mapping->end)
+		mapping = space_find(&locator->process->memory->space, address);
+	return mapping && mapping->perms & PERM_EXEC ? mapping : NULL;
+}
+
+/* A runtime can list code that it has mapped from a file of its own format. */
+static bool is_in_jit_map(const struct locator *locator, uint64_t address)
+{
+	return !locator->file->id.version && space_find(&locator->process->memory->jit, address);
 }
 
 int locate(struct locator *locator, uint64_t address, struct location *ret)
 {
 	static const struct rule unknown = { .kind = RULE_UNKNOWN };
-	const struct mapping *mapping = locator->mapping;
+	const struct mapping *mapping = locate_mapping(locator, address);
 
-	if (!mapping || address < mapping->start || address >= mapping->end) {
-		mapping = space_find(locator->space, address);
-		if (!mapping || !(mapping->perms & PERM_EXEC))
-			return 0;
-		int r = enter_mapping(locator, mapping);
-		if (r < 0)
-			return r;
-	}
+	if (!mapping)
+		return 0;
+	int r = mapping == locator->mapping ? 0 : enter_mapping(locator, mapping);
+	if (r < 0)
+		return r;
 
 	const struct mapping *neighbour = locator->neighbour;
 	struct unwind_table *table = locator->table;
-	struct code_position position = { .offset = mapping->offset + (address - mapping->start) };
+	struct code_position position = { .offset = locator->offset + (address - mapping->start) };
 
-	if (!locator->is_generated) {
-		ret->frame = (struct frame){ mapping->file, position.offset, FRAME_FILE };
+	if (!locator->is_generated && !is_in_jit_map(locator, address)) {
+		ret->frame = (struct frame){ locator->file, position.offset, FRAME_FILE };
 	} else if (table &&
 		   unwind_table_code_below(table, neighbour->offset, neighbour->perms & PERM_EXEC,
 					   neighbour->start - address, &position)) {

@@ -3,13 +3,14 @@ if host_machine.cpu_family() not in ['x86_64', 'aarch64']
 endif
 daemon_sources += files(
   host_machine.cpu_family() + '.c',
-  'ehframe.c',
   'expression.c',
   'golang.c',
   'locate.c',
   'program.c',
   'table-cache.c',
   'table.c',
+  'undescribed.c',
   'unwind.c',
+  'vdso-32.c',
 )
 daemon_dependencies += dependency('libelf')

@@ -1,7 +1,7 @@
 /* Runs call frame instructions (DWARF 5, section 6.4.2), in fixed memory. */
-#include <dwarf.h>
+#include "unwind/program.h"
 
-#include "unwind/ehframe.h"
+#include <dwarf.h>
 
 #define REMEMBERED_MAX 8
 #define NO_REGISTER REGISTERS_MAX
@@ -13,6 +13,7 @@ struct cfi_row {
 };
 
 struct machine {
+	const struct architecture *target;
 	const struct eh_frame *frame;
 	const struct eh_entry *entry;
 	struct cursor code;
@@ -46,7 +47,7 @@ static int32_t scale(struct machine *machine, int64_t offset)
 /* Skips an expression, and returns its position. */
 static int32_t read_expression(struct machine *machine)
 {
-	int32_t position = narrow(machine, machine->code.at - machine->frame->bytes);
+	int32_t position = narrow(machine, machine->code.at - machine->frame->bytes.data);
 
 	cursor_take(&machine->code, cursor_varint(&machine->code));
 	return position;
@@ -56,20 +57,20 @@ static uint8_t read_register(struct machine *machine)
 {
 	uint64_t number = cursor_varint(&machine->code);
 
-	return number < architecture.n_registers ? (uint8_t)number : NO_REGISTER;
+	return number < machine->target->n_registers ? (uint8_t)number : NO_REGISTER;
 }
 
 /* Vector registers, and others that no sample carries, are of no use in finding a caller. */
 static void recover(struct machine *machine, unsigned target, unsigned kind, int32_t operand)
 {
-	if (target < architecture.n_registers)
+	if (target < machine->target->n_registers)
 		machine->row.registers[target] =
 			(struct recovery){ (uint16_t)target, (uint16_t)kind, operand };
 }
 
 static void restore(struct machine *machine, unsigned target)
 {
-	if (target < architecture.n_registers)
+	if (target < machine->target->n_registers)
 		machine->row.registers[target] = machine->initial.registers[target];
 }
 
@@ -192,23 +193,24 @@ static bool run(struct machine *machine, struct cursor code, uint64_t address)
 	return !machine->code.failed;
 }
 
-static bool has_frame_pointer(const struct cfi_row *row)
+static bool has_frame_pointer(const struct architecture *target, const struct cfi_row *row)
 {
-	const struct recovery *link = &row->registers[architecture.frame_pointer];
-	const struct recovery *caller = &row->registers[architecture.return_address];
+	const struct recovery *link = &row->registers[target->frame_pointer];
+	const struct recovery *caller = &row->registers[target->return_address];
 
 	if (link->kind != RECOVER_AT_OFFSET || caller->kind != RECOVER_AT_OFFSET ||
-	    caller->operand != (int64_t)link->operand + 8)
+	    caller->operand != (int64_t)link->operand + target->word_size)
 		return false;
 	/* Where calls push nothing, the ABI asks for the pointer, though tables need not use it. */
-	return architecture.call_size == 0 || (row->cfa_register == architecture.frame_pointer &&
-					       row->cfa_operand == -(int64_t)link->operand);
+	return target->call_size == 0 || (row->cfa_register == target->frame_pointer &&
+					  row->cfa_operand == -(int64_t)link->operand);
 }
 
-void eh_frame_rule(const struct eh_frame *frame, const struct eh_entry *entry, uint64_t address,
-		   struct rule *ret)
+void eh_frame_rule(const struct eh_frame *frame, const struct architecture *target,
+		   const struct eh_entry *entry, uint64_t address, struct rule *ret)
 {
 	struct machine machine = {
+		.target = target,
 		.frame = frame,
 		.entry = entry,
 		.location = entry->start,
@@ -217,25 +219,26 @@ void eh_frame_rule(const struct eh_frame *frame, const struct eh_entry *entry, u
 	const struct cfi_row *row = &machine.row;
 
 	*ret = (struct rule){ .kind = RULE_DEAD_END };
-	if (!run(&machine, entry->common_program, address))
+	if (entry->return_address != target->return_address ||
+	    !run(&machine, entry->common_program, address))
 		return;
 	machine.initial = *row;
 	if (!run(&machine, entry->program, address))
 		return;
 
-	unsigned caller = row->registers[architecture.return_address].kind;
+	unsigned caller = row->registers[target->return_address].kind;
 	if (caller == RECOVER_UNDEFINED) {
 		ret->kind = RULE_ROOT;
 		return;
 	}
-	if (row->cfa_register == NO_REGISTER || (caller == RECOVER_SAME && architecture.call_size))
+	if (row->cfa_register == NO_REGISTER || (caller == RECOVER_SAME && target->call_size))
 		return;
 
 	ret->kind = entry->is_signal ? RULE_SIGNAL : RULE_CALL;
-	ret->has_frame_pointer = has_frame_pointer(row);
+	ret->has_frame_pointer = has_frame_pointer(target, row);
 	ret->cfa_register = row->cfa_register;
 	ret->cfa_operand = row->cfa_operand;
-	for (unsigned i = 0; i < architecture.n_registers; i++)
+	for (unsigned i = 0; i < target->n_registers; i++)
 		if (row->registers[i].kind != RECOVER_SAME)
 			ret->recoveries[ret->n_recoveries++] = row->registers[i];
 }

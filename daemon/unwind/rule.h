@@ -5,6 +5,8 @@
 #include <stddef.h>
 
 #include "base/cursor.h"
+#include "base/macro.h"
+#include "bpf/records.h"
 #include "unwind/architecture.h"
 
 /* The CFA, or canonical frame address, is the caller's stack pointer. */
@@ -29,6 +31,8 @@ enum rule_kind {
 	RULE_SIGNAL,   /* The "caller" was interrupted, and may be on another stack. */
 	RULE_ROOT,     /* There is no caller. */
 	RULE_DEAD_END, /* There may be one, but it cannot be found. */
+	RULE_GUESS,    /* As RULE_CALL, if that leads to code. */
+	RULE_SWITCH,   /* It changes stacks, and the frame pointer leads past its caller. */
 };
 
 #define CFA_BY_EXPRESSION UINT8_MAX
@@ -61,16 +65,16 @@ static inline void rule_add(struct rule *rule, unsigned target, unsigned kind, i
 }
 
 /* The rule of a function that has taken @frame_size bytes of stack since it was called. */
-static inline void rule_set_frame_size(struct rule *rule, int32_t frame_size)
+static inline void rule_set_frame_size(struct rule *rule, const struct architecture *machine,
+				       int32_t frame_size)
 {
 	*rule = (struct rule){
 		.kind = RULE_CALL,
-		.cfa_register = architecture.stack_pointer,
-		.cfa_operand = frame_size + architecture.call_size,
+		.cfa_register = machine->stack_pointer,
+		.cfa_operand = frame_size + machine->call_size,
 	};
-	if (architecture.call_size)
-		rule_add(rule, architecture.return_address, RECOVER_AT_OFFSET,
-			 -architecture.call_size);
+	if (machine->call_size)
+		rule_add(rule, machine->return_address, RECOVER_AT_OFFSET, -machine->call_size);
 }
 
 struct registers {
@@ -96,16 +100,46 @@ static inline void registers_set(struct registers *registers, unsigned number, u
 struct stack_copy {
 	uint64_t address;
 	const uint8_t *bytes;
-	size_t size;
+	size_t size, word_size;
+	const struct raw_stack_page *pages; /* Further ones, in rising order. */
+	size_t n_pages;
 };
+
+static inline const struct raw_stack_page *stack_copy_page(const struct stack_copy *copy,
+							   uint64_t address)
+{
+	if (copy->n_pages == 0)
+		return NULL;
+
+	/* Some pages can be missing. */
+	size_t i = MIN((address - copy->pages[0].address) / RAW_STACK_PAGE_SIZE, copy->n_pages - 1);
+	while (i > 0 && copy->pages[i].address > address)
+		i--;
+	return address - copy->pages[i].address <= RAW_STACK_PAGE_SIZE - copy->word_size
+		       ? &copy->pages[i]
+		       : NULL;
+}
 
 static inline bool stack_copy_read(const struct stack_copy *copy, uint64_t address, uint64_t *ret)
 {
 	uint64_t offset = address - copy->address;
+	const uint8_t *from;
+	uint32_t narrow;
 
-	if (offset > copy->size || copy->size - offset < sizeof(*ret))
-		return false;
-	memcpy(ret, copy->bytes + offset, sizeof(*ret));
+	if (offset <= copy->size && copy->size - offset >= copy->word_size) {
+		from = copy->bytes + offset;
+	} else {
+		const struct raw_stack_page *page = stack_copy_page(copy, address);
+		if (!page)
+			return false;
+		from = page->bytes + (address - page->address);
+	}
+	if (copy->word_size == sizeof(*ret)) {
+		memcpy(ret, from, sizeof(*ret));
+	} else {
+		memcpy(&narrow, from, sizeof(narrow));
+		*ret = narrow;
+	}
 	return true;
 }
 

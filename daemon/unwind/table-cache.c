@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "files/debug-roots.h"
+#include "symbols/extract.h"
 #include "unwind/table.h"
 
 /* A table that was dropped while in use, or could not be loaded, rests for this long. */
@@ -31,11 +33,15 @@ void tables_done(struct tables *tables)
 static void run_load(struct job *base, const struct worker *worker)
 {
 	_cleanup_(content_done) struct content content = { 0 };
+	_cleanup_(debug_file_done) struct debug_file debug = { 0 };
 	struct table_job *job = (struct table_job *)base;
 
 	job->error = content_open(worker, &job->locator, &content);
-	if (job->error == 0)
-		job->error = unwind_table_load(content.fd, &job->table);
+	if (job->error < 0)
+		return;
+	if (!extract_is_self_contained(&content.elf))
+		debug_roots_find_file(worker, &job->locator, &content.elf, &debug);
+	job->error = unwind_table_load(&content.elf, &debug, &job->table);
 	if (job->error == 0 && !content_is_unchanged(&content))
 		job->error = -ESTALE;
 }

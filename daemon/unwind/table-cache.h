@@ -8,7 +8,7 @@
 
 #include "files/file-cache.h"
 
-/* What the tables may take, not counting the largest: see UNWIND_TABLE_SIZE_MAX for that one. */
+/* What the tables may take, not counting the largest: see EH_FRAME_SIZE_MAX for that one. */
 #define TABLES_CACHE_SIZE (24 * MIB)
 
 /* It starts zeroed but for @cache, which it borrows. */

@@ -1,9 +1,9 @@
 #include "unwind/table.h"
 
 #include "base/hashset.h"
-#include "base/io.h"
-#include "unwind/ehframe.h"
 #include "unwind/golang.h"
+#include "unwind/program.h"
+#include "unwind/undescribed.h"
 
 #define STUBS_MAX 6
 
@@ -12,6 +12,7 @@
 #define TAIL_SIZE_MAX 16
 
 struct unwind_table {
+	const struct architecture *machine;
 	struct layout layout;
 	struct {
 		uint64_t address, size;
@@ -20,6 +21,7 @@ struct unwind_table {
 	uint64_t entry; /* 0 for none. */
 	struct eh_frame eh_frame;
 	struct go_frames go;
+	undescribed_list undescribed;
 
 	struct idmap by_offset;
 	struct hashset rules; /* Each distinct one once. */
@@ -48,90 +50,64 @@ static void find_stubs(const struct elf_file *file, struct unwind_table *table)
 	}
 }
 
-/* Without section headers its size is unknown, but an empty entry ends it. */
-static struct load_segment eh_frame_by_header(const struct elf_file *file)
+static const struct architecture *architecture_of(const struct elf_file *file)
 {
-	const struct load_segment *header = &file->eh_frame_header;
-	uint8_t bytes[12];
-	ssize_t size =
-		pread_all(file->fd, bytes, MIN(sizeof(bytes), header->file_size), header->offset);
-	uint64_t address = eh_frame_address_from_header(cursor_over(bytes, (size_t)MAX(size, 0)),
-							header->address);
+	const struct architecture *machine = file->is_64 ? &architecture : architecture_32;
 
-	for (size_t i = 0; address && i < file->layout.n_segments; i++) {
-		const struct load_segment *segment = &file->layout.segments[i];
-		uint64_t skipped = address - segment->address;
-
-		if (skipped < segment->file_size)
-			return (struct load_segment){ address, segment->offset + skipped,
-						      MIN(segment->file_size - skipped,
-							  UNWIND_TABLE_SIZE_MAX) };
-	}
-	return (struct load_segment){ 0 };
+	return machine && machine->elf_machine == file->machine ? machine : NULL;
 }
 
-/* Of several sections by that name, the largest. */
-static struct load_segment find_eh_frame(const struct elf_file *file)
+static int load_rules(const struct elf_file *file, const struct debug_file *debug,
+		      struct unwind_table *table)
 {
-	struct load_segment found = { 0 };
+	struct eh_frame *frames = &table->eh_frame;
 
-	for (size_t i = 0; i < file->sections.n; i++) {
-		const GElf_Shdr *header = &file->sections.items[i].header;
-
-		if (strcmp(file->sections.items[i].name, ".eh_frame") == 0 &&
-		    header->sh_type != SHT_NOBITS && header->sh_size > found.file_size)
-			found = (struct load_segment){ header->sh_addr, header->sh_offset,
-						       header->sh_size };
-	}
-	return found.file_size ? found : eh_frame_by_header(file);
+	int r = eh_frame_load(file, frames)
+			?: go_frames_load(file, EH_FRAME_SIZE_MAX - frames->bytes.size, &table->go);
+	/* Go's .debug_frame only repeats its runtime's table. */
+	if (r < 0 || table->go.table.bytes)
+		return r;
+	r = eh_frame_add_debug(file, frames);
+	if (r == 0 && debug->is_open)
+		r = eh_frame_add_debug(&debug->elf, frames);
+	if (r < 0 || !table->machine->call_size)
+		return r;
+	return undescribed_load(file, debug->is_open ? &debug->elf : file, frames,
+				&table->undescribed);
 }
 
-static int load_eh_frame(int fd, struct load_segment place, struct eh_frame *frame)
+int unwind_table_load(const struct elf_file *file, const struct debug_file *debug,
+		      struct unwind_table **ret)
 {
-	if (place.file_size == 0)
-		return 0;
-	if (place.file_size > UNWIND_TABLE_SIZE_MAX)
-		return -EFBIG;
-	frame->bytes = malloc(place.file_size);
-	if (!frame->bytes)
-		return -ENOMEM;
-
-	ssize_t size = pread_all(fd, frame->bytes, place.file_size, place.offset);
-	if (size < 0)
-		return (int)size;
-	frame->size = (size_t)size;
-	frame->address = place.address;
-	return eh_frame_index(frame);
-}
-
-int unwind_table_load(int fd, struct unwind_table **ret)
-{
-	_cleanup_(elf_file_done) struct elf_file file = { 0 };
-
-	int r = elf_file_open(fd, &file);
-	if (r < 0)
-		return r == -ENOEXEC ? -ENODATA : r;
-	if (!file.is_64 || file.machine != architecture.elf_machine || file.layout.n_segments == 0)
+	if (!architecture_of(file) || file->layout.n_segments == 0)
 		return -ENODATA;
 	_cleanup_(unwind_table_freep) struct unwind_table *table = calloc(1, sizeof(*table));
 	if (!table)
 		return -ENOMEM;
 
-	table->layout = file.layout;
-	find_stubs(&file, table);
+	table->machine = architecture_of(file);
+	table->layout = file->layout;
+	find_stubs(file, table);
 
 	/* Older linkers give a library the start of its text, where there is nothing special. */
-	const struct elf_section *text = elf_section_named(&file, ".text");
-	if (file.is_program || !text || file.entry != text->header.sh_addr)
-		table->entry = file.entry;
+	const struct elf_section *text = elf_section_named(file, ".text");
+	if (file->is_program || !text || file->entry != text->header.sh_addr)
+		table->entry = file->entry;
 
-	r = load_eh_frame(fd, find_eh_frame(&file), &table->eh_frame);
+	int r = load_rules(file, debug, table);
 	if (r == 0)
-		r = go_frames_load(&file, UNWIND_TABLE_SIZE_MAX - table->eh_frame.size, &table->go);
-	if (r < 0)
-		return r;
-	*ret = take_ptr(&table);
-	return 0;
+		*ret = take_ptr(&table);
+	return r;
+}
+
+const struct architecture *unwind_table_architecture(const struct unwind_table *table)
+{
+	return table->machine;
+}
+
+const struct layout *unwind_table_layout(const struct unwind_table *table)
+{
+	return &table->layout;
 }
 
 static void forget_rules(struct unwind_table *table)
@@ -151,7 +127,8 @@ void unwind_table_free(struct unwind_table *table)
 		return;
 	forget_rules(table);
 	eh_frame_done(&table->eh_frame);
-	go_frames_done(&table->go);
+	go_table_done(&table->go.table);
+	free(table->undescribed.items);
 	free(table);
 }
 
@@ -159,7 +136,9 @@ size_t unwind_table_size(const struct unwind_table *table)
 {
 	size_t slots = table->by_offset.capacity + table->rules.by_hash.capacity;
 
-	return sizeof(*table) + table->eh_frame.size + table->go.size + table->rules_size +
+	return sizeof(*table) + table->eh_frame.bytes.capacity +
+	       go_table_loaded_size(&table->go.table) + table->rules_size +
+	       table->undescribed.capacity * sizeof(struct undescribed_function) +
 	       table->eh_frame.functions.capacity * sizeof(struct eh_function) +
 	       slots * sizeof(struct idmap_slot);
 }
@@ -177,11 +156,11 @@ static void rule_at_address(const struct unwind_table *table, uint64_t address, 
 	struct eh_entry before;
 	uint64_t gap_start = 0, gap_end;
 
-	if (go_frames_rule(&table->go, address, ret))
+	if (go_frames_rule(&table->go, table->machine, address, ret))
 		return;
 	if (eh_frame_find(&table->eh_frame, address, &before, &gap_end)) {
 		if (address < before.end) {
-			eh_frame_rule(&table->eh_frame, &before, address, ret);
+			eh_frame_rule(&table->eh_frame, table->machine, &before, address, ret);
 			return;
 		}
 		gap_start = before.end;
@@ -193,8 +172,10 @@ static void rule_at_address(const struct unwind_table *table, uint64_t address, 
 	 */
 	if (table->entry && table->entry >= gap_start && address - table->entry < ENTRY_SIZE_MAX)
 		ret->kind = RULE_ROOT;
-	else if (in_stub(table, address) || gap_end - gap_start <= TAIL_SIZE_MAX)
-		rule_set_frame_size(ret, 0);
+	else if (in_stub(table, address) ||
+		 (!undescribed_rule(&table->undescribed, table->machine, address, ret) &&
+		  gap_end - gap_start <= TAIL_SIZE_MAX))
+		rule_set_frame_size(ret, table->machine, 0);
 }
 
 static bool rule_matches(const void *item, const void *key)
@@ -237,7 +218,7 @@ const struct rule *unwind_table_rule(struct unwind_table *table, uint64_t offset
 
 struct cursor unwind_table_expression(const struct unwind_table *table, int32_t position)
 {
-	struct cursor cursor = cursor_over(table->eh_frame.bytes, table->eh_frame.size);
+	struct cursor cursor = cursor_over(table->eh_frame.bytes.data, table->eh_frame.bytes.size);
 
 	cursor_take(&cursor, (uint64_t)position);
 	return cursor;

@@ -6,10 +6,8 @@
 
 #include "base/cleanup.h"
 #include "base/macro.h"
+#include "symbols/debug-file.h"
 #include "unwind/rule.h"
-
-/* The most that is copied of one object. */
-#define UNWIND_TABLE_SIZE_MAX (48 * MIB)
 
 /* A table that has the rules of this many instructions forgets them all. */
 #define UNWIND_TABLE_RULES_MAX 49152
@@ -17,12 +15,17 @@
 struct unwind_table;
 
 /*
- * Reads the ELF file @fd, which may lie or shrink. Any thread may call it; the table then belongs
- * to one thread at a time. -ENODATA: it is no code for this machine. -EFBIG: above the limit.
+ * Reads @file, which may lie or shrink, and its @debug file if that is open. Any thread may call
+ * it; the table then belongs to one thread at a time. -ENODATA: it is no code for this machine.
+ * -EFBIG: above the limit.
  */
-int unwind_table_load(int fd, struct unwind_table **ret);
+int unwind_table_load(const struct elf_file *file, const struct debug_file *debug,
+		      struct unwind_table **ret);
 void unwind_table_free(struct unwind_table *table);
 DEFINE_CLEANUP(struct unwind_table *, unwind_table_free)
+
+const struct architecture *unwind_table_architecture(const struct unwind_table *table);
+const struct layout *unwind_table_layout(const struct unwind_table *table);
 
 /* The memory that it holds now. It grows with use. */
 size_t unwind_table_size(const struct unwind_table *table);

@@ -8,11 +8,16 @@
 #include <linux/perf_event.h>
 
 #include "unwind/locate.h"
+#include "unwind/vdso-32.h"
 
-/* What a frame pointer points at: the caller's frame pointer, and the return address. */
-#define FRAME_RECORD_SIZE 16
+/* A read that is further than this beyond the copy was misled, and no deeper copy would help. */
+#define FRAME_SIZE_MAX (2 * MIB)
+
+/* Two frames can follow the last one that has an address. */
+#define LABELS_MAX 2
 
 struct walk {
+	const struct architecture *machine;
 	struct locator locator;
 	struct stack_copy copy;
 	struct registers registers;
@@ -30,11 +35,29 @@ struct walk {
 	struct frame *frames;
 	size_t depth;
 	bool whole;
+	bool ran_out; /* Of the copy, or of room for frames. */
+
+	struct pool *pool;
+	struct runtime_function *unknown, *too_deep; /* Labels, once they are needed. */
 };
+
+static void walk_done(struct walk *walk)
+{
+	function_unref(walk->unknown);
+	function_unref(walk->too_deep);
+}
+
+static int add_label(struct walk *walk, struct runtime_function **label, const char *name)
+{
+	if (!*label)
+		*label = pool_label(walk->pool, name);
+	walk->frames[walk->depth++] = (struct frame){ .kind = FRAME_SYMBOLIC, .function = *label };
+	return *label ? 0 : -ENOMEM;
+}
 
 static void read_callchain(struct walk *walk, const struct raw_stack *raw)
 {
-	struct file *kernel = NULL;
+	const struct code_source *source = &walk->locator.source;
 	uint64_t context = 0;
 
 	for (size_t i = 0; i < raw->callchain_size; i++) {
@@ -49,27 +72,30 @@ static void read_callchain(struct walk *walk, const struct raw_stack *raw)
 			return;
 		} else if (context == (uint64_t)PERF_CONTEXT_KERNEL &&
 			   walk->depth < STACK_DEPTH_MAX / 2) {
-			if (walk->depth == 0)
-				kernel = walk->locator.source.kernel(walk->locator.source.context);
-			else
-				address--;
+			address -= walk->depth > 0;
 			walk->frames[walk->depth++] =
-				(struct frame){ kernel, address, FRAME_KERNEL };
+				source->kernel_frame(source->context, address);
 		}
 	}
 }
 
 static void read_registers(struct walk *walk, const struct raw_stack *raw)
 {
-	for (unsigned i = 0; i < architecture.n_registers; i++)
-		registers_set(&walk->registers, i, raw->registers[architecture.sample_position[i]]);
-	walk->pc = raw->registers[architecture.sample_pc];
+	uint64_t mask = UINT64_MAX >> (64 - 8 * walk->machine->word_size);
+
+	for (unsigned i = 0; i < walk->machine->n_registers; i++)
+		registers_set(&walk->registers, i,
+			      raw->registers[walk->machine->sample_position[i]] & mask);
+	walk->pc = raw->registers[walk->machine->sample_pc] & mask;
 	walk->interrupted = true;
-	walk->chain_start = walk->registers.values[architecture.frame_pointer];
+	walk->chain_start = walk->registers.values[walk->machine->frame_pointer];
 	walk->copy = (struct stack_copy){
-		.address = walk->registers.values[architecture.stack_pointer],
+		.address = walk->registers.values[walk->machine->stack_pointer],
 		.bytes = raw->bytes,
 		.size = raw->size,
+		.word_size = walk->machine->word_size,
+		.pages = raw->pages,
+		.n_pages = raw->n_pages,
 	};
 }
 
@@ -118,30 +144,38 @@ static bool recover(const struct walk *walk, const struct location *location,
 		return true;
 	/* An epilogue has popped it already; compilers do not say so. */
 	return address < walk->copy.address && walk->interrupted &&
-	       architecture.callee_saved >> recovery->target & 1 &&
+	       walk->machine->callee_saved >> recovery->target & 1 &&
 	       registers_get(&walk->registers, recovery->target, ret);
 }
 
 /* Callers lie higher on the stack, so no walk goes round in circles. */
 static bool makes_progress(const struct walk *walk, uint64_t next_sp)
 {
-	uint64_t sp = walk->registers.values[architecture.stack_pointer];
+	uint64_t sp = walk->registers.values[walk->machine->stack_pointer];
 
 	return next_sp > sp || (next_sp == sp && walk->interrupted);
 }
 
-/* A step that fails changes nothing. */
+static void note_missed_read(struct walk *walk, uint64_t address)
+{
+	uint64_t sp = walk->registers.values[walk->machine->stack_pointer];
+
+	walk->ran_out |= address - sp < FRAME_SIZE_MAX && walk->copy.size > 0;
+}
+
+/* A step that fails changes no register. */
 static bool step_by_rule(struct walk *walk, const struct location *location)
 {
 	const struct rule *rule = location->rule;
-	uint32_t caller_bit = 1U << architecture.return_address;
-	uint64_t cfa, values[REGISTERS_MAX];
+	uint32_t caller_bit = 1U << walk->machine->return_address;
+	uint64_t cfa, values[REGISTERS_MAX],
+		caller = walk->registers.values[walk->machine->return_address];
 
 	if (!find_cfa(walk, location, &cfa) ||
 	    (rule->kind != RULE_SIGNAL && !makes_progress(walk, cfa)))
 		return false;
 
-	uint32_t known = walk->registers.known & (architecture.callee_saved | caller_bit);
+	uint32_t known = walk->registers.known & (walk->machine->callee_saved | caller_bit);
 	for (unsigned i = 0; i < rule->n_recoveries; i++) {
 		uint32_t bit = 1U << rule->recoveries[i].target;
 
@@ -150,38 +184,56 @@ static bool step_by_rule(struct walk *walk, const struct location *location)
 			known |= bit;
 		else
 			known &= ~bit;
+		if (bit == caller_bit)
+			caller = values[i];
 	}
-	if (!(known & caller_bit))
+	if (!(known & caller_bit)) {
+		note_missed_read(walk, cfa);
+		return false;
+	}
+	if (rule->kind == RULE_GUESS && !locate_mapping(&walk->locator, caller))
 		return false;
 
 	for (unsigned i = 0; i < rule->n_recoveries; i++)
 		walk->registers.values[rule->recoveries[i].target] = values[i];
 	walk->interrupted = rule->kind == RULE_SIGNAL;
 	walk->registers.known = walk->interrupted ? known : known & ~caller_bit;
-	registers_set(&walk->registers, architecture.stack_pointer, cfa);
-	walk->pc = walk->registers.values[architecture.return_address] & architecture.address_mask;
+	registers_set(&walk->registers, walk->machine->stack_pointer, cfa);
+	walk->pc =
+		walk->registers.values[walk->machine->return_address] & walk->machine->address_mask;
 	walk->linked = false;
 	return true;
+}
+
+/* A frame pointer points at the caller's frame pointer, and then the return address. */
+static bool read_frame_record(const struct walk *walk, uint64_t record, uint64_t *link,
+			      uint64_t *pc)
+{
+	return stack_copy_read(&walk->copy, record, link) &&
+	       stack_copy_read(&walk->copy, record + walk->copy.word_size, pc);
 }
 
 static bool step_by_frame_pointer(struct walk *walk)
 {
 	uint64_t record, link, pc;
 
-	if (!registers_get(&walk->registers, architecture.frame_pointer, &record) ||
-	    record % sizeof(record) != 0 ||
-	    record < walk->registers.values[architecture.stack_pointer] ||
-	    !stack_copy_read(&walk->copy, record, &link) ||
-	    !stack_copy_read(&walk->copy, record + sizeof(link), &pc))
+	if (!registers_get(&walk->registers, walk->machine->frame_pointer, &record) ||
+	    record % walk->copy.word_size != 0 ||
+	    record < walk->registers.values[walk->machine->stack_pointer])
 		return false;
+	if (!read_frame_record(walk, record, &link, &pc)) {
+		note_missed_read(walk, record);
+		return false;
+	}
 
 	walk->registers.known = 0;
-	registers_set(&walk->registers, architecture.frame_pointer, link);
-	registers_set(&walk->registers, architecture.stack_pointer, record + FRAME_RECORD_SIZE);
+	registers_set(&walk->registers, walk->machine->frame_pointer, link);
+	registers_set(&walk->registers, walk->machine->stack_pointer,
+		      record + 2 * walk->copy.word_size);
 	/* Unless the call pushed half of the record, that is only a lower bound. */
-	if (architecture.call_size == 0)
-		walk->registers.known &= ~(1U << architecture.stack_pointer);
-	walk->pc = pc & architecture.address_mask;
+	if (walk->machine->call_size == 0)
+		walk->registers.known &= ~(1U << walk->machine->stack_pointer);
+	walk->pc = pc & walk->machine->address_mask;
 	walk->interrupted = false;
 	walk->linked = true;
 	return true;
@@ -190,8 +242,10 @@ static bool step_by_frame_pointer(struct walk *walk)
 /* Adds the frame at @pc. Returns as locate() does. */
 static int add_frame(struct walk *walk, struct location *ret)
 {
-	if (walk->depth == STACK_DEPTH_MAX)
+	if (walk->depth >= STACK_DEPTH_MAX - LABELS_MAX) {
+		walk->ran_out = true;
 		return 0;
+	}
 
 	int r = locate(&walk->locator, walk->pc - !walk->interrupted, ret);
 	if (r <= 0)
@@ -214,11 +268,10 @@ static bool join_chain(const struct walk *walk, size_t *ret)
 {
 	uint64_t record = walk->chain_start, wanted, link, pc;
 
-	if (!registers_get(&walk->registers, architecture.frame_pointer, &wanted))
+	if (!registers_get(&walk->registers, walk->machine->frame_pointer, &wanted))
 		return false;
 	for (size_t i = 0; i < walk->chain_size; i++) {
-		if (!stack_copy_read(&walk->copy, record, &link) ||
-		    !stack_copy_read(&walk->copy, record + sizeof(link), &pc)) {
+		if (!read_frame_record(walk, record, &link, &pc)) {
 			*ret = i;
 			return record == wanted;
 		}
@@ -236,33 +289,124 @@ static int follow_chain(struct walk *walk)
 		return 0;
 	walk->interrupted = false;
 	for (; i < walk->chain_size; i++) {
-		walk->pc = walk->chain[i] & architecture.address_mask;
+		walk->pc = walk->chain[i] & walk->machine->address_mask;
 		int r = add_frame(walk, &location);
 		if (r <= 0 || !may_use_frame_pointer(location.rule))
 			return r;
+		if (location.rule->kind == RULE_SWITCH &&
+		    add_label(walk, &walk->unknown, UNKNOWN_CALLER_LABEL) < 0)
+			return -ENOMEM;
 	}
+	return 0;
+}
+
+/* Lends the mapping of code to which the word @offset bytes up the stack points, or NULL. */
+static const struct mapping *code_on_stack(const struct walk *walk, uint64_t offset, uint64_t *ret)
+{
+	uint64_t sp;
+
+	return registers_get(&walk->registers, walk->machine->stack_pointer, &sp) &&
+			       stack_copy_read(&walk->copy, sp + offset, ret)
+		       ? locate_mapping(&walk->locator, *ret)
+		       : NULL;
+}
+
+/*
+ * With -X perf, CPython's interpreter calls itself through stubs in read-only anonymous memory.
+ * Each takes one word of the stack, and keeps no frame pointer.
+ */
+static bool is_interpreter_stub(const struct walk *walk, const struct frame *callee)
+{
+	const uint64_t *values = walk->registers.values;
+	uint64_t address;
+
+	if (walk->interrupted || callee->kind != FRAME_FILE || walk->locator.mapping->file ||
+	    walk->locator.mapping->perms & PERM_WRITE ||
+	    values[walk->machine->frame_pointer] == values[walk->machine->stack_pointer])
+		return false;
+
+	const struct mapping *caller = code_on_stack(walk, walk->copy.word_size, &address);
+	return caller && caller->file == callee->file;
+}
+
+/*
+ * Nothing is known of the function, and it may have no frame. A return address on top of the stack
+ * is then its own; but in a frame it can be left over. Code that has rules, in the same file, is
+ * likely to have called assembly. Returns 1 for that, 0, or as locate() does.
+ */
+static int is_called_by_neighbour(struct walk *walk, const struct frame *frame, uint64_t caller)
+{
+	struct location location;
+
+	int r = locate(&walk->locator, caller - 1, &location);
+	return r <= 0 ? r : location.frame.file == frame->file && location.rule->kind == RULE_CALL;
+}
+
+/* Replaces the rule of @location where the stack tells more than the tables. It may use @room. */
+static int refine_rule(struct walk *walk, struct location *location, struct rule *room)
+{
+	const struct frame *frame = &location->frame,
+			   *callee = &walk->frames[walk->depth - 1 - !walk->interrupted];
+	const struct rule *rule = location->rule;
+	uint64_t caller;
+
+	if (rule->kind == RULE_GUESS && rule->has_frame_pointer && !walk->interrupted) {
+		*room = (struct rule){ .kind = RULE_UNKNOWN, .has_frame_pointer = true };
+	} else if (rule->kind != RULE_UNKNOWN || rule->has_frame_pointer ||
+		   !walk->machine->call_size) {
+		return 0;
+	} else if (frame->kind == FRAME_ANONYMOUS) {
+		if (!is_interpreter_stub(walk, callee))
+			return 0;
+		rule_set_frame_size(room, walk->machine, walk->machine->word_size);
+	} else if (walk->machine == architecture_32 && file_is_named(frame->file, "[vdso]")) {
+		if (callee->file != frame->file)
+			vdso_32_signal_rule(&walk->registers, &walk->copy, room);
+		else if (!walk->interrupted ||
+			 !vdso_32_system_call_rule(&walk->registers, &walk->copy, room))
+			return 0;
+	} else if (walk->interrupted && code_on_stack(walk, 0, &caller)) {
+		int r = is_called_by_neighbour(walk, frame, caller);
+
+		if (r < 0)
+			return r;
+		*room = (struct rule){ .kind = RULE_SWITCH, .has_frame_pointer = true };
+		if (r > 0)
+			rule_set_frame_size(room, walk->machine, 0);
+	} else {
+		return 0;
+	}
+	location->rule = room;
 	return 0;
 }
 
 static int follow_stack(struct walk *walk)
 {
 	for (;;) {
+		union rule_buffer refined;
 		struct location location;
 		int r = add_frame(walk, &location);
 		if (r <= 0)
 			return r;
+		r = refine_rule(walk, &location, &refined.rule);
+		if (r < 0)
+			return r;
 
 		unsigned kind = location.rule->kind;
-		if ((kind == RULE_CALL || kind == RULE_SIGNAL) && step_by_rule(walk, &location))
+		if ((kind == RULE_CALL || kind == RULE_SIGNAL || kind == RULE_GUESS) &&
+		    step_by_rule(walk, &location))
 			continue;
 		if (!may_use_frame_pointer(location.rule))
 			return 0;
 		/* By the ABI, the outermost frame clears the frame pointer. */
 		if (walk->linked && location.frame.kind == FRAME_FILE && kind == RULE_UNKNOWN &&
-		    walk->registers.values[architecture.frame_pointer] == 0) {
+		    walk->registers.values[walk->machine->frame_pointer] == 0) {
 			walk->whole = true;
 			return 0;
 		}
+		if (kind == RULE_SWITCH &&
+		    add_label(walk, &walk->unknown, UNKNOWN_CALLER_LABEL) < 0)
+			return -ENOMEM;
 		if (!step_by_frame_pointer(walk))
 			return follow_chain(walk);
 	}
@@ -271,14 +415,14 @@ static int follow_stack(struct walk *walk)
 /* A call through a bad pointer has left its return address, and done nothing else. */
 static int follow_bad_call(struct walk *walk)
 {
-	uint64_t *values = walk->registers.values, caller = values[architecture.return_address];
+	uint64_t *values = walk->registers.values, caller = values[walk->machine->return_address];
 
 	walk->frames[walk->depth++] = (struct frame){ NULL, walk->pc, FRAME_ANONYMOUS };
-	if (architecture.call_size &&
-	    !stack_copy_read(&walk->copy, values[architecture.stack_pointer], &caller))
+	if (walk->machine->call_size &&
+	    !stack_copy_read(&walk->copy, values[walk->machine->stack_pointer], &caller))
 		return 0;
-	values[architecture.stack_pointer] += architecture.call_size;
-	walk->pc = caller & architecture.address_mask;
+	values[walk->machine->stack_pointer] += walk->machine->call_size;
+	walk->pc = caller & walk->machine->address_mask;
 	walk->interrupted = false;
 	return follow_stack(walk);
 }
@@ -287,25 +431,33 @@ static int add_user_frames(struct walk *walk, const struct raw_stack *raw)
 {
 	struct location leaf;
 
+	walk->locator.machine =
+		raw->abi == PERF_SAMPLE_REGS_ABI_64 ? &architecture : architecture_32;
+	walk->machine = walk->locator.machine ?: &architecture;
 	read_registers(walk, raw);
-	/* A 32-bit process has other registers and words, so only its leaf is certain. */
-	int r = raw->abi == PERF_SAMPLE_REGS_ABI_64 ? follow_stack(walk) : add_frame(walk, &leaf);
-	if (r == 0 && walk->depth == 0 && raw->is_of_crash && raw->abi == PERF_SAMPLE_REGS_ABI_64)
+
+	int r = walk->locator.machine ? follow_stack(walk) : add_frame(walk, &leaf);
+	if (r == 0 && walk->depth == 0 && raw->is_of_crash && walk->locator.machine)
 		r = follow_bad_call(walk);
 	if (r < 0)
 		return r;
 	/* Under kernel frames, an address outside the mappings is one from before an exec. */
 	if (walk->depth == 0)
 		walk->frames[walk->depth++] = (struct frame){ NULL, walk->pc, FRAME_ANONYMOUS };
-	return 0;
+	if (walk->whole)
+		return 0;
+	if (walk->unknown && walk->frames[walk->depth - 1].function == walk->unknown)
+		walk->depth--;
+	return walk->ran_out ? add_label(walk, &walk->too_deep, TOO_DEEP_LABEL) : 0;
 }
 
 int unwind(struct code_source source, struct pool *pool, const struct process *process,
 	   const struct raw_stack *raw, bool may_wait, struct stack **ret)
 {
 	struct frame frames[STACK_DEPTH_MAX];
-	struct walk walk = {
-		.locator = { source, &process->memory->space, may_wait },
+	_cleanup_(walk_done) struct walk walk = {
+		.locator = { source, process, .may_wait = may_wait },
+		.pool = pool,
 		.frames = frames,
 	};
 

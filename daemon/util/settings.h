@@ -6,6 +6,9 @@
 #include "base/array.h"
 #include "log/limits.h"
 
+#define STACK_SIZE_MAX (64 * KIB)
+#define STACK_SIZE_AUTO UINT64_MAX
+
 enum target_kind {
 	TARGET_NONE,
 	TARGET_PIDS,
@@ -46,7 +49,7 @@ struct options {
 	char *cgroup, *log_dir, *config_file, *metrics_file;
 	enum attach_option attach;
 	uint64_t duration;    /* 0 for no end. */
-	uint64_t stack_size;  /* A multiple of 8, below 64K. */
+	uint64_t stack_size;  /* A multiple of 8, below 64K; or STACK_SIZE_AUTO. */
 	uint64_t buffer_size; /* A power of two of pages; 0 to choose by the number of CPUs. */
 	bool no_children, no_data, check, quiet, help, version;
 	struct settings settings;

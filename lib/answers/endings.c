@@ -277,7 +277,7 @@ int endings_find(struct endings *endings, const char *dir, const struct selectio
 		 struct mmapd_error *err)
 {
 	_cleanup_(search_done) struct ending_search search = {
-		endings, .collector = collector_new(PROFILE_UNTYPED, false),
+		endings, .collector = collector_new(PROFILE_UNTYPED, OWNER_THREAD_NAME),
 		.takes_all = selection_is_one_process(selection)
 	};
 	struct selection window = *selection;

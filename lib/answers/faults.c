@@ -227,8 +227,7 @@ static int name_stacks(struct fault_count *counting)
 			const struct profile_function *function =
 				named.functions.items[stack->functions[first + j]];
 
-			r = profile_add_function(names, function->name, function->object,
-						 &functions[j]);
+			r = profile_add_like(names, function, &functions[j]);
 		}
 		if (r == 0)
 			r = profile_add_stack(names,
@@ -350,7 +349,8 @@ int faults_measure(struct replay *replay, enum fault_grouping grouping,
 		   struct symbolizer *symbolizer, struct faults *faults, struct mmapd_error *err)
 {
 	_cleanup_(counting_done) struct fault_count counting = {
-		faults, replay, grouping, symbolizer, collector_new(PROFILE_FAULTS, false)
+		faults, replay, grouping, symbolizer,
+		collector_new(PROFILE_FAULTS, OWNER_THREAD_NAME)
 	};
 	const struct event *event;
 	int r;

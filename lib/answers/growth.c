@@ -297,7 +297,7 @@ int growth_measure(struct replay *replay, struct symbolizer *symbolizer, struct 
 		   struct mmapd_error *err)
 {
 	_cleanup_(counting_done) struct growth_count counting = {
-		growth, replay, collector_new(PROFILE_BYTES, false)
+		growth, replay, collector_new(PROFILE_BYTES, OWNER_THREAD_NAME)
 	};
 	const struct process *process;
 	const struct event *event;

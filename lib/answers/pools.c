@@ -107,7 +107,9 @@ static enum allocator_pool find_malloc(const struct profile *names,
 	enum allocator_pool found = POOL_NONE;
 
 	*ret_entry = 0;
-	for (size_t i = 0; stack && i < MIN(stack->depth, ALLOCATOR_DEPTH_MAX); i++) {
+	for (size_t i = 0, calls = 0; stack && i < stack->depth && calls < ALLOCATOR_DEPTH_MAX;
+	     i++) {
+		calls += !function_at(names, stack, i)->inlined;
 		for (enum allocator_pool pool = POOL_MALLOC; pool <= POOL_LAST_MALLOC; pool++) {
 			if (belongs_to(function_at(names, stack, i), pool)) {
 				found = MAX(found, pool);
@@ -141,8 +143,9 @@ static enum allocator_pool find_runtime(enum mapping_shape shape, const struct p
 	size_t caller = 0;
 
 	while (caller + 1 < stack->depth &&
-	       is_among(function_at(names, stack, caller)->name,
-			"mmap mmap64 __mmap __mmap64 mprotect __mprotect mremap"))
+	       (function_at(names, stack, caller)->inlined ||
+		is_among(function_at(names, stack, caller)->name,
+			 "mmap mmap64 __mmap __mmap64 mprotect __mprotect mremap")))
 		caller++;
 	for (enum allocator_pool pool = POOL_LAST_MALLOC + 1; pool < POOL_COUNT; pool++)
 		if (belongs_to(function_at(names, stack, caller), pool) &&

@@ -288,3 +288,15 @@ void stack_unref(struct stack *stack)
 	}
 	value_free(&stack->pooled, &stack->pooled.pool->stacks);
 }
+
+bool frame_is_label(const struct frame *frame, const char *label)
+{
+	return frame->function && !frame->function->runtime->size &&
+	       strcmp(frame->function->name->bytes, label) == 0;
+}
+
+bool frame_is_in_kernel(const struct frame *frame)
+{
+	return frame->kind == FRAME_KERNEL ||
+	       (frame->function && strcmp(frame->function->runtime->bytes, RUNTIME_KERNEL) == 0);
+}

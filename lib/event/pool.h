@@ -74,6 +74,14 @@ enum frame_kind {
 #define UNSAMPLED_LABEL "[unsampled]"
 #define EXITED_CHILDREN_LABEL "[exited children]"
 
+/* Likewise: a frame where a caller may be missing, and the last of a stack that had no more room.
+ */
+#define UNKNOWN_CALLER_LABEL "[unknown]"
+#define TOO_DEEP_LABEL "[too deep]"
+
+/* The runtime of code that the kernel has generated, such as a BPF program. */
+#define RUNTIME_KERNEL "kernel"
+
 /* A function that a runtime has named, and that no symbol table knows. */
 struct runtime_function {
 	struct pooled pooled;
@@ -94,6 +102,11 @@ static inline bool frame_equals(const struct frame *a, const struct frame *b)
 	return a->address == b->address && a->file == b->file && a->kind == b->kind &&
 	       a->function == b->function;
 }
+
+bool frame_is_label(const struct frame *frame, const char *label);
+
+/* Whether it is the kernel's own code, or code that the kernel has generated. */
+bool frame_is_in_kernel(const struct frame *frame);
 
 /* Equal frames hash alike. */
 static inline uint64_t frame_hash(const struct frame *frame)

@@ -4,6 +4,8 @@
 #include <search.h>
 #include <string.h>
 
+#include "profile/namer.h"
+
 /* A place in generated code. Its name can come after its samples. */
 struct jit_site {
 	uint64_t start, end; /* One byte, but for a search key. */
@@ -19,7 +21,8 @@ struct unnamed_sites {
 struct raw_stack_key {
 	struct stack *stack;
 	struct text *comm;
-	uint64_t pid, tag;
+	uint32_t pid, tid;
+	uint64_t tag;
 	size_t n_sites; /* One for each FRAME_ANONYMOUS, in order. */
 };
 
@@ -31,7 +34,7 @@ struct bucket {
 
 struct collector {
 	enum profile_type type;
-	bool by_pid;
+	enum owner_grain grain;
 	ARRAY(struct bucket *) buckets;
 	struct hashset bucket_set;
 	struct bucket *probe; /* With room for the deepest stack. */
@@ -42,14 +45,14 @@ struct collector {
 	bool saw_selected_exit, passed_over_children;
 };
 
-struct collector *collector_new(enum profile_type type, bool by_pid)
+struct collector *collector_new(enum profile_type type, enum owner_grain grain)
 {
 	_cleanup_free_ struct collector *collector = calloc(1, sizeof(*collector));
 	if (!collector)
 		return NULL;
 
 	collector->type = type;
-	collector->by_pid = by_pid;
+	collector->grain = grain;
 	collector->probe =
 		malloc(sizeof(struct bucket) + STACK_DEPTH_MAX * sizeof(struct jit_site *));
 	return collector->probe ? take_ptr(&collector) : NULL;
@@ -236,8 +239,11 @@ int collector_add(struct collector *collector, const struct process *process, ui
 	if (process) {
 		const struct thread *thread = idmap_get(&process->threads, tid);
 
-		probe->key.comm = thread && thread->comm ? thread->comm : process->comm;
-		probe->key.pid = collector->by_pid ? process->pid : 0;
+		probe->key.comm = collector->grain != OWNER_PROCESS && thread && thread->comm
+					  ? thread->comm
+					  : process->comm;
+		probe->key.pid = collector->grain == OWNER_THREAD_NAME ? 0 : process->pid;
+		probe->key.tid = collector->grain != OWNER_THREAD ? 0 : tid ?: process->pid;
 	}
 	for (size_t i = 0; stack && i < MIN(stack->depth, STACK_DEPTH_MAX); i++) {
 		if (stack->frames[i].kind != FRAME_ANONYMOUS)
@@ -258,11 +264,8 @@ int collector_add(struct collector *collector, const struct process *process, ui
 
 static bool is_of_exited_children(const struct stack *stack)
 {
-	const struct runtime_function *root =
-		stack && stack->depth == 2 ? stack->frames[1].function : NULL;
-
-	return root && !root->runtime->size &&
-	       strcmp(root->name->bytes, EXITED_CHILDREN_LABEL) == 0;
+	return stack && stack->depth == 2 &&
+	       frame_is_label(&stack->frames[1], EXITED_CHILDREN_LABEL);
 }
 
 int collector_take(struct collector *collector, const struct replay *replay,
@@ -310,126 +313,57 @@ int collector_take(struct collector *collector, const struct replay *replay,
 	}
 }
 
-/* Looks up each distinct frame once. */
-struct namer {
-	struct symbolizer *symbolizer;
-	struct profile *profile;
-	struct hashset frame_set;
-	ARRAY(struct named_frame *) frames;
-	struct buffer name;
-};
-
-struct named_frame {
-	struct frame frame;
-	uint32_t function;
-};
-
-static void namer_done(struct namer *namer)
+/* Fills @frames with those of @bucket, with generated code by its name. Returns how many. */
+static size_t frames_of(const struct bucket *bucket, struct frame frames[STACK_DEPTH_MAX])
 {
-	idmap_free_values(&namer->frame_set.by_hash);
-	free(namer->frames.items);
-	buffer_done(&namer->name);
-}
+	const struct stack *stack = bucket->key.stack;
+	size_t depth = stack ? MIN(stack->depth, STACK_DEPTH_MAX) : 0, n_sites = 0;
 
-static bool frame_matches(const void *item, const void *key)
-{
-	return frame_equals(item, key);
-}
+	for (size_t i = 0; i < depth; i++) {
+		struct runtime_function *function = stack->frames[i].kind == FRAME_ANONYMOUS
+							    ? bucket->sites[n_sites++]->name
+							    : NULL;
 
-static struct frame frame_at(const struct bucket *bucket, size_t depth, size_t *n_sites)
-{
-	struct frame frame = bucket->key.stack->frames[depth];
-	struct runtime_function *function =
-		frame.kind == FRAME_ANONYMOUS ? bucket->sites[(*n_sites)++]->name : NULL;
-
-	return function ? (struct frame){ .kind = FRAME_SYMBOLIC, .function = function } : frame;
-}
-
-static struct named_frame *intern_frame(struct namer *namer, struct frame frame)
-{
-	uint64_t hash = frame_hash(&frame);
-	struct named_frame *named = hashset_find(&namer->frame_set, hash, frame_matches, &frame);
-	if (named)
-		return named;
-
-	named = malloc(sizeof(*named));
-	if (!named || hashset_add(&namer->frame_set, hash, named) < 0) {
-		free(named);
-		return NULL;
+		frames[i] = function
+				    ? (struct frame){ .kind = FRAME_SYMBOLIC, .function = function }
+				    : stack->frames[i];
 	}
-	named->frame = frame;
-	return array_push(&namer->frames, named) < 0 ? NULL : named;
-}
-
-static const char *origin_of(const struct frame *frame)
-{
-	if (frame->function)
-		return frame->function->name->bytes;
-	return frame->file ? frame->file->path->bytes : "";
-}
-
-static int compare_frames(const void *first, const void *second)
-{
-	const struct frame *a = *(struct frame *const *)first, *b = *(struct frame *const *)second;
-	int order = origin_of(a) == origin_of(b) ? 0 : strcmp(origin_of(a), origin_of(b));
-
-	return order ?: COMPARE(a->address, b->address);
-}
-
-/* In order, so that even a small cache reads each table of symbols only once. */
-static int name_frames(struct namer *namer, const struct collector *collector)
-{
-	for (size_t i = 0; i < collector->buckets.n; i++) {
-		const struct bucket *bucket = collector->buckets.items[i];
-		const struct stack *stack = bucket->key.stack;
-
-		for (size_t depth = 0, n_sites = 0; stack && depth < stack->depth; depth++)
-			if (!intern_frame(namer, frame_at(bucket, depth, &n_sites)))
-				return -ENOMEM;
-	}
-	array_sort(&namer->frames, compare_frames);
-
-	for (size_t i = 0; i < namer->frames.n; i++) {
-		struct named_frame *named = namer->frames.items[i];
-		struct symbol symbol;
-
-		namer->name.size = 0;
-		if (symbolizer_display_name(namer->symbolizer, &named->frame, &namer->name) < 0 ||
-		    symbolizer_lookup(namer->symbolizer, &named->frame, &symbol) < 0)
-			return -ENOMEM;
-		const char *name = buffer_string(&namer->name);
-		if (!name ||
-		    profile_add_function(namer->profile, name, symbol.object, &named->function) < 0)
-			return -ENOMEM;
-	}
-	return 0;
+	assert(n_sites == bucket->key.n_sites);
+	return depth - (depth > 0 && frame_is_label(&frames[depth - 1], TOO_DEEP_LABEL));
 }
 
 static int name_bucket(struct namer *namer, const struct bucket *bucket)
 {
 	const struct stack *stack = bucket->key.stack;
+	struct frame frames[STACK_DEPTH_MAX];
 	uint32_t functions[STACK_DEPTH_MAX + 1];
-	size_t depth = 0, n_sites = 0;
+	size_t n_frames = frames_of(bucket, frames);
+	size_t depth = namer_expand(namer, frames, n_frames, functions);
 
-	for (; stack && depth < MIN(stack->depth, STACK_DEPTH_MAX); depth++) {
-		const struct named_frame *named =
-			intern_frame(namer, frame_at(bucket, depth, &n_sites));
-		if (!named)
-			return -ENOMEM;
-		functions[depth] = named->function;
-	}
-	assert(n_sites == bucket->key.n_sites);
 	if ((depth == 0 || stack->truncated) &&
 	    profile_add_function(namer->profile, PROFILE_TRUNCATED, "", &functions[depth++]) < 0)
 		return -ENOMEM;
+	if (stack && n_frames < stack->depth)
+		namer->profile->too_deep_weight += bucket->weight;
 
 	struct profile_owner owner = {
 		.comm = bucket->key.comm ? bucket->key.comm->bytes : NULL,
-		.pid = (uint32_t)bucket->key.pid,
+		.pid = bucket->key.pid,
+		.tid = bucket->key.tid,
 		.tag = bucket->key.tag,
 	};
 	return profile_add_stack(namer->profile, owner, functions, depth, bucket->count,
 				 bucket->weight);
+}
+
+static int name_frames(struct namer *namer, const struct collector *collector)
+{
+	struct frame frames[STACK_DEPTH_MAX];
+
+	for (size_t i = 0; i < collector->buckets.n; i++)
+		if (namer_add(namer, frames, frames_of(collector->buckets.items[i], frames)) < 0)
+			return -ENOMEM;
+	return namer_look_up(namer);
 }
 
 int collector_finish(struct collector *collector, struct symbolizer *symbolizer,

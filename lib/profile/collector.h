@@ -11,8 +11,16 @@
 
 struct collector;
 
-/* Returns NULL when out of memory. Unless @by_pid, every owner's pid is 0. */
-struct collector *collector_new(enum profile_type type, bool by_pid);
+/* What tells the owners of stacks apart. */
+enum owner_grain {
+	OWNER_THREAD_NAME,
+	OWNER_THREAD_NAME_AND_PID,
+	OWNER_PROCESS, /* Its name and pid. */
+	OWNER_THREAD,
+};
+
+/* Returns NULL when out of memory. */
+struct collector *collector_new(enum profile_type type, enum owner_grain grain);
 void collector_free(struct collector *collector);
 DEFINE_CLEANUP(struct collector *, collector_free)
 

@@ -26,51 +26,80 @@ void profile_done(struct profile *profile)
 	*profile = (struct profile){ 0 };
 }
 
-static uint64_t function_hash(const struct profile_function *function)
+struct function_key {
+	const struct profile_function *like;
+	bool by_line;
+};
+
+static uint64_t function_hash(const struct profile *profile,
+			      const struct profile_function *function)
 {
+	uint64_t seed = (profile->by_line ? function->line : 0) +
+			((uint64_t)(function->tid ?: function->pid) << 32);
+
 	return hash_bytes(function->name, strlen(function->name),
-			  hash_bytes(function->object, strlen(function->object), 0));
+			  hash_bytes(function->object, strlen(function->object), seed));
 }
 
-static bool function_matches(const void *item, const void *key)
+static bool function_matches(const void *item, const void *wanted)
 {
-	const struct profile_function *a = item, *b = key;
+	const struct function_key *key = wanted;
+	const struct profile_function *a = item, *b = key->like;
 
-	return strcmp(a->name, b->name) == 0 && strcmp(a->object, b->object) == 0;
+	return strcmp(a->name, b->name) == 0 && strcmp(a->object, b->object) == 0 &&
+	       a->pid == b->pid && a->tid == b->tid &&
+	       (!key->by_line || (a->line == b->line && strcmp(a->file, b->file) == 0));
 }
 
 const struct profile_function *profile_find_function(const struct profile *profile,
 						     const struct profile_function *like)
 {
-	return hashset_find(&profile->function_set, function_hash(like), function_matches, like);
+	return hashset_find(&profile->function_set, function_hash(profile, like), function_matches,
+			    &(struct function_key){ like, profile->by_line });
 }
 
-int profile_add_function(struct profile *profile, const char *name, const char *object,
-			 uint32_t *ret)
+int profile_add_like(struct profile *profile, const struct profile_function *like, uint32_t *ret)
 {
-	const struct profile_function *found =
-		profile_find_function(profile, &(struct profile_function){ name, object });
+	const struct profile_function *found = profile_find_function(profile, like);
 	if (found) {
 		*ret = found->index;
+		profile->functions.items[*ret]->inlined &= like->inlined;
 		return 0;
 	}
 
-	size_t name_size = strlen(name) + 1, object_size = strlen(object) + 1;
+	size_t name_size = strlen(like->name) + 1, object_size = strlen(like->object) + 1,
+	       file_size = strlen(like->file) + 1;
 	_cleanup_free_ struct profile_function *function =
-		malloc(sizeof(*function) + name_size + object_size);
+		malloc(sizeof(*function) + name_size + object_size + file_size);
 	if (!function || array_reserve(&profile->functions, profile->functions.n + 1) < 0)
 		return -ENOMEM;
 	char *text = (char *)(function + 1);
-	*function = (struct profile_function){
-		.name = memcpy(text, name, name_size),
-		.object = memcpy(text + name_size, object, object_size),
-		.index = (uint32_t)profile->functions.n,
-	};
-	if (hashset_add(&profile->function_set, function_hash(function), function) < 0)
+	*function = *like;
+	function->name = memcpy(text, like->name, name_size);
+	function->object = memcpy(text + name_size, like->object, object_size);
+	function->file = memcpy(text + name_size + object_size, like->file, file_size);
+	function->line = profile->by_line ? like->line : 0;
+	function->index = (uint32_t)profile->functions.n;
+	if (hashset_add(&profile->function_set, function_hash(profile, function), function) < 0)
 		return -ENOMEM;
 	*ret = function->index;
 	profile->functions.items[profile->functions.n++] = take_ptr(&function);
 	return 0;
+}
+
+const char *profile_runtime_of(const char *object)
+{
+	static const char *const runtimes[][2] = {
+		{ "[" RUNTIME_KERNEL "]", RUNTIME_KERNEL },
+		{ "[" RUNTIME_JIT "]", RUNTIME_JIT },
+		{ "[anon]", RUNTIME_JIT },
+		{ "", NULL },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++)
+		if (strcmp(object, runtimes[i][0]) == 0)
+			return runtimes[i][1];
+	return "native";
 }
 
 static bool string_matches(const void *item, const void *key)
@@ -101,14 +130,16 @@ static bool stack_matches(const void *item, const void *key)
 	const struct stack_key *wanted = key;
 
 	return stack->owner.comm == wanted->owner.comm && stack->owner.pid == wanted->owner.pid &&
-	       stack->owner.tag == wanted->owner.tag && stack->depth == wanted->depth &&
+	       stack->owner.tid == wanted->owner.tid && stack->owner.tag == wanted->owner.tag &&
+	       stack->depth == wanted->depth &&
 	       (stack->depth == 0 ||
 		memcmp(stack->functions, wanted->functions, stack->depth * sizeof(uint32_t)) == 0);
 }
 
 static struct profile_stack *keep_stack(struct profile *profile, const struct stack_key *key)
 {
-	const uint64_t owner[] = { (uintptr_t)key->owner.comm, key->owner.pid, key->owner.tag };
+	const uint64_t owner[] = { (uintptr_t)key->owner.comm, key->owner.pid, key->owner.tid,
+				   key->owner.tag };
 	size_t size = key->depth * sizeof(uint32_t);
 	uint64_t hash = hash_bytes(key->functions, size, hash_bytes(owner, sizeof(owner), 0));
 

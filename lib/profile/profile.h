@@ -17,14 +17,18 @@
 struct profile_function {
 	const char *name;   /* As shown: "parse_header", "libfoo.so+0x1a2b". */
 	const char *object; /* "libfoo.so", "[kernel]", "[jit]"; may be "". */
-	uint32_t index;	    /* In the profile's functions. */
+	const char *file;   /* Of its source; "" if that is unknown. */
+	uint32_t line;
+	uint32_t pid, tid; /* Where it stands for a process or a thread; else 0. */
+	bool inlined;	   /* Wherever it appears. */
+	uint32_t index;	   /* In the profile's functions. */
 };
 
 /* Whose a stack is. Stacks are summed only where all of this is equal. */
 struct profile_owner {
-	const char *comm; /* The thread's. Within a profile, equal means the same pointer. */
-	uint32_t pid;	  /* 0 where processes are not told apart. */
-	uint64_t tag;	  /* The caller's own further key, such as a process and a slice of time. */
+	const char *comm;  /* The thread's. Within a profile, equal means the same pointer. */
+	uint32_t pid, tid; /* 0 where processes or threads are not told apart. */
+	uint64_t tag; /* The caller's own further key, such as a process and a slice of time. */
 };
 
 struct profile_stack {
@@ -43,10 +47,13 @@ enum profile_doubt {
 
 struct profile {
 	enum profile_type type; /* Set by whoever fills it. */
+	bool by_line; /* Set beforehand: each file and line of a function is a function of its own.
+		       */
 	/* In the order in which they were first added. */
 	ARRAY(struct profile_function *) functions;
 	ARRAY(struct profile_stack *) stacks;
-	uint64_t count, weight; /* Of all stacks. */
+	uint64_t count, weight;	  /* Of all stacks. */
+	uint64_t too_deep_weight; /* Of the truncated stacks that were deeper than their copies. */
 	unsigned doubts;
 	uint64_t since, until; /* The wall time that it covers, or 0. For the caller to set. */
 
@@ -55,13 +62,21 @@ struct profile {
 
 void profile_done(struct profile *profile);
 
-/* The function with the name and object of @like, or NULL. */
+/* The function that @like would be taken for, or NULL. */
 const struct profile_function *profile_find_function(const struct profile *profile,
 						     const struct profile_function *like);
 
 /* Finds or adds a function, and gives its index. */
-int profile_add_function(struct profile *profile, const char *name, const char *object,
-			 uint32_t *ret);
+int profile_add_like(struct profile *profile, const struct profile_function *like, uint32_t *ret);
+
+static inline int profile_add_function(struct profile *profile, const char *name,
+				       const char *object, uint32_t *ret)
+{
+	return profile_add_like(profile, &(struct profile_function){ name, object, "" }, ret);
+}
+
+/* "native", "kernel", "jit" or a language's. NULL for a label such as PROFILE_TRUNCATED. */
+const char *profile_runtime_of(const char *object);
 
 /* Adds to the sums of a stack, given leaf first. It copies @owner's comm; NULL is "". */
 int profile_add_stack(struct profile *profile, struct profile_owner owner,

@@ -6,6 +6,9 @@
 
 #include "base/cleanup.h"
 
+/* Of several hundred functions that have not changed, about one passes this by chance. */
+#define NOISE_DEVIATIONS 3.0
+
 void ranking_done(struct ranking *ranking)
 {
 	free(ranking->rows.items);
@@ -57,7 +60,7 @@ static int add_baseline(struct ranking *ranking, const struct profile *profile,
 		const struct profile_function *function = baseline->functions.items[i];
 		const struct profile_function *same = profile_find_function(profile, function);
 		struct ranking_row row = { function->name, function->object,
-					   .baseline = sums[i].sums };
+					   .baseline = sums[i].sums, .details = function };
 
 		if (same && same->index < ranking->rows.n)
 			ranking->rows.items[same->index].baseline = row.baseline;
@@ -80,7 +83,8 @@ int profile_rank(const struct profile *profile, const struct profile *baseline, 
 
 	for (size_t i = 0; i < profile->functions.n; i++) {
 		const struct profile_function *function = profile->functions.items[i];
-		struct ranking_row row = { function->name, function->object, sums[i].sums };
+		struct ranking_row row = { function->name, function->object, sums[i].sums,
+					   .details = function };
 
 		if (array_push(&ranking.rows, row) < 0)
 			return -ENOMEM;
@@ -97,13 +101,16 @@ static uint64_t count_of(const struct profile_sums *sums, enum ranking_order ord
 	return order == RANK_BY_SELF ? sums->self : sums->total;
 }
 
+static uint64_t weight_of(const struct profile_sums *sums, enum ranking_order order)
+{
+	return order == RANK_BY_SELF ? sums->self_weight : sums->total_weight;
+}
+
 double profile_share(const struct profile_sums *sums, enum ranking_order order, uint64_t count,
 		     uint64_t weight)
 {
-	uint64_t own_weight = order == RANK_BY_SELF ? sums->self_weight : sums->total_weight;
-
 	if (weight > 0)
-		return (double)own_weight / (double)weight;
+		return (double)weight_of(sums, order) / (double)weight;
 	return count > 0 ? (double)count_of(sums, order) / (double)count : 0;
 }
 
@@ -113,6 +120,47 @@ double ranking_change(const struct ranking *ranking, const struct ranking_row *r
 	return profile_share(&row->now, order, ranking->count, ranking->weight) -
 	       profile_share(&row->baseline, order, ranking->baseline_count,
 			     ranking->baseline_weight);
+}
+
+/* Agresti and Caffo's test, which holds for few samples too: each side gets one hit and one miss.
+ */
+bool ranking_change_is_noise(const struct ranking *ranking, const struct ranking_row *row,
+			     enum ranking_order order)
+{
+	double n = (double)ranking->count + 2, m = (double)ranking->baseline_count + 2;
+	double p =
+		(profile_share(&row->now, order, ranking->count, ranking->weight) * (n - 2) + 1) /
+		n;
+	double q = (profile_share(&row->baseline, order, ranking->baseline_count,
+				  ranking->baseline_weight) *
+			    (m - 2) +
+		    1) /
+		   m;
+
+	return (p - q) * (p - q) <
+	       NOISE_DEVIATIONS * NOISE_DEVIATIONS * (p * (1 - p) / n + q * (1 - q) / m);
+}
+
+int64_t ranking_weight_change(const struct ranking_row *row, enum ranking_order order)
+{
+	return (int64_t)(weight_of(&row->now, order) - weight_of(&row->baseline, order));
+}
+
+/* The number of samples is taken to follow Poisson's distribution. */
+static double weight_variance(const struct profile_sums *sums, enum ranking_order order)
+{
+	double weight = (double)weight_of(sums, order);
+
+	return weight * weight / (double)MAX(count_of(sums, order), 1);
+}
+
+bool ranking_weight_change_is_noise(const struct ranking_row *row, enum ranking_order order)
+{
+	double change = (double)ranking_weight_change(row, order);
+
+	return change * change <=
+	       NOISE_DEVIATIONS * NOISE_DEVIATIONS *
+		       (weight_variance(&row->now, order) + weight_variance(&row->baseline, order));
 }
 
 struct sorting {
@@ -135,8 +183,10 @@ static int compare_rows(const void *first, const void *second, void *context)
 		if (x != y)
 			return x < y ? 1 : -1;
 	}
-	int by_name = strcmp(a->function, b->function);
-	return by_name ? by_name : strcmp(a->object, b->object);
+	int by_name = strcmp(a->function, b->function) ?: strcmp(a->object, b->object);
+	if (by_name || !a->details || !b->details)
+		return by_name;
+	return strcmp(a->details->file, b->details->file) ?: COMPARE(a->details->line, b->details->line) ?: COMPARE(a->details->pid, b->details->pid) ?: COMPARE(a->details->tid, b->details->tid);
 }
 
 void ranking_sort(struct ranking *ranking, enum ranking_order order)

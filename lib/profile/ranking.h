@@ -17,6 +17,7 @@ struct profile_sums {
 struct ranking_row {
 	const char *function, *object; /* Borrowed. */
 	struct profile_sums now, baseline;
+	const struct profile_function *details; /* Borrowed too; may be NULL. */
 };
 
 /* Functions with their sums. It starts zeroed; a caller that has sums already fills it by hand. */
@@ -36,8 +37,8 @@ enum ranking_order {
 void ranking_done(struct ranking *ranking);
 
 /*
- * A row for each function of either profile, matched by name and object. @baseline may be NULL, and
- * else has the type of @profile.
+ * A row for each function of either profile, matched as by profile_find_function(). @baseline may
+ * be NULL, and else has the type of @profile.
  */
 int profile_rank(const struct profile *profile, const struct profile *baseline,
 		 struct ranking *ret);
@@ -55,3 +56,11 @@ void ranking_sort(struct ranking *ranking, enum ranking_order order);
 /* By how much the share of @row has changed against the baseline, from -1 to 1. */
 double ranking_change(const struct ranking *ranking, const struct ranking_row *row,
 		      enum ranking_order order);
+
+/* Whether the luck of sampling can explain that change. */
+bool ranking_change_is_noise(const struct ranking *ranking, const struct ranking_row *row,
+			     enum ranking_order order);
+
+/* The same two for its weight, such as CPU time. */
+int64_t ranking_weight_change(const struct ranking_row *row, enum ranking_order order);
+bool ranking_weight_change_is_noise(const struct ranking_row *row, enum ranking_order order);

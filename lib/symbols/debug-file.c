@@ -71,16 +71,17 @@ static bool belongs_to(const struct elf_file *debug, const struct elf_file *file
 	return read_link(file, &link) && has_checksum(debug, link.checksum);
 }
 
+bool debug_file_open(int fd, struct debug_file *ret)
+{
+	ret->is_open = fd >= 0 && elf_file_open(fd, &ret->elf) == 0;
+	if (!ret->is_open)
+		closep(&fd);
+	return ret->is_open;
+}
+
 static bool open_with_symbols(int fd, struct debug_file *debug)
 {
-	if (fd < 0)
-		return false;
-	if (elf_file_open(fd, &debug->elf) < 0) {
-		close(fd);
-		return false;
-	}
-	debug->is_open = true;
-	if (!elf_section_of_type(&debug->elf, SHT_SYMTAB))
+	if (debug_file_open(fd, debug) && !elf_section_of_type(&debug->elf, SHT_SYMTAB))
 		debug_file_done(debug);
 	return debug->is_open;
 }
@@ -92,41 +93,59 @@ bool debug_file_adopt(const struct elf_file *file, int fd, struct debug_file *re
 	return ret->is_open;
 }
 
-void debug_file_put_path(struct buffer *path, const uint8_t *build_id, size_t size)
+static int open_installed(const struct debug_finder *finder, const uint8_t *build_id, size_t size)
 {
-	buffer_puts(path, DEBUG_DIRECTORY "/.build-id/");
+	_cleanup_(buffer_done) struct buffer path = { 0 };
+
+	buffer_puts(&path, DEBUG_DIRECTORY "/.build-id/");
 	for (size_t i = 0; i < size; i++)
-		buffer_printf(path, "%02x%s", build_id[i], i == 0 ? "/" : "");
-	buffer_puts(path, ".debug");
+		buffer_printf(&path, "%02x%s", build_id[i], i == 0 ? "/" : "");
+	buffer_puts(&path, ".debug");
+	return size && buffer_string(&path)
+		       ? finder->open_path(finder->context, buffer_string(&path))
+		       : -ENOENT;
 }
 
-bool debug_file_find(const struct elf_file *file, const char *path, path_opener open_path,
-		     void *context, struct debug_file *ret)
+static int fetch(const struct debug_finder *finder, const uint8_t *build_id, size_t size)
 {
-	static const struct {
-		const char *before, *after;
-	} places[] = { { "", "" }, { "", "/.debug" }, { DEBUG_DIRECTORY, "" } };
+	return size && finder->fetch
+		       ? finder->fetch(finder->context, WANT_DEBUG_FILE, build_id, size)
+		       : -ENOENT;
+}
+
+int debug_finder_open(const struct debug_finder *finder, const uint8_t *build_id, size_t size)
+{
+	int fd = open_installed(finder, build_id, size);
+
+	return fd >= 0 ? fd : fetch(finder, build_id, size);
+}
+
+const struct debug_place debug_places[] = {
+	{ "", "" }, { "", "/.debug" }, { DEBUG_DIRECTORY, "" }, { 0 }
+};
+
+bool debug_file_find(const struct elf_file *file, const char *path,
+		     const struct debug_finder *finder, struct debug_file *ret)
+{
 	_cleanup_(buffer_done) struct buffer candidate = { 0 };
 	const char *slash = strrchr(path, '/');
 	struct debug_link link;
 
-	if (file->build_id_size) {
-		debug_file_put_path(&candidate, file->build_id, file->build_id_size);
-		const char *by_id = buffer_string(&candidate);
-		if (by_id && debug_file_adopt(file, open_path(context, by_id), ret))
-			return true;
-	}
-	if (!slash || !read_link(file, &link))
-		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+	if (debug_file_adopt(file, open_installed(finder, file->build_id, file->build_id_size),
+			     ret))
+		return true;
+
+	bool has_link = slash && read_link(file, &link);
+	for (const struct debug_place *place = debug_places; has_link && place->before; place++) {
 		candidate.size = 0;
-		buffer_printf(&candidate, "%s%.*s%s/%s", places[i].before, (int)(slash - path),
-			      path, places[i].after, link.name);
+		buffer_printf(&candidate, "%s%.*s%s/%s", place->before, (int)(slash - path), path,
+			      place->after, link.name);
 		const char *by_link = buffer_string(&candidate);
-		if (by_link && debug_file_adopt(file, open_path(context, by_link), ret))
+		if (by_link &&
+		    debug_file_adopt(file, finder->open_path(finder->context, by_link), ret))
 			return true;
 	}
-	return false;
+	return debug_file_adopt(file, fetch(finder, file->build_id, file->build_id_size), ret);
 }
 
 static bool unpack_xz(const struct elf_file *file, const struct elf_section *section, int out_fd)

@@ -3,13 +3,17 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <zlib.h>
+#include <zstd.h>
 
+#include "base/cursor.h"
 #include "base/io.h"
+#include "symbols/elf-dynamic.h"
 
 #define NOTES_SIZE_MAX (64 * KIB)
 #define SECTION_NAMES_SIZE_MAX MIB
 #define PROGRAM_HEADERS_MAX 256
-#define DYNAMIC_ENTRIES_MAX 1024
+#define COMPRESSED_WITH_ZSTD 2 /* ELFCOMPRESS_ZSTD */
 
 DEFINE_CLEANUP(Elf *, elf_end)
 
@@ -39,10 +43,10 @@ static int check_header(int fd)
 	return sections > ELF_SECTIONS_MAX || (sections == 0 && has_table) ? -ENOEXEC : 0;
 }
 
-static void read_build_id(struct elf_file *file, Elf *elf, uint64_t offset, uint64_t size,
-			  uint64_t alignment)
+static void read_notes(struct elf_file *file, Elf *elf, uint64_t offset, uint64_t size,
+		       uint64_t alignment)
 {
-	if (file->build_id_size || size > NOTES_SIZE_MAX || offset > file->size)
+	if (size > NOTES_SIZE_MAX || offset > file->size)
 		return;
 
 	Elf_Data *data = elf_getdata_rawchunk(elf, (int64_t)offset, size,
@@ -53,12 +57,14 @@ static void read_build_id(struct elf_file *file, Elf *elf, uint64_t offset, uint
 	for (size_t at = 0; data && (at = gelf_getnote(data, at, &note, &name, &value)) > 0;) {
 		const char *bytes = data->d_buf;
 
-		if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof(ELF_NOTE_GNU) &&
+		file->is_go |= note.n_namesz >= sizeof("Go") &&
+			       memcmp(bytes + name, "Go", sizeof("Go")) == 0;
+		if (!file->build_id_size && note.n_type == NT_GNU_BUILD_ID &&
+		    note.n_namesz == sizeof(ELF_NOTE_GNU) &&
 		    memcmp(bytes + name, ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) == 0 &&
 		    note.n_descsz <= BUILD_ID_SIZE_MAX) {
 			memcpy(file->build_id, bytes + value, note.n_descsz);
 			file->build_id_size = (uint8_t)note.n_descsz;
-			return;
 		}
 	}
 }
@@ -143,8 +149,8 @@ int elf_file_open(int fd, struct elf_file *ret)
 	/* The section comes first, because a debug file's program headers can be out of date. */
 	const struct elf_section *notes = elf_section_named(&file, ".note.gnu.build-id");
 	if (notes)
-		read_build_id(&file, elf, notes->header.sh_offset, notes->header.sh_size,
-			      notes->header.sh_addralign);
+		read_notes(&file, elf, notes->header.sh_offset, notes->header.sh_size,
+			   notes->header.sh_addralign);
 
 	GElf_Phdr segment;
 	for (int i = 0; i < header.e_phnum && gelf_getphdr(elf, i, &segment); i++) {
@@ -153,9 +159,15 @@ int elf_file_open(int fd, struct elf_file *ret)
 			add_segment(&file, &segment);
 		if (segment.p_type == PT_GNU_EH_FRAME)
 			file.eh_frame_header = segment_of(&segment);
+		if (segment.p_type == PT_DYNAMIC)
+			file.dynamic = segment_of(&segment);
 		if (segment.p_type == PT_NOTE)
-			read_build_id(&file, elf, segment.p_offset, segment.p_filesz,
-				      segment.p_align);
+			read_notes(&file, elf, segment.p_offset, segment.p_filesz, segment.p_align);
+	}
+	file.is_go |= elf_has_section(&file, ".go.buildinfo");
+	if (file.sections.n <= 1 && elf_invent_sections(&file) < 0) {
+		elf_file_done(&file);
+		return -ENOMEM;
 	}
 	*ret = file;
 	return 0;
@@ -167,13 +179,23 @@ void elf_file_done(struct elf_file *file)
 	*file = (struct elf_file){ 0 };
 }
 
-static bool is_readable(const struct elf_file *file, const struct elf_section *section)
+int elf_read_at(const struct elf_file *file, uint64_t address, void *data, size_t size)
+{
+	uint64_t offset;
+
+	if (!layout_offset(&file->layout, address, &offset) || offset > file->size)
+		return -ENOEXEC;
+
+	ssize_t n = pread_all(file->fd, data, size, offset);
+	return n < 0 ? (int)n : (size_t)n == size ? 0 : -ENOEXEC;
+}
+
+static bool has_bytes(const struct elf_file *file, const struct elf_section *section)
 {
 	const GElf_Shdr *header = &section->header;
 
 	return header->sh_type != SHT_NULL && header->sh_type != SHT_NOBITS &&
-	       !(header->sh_flags & SHF_COMPRESSED) && header->sh_offset <= file->size &&
-	       header->sh_size <= file->size - header->sh_offset;
+	       header->sh_offset <= file->size && header->sh_size <= file->size - header->sh_offset;
 }
 
 const struct elf_section *elf_section_at(const struct elf_file *file, size_t index)
@@ -182,7 +204,8 @@ const struct elf_section *elf_section_at(const struct elf_file *file, size_t ind
 		return NULL;
 
 	const struct elf_section *section = &file->sections.items[index];
-	return is_readable(file, section) ? section : NULL;
+	return has_bytes(file, section) && !(section->header.sh_flags & SHF_COMPRESSED) ? section
+											: NULL;
 }
 
 const struct elf_section *elf_section_named(const struct elf_file *file, const char *name)
@@ -215,26 +238,58 @@ int elf_section_read(const struct elf_file *file, const struct elf_section *sect
 
 bool elf_file_soname(const struct elf_file *file, char name[NAME_MAX + 1])
 {
-	const struct elf_section *dynamic = elf_section_of_type(file, SHT_DYNAMIC);
-	const struct elf_section *strings =
-		dynamic ? elf_section_at(file, dynamic->header.sh_link) : NULL;
-	size_t word = file->is_64 ? 8 : 4;
+	uint64_t place = elf_dynamic_value(file, DT_SONAME);
+	size_t size = MIN(saturating_sub(elf_dynamic_value(file, DT_STRSZ), place), NAME_MAX + 1);
 
-	for (size_t i = 0; strings && i < DYNAMIC_ENTRIES_MAX; i++) {
-		uint64_t tag = 0, value = 0;
+	return place &&
+	       elf_read_at(file, elf_dynamic_value(file, DT_STRTAB) + place, name, size) == 0 &&
+	       memchr(name, 0, size) && name[0] && !strchr(name, '/');
+}
 
-		if (elf_section_read(file, dynamic, 2 * i * word, &tag, word) < 0 || tag == DT_NULL)
-			return false;
-		if (tag != DT_SONAME)
-			continue;
-		if (elf_section_read(file, dynamic, (2 * i + 1) * word, &value, word) < 0)
-			return false;
+static const struct elf_section *find_with_bytes(const struct elf_file *file, const char *name)
+{
+	for (size_t i = 0; i < file->sections.n; i++)
+		if (strcmp(file->sections.items[i].name, name) == 0 &&
+		    has_bytes(file, &file->sections.items[i]))
+			return &file->sections.items[i];
+	return NULL;
+}
 
-		size_t size = MIN(saturating_sub(strings->header.sh_size, value), NAME_MAX + 1);
-		return elf_section_read(file, strings, value, name, size) == 0 &&
-		       memchr(name, 0, size) && name[0] && !strchr(name, '/');
+bool elf_has_section(const struct elf_file *file, const char *name)
+{
+	return find_with_bytes(file, name) != NULL;
+}
+
+int elf_section_append(const struct elf_file *file, const char *name, size_t limit,
+		       struct buffer *to)
+{
+	const struct elf_section *section = find_with_bytes(file, name);
+	if (!section || section->header.sh_size > limit)
+		return 0;
+
+	size_t size = section->header.sh_size;
+	_cleanup_free_ uint8_t *bytes = malloc(size + 1);
+	if (!bytes || elf_section_read(file, section, 0, bytes, size) < 0)
+		return bytes ? 0 : -ENOMEM;
+	if (!(section->header.sh_flags & SHF_COMPRESSED)) {
+		buffer_append(to, bytes, size);
+		return to->failed ? -ENOMEM : 0;
 	}
-	return false;
+
+	/* Its header has a type, a size and an alignment, in a word each. */
+	struct cursor packed = cursor_over(bytes, size);
+	uint32_t type = (uint32_t)cursor_le(&packed, elf_word_size(file));
+	uLongf unpacked = cursor_le(&packed, elf_word_size(file));
+	if (!cursor_take(&packed, elf_word_size(file)) || unpacked > limit)
+		return 0;
+	uint8_t *room = buffer_room(to, unpacked);
+	if (!room)
+		return -ENOMEM;
+	if (type == COMPRESSED_WITH_ZSTD
+		    ? ZSTD_decompress(room, unpacked, packed.at, cursor_left(&packed)) == unpacked
+		    : uncompress(room, &unpacked, packed.at, cursor_left(&packed)) == Z_OK)
+		to->size += unpacked;
+	return 0;
 }
 
 bool elf_file_has_build_id(const struct elf_file *file, const uint8_t *build_id, size_t size)

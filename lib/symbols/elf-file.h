@@ -26,9 +26,10 @@ struct elf_file {
 	uint16_t machine;
 	bool is_64;
 	bool is_program; /* As opposed to a library. A static PIE cannot be told from one. */
+	bool is_go, has_invented_sections;
 	uint64_t entry;
 	struct layout layout;
-	struct load_segment eh_frame_header; /* PT_GNU_EH_FRAME; zeroed if there is none. */
+	struct load_segment eh_frame_header, dynamic; /* Each is zeroed if there is none. */
 	uint8_t build_id[BUILD_ID_SIZE_MAX];
 	uint8_t build_id_size;
 	ARRAY(struct elf_section) sections;
@@ -37,6 +38,21 @@ struct elf_file {
 /* -ENOEXEC: not an executable or a shared object. Damaged section headers are just left out. */
 int elf_file_open(int fd, struct elf_file *ret);
 void elf_file_done(struct elf_file *file);
+
+static inline size_t elf_word_size(const struct elf_file *file)
+{
+	return file->is_64 ? 8 : 4;
+}
+
+/* Reads what is loaded at the link-time @address. -ENOEXEC if nothing is. */
+int elf_read_at(const struct elf_file *file, uint64_t address, void *data, size_t size);
+
+/* Whether it has a section of that name with bytes, which may be compressed. */
+bool elf_has_section(const struct elf_file *file, const char *name);
+
+/* Appends such a section, unpacked, if it can be read and has at most @limit bytes. Or -ENOMEM. */
+int elf_section_append(const struct elf_file *file, const char *name, size_t limit,
+		       struct buffer *to);
 
 /* These return a section whose bytes lie in the file, uncompressed; or NULL. */
 const struct elf_section *elf_section_at(const struct elf_file *file, size_t index);

@@ -169,7 +169,8 @@ void entry_free(struct entry *entry)
 	free(entry);
 }
 
-static bool read_ranges(struct cursor *cursor, uint64_t address, struct unpacked *unpacked)
+static bool read_ranges(struct cursor *cursor, uint64_t address, size_t name_max,
+			struct unpacked *unpacked)
 {
 	for (size_t i = 0; i < unpacked->n_ranges; i++) {
 		struct named_range *range = &unpacked->ranges[i];
@@ -186,14 +187,15 @@ static bool read_ranges(struct cursor *cursor, uint64_t address, struct unpacked
 	for (size_t i = 0; i < unpacked->n_ranges && !cursor->failed; i++) {
 		size_t size = strnlen((const char *)cursor->at, cursor_left(cursor));
 
-		if (size > SYMBOL_NAME_MAX)
+		if (size > name_max)
 			return false;
 		unpacked->ranges[i].name = (const char *)cursor_take(cursor, size + 1);
 	}
 	return !cursor->failed;
 }
 
-static int unpack(const struct symbol_chunk *chunk, struct unpacked *ret, const char **ret_problem)
+static int unpack(const struct entry *entry, const struct symbol_chunk *chunk, struct unpacked *ret,
+		  const char **ret_problem)
 {
 	_cleanup_(unpacked_done) struct unpacked unpacked = { 0 };
 
@@ -214,23 +216,40 @@ static int unpack(const struct symbol_chunk *chunk, struct unpacked *ret, const 
 	unpacked.ranges = calloc(unpacked.n_ranges, sizeof(*unpacked.ranges));
 	if (!unpacked.ranges)
 		return -ENOMEM;
-	if (!read_ranges(&cursor, chunk->first_address, &unpacked))
+	if (!read_ranges(&cursor, chunk->first_address,
+			 entry->flags & ENTRY_LINES ? SIZE_MAX : SYMBOL_NAME_MAX, &unpacked))
 		return damaged(ret_problem, "a chunk of symbols makes no sense");
 	*ret = unpacked;
 	unpacked = (struct unpacked){ 0 };
 	return 0;
 }
 
-int entry_check(const struct entry *entry, const char **ret_problem)
+static int visit_chunks(const struct entry *entry, int (*visit)(void *, const struct named_range *),
+			void *context, const char **ret_problem)
 {
 	for (size_t i = 0; i < entry->n_chunks; i++) {
 		_cleanup_(unpacked_done) struct unpacked unpacked = { 0 };
 
-		int r = unpack(&entry->chunks[i], &unpacked, ret_problem);
+		int r = unpack(entry, &entry->chunks[i], &unpacked, ret_problem);
+		for (size_t j = 0; visit && r == 0 && j < unpacked.n_ranges; j++)
+			r = visit(context, &unpacked.ranges[j]);
 		if (r < 0)
 			return r;
 	}
 	return 0;
+}
+
+int entry_check(const struct entry *entry, const char **ret_problem)
+{
+	return visit_chunks(entry, NULL, NULL, ret_problem);
+}
+
+int entry_visit(const struct entry *entry,
+		int (*visit)(void *context, const struct named_range *range), void *context)
+{
+	const char *problem;
+
+	return visit_chunks(entry, visit, context, &problem);
 }
 
 const struct object *entry_object(const struct entry *entry)
@@ -241,6 +260,11 @@ const struct object *entry_object(const struct entry *entry)
 const struct layout *entry_layout(const struct entry *entry)
 {
 	return &entry->layout;
+}
+
+uint32_t entry_flags(const struct entry *entry)
+{
+	return entry->flags;
 }
 
 bool entry_is_full(const struct entry *entry)
@@ -302,7 +326,7 @@ int entry_find(struct entry *entry, uint64_t address, const struct named_range *
 	if (!chunk->tried) {
 		const char *problem;
 
-		if (unpack(chunk, &chunk->unpacked, &problem) == -ENOMEM)
+		if (unpack(entry, chunk, &chunk->unpacked, &problem) == -ENOMEM)
 			return -ENOMEM;
 		chunk->tried = true;
 		if (chunk->unpacked.ranges)

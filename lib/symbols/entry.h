@@ -22,6 +22,8 @@
 enum {
 	/* From a .symtab or the like: a separate debug file would add nothing. */
 	ENTRY_FULL = 1,
+	ENTRY_UNNAMED = 2, /* It has the functions that no symbol names, with an empty name. */
+	ENTRY_LINES = 4,   /* See line-store.h. Its names have no limit of their own. */
 };
 
 /* A symbol; or a part of one, where another lies inside it. */
@@ -64,9 +66,14 @@ DEFINE_CLEANUP(struct entry *, entry_free)
 /* Checks and unpacks every chunk, keeping none. Fails as entry_open() does. */
 int entry_check(const struct entry *entry, const char **ret_problem);
 
+/* Visits the ranges in order, and stops at a negative errno. */
+int entry_visit(const struct entry *entry,
+		int (*visit)(void *context, const struct named_range *range), void *context);
+
 const struct object *entry_object(const struct entry *entry);
 const struct layout *entry_layout(const struct entry *entry);
 bool entry_is_full(const struct entry *entry);
+uint32_t entry_flags(const struct entry *entry);
 
 /* The memory that it holds now. It grows with use. */
 size_t entry_memory(const struct entry *entry);

@@ -5,8 +5,10 @@
 enum {
 	SOURCE_STATIC,
 	SOURCE_DYNAMIC,
-	SOURCE_PLT,
 	SOURCE_GO,
+	SOURCE_PLT,
+	SOURCE_STATIC_PLT,
+	SOURCE_UNWIND_TABLE,
 	SOURCE_COUNT,
 };
 
@@ -32,13 +34,14 @@ int extract_elf(const struct elf_file *file, const struct debug_file *debug,
 		const struct object *object, struct entry_output output)
 {
 	_cleanup_(debug_file_done) struct debug_file mini = { 0 };
-	struct symbol_source sources[SOURCE_COUNT] = { 0 };
+	_cleanup_(eh_frame_done) struct eh_frame frames = { 0 };
+	struct symbol_source sources[SOURCE_COUNT] = { [SOURCE_UNWIND_TABLE].frames = &frames };
 	bool full = debug->is_open || extract_is_self_contained(file);
 
 	symbol_source_from_table(debug->is_open ? &debug->elf : file, SHT_SYMTAB,
 				 &sources[SOURCE_STATIC]);
 	symbol_source_from_table(file, SHT_DYNSYM, &sources[SOURCE_DYNAMIC]);
-	int r = symbol_source_from_plt(file, &sources[SOURCE_PLT]);
+	int r = eh_frame_load(file, &frames) == -ENOMEM ? -ENOMEM : 0;
 	if (r == 0 && !sources[SOURCE_STATIC].table) {
 		if (debug_file_unpack(file, &mini))
 			symbol_source_from_table(&mini.elf, SHT_SYMTAB, &sources[SOURCE_STATIC]);
@@ -46,8 +49,12 @@ int extract_elf(const struct elf_file *file, const struct debug_file *debug,
 			r = symbol_source_from_go(file, &sources[SOURCE_GO]);
 	}
 	if (r == 0)
-		r = write_entry(sources, SOURCE_COUNT, full ? ENTRY_FULL : 0, object, &file->layout,
-				output);
+		r = symbol_source_from_plt(file, &sources[SOURCE_DYNAMIC], &sources[SOURCE_PLT])
+			?: symbol_source_from_plt(file, &sources[SOURCE_STATIC], &sources[SOURCE_STATIC_PLT])
+			?: symbol_sources_add_sizes(sources, SOURCE_UNWIND_TABLE, &frames, sources[SOURCE_STATIC].table);
+	if (r == 0)
+		r = write_entry(sources, SOURCE_COUNT, ENTRY_UNNAMED | (full ? ENTRY_FULL : 0),
+				object, &file->layout, output);
 	for (size_t i = 0; i < SOURCE_COUNT; i++)
 		symbol_source_done(&sources[i]);
 	return r;

@@ -9,7 +9,8 @@ bool extract_is_self_contained(const struct elf_file *file);
 
 /*
  * Takes .symtab, .dynsym and the PLT from @file, and the symbol table of @debug if that is open.
- * Without either table, it adds what MiniDebugInfo or Go's runtime table has.
+ * Without either table, it adds what MiniDebugInfo or Go's runtime table has. Functions that
+ * only .eh_frame knows get a range without a name.
  */
 int extract_elf(const struct elf_file *file, const struct debug_file *debug,
 		const struct object *object, struct entry_output output);

@@ -38,7 +38,7 @@ static bool parse_line(char *text, struct kallsyms_line *line)
 	line->name = strsep(&rest, "\t\n");
 	line->module = rest ? strsep(&rest, "\n") : "";
 
-	/* Programs and trampolines come and go unnoticed, and others then take their place. */
+	/* Programs and trampolines come and go, so the recorder names those itself. */
 	return strcmp(line->module, "[bpf]") != 0 && strncmp(line->module, "[__builtin__", 12) != 0;
 }
 

@@ -96,7 +96,7 @@ static int offer(void *context, const struct raw_symbol *offered)
 	struct raw_symbol symbol = *offered;
 
 	symbol.source = merge->visiting;
-	if (compare_symbols(&symbol, &merge->floor) <= 0 ||
+	if (symbol.has_no_size || compare_symbols(&symbol, &merge->floor) <= 0 ||
 	    (merge->has_ceiling && compare_symbols(&symbol, &merge->ceiling) >= 0))
 		return 0;
 	if (array_push(&merge->batch, symbol) < 0)
@@ -157,7 +157,8 @@ static int read_name(struct merge *merge, struct named_symbol *symbol)
 	symbol->name[size] = '\0';
 
 	/* A .symtab spells out symbol versions: memcpy@@GLIBC_2.14. */
-	char *end = source->table ? strchrnul(symbol->name, '@') : symbol->name + size;
+	char *end = source->table || source->suffix ? strchrnul(symbol->name, '@')
+						    : symbol->name + size;
 	*end = '\0';
 	if (source->suffix && end > symbol->name)
 		strncat(end, source->suffix, SUFFIX_MAX);
@@ -212,19 +213,19 @@ static int add_symbol(struct merge *merge, const struct raw_symbol *raw)
 	struct named_symbol symbol;
 
 	symbol.raw = *raw;
-	int r = read_name(merge, &symbol);
-	if (r < 0 || !symbol.name[0])
+	symbol.name[0] = '\0';
+	int r = raw->is_unnamed ? 0 : read_name(merge, &symbol);
+	if (r < 0 || (!symbol.name[0] && !raw->is_unnamed))
 		return r;
 	r = write_until(merge, raw->address);
 	if (r < 0)
 		return r;
 
 	struct named_symbol *inner = merge->depth ? &merge->open[merge->depth - 1] : NULL;
-	/* A function without a size is only a label of the one that holds it. */
-	if (inner && raw->size == 1 && inner->raw.size > 1 && !raw->is_data)
+	if (inner && raw->is_unnamed)
 		return 0;
 	if (inner && inner->raw.address == raw->address && inner->raw.size == raw->size) {
-		if (!is_better_alias(&symbol, inner))
+		if (!inner->raw.is_unnamed && !is_better_alias(&symbol, inner))
 			return 0;
 	} else if (merge->depth < NESTING_MAX) {
 		inner = &merge->open[merge->depth++];

@@ -54,35 +54,54 @@ static GElf_Sym widen(const struct elf_file *file, const uint8_t *bytes)
 	};
 }
 
+static const GElf_Shdr *section_of(const struct elf_file *file, const GElf_Sym *symbol)
+{
+	if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx >= SHN_LORESERVE)
+		return NULL;
+	if (!file->has_invented_sections)
+		return symbol->st_shndx < file->sections.n
+			       ? &file->sections.items[symbol->st_shndx].header
+			       : NULL;
+	for (size_t i = 0; i < file->sections.n; i++) {
+		const GElf_Shdr *section = &file->sections.items[i].header;
+
+		if (section->sh_type == SHT_PROGBITS &&
+		    symbol->st_value - section->sh_addr < section->sh_size)
+			return section;
+	}
+	return NULL;
+}
+
 /* False for what names no bytes in memory, or claims some outside its own section. */
 static bool convert(const struct elf_file *file, const GElf_Sym *symbol, struct raw_symbol *ret)
 {
 	unsigned type = GELF_ST_TYPE(symbol->st_info), binding = GELF_ST_BIND(symbol->st_info);
 	bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
+	const GElf_Shdr *section = section_of(file, symbol);
 
-	if (!is_function && ((type != STT_OBJECT && type != STT_NOTYPE) || symbol->st_size == 0))
-		return false;
-	if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx >= file->sections.n)
+	if (!section || !(section->sh_flags & SHF_ALLOC) ||
+	    (!is_function && type != STT_OBJECT && type != STT_NOTYPE))
 		return false;
 
-	/* Where a function states no size, whatever follows its first byte may be a neighbour. */
-	uint64_t size = MAX(symbol->st_size, 1);
-	const GElf_Shdr *section = &file->sections.items[symbol->st_shndx].header;
+	bool is_data = !is_function && !(section->sh_flags & SHF_EXECINSTR);
 	uint64_t offset = symbol->st_value - section->sh_addr;
-	if (!(section->sh_flags & SHF_ALLOC) || offset >= section->sh_size ||
-	    size > MIN(section->sh_size - offset, UINT32_MAX) ||
-	    size > UINT64_MAX - symbol->st_value)
+	uint64_t room = MIN(section->sh_size - offset, UINT32_MAX), size = symbol->st_size ?: room;
+	if (offset >= section->sh_size || size > room || size > UINT64_MAX - symbol->st_value ||
+	    (symbol->st_size == 0 && (is_data || type == STT_OBJECT)))
 		return false;
 
 	*ret = (struct raw_symbol){
 		.address = symbol->st_value,
 		.size = (uint32_t)size,
 		.name = symbol->st_name,
-		.rank = binding == STB_WEAK ? RANK_WEAK : RANK_GLOBAL,
-		.is_data = !is_function && !(section->sh_flags & SHF_EXECINSTR),
+		.rank = binding == STB_LOCAL  ? RANK_LOCAL
+			: binding == STB_WEAK ? RANK_WEAK
+					      : RANK_GLOBAL,
+		.is_data = is_data,
+		.is_indirect = type == STT_GNU_IFUNC,
+		.has_no_size = symbol->st_size == 0,
+		.may_be_label = symbol->st_size == 0 && !is_function && binding == STB_LOCAL,
 	};
-	if (binding == STB_LOCAL)
-		ret->rank = RANK_LOCAL;
 	return true;
 }
 
@@ -114,5 +133,14 @@ int symbol_source_visit(const struct symbol_source *source, symbol_visitor visit
 
 	for (size_t i = 0; i < source->listed.n && r == 0; i++)
 		r = visit(context, &source->listed.items[i]);
+	for (size_t i = 0; source->frames && i < source->frames->functions.n && r == 0; i++) {
+		struct eh_entry entry;
+
+		if (eh_frame_function(source->frames, i, &entry) &&
+		    entry.end - entry.start <= UINT32_MAX)
+			r = visit(context, &(struct raw_symbol){
+						   entry.start, (uint32_t)(entry.end - entry.start),
+						   .is_unnamed = true });
+	}
 	return r;
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "symbols/elf-file.h"
+#include "symbols/ehframe.h"
 #include "symbols/entry.h"
 
 /* A longer table is left out, and a list is cut. */
@@ -24,7 +24,11 @@ struct raw_symbol {
 	uint32_t size; /* Never 0. */
 	uint32_t name; /* An offset in its source's strings. */
 	uint8_t source, rank;
-	bool is_data;
+	bool is_data : 1;
+	bool is_indirect : 1;  /* Its address is that of a resolver. */
+	bool is_unnamed : 1;   /* A function that only the unwind table knows. */
+	bool has_no_size : 1;  /* @size reaches to the end of its section. */
+	bool may_be_label : 1; /* It has neither a size nor a type, and is local. */
 };
 
 /* It starts zeroed. Its owner frees @listed. */
@@ -35,6 +39,7 @@ struct symbol_source {
 
 	const struct elf_file *file;
 	const struct elf_section *table; /* In @file; or NULL. */
+	const struct eh_frame *frames;	 /* Or NULL. */
 	ARRAY(struct raw_symbol) listed;
 };
 
@@ -47,8 +52,14 @@ int symbol_sources_write(const struct symbol_source *sources, size_t n,
 /* These fill a zeroed source, or leave it empty if @file has no such thing. */
 void symbol_source_from_table(const struct elf_file *file, uint32_t section_type,
 			      struct symbol_source *source);
-int symbol_source_from_plt(const struct elf_file *file, struct symbol_source *source);
+/* The stubs that the symbols of @table give a name. */
+int symbol_source_from_plt(const struct elf_file *file, const struct symbol_source *table,
+			   struct symbol_source *source);
 int symbol_source_from_go(const struct elf_file *file, struct symbol_source *source);
+
+/* Lists each symbol that has no size again, with the one that its neighbours leave it. */
+int symbol_sources_add_sizes(struct symbol_source *sources, size_t n, const struct eh_frame *frames,
+			     bool has_every_symbol);
 
 typedef int (*symbol_visitor)(void *context, const struct raw_symbol *symbol);
 

@@ -12,6 +12,7 @@
 #include "base/io.h"
 
 #define ENTRY_SUFFIX ".sym"
+#define LINES_SUFFIX ".lines"
 #define TEMPORARY_SUFFIX ".tmp"
 #define HEX_DIGITS "0123456789abcdef"
 
@@ -54,7 +55,7 @@ static char *put_hex(char *text, const uint8_t *bytes, size_t size)
 	return text;
 }
 
-struct store_path store_path(const struct object *object)
+static struct store_path path_with_suffix(const struct object *object, const char *suffix)
 {
 	struct store_path path;
 	char *end =
@@ -62,8 +63,18 @@ struct store_path store_path(const struct object *object)
 
 	if (object->build_id_size)
 		end = put_hex(stpcpy(end, "-"), object->build_id, object->build_id_size);
-	stpcpy(end, ENTRY_SUFFIX);
+	stpcpy(end, suffix);
 	return path;
+}
+
+struct store_path store_path(const struct object *object)
+{
+	return path_with_suffix(object, ENTRY_SUFFIX);
+}
+
+struct store_path store_lines_path(const struct object *object)
+{
+	return path_with_suffix(object, LINES_SUFFIX);
 }
 
 static bool is_named_like(const char *name, const char *suffix)
@@ -105,7 +116,8 @@ static int list_files(int log_dir_fd, const char *suffix, store_visitor visit, v
 
 int store_list(int log_dir_fd, store_visitor visit, void *context)
 {
-	return list_files(log_dir_fd, ENTRY_SUFFIX, visit, context);
+	return list_files(log_dir_fd, ENTRY_SUFFIX, visit, context)
+		       ?: list_files(log_dir_fd, LINES_SUFFIX, visit, context);
 }
 
 int store_load(int log_dir_fd, const char *path, struct entry **ret, const char **ret_problem)
@@ -132,7 +144,8 @@ int store_load(int log_dir_fd, const char *path, struct entry **ret, const char 
 	int r = entry_open(&bytes, &entry, ret_problem);
 	if (r < 0)
 		return r;
-	if (strcmp(store_path(entry_object(entry)).text, path) != 0) {
+	const char *suffix = entry_flags(entry) & ENTRY_LINES ? LINES_SUFFIX : ENTRY_SUFFIX;
+	if (strcmp(path_with_suffix(entry_object(entry), suffix).text, path) != 0) {
 		*ret_problem = "it holds the symbols of another object";
 		return -EBADMSG;
 	}
@@ -165,6 +178,11 @@ void store_free(struct store *store)
 		return;
 	close(store->log_dir_fd);
 	free(store);
+}
+
+int store_directory(const struct store *store)
+{
+	return store->log_dir_fd;
 }
 
 void store_set_max_size(struct store *store, uint64_t max_size)
@@ -246,6 +264,7 @@ int store_trim(struct store *store)
 
 int store_touch(struct store *store, const struct object *object)
 {
+	utimensat(store->log_dir_fd, store_lines_path(object).text, NULL, 0);
 	return utimensat(store->log_dir_fd, store_path(object).text, NULL, 0) < 0 ? -errno : 0;
 }
 
@@ -266,7 +285,9 @@ enum store_holding store_holding(struct store *store, const struct object *objec
 		return STORE_HAS_ALL;
 	if (!entry || entry_check(entry, &problem) < 0)
 		return STORE_HAS_NOTHING;
-	return entry_is_full(entry) ? STORE_HAS_ALL : STORE_HAS_SOME;
+	if (entry_is_full(entry))
+		return STORE_HAS_ALL;
+	return entry_flags(entry) & ENTRY_UNNAMED ? STORE_HAS_SOME : STORE_HAS_NOTHING;
 }
 
 /* Room is made before each write, so that the limit holds at every moment. */
@@ -310,8 +331,7 @@ static int open_draft(struct store *store, struct store_path *path)
 	return fd < 0 ? -errno : fd;
 }
 
-int store_add(struct store *store, const struct object *object, entry_producer produce,
-	      void *context)
+int store_add_at(struct store *store, struct store_path path, entry_producer produce, void *context)
 {
 	struct store_path temporary;
 
@@ -326,8 +346,7 @@ int store_add(struct store *store, const struct object *object, entry_producer p
 
 	/* An entry that this one replaces stays counted until the next listing, which is safe. */
 	pthread_mutex_lock(&store->lock);
-	if (r == 0 && renameat(store->log_dir_fd, temporary.text, store->log_dir_fd,
-			       store_path(object).text) < 0)
+	if (r == 0 && renameat(store->log_dir_fd, temporary.text, store->log_dir_fd, path.text) < 0)
 		r = -errno;
 	if (r == 0)
 		store->entry_bytes += disk_use(draft.size);

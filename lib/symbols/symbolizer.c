@@ -8,26 +8,30 @@
 #include "base/hashset.h"
 #include "symbols/demangle.h"
 #include "symbols/extract.h"
+#include "symbols/line-lookup.h"
 #include "symbols/store.h"
 
 /* What is known of one content. */
 struct symbol_table {
 	uint8_t hash[CONTENT_HASH_SIZE];
 	struct entry *stored, *found; /* From the store and from the finder. Each may be NULL. */
+	struct line_lookup lines;
 	bool loaded, finder_failed;
 	uint64_t last_use;
 };
 
 #define RUNTIME_NAME_MAX 32
+#define INFERRED_SUFFIX " [inferred]"
 
 struct symbolizer {
 	int dir_fd;
-	debug_file_finder find;
-	void *find_context;
+	const struct debug_finder *finder; /* May be NULL. */
+	struct confinement confinement;
+	bool omits_inlines;
 	struct hashset tables;
 	size_t memory, cache_size;
 	uint64_t uses;
-	struct buffer name;
+	struct buffer name, line_text, inlined_names;
 	char runtime_label[RUNTIME_NAME_MAX + sizeof("[]")];
 };
 
@@ -56,6 +60,7 @@ static void unload_table(struct symbol_table *table)
 {
 	entry_free(take_ptr(&table->stored));
 	entry_free(take_ptr(&table->found));
+	line_lookup_done(&table->lines);
 	table->loaded = false;
 }
 
@@ -71,6 +76,8 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	}
 	hashset_done(&symbolizer->tables);
 	buffer_done(&symbolizer->name);
+	buffer_done(&symbolizer->line_text);
+	buffer_done(&symbolizer->inlined_names);
 	close(symbolizer->dir_fd);
 	free(symbolizer);
 }
@@ -80,17 +87,22 @@ void symbolizer_set_cache_size(struct symbolizer *symbolizer, size_t bytes)
 	symbolizer->cache_size = bytes;
 }
 
-void symbolizer_set_finder(struct symbolizer *symbolizer, debug_file_finder find, void *context)
+void symbolizer_set_finder(struct symbolizer *symbolizer, const struct debug_finder *finder,
+			   uint64_t memory)
 {
-	symbolizer->find = find;
-	symbolizer->find_context = context;
+	symbolizer->finder = finder;
+	symbolizer->confinement =
+		(struct confinement){ memory, LINE_READER_SECONDS, .leaves_root = true };
 }
 
-static int find_file(const struct symbolizer *symbolizer, enum wanted_file wanted,
-		     const struct object *object)
+void symbolizer_omit_inlines(struct symbolizer *symbolizer)
 {
-	return symbolizer->find(symbolizer->find_context, wanted, object->build_id,
-				object->build_id_size);
+	symbolizer->omits_inlines = true;
+}
+
+bool symbolizer_omits_inlines(const struct symbolizer *symbolizer)
+{
+	return symbolizer->omits_inlines;
 }
 
 /* Makes an entry from what the finder has, to be asked where @stored, if any, has no name. */
@@ -100,6 +112,7 @@ static int find_entry(const struct symbolizer *symbolizer, const struct object *
 	_cleanup_(elf_file_done) struct elf_file file = { 0 };
 	_cleanup_(debug_file_done) struct debug_file debug = { 0 };
 	_cleanup_(buffer_done) struct buffer bytes = { 0 };
+	const struct debug_finder *finder = symbolizer->finder;
 	_cleanup_close_ int fd = -1;
 	const char *problem;
 
@@ -109,13 +122,17 @@ static int find_entry(const struct symbolizer *symbolizer, const struct object *
 		memcpy(file.build_id, object->build_id, object->build_id_size);
 	} else {
 		/* A debug file would not do: objcopy changes the offsets in its program headers. */
-		fd = find_file(symbolizer, WANT_EXECUTABLE, object);
+		fd = finder->fetch ? finder->fetch(finder->context, WANT_EXECUTABLE,
+						   object->build_id, object->build_id_size)
+				   : -1;
 		if (fd < 0 || elf_file_open(fd, &file) < 0 ||
 		    !elf_file_has_build_id(&file, object->build_id, object->build_id_size))
 			return -ENOENT;
 	}
 	if (!extract_is_self_contained(&file) &&
-	    !debug_file_adopt(&file, find_file(symbolizer, WANT_DEBUG_FILE, object), &debug) &&
+	    !debug_file_adopt(&file,
+			      debug_finder_open(finder, object->build_id, object->build_id_size),
+			      &debug) &&
 	    stored)
 		return -ENOENT;
 
@@ -126,7 +143,7 @@ static int find_entry(const struct symbolizer *symbolizer, const struct object *
 static size_t table_memory(const struct symbol_table *table)
 {
 	return (table->stored ? entry_memory(table->stored) : 0) +
-	       (table->found ? entry_memory(table->found) : 0);
+	       (table->found ? entry_memory(table->found) : 0) + line_lookup_memory(&table->lines);
 }
 
 static int load_table(struct symbolizer *symbolizer, const struct object *object,
@@ -135,7 +152,7 @@ static int load_table(struct symbolizer *symbolizer, const struct object *object
 	const char *problem;
 
 	int r = store_load(symbolizer->dir_fd, store_path(object).text, &table->stored, &problem);
-	if (r != -ENOMEM && symbolizer->find && object->build_id_size && !table->finder_failed &&
+	if (r != -ENOMEM && symbolizer->finder && object->build_id_size && !table->finder_failed &&
 	    !(table->stored && entry_is_full(table->stored))) {
 		r = find_entry(symbolizer, object, table->stored, &table->found);
 		table->finder_failed = r < 0;
@@ -189,16 +206,19 @@ static struct symbol_table *get_table(struct symbolizer *symbolizer, const struc
 	return table;
 }
 
+static bool link_address(const struct entry *entry, enum address_kind kind, uint64_t *address)
+{
+	if (kind == ADDRESS_IN_IMAGE)
+		*address += entry_layout(entry)->base;
+	return kind != ADDRESS_IN_FILE || layout_address(entry_layout(entry), *address, address);
+}
+
 static int name_in_entry(struct symbolizer *symbolizer, struct entry *entry, enum address_kind kind,
 			 uint64_t address, struct symbol *symbol)
 {
 	const struct named_range *range;
 
-	if (!entry || symbol->name)
-		return 0;
-	if (kind == ADDRESS_IN_IMAGE)
-		address += entry_layout(entry)->base;
-	if (kind == ADDRESS_IN_FILE && !layout_address(entry_layout(entry), address, &address))
+	if (!entry || symbol->name || !link_address(entry, kind, &address))
 		return 0;
 
 	size_t memory = entry_memory(entry);
@@ -206,7 +226,9 @@ static int name_in_entry(struct symbolizer *symbolizer, struct entry *entry, enu
 		entry_repack(entry);
 	int r = entry_find(entry, address, &range);
 	symbolizer->memory += entry_memory(entry) - memory;
-	if (!range)
+	if (range && !range->name[0])
+		symbol->unnamed_offset = range->skipped + (address - range->start);
+	if (!range || !range->name[0])
 		return r;
 
 	symbolizer->name.size = 0;
@@ -289,10 +311,105 @@ int symbolizer_display_name(struct symbolizer *symbolizer, const struct frame *f
 	if (symbol.name)
 		buffer_puts(name, symbol.name);
 	else
-		buffer_printf(name, "%s+0x%" PRIx64, symbol.object, frame->address);
+		buffer_printf(name, "%s+0x%" PRIx64, symbol.object,
+			      frame->address - symbol.unnamed_offset);
 	if (symbol.inferred)
-		buffer_puts(name, " [inferred]");
+		buffer_puts(name, INFERRED_SUFFIX);
 	return name->failed ? -ENOMEM : 0;
+}
+
+static bool may_have_lines(const struct frame *frame)
+{
+	return (frame->kind == FRAME_FILE || frame->kind == FRAME_INFERRED) && frame->file &&
+	       frame->file->object;
+}
+
+static bool address_of(const struct symbol_table *table, const struct frame *frame, uint64_t *ret)
+{
+	const struct entry *entry = table->stored ?: table->found;
+
+	*ret = frame->address;
+	return entry &&
+	       link_address(entry, frame->kind == FRAME_FILE ? ADDRESS_IN_FILE : ADDRESS_IN_IMAGE,
+			    ret);
+}
+
+int symbolizer_prepare_lines(struct symbolizer *symbolizer, const struct frame *const *frames,
+			     size_t n)
+{
+	const struct line_places places = { symbolizer->dir_fd, symbolizer->finder,
+					    &symbolizer->confinement };
+	size_t n_addresses = 0;
+
+	if (n == 0 || !may_have_lines(frames[0]))
+		return 0;
+
+	struct symbol_table *table = get_table(symbolizer, frames[0]->file->object);
+	_cleanup_free_ uint64_t *addresses = calloc(n, sizeof(*addresses));
+	if (!table || !addresses)
+		return -ENOMEM;
+	for (size_t i = 0; i < n; i++)
+		n_addresses += address_of(table, frames[i], &addresses[n_addresses]);
+
+	size_t memory = table_memory(table);
+	int r = line_lookup_prepare(&table->lines, frames[0]->file, &places, addresses,
+				    n_addresses);
+	symbolizer->memory += table_memory(table) - memory;
+	return r;
+}
+
+static int show_functions(struct symbolizer *symbolizer, const struct frame *frame,
+			  struct source_line *lines, size_t n)
+{
+	struct buffer *names = &symbolizer->inlined_names;
+
+	names->size = 0;
+	for (size_t i = 0; i < n; i++) {
+		buffer_put_demangled(names, lines[i].function);
+		buffer_puts(names, frame->kind == FRAME_INFERRED ? INFERRED_SUFFIX : "");
+		buffer_put_byte(names, '\0');
+	}
+	if (names->failed)
+		return -ENOMEM;
+	for (size_t i = 0, at = 0; i < n; at += strlen(lines[i++].function) + 1)
+		lines[i].function = (const char *)names->data + at;
+	return (int)n;
+}
+
+int symbolizer_lines(struct symbolizer *symbolizer, const struct frame *frame,
+		     struct source_line ret[SOURCE_LINES_MAX])
+{
+	const char *text = NULL;
+	uint64_t address;
+
+	if (frame->kind == FRAME_SYMBOLIC) {
+		ret[0] = (struct source_line){ "", frame->function->source->bytes,
+					       (uint32_t)frame->address };
+		return 1;
+	}
+	if (!may_have_lines(frame))
+		return 0;
+
+	struct symbol_table *table = get_table(symbolizer, frame->file->object);
+	if (!table)
+		return -ENOMEM;
+	size_t memory = table_memory(table);
+	int r = address_of(table, frame, &address) ? line_lookup_find(&table->lines, address, &text)
+						   : 0;
+	symbolizer->memory += table_memory(table) - memory;
+	if (!text)
+		return r;
+
+	symbolizer->line_text.size = 0;
+	buffer_puts(&symbolizer->line_text, text);
+	if (!buffer_string(&symbolizer->line_text))
+		return -ENOMEM;
+	size_t n = line_text_parse((char *)symbolizer->line_text.data, ret);
+	if (n > 1 && symbolizer->omits_inlines) {
+		ret[0] = ret[n - 1];
+		n = 1;
+	}
+	return show_functions(symbolizer, frame, ret, n);
 }
 
 const char *object_build_id_hex(const struct object *object, char hex[BUILD_ID_HEX_SIZE])

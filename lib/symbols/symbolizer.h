@@ -10,6 +10,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "event/pool.h"
+#include "symbols/line-source.h"
 
 /* Tables beyond this much memory are dropped, least recently used first. One always stays. */
 #define SYMBOLIZER_CACHE_SIZE (256 * MIB)
@@ -18,10 +19,12 @@ struct symbolizer;
 
 /* The strings are the observed program's text, and are lent until the next call. */
 struct symbol {
-	const char *name;   /* Demangled, without parameters; NULL if no symbol covers it. */
-	uint64_t offset;    /* From the symbol's start; 0 without one. */
-	const char *object; /* The last part of the path, "[vdso]", "[kernel]" or "[anon]". */
-	bool inferred;	    /* From FRAME_INFERRED: the code is taken to be a copy of the file's. */
+	const char *name; /* Demangled, without parameters; NULL if no symbol covers it. */
+	uint64_t offset;  /* From the symbol's start; 0 without one. */
+	uint64_t
+		unnamed_offset; /* Without one: from the start of the function, if that is known. */
+	const char *object;	/* The last part of the path, "[vdso]", "[kernel]" or "[anon]". */
+	bool inferred; /* From FRAME_INFERRED: the code is taken to be a copy of the file's. */
 };
 
 /* A log without a store is no error: nothing has a name then. Fails if @dir cannot be opened. */
@@ -52,24 +55,33 @@ int symbolizer_lookup_image(struct symbolizer *symbolizer, const struct file *fi
 
 /*
  * Appends the name that every output shows for @frame: "parse_header", "parse_header [inferred]",
- * "libfoo.so+0x1a2b" or "[kernel]+0xffffffff81000000". Returns 0 or -ENOMEM.
+ * "libfoo.so+0x1a20", which is where the function starts, or "[kernel]+0xffffffff81000000". Returns
+ * 0 or -ENOMEM.
  */
 int symbolizer_display_name(struct symbolizer *symbolizer, const struct frame *frame,
 			    struct buffer *name);
 
-enum wanted_file {
-	WANT_DEBUG_FILE,
-	WANT_EXECUTABLE, /* For its program headers, if the store has no entry. */
-};
+/*
+ * A further source for objects that have a build id: of symbols, if their entry is missing or lacks
+ * a full symbol table, and of lines that the store lacks. Those are parsed within @memory.
+ */
+void symbolizer_set_finder(struct symbolizer *symbolizer, const struct debug_finder *finder,
+			   uint64_t memory);
+
+/* From then on, inlined calls are left out. */
+void symbolizer_omit_inlines(struct symbolizer *symbolizer);
+bool symbolizer_omits_inlines(const struct symbolizer *symbolizer);
+
+/* Loads the lines of @n frames that have the same file. Returns 0 or -ENOMEM. */
+int symbolizer_prepare_lines(struct symbolizer *symbolizer, const struct frame *const *frames,
+			     size_t n);
 
 /*
- * A further source of symbols, for objects that have a build id and whose entry is missing or lacks
- * a full symbol table. It returns a descriptor, which the symbolizer checks and closes; or a
- * negative errno, and is then not asked about that object again.
+ * After that: lends where @frame is in the source until the next call, as in line-text.h, but with
+ * the functions as they are shown. Returns how many there are, or -ENOMEM.
  */
-typedef int (*debug_file_finder)(void *context, enum wanted_file wanted, const uint8_t *build_id,
-				 size_t build_id_size);
-void symbolizer_set_finder(struct symbolizer *symbolizer, debug_file_finder find, void *context);
+int symbolizer_lines(struct symbolizer *symbolizer, const struct frame *frame,
+		     struct source_line ret[SOURCE_LINES_MAX]);
 
 #define BUILD_ID_HEX_SIZE (2 * BUILD_ID_SIZE_MAX + 1)
 

@@ -11,7 +11,8 @@
 
 static void check_options(const struct options *options)
 {
-	FUZZ_ASSERT(options->stack_size % 8 == 0 && options->stack_size < 64 * KIB);
+	FUZZ_ASSERT(options->stack_size == STACK_SIZE_AUTO ||
+		    (options->stack_size % 8 == 0 && options->stack_size < 64 * KIB));
 	FUZZ_ASSERT((options->buffer_size & (options->buffer_size - 1)) == 0);
 	FUZZ_ASSERT((options->target == TARGET_PIDS) == (options->pids.n > 0));
 }

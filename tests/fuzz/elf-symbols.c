@@ -20,7 +20,8 @@ static int from_elf(const struct elf_file *file, struct entry_output output)
 
 	if (elf_file_soname(file, soname))
 		FUZZ_ASSERT(strlen(soname) <= NAME_MAX && !strchr(soname, '/'));
-	debug_file_find(file, "/bin/app", open_itself, &fd, &debug);
+	debug_file_find(file, "/bin/app", &(struct debug_finder){ open_itself, .context = &fd },
+			&debug);
 	return extract_elf(file, &debug, &(struct object){ 0 }, output);
 }
 

@@ -70,9 +70,10 @@ static void try_trimming(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < size; i++)
 		((uint8_t *)words)[(control.data_tail + i) % sizeof(words)] = data[i];
 
-	size_t trimmed = ring_copy_trimmed(&ring, NULL, size);
+	size_t trimmed = ring_copy_trimmed(&ring, NULL, size, false);
 	_cleanup_free_ uint64_t *copy = malloc(MAX(trimmed, 1));
-	FUZZ_ASSERT(copy && trimmed <= size && ring_copy_trimmed(&ring, copy, size) == trimmed);
+	FUZZ_ASSERT(copy && trimmed <= size &&
+		    ring_copy_trimmed(&ring, copy, size, false) == trimmed);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -16,7 +16,9 @@ NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}  # That takes ptrace for itse
 
 
 def descriptors(pid):
-    return [path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir()]
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            yield path.read_text()
 
 
 def ids_held(pid, kind):

@@ -114,6 +114,11 @@ def test_the_page_tells_of_silent_hosts_and_of_gaps_in_the_baseline(db, specimen
     assert notes("sound", "rebooted") == ["A gap touches the baseline, so it lacks samples."]
 
 
+def without_sources(rows):
+    return [{key: value for key, value in row.items() if key not in ("file", "line", "inlined")}
+            for row in rows]
+
+
 def test_filters_mean_what_they_do_on_a_host(db, specimen, tmp_path):
     [log] = ship_hosts(db, specimen, tmp_path, 1, seconds=400)
     edge = (now() - 4 * MINUTE) // MINUTE * MINUTE
@@ -127,9 +132,9 @@ def test_filters_mean_what_they_do_on_a_host(db, specimen, tmp_path):
 
     for order in "self", "total":
         options = "--sort", order, "-n", 3
-        assert db.json("top", *options) == log.json("top", *options)
+        assert db.json("top", *options) == without_sources(log.json("top", *options))
         options += "--baseline", f"..{at(edge - 1)}"
-        assert db.json("top", *options) == log.json("top", *options)
+        assert db.json("top", *options) == without_sources(log.json("top", *options))
 
     assert "by the minute" in db.fleet("top", "--since", at(edge + MINUTE // 2)).stderr
     for filters in ("--comm", "other"), ("--container", "abc"), ("--cgroup", "/system"):
@@ -156,9 +161,11 @@ def test_it_finds_what_a_release_changed(db, tmp_path):
     for release in 1, 2:
         ship(record_service(tmp_path / f"log-{release}", release, 300), *db.options,
              "--host", f"web-{release}", "--label", f"release={release}", "--label", "role=web")
-    change = db.json("top", "--label", "role=web", "--label", "release=2",
-                     "--baseline-label", "release=1")[0]
-    assert change["function"] == "parse_request" and change["change"] > 0
+    rows = db.json("top", "--label", "role=web", "--label", "release=2", "--sort", "total",
+                   "--baseline-label", "release=1")
+    change = next(row for row in rows if row["change"] > 0)
+    assert change["function"] == "parse_request" and not change["change_is_noise"]
+    assert "random_below" in [row["function"] for row in rows], "an inlined call is missing"
 
 
 def test_names_and_filters_stay_data(db, record, tmp_path):

@@ -52,6 +52,28 @@ def test_top_is_a_table_for_people(log, samples):
     assert "--limit 0" in result.stderr
 
 
+def test_rows_can_be_objects_processes_or_threads(log, samples):
+    for by, key in ("process", "pid"), ("thread", "tid"):
+        counts = Counter()
+        for row in log.json("top", "--by", by):
+            counts[row[key]] += row["self"]
+        assert counts == Counter(sample[key] for sample in samples)
+
+    objects = Counter()
+    for row in log.json("top"):
+        objects[row["object"] or row["function"]] += row["self"]
+    assert {row["object"]: row["self"] for row in log.json("top", "--by", "object")} == objects
+    assert "function, line, object" in log.run("top", "--by", "file", status=2).stderr
+
+
+def test_perf_does_not_miss_a_kernel_that_was_not_recorded(record, nobody, tmp_path):
+    program = shutil.copy(workload("calltree"), nobody.home)
+    log = record("-F", 499, "--", program, "split", place=nobody).wait()
+    log.run("export", "--format", "perf", "-o", tmp_path / "perf.data")
+    report = perf("report", "-i", tmp_path / "perf.data", "--stdio")
+    assert "spin" in report.stdout and "restricted" not in report.stdout + report.stderr
+
+
 def test_filters_choose_samples(log, samples):
     pid, count = Counter(sample["pid"] for sample in samples).most_common(1)[0]
     assert Stacks.of(log, "--pid", pid).total() == count

@@ -57,7 +57,7 @@ def width_of(browser, function):
 def check_overview(browser, log, pid):
     growth = log.json("growth", pid)[0]
     first = browser.each("#top-growth .ranked")[0]
-    assert first.startswith(ODD_SYMBOL) and "← main" in first
+    assert first.startswith("map_anonymous") and f"← {ODD_SYMBOL} ← release ← main" in first
     assert f"+{growth['bytes'] >> 20} MiB" in first and "8 mappings" in first
     assert {"parse_headers", "compress_body"} <= set(browser.each("#top-cpu code")[:3])
     assert re.search(rf"/server\t.*\({pid}\)[\s\S]*still runs", browser.text("#stale"))

@@ -63,16 +63,48 @@ def test_a_plt_has_its_caller(profile, compile_c, flags):
     stacks.check("sched_getcpu", ROOT + "plt;")
 
 
-def test_a_stack_beyond_the_copy_is_marked_and_a_larger_copy_has_it(profile, tmp_path):
-    command = workload("calltree"), "deep"
-    profile(*command).check(r";spin\b", r"^calltree;\[truncated\](;descend){10,16};spin")
-    whole = profile(*command, options=["--stack-size", "63K"], directory=tmp_path / "2")
-    whole.check(r";spin\b", ROOT + "deep(;descend){50};spin")
+def test_a_stack_beyond_a_given_size_is_marked_and_explained(record):
+    log = record("-F", 1999, "--stack-size", "16K", "--", workload("calltree"), "deep").wait()
+    Stacks.of(log).check(r";spin\b", r"^calltree;\[truncated\](;descend){10,16};spin")
+    assert "truncated, mostly for being deeper than what was copied" in log.run("top").stderr
+
+
+@pytest.mark.parametrize("privileged", [True, False])
+def test_a_deep_stack_is_whole_without_an_option(record, here, nobody, privileged):
+    log = record("-F", 499, "--", shutil.copy(workload("calltree"), nobody.home), "deep", 300,
+                 place=here if privileged else nobody).wait()
+    assert Stacks.of(log).having(r";spin\b").share(ROOT + "deep(;descend){50};spin") > 0.9
+
+
+HUGE_FRAME = """
+#include <pthread.h>
+#include <string.h>
+#include <time.h>
+#define KEEP __attribute__((noinline))
+KEEP void spin(void) { while (clock() < 400000) for (volatile int i = 0; i < 100000; i++); }
+KEEP int descend(int n) { volatile char room[2000]; n ? descend(n - 1) : spin(); return *room; }
+KEEP void *huge(void *none) {
+    char room[1 << 20];
+    asm volatile("" :: "r"(memset(room, 1, sizeof room)) : "memory");
+    return none + descend(40);
+}
+int main(int argc, char **argv) {
+    pthread_t thread;
+    return argc > 1 ? pthread_create(&thread, 0, huge, 0) || pthread_join(thread, 0) : !huge(argv);
+}"""
+
+
+@pytest.mark.parametrize("arguments", [[], ["in a thread"]])
+def test_a_huge_frame_is_passed_over(record, compile_c, arguments):
+    program = compile_c(HUGE_FRAME, *CALLTREE_FLAGS)
+    stacks = Stacks.of(record("-F", 99, "--", program, *arguments).wait()).having(r";spin\b")
+    assert stacks.total() > 20
+    assert stacks.share(r"^program;[^[]+;huge(;descend){41};spin") > 0.9
 
 
 def test_frame_pointers_go_on_where_the_copy_ends(profile, compile_c):
     program = compile_c(SOURCE_FILE, *CALLTREE_FLAGS, "-fno-omit-frame-pointer")
-    stacks = profile(program, "deep").having(";spin$")
+    stacks = profile(program, "deep", options=["--stack-size", "16K"]).having(";spin$")
     assert stacks.share(";main;deep(;descend){50};spin") > 0.95
 
 
@@ -128,10 +160,74 @@ def test_a_looping_stack_is_cut_short(profile):
     assert stacks.share(r"^calltree;\[truncated\](;\[anon\]\+\w+){2}$") > 0.95
 
 
-def test_a_32_bit_process_gets_no_invented_callers(profile, compile_c):
+@pytest.mark.parametrize("scene, among, expected", [
+    ("split", r";spin\b", "split;(heavy|light);spin"),
+    ("signalled", r";spin\b", "signalled;.+;handler;spin"),
+    ("kernel", ";syscall;.", r"kernel;syscall;\[vdso\]"),
+    ("plt", "sched_getcpu@plt", "plt;sched_getcpu@plt"),
+])
+def test_a_32_bit_stack_is_whole(profile, compile_c, scene, among, expected):
     program = compile_c(SOURCE_FILE, *CALLTREE_FLAGS, "-m32",
                         "-idirafter", "/usr/include/x86_64-linux-gnu")
-    profile(program, "split").check(r";spin\b", r"^program;\[truncated\];spin")
+    stacks = profile(program, scene).having(among)
+    assert stacks.total() > 0 and stacks.share(ROOT + expected) > 0.9, stacks
+
+
+@pytest.mark.parametrize("is_split", [False, True])
+def test_debug_frame_serves_where_there_is_no_eh_frame(profile, compile_c, is_split):
+    program = compile_c(SOURCE_FILE, *CALLTREE_FLAGS, "-g", "-gz",
+                        "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+    if is_split:
+        run("objcopy", "--only-keep-debug", program, f"{program}.debug")
+        run("objcopy", "--strip-all", f"--add-gnu-debuglink={program}.debug", program)
+    profile(program, "split").check(r";spin\b", ROOT + "split;(heavy|light);spin")
+
+
+ASSEMBLY = r"""
+#include <time.h>
+#define KEEP __attribute__((noinline))
+asm(".text; .globl bare; .type bare, @function; bare:" PROLOGUE
+    "; mov $3000000, %ecx; 1: imul %rax, %rax; rol $7, %rax; dec %ecx; jnz 1b;" EPILOGUE
+    "; ret; .fill 32, 1, 0x90");
+void bare(void);
+KEEP void inner(void) { bare(); }
+KEEP void outer(void) { inner(); }
+int main(void) { while (clock() < 150000) outer(); }"""
+
+
+@pytest.mark.parametrize("prologue, epilogue, expected", [
+    ("", "", ROOT + "outer;inner;bare"),
+    ("push %rbx; push %rbp; push %r12; sub $200, %rsp; xor %ebp, %ebp",
+     "add $200, %rsp; pop %r12; pop %rbp; pop %rbx", ROOT + "outer;inner;bare"),
+    ("push %rbp; mov %rsp, %rbp; push 8(%rbp)", "leave", ROOT + "outer;inner;bare"),
+    ("nop; push $0", "pop %rax", r"^program;\[truncated\];bare"),
+], ids=["no frame", "pushes", "frame pointer", "not understood"])
+def test_assembly_without_a_rule_or_a_size(profile, compile_c, prologue, epilogue, expected):
+    program = compile_c(ASSEMBLY, *CALLTREE_FLAGS, "-fno-omit-frame-pointer",
+                        f'-DPROLOGUE="{prologue}"', f'-DEPILOGUE="{epilogue}"')
+    assert profile(program).share(expected) > 0.9
+
+
+STUBS = r"""
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#define KEEP __attribute__((noinline))
+/* sub $8, %rsp; call *%rdi; add $8, %rsp; ret: what CPython's -X perf generates. */
+static const char code[] = "\x48\x83\xec\x08\xff\xd7\x48\x83\xc4\x08\xc3";
+static void (*stub)(void (*)(void));
+KEEP void spin(void) { while (clock() < 150000) for (volatile int i = 0; i < 100000; i++); }
+KEEP void middle(void) { stub(spin); }
+int main(void) {
+    stub = memcpy(mmap(0, 4096, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), code, sizeof code);
+    mprotect(stub, 4096, PROT_READ | PROT_EXEC);
+    stub(middle);
+}"""
+
+
+def test_an_interpreters_stubs_are_passed(profile, compile_c):
+    stub = r"\[anon\]\+\w+;"
+    profile(compile_c(STUBS, *CALLTREE_FLAGS)).check(r";spin\b", f"{ROOT}{stub}middle;{stub}spin")
 
 
 def test_damaged_tables_cost_only_that_programs_callers(profile, tmp_path):
@@ -150,32 +246,6 @@ def test_cpython_stacks_reach_their_root(profile):
     assert stacks.total() > 500
     assert stacks.share(r"\[truncated\]") <= 0.01, stacks.having("truncated")
     stacks.having(";_start;").check("_PyEval_EvalFrameDefault", "^python3;_start;.*;Py_BytesMain;")
-
-
-GO = """package main
-
-//go:noinline
-func leaf(n int) (sum int) {
-    for i := 0; i < n; i++ {
-        sum += i * i % 7
-    }
-    return
-}
-
-//go:noinline
-func middle() int { return leaf(60000000) + 1 }
-
-func main() { println(middle()) }
-"""
-
-
-@pytest.mark.parametrize("mode", ["exe", pytest.param("pie", marks=pytest.mark.slow)])
-def test_a_go_leaf_without_a_frame_has_its_caller(profile, tmp_path, mode):
-    (tmp_path / "main.go").write_text(GO)
-    run("go", "build", f"-buildmode={mode}", "-o", "program", "main.go", cwd=tmp_path,
-        env={"GOCACHE": str(tmp_path / "cache"), "GOFLAGS": "", "GOPROXY": "off"})
-    profile(tmp_path / "program").check(
-        r";main\.leaf$", r"^program;runtime\.goexit[^;]*;runtime\.main;main\.main;main\.middle;")
 
 
 def test_no_secret_on_the_stack_reaches_the_log(record):

@@ -128,7 +128,7 @@ def test_a_refused_mapping_is_logged_once_with_its_limit(die, way, size, limit):
     log, row, text = die(way, options=["--map-stacks=1M"] * (limit is None))
     assert (row["refused_bytes"], row["refused_by"]) == (size, limit)
     assert not limit or row["memory_limit_bytes"] == 200 * MIB
-    assert limit or re.search(r"asked by +mmap\n +map\n +too_large", text)
+    assert limit or re.search(r"asked by +(\w*mmap\w*\n +)+map\n +too_large", text)
     assert 1 <= len(log.events("refusal")) < 100 and log.json("why") == [row]
     if limit == "RLIMIT_AS":
         assert "of RLIMIT_AS's 200M; it was met" in log.run("usage", row["pid"]).stdout

@@ -146,7 +146,13 @@ static int expect_child(_unused_ void *context, _unused_ uint32_t parent_pid, _u
 	return 0;
 }
 
+static int take_ksymbol(void *context _unused_, const struct record_ksymbol *symbol _unused_)
+{
+	return 0;
+}
+
 const struct service_calls sim_service_calls = {
+	.take_ksymbol = take_ksymbol,
 	.now = now,
 	.start_snapshot = start_snapshot,
 	.collect_snapshots = collect_snapshots,

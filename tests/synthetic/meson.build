@@ -5,3 +5,4 @@ synthetic = declare_dependency(
 )
 executable('synthesize', 'main.c', dependencies: synthetic)
 executable('narrate', 'narrate.c', dependencies: synthetic)
+executable('source-lines', 'source-lines.c', dependencies: core)

@@ -44,7 +44,8 @@ static void check_profile(struct test_log *log, const char *expected)
 {
 	_cleanup_(replay_freep) struct replay *replay = NULL;
 	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
-	_cleanup_(collector_freep) struct collector *collector = collector_new(PROFILE_CPU, false);
+	_cleanup_(collector_freep) struct collector *collector =
+		collector_new(PROFILE_CPU, OWNER_THREAD_NAME);
 	_cleanup_(profile_done) struct profile profile = { 0 };
 	_cleanup_(buffer_done) struct buffer text = { 0 };
 	const struct event *event;

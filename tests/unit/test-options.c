@@ -48,7 +48,7 @@ START_TEST(defaults_depend_on_the_target)
 	ck_assert_uint_eq(options.pids.items[2], 9);
 	ck_assert_uint_eq(options.settings.frequency, 99);
 	ck_assert_double_eq(options.settings.budget_cores, 0);
-	ck_assert_uint_eq(options.stack_size, 16 * KIB);
+	ck_assert_uint_eq(options.stack_size, STACK_SIZE_AUTO);
 	ck_assert_str_eq(options.log_dir, "./mmapd.data");
 	const struct log_limits *limits = &options.settings.limits;
 	ck_assert(limits->rotate_size == 16 * MIB && limits->rotate_interval == HOUR);

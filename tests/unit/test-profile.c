@@ -92,8 +92,36 @@ START_TEST(a_baseline_orders_by_change_in_share)
 }
 END_TEST
 
+static struct ranking_row row_with(uint64_t now, uint64_t before)
+{
+	return (struct ranking_row){ .now = { now, .self_weight = 10 * now },
+				     .baseline = { before, .self_weight = 10 * before } };
+}
+
+START_TEST(a_change_within_sampling_noise_is_marked)
+{
+	const struct ranking few = {
+		.count = 1, .weight = 10, .baseline_count = 1000, .baseline_weight = 10000
+	};
+	const struct ranking many = {
+		.count = 1000, .weight = 10000, .baseline_count = 1000, .baseline_weight = 10000
+	};
+	const struct ranking_row single = row_with(1, 0), near = row_with(110, 100),
+				 far = row_with(50, 100);
+
+	ck_assert(ranking_change_is_noise(&few, &single, RANK_BY_SELF));
+	ck_assert(ranking_weight_change_is_noise(&single, RANK_BY_SELF));
+	ck_assert(ranking_change_is_noise(&many, &near, RANK_BY_SELF));
+	ck_assert(ranking_weight_change_is_noise(&near, RANK_BY_SELF));
+	ck_assert(!ranking_change_is_noise(&many, &far, RANK_BY_SELF));
+	ck_assert(!ranking_weight_change_is_noise(&far, RANK_BY_SELF));
+	ck_assert_int_eq(ranking_weight_change(&far, RANK_BY_SELF), -500);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+	tcase_add_test(tests, a_change_within_sampling_noise_is_marked);
 	tcase_add_test(tests, equal_stacks_of_one_owner_are_summed);
 	tcase_add_test(tests, recursion_counts_once_in_a_total);
 	tcase_add_test(tests, a_lower_frequency_does_not_make_a_function_cooler);

@@ -135,6 +135,7 @@ START_TEST(what_no_symbol_covers_is_an_offset)
 	struct test_elf elf = { 0 };
 
 	test_elf_add(&elf, "sizeless", 0, 0);
+	test_elf_add(&elf, "next", 8, 1);
 	test_elf_add(&elf, "beyond_its_section", 0x10, TEST_TEXT_SIZE);
 	test_elf_add(&elf, "imported", 0x20, 16)->st_shndx = SHN_UNDEF;
 	test_elf_add(&elf, "absolute", 0x30, 16)->st_shndx = SHN_ABS;
@@ -142,8 +143,8 @@ START_TEST(what_no_symbol_covers_is_an_offset)
 	test_elf_add(&elf, "nameless", 0x50, 16)->st_name = 1 << 30;
 	_cleanup_(file_unrefp) struct file *file = add(&elf);
 
-	ck_assert_pstr_eq(in_code(file, 0).name, "sizeless");
-	for (uint64_t at = 1; at < 0x70; at++)
+	ck_assert_pstr_eq(in_code(file, 7).name, "sizeless");
+	for (uint64_t at = 9; at < 0x70; at++)
 		ck_assert_pstr_eq(in_code(file, at).name, NULL);
 	ck_assert_str_eq(test_store_name(&test, file, 0x11), "app+0x211");
 }
@@ -218,6 +219,11 @@ START_TEST(a_small_cache_gives_the_same_answers)
 }
 END_TEST
 
+static int open_nothing(void *context _unused_, const char *path _unused_)
+{
+	return -ENOENT;
+}
+
 static int find_image(void *image, enum wanted_file wanted _unused_, const uint8_t *id _unused_,
 		      size_t size _unused_)
 {
@@ -232,7 +238,8 @@ START_TEST(a_finder_is_believed_only_with_the_right_build_id)
 
 	ck_assert_int_eq(test_store_add(&test, &image, &file), 0);
 	ck_assert_int_eq(unlink(test_store_path(&test, store_path(file->object).text)), 0);
-	symbolizer_set_finder(symbolizer, find_image, &offered);
+	const struct debug_finder finder = { open_nothing, find_image, &offered };
+	symbolizer_set_finder(symbolizer, &finder, LINE_READER_MEMORY);
 	ck_assert_pstr_eq(in_code(file, 0).name, _i == 1 ? "found" : NULL);
 }
 END_TEST

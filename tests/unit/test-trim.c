@@ -71,8 +71,9 @@ START_TEST(only_the_unfilled_room_goes_wherever_the_ring_wraps)
 		for (size_t i = 0; i < written.size; i++)
 			((uint8_t *)data)[(control.data_tail + i) % RING_SIZE] = written.data[i];
 
-		ck_assert_uint_eq(ring_copy_trimmed(&ring, NULL, written.size), expected.size);
-		ring_copy_trimmed(&ring, copy, written.size);
+		ck_assert_uint_eq(ring_copy_trimmed(&ring, NULL, written.size, false),
+				  expected.size);
+		ring_copy_trimmed(&ring, copy, written.size, false);
 		ck_assert_mem_eq(copy, expected.data, expected.size);
 	}
 }

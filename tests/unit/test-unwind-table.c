@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
+#include "symbols/ehframe.h"
 #include "unit.h"
 #include "unwind/table.h"
 
@@ -21,9 +22,12 @@ static struct buffer read_object(const char *path)
 static int load(const struct buffer *bytes, struct unwind_table **ret)
 {
 	_cleanup_close_ int fd = memfd_create("object", 0);
+	_cleanup_(elf_file_done) struct elf_file file = { 0 };
 
 	ck_assert_int_eq(write_all(fd, bytes->data, bytes->size), 0);
-	return unwind_table_load(fd, ret);
+	return elf_file_open(fd, &file) < 0
+		       ? -ENODATA
+		       : unwind_table_load(&file, &(struct debug_file){ 0 }, ret);
 }
 
 static int note_library(struct dl_phdr_info *info, size_t size _unused_, void *context)
@@ -197,7 +201,7 @@ START_TEST(other_files_are_refused)
 	Elf64_Ehdr *header = (void *)bytes.data;
 	struct unwind_table *table = NULL;
 
-	section(&bytes, ".eh_frame")->sh_size = UNWIND_TABLE_SIZE_MAX + 1;
+	section(&bytes, ".eh_frame")->sh_size = EH_FRAME_SIZE_MAX + 1;
 	ck_assert_int_eq(load(&bytes, &table), -EFBIG);
 	header->e_machine = EM_RISCV;
 	ck_assert_int_eq(load(&bytes, &table), -ENODATA);
@@ -210,7 +214,7 @@ END_TEST
 static bool evaluate(const uint8_t *block, size_t size, uint64_t *ret)
 {
 	static const uint64_t words[] = { 11, 22 };
-	struct stack_copy copy = { 0x1000, (const uint8_t *)words, sizeof(words) };
+	struct stack_copy copy = { 0x1000, (const uint8_t *)words, sizeof(words), 8 };
 	struct registers registers = { 0 };
 
 	registers_set(&registers, 7, 0x1010);

@@ -34,9 +34,17 @@ static struct unwind_table *lend_table(void *context, struct file *file, bool *r
 	return world->loading ? NULL : idmap_get(&world->tables, file->id.inode);
 }
 
-static struct file *lend_kernel(void *context _unused_)
+static const struct member *lend_member(void *context _unused_,
+					const struct process *process _unused_,
+					const struct mapping *mapping _unused_, bool *ret_pending)
 {
+	*ret_pending = false;
 	return NULL;
+}
+
+static struct frame kernel_frame(void *context _unused_, uint64_t address)
+{
+	return (struct frame){ NULL, address, FRAME_KERNEL };
 }
 
 static void world_done(struct world *world)
@@ -68,13 +76,15 @@ static void load_table(struct world *world, const struct mapping *mapping, const
 		       uint64_t inode)
 {
 	_cleanup_close_ int fd = inode ? open(path, O_RDONLY) : memfd_create("vdso", 0);
+	_cleanup_(elf_file_done) struct elf_file file = { 0 };
 	struct unwind_table *table;
 
 	if (idmap_get(&world->tables, inode))
 		return;
 	if (!inode)
 		write_all(fd, (void *)mapping->start, mapping->end - mapping->start);
-	ck_assert_int_eq(unwind_table_load(fd, &table), 0);
+	ck_assert_int_eq(elf_file_open(fd, &file), 0);
+	ck_assert_int_eq(unwind_table_load(&file, &(struct debug_file){ 0 }, &table), 0);
 	idmap_put(&world->tables, inode, table);
 }
 
@@ -104,8 +114,8 @@ static struct stack *walk(struct world *world, const struct raw_stack *raw)
 	struct process process = { .memory = &world->memory };
 	struct stack *stack = NULL;
 
-	if (unwind((struct code_source){ lend_table, lend_kernel, world }, world->pool, &process,
-		   raw, false, &stack) != 0)
+	if (unwind((struct code_source){ lend_table, lend_member, kernel_frame, world },
+		   world->pool, &process, raw, false, &stack) != 0)
 		abort();
 	return stack;
 }
@@ -330,7 +340,9 @@ START_TEST(the_kernels_chain_goes_on_where_the_copy_ends)
 	sample.raw.callchain = chain;
 	sample.raw.callchain_size = ARRAY_SIZE(chain);
 	STACK(stack) = walk(&world, &sample.raw);
-	CHECK_ADDRESSES(stack, KERNEL + 5, KERNEL + 8, CODE + 1, CODE + 10, CODE + 20, CODE + 30);
+	CHECK_ADDRESSES(stack, KERNEL + 5, KERNEL + 8, CODE + 1, CODE + 10, CODE + 20, CODE + 30,
+			0);
+	ck_assert(frame_is_label(&stack->frames[6], TOO_DEEP_LABEL));
 	ck_assert_int_eq(stack->frames[1].kind, FRAME_KERNEL);
 	ck_assert(stack->truncated);
 }
@@ -389,12 +401,14 @@ START_TEST(a_table_on_its_way_is_waited_for_only_if_allowed)
 	world.loading = true;
 	map_code(&world, "/bin/slow", 0);
 	make_up(&sample, CODE + 1, 0, NULL, 0);
-	ck_assert_int_eq(unwind((struct code_source){ lend_table, lend_kernel, &world }, world.pool,
-				&process, &sample.raw, true, &stack),
-			 -EAGAIN);
-	ck_assert_int_eq(unwind((struct code_source){ lend_table, lend_kernel, &world }, world.pool,
-				&process, &sample.raw, false, &stack),
-			 0);
+	ck_assert_int_eq(
+		unwind((struct code_source){ lend_table, lend_member, kernel_frame, &world },
+		       world.pool, &process, &sample.raw, true, &stack),
+		-EAGAIN);
+	ck_assert_int_eq(
+		unwind((struct code_source){ lend_table, lend_member, kernel_frame, &world },
+		       world.pool, &process, &sample.raw, false, &stack),
+		0);
 	ck_assert(stack->truncated);
 }
 END_TEST
@@ -412,7 +426,8 @@ START_TEST(a_stack_deeper_than_the_limit_is_cut)
 	map_code(&world, NULL, 0);
 	make_up(&sample, CODE + 1, SP, words, sizeof(words));
 	STACK(stack) = walk(&world, &sample.raw);
-	ck_assert_uint_eq(stack->depth, STACK_DEPTH_MAX);
+	ck_assert_uint_ge(stack->depth, STACK_DEPTH_MAX - 1);
+	ck_assert(frame_is_label(&stack->frames[stack->depth - 1], TOO_DEEP_LABEL));
 	ck_assert(stack->truncated);
 }
 END_TEST
