@@ -13,6 +13,7 @@
 #include "base/hashset.h"
 #include "base/io.h"
 #include "symbols/content-hash.h"
+#include "symbols/elf-open.h"
 
 #define SAMPLE_SIZE 4096
 

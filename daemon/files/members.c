@@ -21,9 +21,9 @@ struct search_key {
 	uint64_t code_offset;
 };
 
-struct search {
+struct member_search {
 	struct search_key key;
-	struct member member; /* Its file is NULL if there is none. */
+	struct elf_member member; /* Its file is NULL if there is none. */
 	uint64_t size, changed_at;
 	uint64_t valid_from, valid_to, last_use;
 	bool is_running;
@@ -32,7 +32,7 @@ struct search {
 struct search_job {
 	struct job job;
 	struct members *members;
-	struct search *search;
+	struct member_search *search;
 	struct file_locator locator;
 	uint64_t code_offset, known_changed_at, room;
 	struct handle *handle; /* For the copy; may be NULL. */
@@ -42,7 +42,7 @@ struct search_job {
 	char soname[NAME_MAX + 1];
 };
 
-static void release_member(struct members *members, struct search *search)
+static void release_member(struct members *members, struct member_search *search)
 {
 	struct file_entry *entry = file_cache_find(members->cache, search->member.file);
 
@@ -53,7 +53,7 @@ static void release_member(struct members *members, struct search *search)
 	search->size = 0;
 }
 
-static void search_free(struct members *members, struct search *search)
+static void search_free(struct members *members, struct member_search *search)
 {
 	release_member(members, search);
 	file_unref(search->key.container);
@@ -62,7 +62,7 @@ static void search_free(struct members *members, struct search *search)
 
 void members_done(struct members *members)
 {
-	struct search *search;
+	struct member_search *search;
 
 	HASHSET_FOREACH(&members->searches, search)
 		search_free(members, search);
@@ -151,7 +151,7 @@ static int adopt_member(struct search_job *job)
 {
 	_cleanup_(buffer_done) struct buffer path = { 0 };
 	struct file_cache *cache = job->members->cache;
-	struct search *search = job->search;
+	struct member_search *search = job->search;
 
 	buffer_printf(&path, "%s%s%s", search->key.container->path->bytes,
 		      job->soname[0] ? "!/" : "", job->soname);
@@ -174,7 +174,7 @@ static int adopt_member(struct search_job *job)
 static int finish_search(struct job *base)
 {
 	struct search_job *job = (struct search_job *)base;
-	struct search *search = job->search;
+	struct member_search *search = job->search;
 
 	search->is_running = false;
 	search->valid_to = MAX(job->began, job->locator.mapping.time);
@@ -195,7 +195,7 @@ static void free_search(struct job *base)
 	free(job);
 }
 
-static void start_search(struct members *members, struct search *search,
+static void start_search(struct members *members, struct member_search *search,
 			 const struct process *process, const struct mapping *mapping)
 {
 	static const struct job_type type = { JOB_READ, run_search, finish_search, free_search };
@@ -232,9 +232,9 @@ static bool search_matches(const void *item, const void *key)
 	return memcmp(item, key, sizeof(struct search_key)) == 0;
 }
 
-static struct search *get_search(struct members *members, struct search_key key)
+static struct member_search *get_search(struct members *members, struct search_key key)
 {
-	struct search *search =
+	struct member_search *search =
 		hashset_find(&members->searches, key_hash(&key), search_matches, &key);
 	if (search || hashset_size(&members->searches) == SEARCHES_MAX)
 		return search;
@@ -248,10 +248,10 @@ static struct search *get_search(struct members *members, struct search_key key)
 	return search;
 }
 
-const struct member *members_get(struct members *members, const struct process *process,
-				 const struct mapping *mapping, bool *ret_pending)
+const struct elf_member *members_get(struct members *members, const struct process *process,
+				     const struct mapping *mapping, bool *ret_pending)
 {
-	struct search *search =
+	struct member_search *search =
 		mapping->offset
 			? get_search(members, (struct search_key){ mapping->file, mapping->offset })
 			: NULL;
@@ -279,9 +279,9 @@ const struct member *members_get(struct members *members, const struct process *
 
 void members_step(struct members *members)
 {
-	ARRAY(struct search *) idle = { 0 };
+	ARRAY(struct member_search *) idle = { 0 };
 	uint64_t now = clock_now();
-	struct search *search;
+	struct member_search *search;
 
 	if (now < members->swept_at + IDLE_TIME_MAX)
 		return;

@@ -13,7 +13,7 @@
 /* Of all copies together. */
 #define MEMBERS_SIZE_MAX (128 * MIB)
 
-struct member {
+struct elf_member {
 	struct file *file;
 	uint64_t offset; /* In the container. */
 };
@@ -28,8 +28,8 @@ struct members {
 void members_done(struct members *members);
 
 /* As in struct code_source. It is lent until the next step. */
-const struct member *members_get(struct members *members, const struct process *process,
-				 const struct mapping *mapping, bool *ret_pending);
+const struct elf_member *members_get(struct members *members, const struct process *process,
+				     const struct mapping *mapping, bool *ret_pending);
 
 /* Forgets what has not been asked for lately. */
 void members_step(struct members *members);

@@ -8,6 +8,7 @@
 
 #include "base/io.h"
 #include "symbols/elf-file.h"
+#include "symbols/elf-open.h"
 
 #define DYNAMIC_ENTRIES_MAX 256
 

@@ -325,8 +325,8 @@ static struct unwind_table *lend_table(void *context, struct file *file, bool *r
 	return entry ? tables_get(&objects->tables, entry, ret_pending) : NULL;
 }
 
-static const struct member *lend_member(void *context, const struct process *process,
-					const struct mapping *mapping, bool *ret_pending)
+static const struct elf_member *lend_member(void *context, const struct process *process,
+					    const struct mapping *mapping, bool *ret_pending)
 {
 	struct objects *objects = context;
 

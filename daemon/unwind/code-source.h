@@ -11,8 +11,8 @@ struct code_source {
 	struct unwind_table *(*table)(void *context, struct file *file, bool *ret_pending);
 
 	/* Likewise, the ELF file within the file of @mapping whose code that shows. */
-	const struct member *(*member)(void *context, const struct process *process,
-				       const struct mapping *mapping, bool *ret_pending);
+	const struct elf_member *(*member)(void *context, const struct process *process,
+					   const struct mapping *mapping, bool *ret_pending);
 
 	/* The frame for an @address in the kernel, as of now. It lends what the frame refers to. */
 	struct frame (*kernel_frame)(void *context, uint64_t address);

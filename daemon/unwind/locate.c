@@ -61,8 +61,8 @@ static bool enter_file(struct locator *locator, const struct mapping *mapping)
 			   : mapping->file->id.version)
 		return false;
 
-	const struct member *member = locator->source.member(locator->source.context,
-							     locator->process, mapping, &pending);
+	const struct elf_member *member = locator->source.member(
+		locator->source.context, locator->process, mapping, &pending);
 	if (member) {
 		locator->file = member->file;
 		locator->offset -= member->offset;

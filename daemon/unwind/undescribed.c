@@ -13,25 +13,25 @@
 #define PUSH 0x50
 #define PUSHES_MAX 16
 
-struct gathering {
+struct symbol_sieve {
 	const struct eh_frame *frames;
 	undescribed_list *list;
 };
 
 static int gather(void *context, const struct raw_symbol *symbol)
 {
-	const struct gathering *gathering = context;
+	const struct symbol_sieve *sieve = context;
 	struct undescribed_function function = { symbol->address, symbol->size };
 	struct eh_entry entry;
 	uint64_t next;
 
 	if (symbol->is_data || symbol->may_be_label ||
-	    gathering->list->n == UNDESCRIBED_FUNCTIONS_MAX ||
-	    (eh_frame_find(gathering->frames, symbol->address, &entry, &next) &&
+	    sieve->list->n == UNDESCRIBED_FUNCTIONS_MAX ||
+	    (eh_frame_find(sieve->frames, symbol->address, &entry, &next) &&
 	     symbol->address < entry.end))
 		return 0;
 	function.size = (uint32_t)MIN(function.size, next - function.start);
-	return array_push(gathering->list, function);
+	return array_push(sieve->list, function);
 }
 
 static int compare_starts(const void *first, const void *second)
@@ -62,7 +62,7 @@ int undescribed_load(const struct elf_file *file, const struct elf_file *symbols
 	symbol_source_from_table(symbols,
 				 elf_section_of_type(symbols, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM,
 				 &source);
-	if (symbol_source_visit(&source, gather, &(struct gathering){ frames, list }) == -ENOMEM)
+	if (symbol_source_visit(&source, gather, &(struct symbol_sieve){ frames, list }) == -ENOMEM)
 		return -ENOMEM;
 	array_sort(list, compare_starts);
 	for (size_t i = 0; i < list->n; i++) {

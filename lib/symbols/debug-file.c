@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
+#include "symbols/elf-open.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 #define STEP (16 * KIB)

@@ -35,8 +35,6 @@ struct elf_file {
 	ARRAY(struct elf_section) sections;
 };
 
-/* -ENOEXEC: not an executable or a shared object. Damaged section headers are just left out. */
-int elf_file_open(int fd, struct elf_file *ret);
 void elf_file_done(struct elf_file *file);
 
 static inline size_t elf_word_size(const struct elf_file *file)

@@ -7,6 +7,7 @@ lib_sources += files(
   'ehframe.c',
   'elf-dynamic.c',
   'elf-file.c',
+  'elf-open.c',
   'entry-reader.c',
   'entry-writer.c',
   'extract.c',

@@ -7,6 +7,7 @@
 
 #include "base/hashset.h"
 #include "symbols/demangle.h"
+#include "symbols/elf-open.h"
 #include "symbols/extract.h"
 #include "symbols/line-lookup.h"
 #include "symbols/store.h"

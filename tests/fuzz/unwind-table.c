@@ -1,5 +1,6 @@
 /* The input is an ELF file. Every offset in it is asked for its rule, whose expressions are run. */
 #include "fuzz.h"
+#include "symbols/elf-open.h"
 #include "unwind/table.h"
 
 #define OFFSETS_MAX 4096

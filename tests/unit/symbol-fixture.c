@@ -6,6 +6,7 @@
 
 #include "base/hashset.h"
 #include "base/io.h"
+#include "symbols/elf-open.h"
 #include "symbols/extract.h"
 
 enum {

@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "symbol-fixture.h"
 #include "symbols/demangle.h"
+#include "symbols/elf-open.h"
 #include "symbols/extract.h"
 #include "symbols/jit-map.h"
 

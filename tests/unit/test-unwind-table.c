@@ -8,6 +8,7 @@
 
 #include "base/io.h"
 #include "symbols/ehframe.h"
+#include "symbols/elf-open.h"
 #include "unit.h"
 #include "unwind/table.h"
 

@@ -15,6 +15,7 @@
 #include <time.h>
 
 #include "base/io.h"
+#include "symbols/elf-open.h"
 #include "unit.h"
 #include "unwind/table.h"
 #include "unwind/unwind.h"
@@ -34,9 +35,10 @@ static struct unwind_table *lend_table(void *context, struct file *file, bool *r
 	return world->loading ? NULL : idmap_get(&world->tables, file->id.inode);
 }
 
-static const struct member *lend_member(void *context _unused_,
-					const struct process *process _unused_,
-					const struct mapping *mapping _unused_, bool *ret_pending)
+static const struct elf_member *lend_member(void *context _unused_,
+					    const struct process *process _unused_,
+					    const struct mapping *mapping _unused_,
+					    bool *ret_pending)
 {
 	*ret_pending = false;
 	return NULL;
