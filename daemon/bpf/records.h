@@ -192,6 +192,7 @@ struct raw_signal {
 
 #define RAW_STACK_PAGE_SIZE 4096
 #define RAW_STACK_PAGES_MAX 64
+#define RAW_FIRST_PAGE 1 /* A flag in the header of a sample's. */
 #define RAW_SYMBOL_SIZE 256
 
 /* Part of the stack of the thread whose crash or sample comes next. */
@@ -204,11 +205,13 @@ struct raw_stack_page {
 /* Positions in the kernel's struct pt_regs. */
 #if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
 #define RAW_GOROUTINE 1
+#define RAW_FRAME_POINTER 4
 #define RAW_PC 16
 #define RAW_SP 19
 #define RAW_REGISTER_COUNT 21
 #else
 #define RAW_GOROUTINE 28
+#define RAW_FRAME_POINTER 29
 #define RAW_SP 31
 #define RAW_PC 32
 #define RAW_REGISTER_COUNT 34

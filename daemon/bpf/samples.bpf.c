@@ -5,16 +5,20 @@
  * perf copies a fixed amount of each stack. Where the stack is deeper, the rest goes ahead of the
  * sample, in the same ring. So a shallow stack costs no more than it has to.
  */
+#include "bpf/goroutines.h"
 #include "bpf/scope.h"
 #include "bpf/stack-pages.h"
 
 /* Of a stack whose end is not known, such as a coroutine's. */
-#define UNBOUNDED_SIZE (64 * 1024)
+#define UNBOUNDED_SIZE (48 * 1024)
 #define STACK_SIZE_MAX (64 * 1024 * 1024)
 
 /* What a page counts against a CPU's time, in nanoseconds: it reads at most 64 MiB a second. */
 #define PAGE_PRICE 61000
 #define BURST_STACKS 2
+
+/* Of the stack that a Go thread has come from. */
+#define OTHER_STACK_PAGES 6
 
 struct page_sender {
 	struct raw_stack_page page;
@@ -37,23 +41,14 @@ static __always_inline __u64 nearer_end(__u64 sp, __u64 end, __u64 candidate)
 
 /*
  * The main thread's stack ends where the kernel started it. A C library keeps a thread's descriptor
- * at the end of its stack. Go keeps a goroutine's, which starts with the bounds, in a register.
+ * at the end of its stack.
  */
-static __always_inline __u64 find_stack_end(struct task_struct *task, const __u64 *registers,
-					    __u64 sp)
+static __always_inline __u64 find_stack_end(struct task_struct *task, __u64 sp)
 {
-	__u64 end = nearer_end(sp, ~0ULL, task->mm->start_stack), goroutine = 0, bounds[2] = { 0 };
+	__u64 end = nearer_end(sp, ~0ULL, task->mm->start_stack);
 
 	end = nearer_end(sp, end, (__u64)BPF_CORE_READ(task, clear_child_tid));
-	end = nearer_end(sp, end, thread_pointer(task));
-	bpf_probe_read_kernel(&goroutine, sizeof(goroutine), &registers[RAW_GOROUTINE]);
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	bpf_probe_read_user(bounds, sizeof(bounds), (void *)goroutine);
-
-	/* Its size is a power of two. */
-	__u64 size = bounds[1] - bounds[0];
-	return sp - bounds[0] < size && (size & (size - 1)) == 0 ? nearer_end(sp, end, bounds[1])
-								 : end;
+	return nearer_end(sp, end, thread_pointer(task));
 }
 
 static long send_sampled_page(__u64 step, struct stack_copier *copier)
@@ -68,30 +63,18 @@ static __always_inline void send_pages(struct stack_copier *copier, struct page_
 	sender->paid_at += PAGE_PRICE * bpf_loop(n, send_sampled_page, copier, 0);
 }
 
-static __always_inline void send_rest_of_stack(void *context, struct task_struct *task)
+/* Sends the stack from @start to @end, which is far away if it is not known. */
+static __always_inline void send_stack(void *context, struct page_sender *sender, __u64 start,
+				       __u64 end, __u64 pages)
 {
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	const __u64 *registers = (const __u64 *)bpf_task_pt_regs(task);
-	struct page_sender *sender = SINGLETON_VALUE(page_senders);
-	__u64 pages = SETTING(sample_pages), sp = 0;
+	struct stack_copier copier = { context, &sender->page, end };
 
-	bpf_probe_read_kernel(&sp, sizeof(sp), &registers[RAW_SP]);
-	if (!sender || !sp || !pages)
+	if (end < start)
 		return;
-
-	__u64 start = sp + SETTING(copied_size), now = bpf_ktime_get_ns();
-	struct stack_copier copier = { context, &sender->page,
-				       find_stack_end(task, registers, sp) };
-	if (copier.end < start || sender->paid_at > now + BURST_STACKS * pages * PAGE_PRICE)
-		return;
-	if (copier.end - sp > STACK_SIZE_MAX) {
-		copier.end = sp + UNBOUNDED_SIZE;
+	if (end - start > STACK_SIZE_MAX) {
+		copier.end = start + UNBOUNDED_SIZE;
 		copier.stops_at_hole = true;
 	}
-	if (sender->paid_at < now)
-		sender->paid_at = now;
-	sender->page.header = (struct raw_header){ .kind = RAW_SAMPLED_PAGE };
-
 	/* What does not fit often has a huge frame in the middle, and needs only its two ends. */
 	if ((copier.end - start) / RAW_STACK_PAGE_SIZE + 2 > pages) {
 		pages /= 2;
@@ -101,6 +84,43 @@ static __always_inline void send_rest_of_stack(void *context, struct task_struct
 			start = sender->page.address;
 	}
 	send_pages(&copier, sender, start, pages);
+}
+
+static __always_inline __u64 user_register(struct task_struct *task, unsigned position)
+{
+	__u64 value = 0;
+
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	bpf_probe_read_kernel(&value, sizeof(value), (__u64 *)bpf_task_pt_regs(task) + position);
+	return value;
+}
+
+static __always_inline void send_rest_of_stack(void *context, struct task_struct *task)
+{
+	struct page_sender *sender = SINGLETON_VALUE(page_senders);
+	__u64 pages = SETTING(sample_pages), sp = user_register(task, RAW_SP),
+	      now = bpf_ktime_get_ns();
+	__u64 end = find_stack_end(task, sp), other = 0, other_end = 0;
+	struct goroutine goroutine = { 0 };
+
+	if (!sender || !sp || pages <= OTHER_STACK_PAGES ||
+	    sender->paid_at > now + BURST_STACKS * pages * PAGE_PRICE)
+		return;
+	if (sender->paid_at < now)
+		sender->paid_at = now;
+	if (find_running_goroutine(user_register(task, RAW_GOROUTINE), sp, &goroutine)) {
+		end = goroutine.stack_end;
+		other = find_calling_frame(&goroutine, user_register(task, RAW_FRAME_POINTER));
+		other_end = find_stack_end(task, other);
+	} else if (find_waiting_goroutine(task, sp, &goroutine)) {
+		other = goroutine.saved_sp;
+		other_end = goroutine.stack_end;
+	}
+	sender->page.header =
+		(struct raw_header){ .kind = RAW_SAMPLED_PAGE, .flags = RAW_FIRST_PAGE };
+	send_stack(context, sender, sp + SETTING(copied_size), end, pages - OTHER_STACK_PAGES);
+	if (other)
+		send_stack(context, sender, other, other_end, OTHER_STACK_PAGES);
 }
 
 SEC("perf_event")

@@ -21,10 +21,12 @@ static __always_inline long send_stack_page(struct stack_copier *copier, void *o
 	if (page->address > copier->end)
 		return 1;
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	if (bpf_probe_read_user(page->bytes, sizeof(page->bytes), (void *)page->address) == 0)
+	if (bpf_probe_read_user(page->bytes, sizeof(page->bytes), (void *)page->address) == 0) {
 		send(copier->context, output, &page->header, sizeof(*page));
-	else if (copier->stops_at_hole)
+		page->header.flags = 0;
+	} else if (copier->stops_at_hole) {
 		return 1;
+	}
 	page->address += RAW_STACK_PAGE_SIZE;
 	return 0;
 }

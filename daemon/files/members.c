@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
+#include "symbols/elf-dynamic.h"
 
 #define SEARCHES_MAX 4096
 #define IDLE_TIME_MAX MINUTE

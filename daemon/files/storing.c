@@ -9,6 +9,7 @@
 
 #include "files/debug-roots.h"
 #include "files/file-cache.h"
+#include "symbols/elf-dynamic.h"
 #include "symbols/extract.h"
 #include "util/say.h"
 

@@ -74,9 +74,7 @@ int sample_take_page(struct tracked_process *process, uint32_t tid,
 		return -ENOMEM;
 
 	/* Those of a sample that the kernel then did not write. */
-	size_t n = state->sampled_pages.n;
-	if (n == RAW_STACK_PAGES_MAX ||
-	    (n > 0 && page->address <= state->sampled_pages.items[n - 1].address))
+	if (page->header.flags & RAW_FIRST_PAGE || state->sampled_pages.n == RAW_STACK_PAGES_MAX)
 		state->sampled_pages.n = 0;
 	return array_push(&state->sampled_pages, *page);
 }

@@ -62,8 +62,9 @@ bool go_frames_rule(const struct go_frames *frames, const struct architecture *m
 	} else if (size < 0 || size > FRAME_SIZE_MAX || (switches && !keeps_frame_pointers)) {
 		*ret = (struct rule){ .kind = RULE_DEAD_END };
 	} else if (switches) {
-		*ret = (struct rule){ .kind = size > 0 ? RULE_UNKNOWN : RULE_SWITCH,
-				      .has_frame_pointer = true };
+		*ret = (struct rule){ .kind = size > 0 ? RULE_UNKNOWN : RULE_SKIP,
+				      .has_frame_pointer = true,
+				      .changes_stacks = true };
 	} else {
 		rule_set_frame_size(ret, machine, (int32_t)size);
 		ret->has_frame_pointer = size > 0 && keeps_frame_pointers;

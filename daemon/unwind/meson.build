@@ -12,5 +12,6 @@ daemon_sources += files(
   'undescribed.c',
   'unwind.c',
   'vdso-32.c',
+  'x86-instruction.c',
 )
 daemon_dependencies += dependency('libelf')

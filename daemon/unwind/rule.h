@@ -32,7 +32,7 @@ enum rule_kind {
 	RULE_ROOT,     /* There is no caller. */
 	RULE_DEAD_END, /* There may be one, but it cannot be found. */
 	RULE_GUESS,    /* As RULE_CALL, if that leads to code. */
-	RULE_SWITCH,   /* It changes stacks, and the frame pointer leads past its caller. */
+	RULE_SKIP,     /* The frame pointer leads on, but perhaps past its caller. */
 };
 
 #define CFA_BY_EXPRESSION UINT8_MAX
@@ -40,7 +40,8 @@ enum rule_kind {
 /* It has no padding, so that equal rules have equal bytes. */
 struct rule {
 	uint8_t kind;
-	bool has_frame_pointer; /* That register points at its caller's, then the return address. */
+	uint8_t has_frame_pointer : 1; /* It points at its caller's, then the return address. */
+	uint8_t changes_stacks : 7;    /* A flag, as wide as it takes to leave no padding. */
 	uint8_t n_recoveries;
 	uint8_t cfa_register; /* Or CFA_BY_EXPRESSION, with its position as @cfa_operand. */
 	int32_t cfa_operand;
@@ -101,23 +102,23 @@ struct stack_copy {
 	uint64_t address;
 	const uint8_t *bytes;
 	size_t size, word_size;
-	const struct raw_stack_page *pages; /* Further ones, in rising order. */
+	const struct raw_stack_page *pages; /* Further ones, perhaps of another stack too. */
 	size_t n_pages;
 };
 
 static inline const struct raw_stack_page *stack_copy_page(const struct stack_copy *copy,
 							   uint64_t address)
 {
-	if (copy->n_pages == 0)
-		return NULL;
+	/* Most follow one another. */
+	size_t i = copy->n_pages ? (address - copy->pages[0].address) / RAW_STACK_PAGE_SIZE : 0;
 
-	/* Some pages can be missing. */
-	size_t i = MIN((address - copy->pages[0].address) / RAW_STACK_PAGE_SIZE, copy->n_pages - 1);
-	while (i > 0 && copy->pages[i].address > address)
-		i--;
-	return address - copy->pages[i].address <= RAW_STACK_PAGE_SIZE - copy->word_size
-		       ? &copy->pages[i]
-		       : NULL;
+	for (size_t tried = 0; tried < copy->n_pages; tried++, i++) {
+		if (i >= copy->n_pages)
+			i = 0;
+		if (address - copy->pages[i].address <= RAW_STACK_PAGE_SIZE - copy->word_size)
+			return &copy->pages[i];
+	}
+	return NULL;
 }
 
 static inline bool stack_copy_read(const struct stack_copy *copy, uint64_t address, uint64_t *ret)

@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "symbols/source.h"
+#include "unwind/x86-instruction.h"
 
 #define SEARCHED_SIZE_MAX (16 * KIB)
 #define NEVER UINT32_MAX
@@ -92,17 +93,15 @@ struct prologue {
 	struct recovery pushes[PUSHES_MAX];
 };
 
-/* Takes one instruction, if it is a push, a subtraction from the stack pointer, or an endbr. */
-static bool take_instruction(struct cursor *code, const struct architecture *machine,
-			     struct prologue *prologue)
+/* Takes one instruction, if it is a push or a subtraction from the stack pointer. */
+static bool take_stack_instruction(struct cursor *code, const struct architecture *machine,
+				   struct prologue *prologue)
 {
 	static const uint8_t dwarf_numbers[] = { 0, 2, 1,  3,  7,  6,  4,  5,
 						 8, 9, 10, 11, 12, 13, 14, 15 };
 	bool is_64 = machine->word_size == 8;
 	uint8_t opcode = cursor_byte(code), prefix = 0;
 
-	if (opcode == 0xf3)
-		return (cursor_le(code, 3) | 0x010000) == 0xfb1e0f;
 	if (is_64 && (opcode == REX_B || opcode == REX_W)) {
 		prefix = opcode;
 		opcode = cursor_byte(code);
@@ -125,6 +124,18 @@ static bool take_instruction(struct cursor *code, const struct architecture *mac
 		return false;
 	prologue->frame_size += (int32_t)size;
 	return true;
+}
+
+/* Compilers put other work between the pushes. */
+static bool take_instruction(struct cursor *code, const struct architecture *machine,
+			     struct prologue *prologue)
+{
+	struct cursor other = *code;
+
+	if (x86_take_instruction(&other, machine->word_size == 8) >> X86_STACK_POINTER & 1)
+		return take_stack_instruction(code, machine, prologue);
+	*code = other;
+	return !other.failed;
 }
 
 static void function_rule(const struct undescribed_function *function,

@@ -9,7 +9,7 @@
 #include "unwind/rule.h"
 
 #define UNDESCRIBED_FUNCTIONS_MAX 32768
-#define PROLOGUE_SIZE 32
+#define PROLOGUE_SIZE 48
 
 struct undescribed_function {
 	uint64_t start;

@@ -16,6 +16,9 @@
 /* Two frames can follow the last one that has an address. */
 #define LABELS_MAX 2
 
+/* Of steps down to another stack, which could go round in circles. */
+#define STACK_CHANGES_MAX 8
+
 struct walk {
 	const struct architecture *machine;
 	struct locator locator;
@@ -33,7 +36,7 @@ struct walk {
 	uint64_t chain_start;
 
 	struct frame *frames;
-	size_t depth;
+	size_t depth, stack_changes;
 	bool whole;
 	bool ran_out; /* Of the copy, or of room for frames. */
 
@@ -213,14 +216,19 @@ static bool read_frame_record(const struct walk *walk, uint64_t record, uint64_t
 	       stack_copy_read(&walk->copy, record + walk->copy.word_size, pc);
 }
 
-static bool step_by_frame_pointer(struct walk *walk)
+static bool step_by_frame_pointer(struct walk *walk, bool may_change_stacks)
 {
 	uint64_t record, link, pc;
 
 	if (!registers_get(&walk->registers, walk->machine->frame_pointer, &record) ||
-	    record % walk->copy.word_size != 0 ||
-	    record < walk->registers.values[walk->machine->stack_pointer])
+	    record % walk->copy.word_size != 0)
 		return false;
+	if (record < walk->registers.values[walk->machine->stack_pointer]) {
+		if (!may_change_stacks || walk->stack_changes == STACK_CHANGES_MAX ||
+		    !stack_copy_page(&walk->copy, record))
+			return false;
+		walk->stack_changes++;
+	}
 	if (!read_frame_record(walk, record, &link, &pc)) {
 		note_missed_read(walk, record);
 		return false;
@@ -293,7 +301,7 @@ static int follow_chain(struct walk *walk)
 		int r = add_frame(walk, &location);
 		if (r <= 0 || !may_use_frame_pointer(location.rule))
 			return r;
-		if (location.rule->kind == RULE_SWITCH &&
+		if (location.rule->kind == RULE_SKIP &&
 		    add_label(walk, &walk->unknown, UNKNOWN_CALLER_LABEL) < 0)
 			return -ENOMEM;
 	}
@@ -370,7 +378,7 @@ static int refine_rule(struct walk *walk, struct location *location, struct rule
 
 		if (r < 0)
 			return r;
-		*room = (struct rule){ .kind = RULE_SWITCH, .has_frame_pointer = true };
+		*room = (struct rule){ .kind = RULE_SKIP, .has_frame_pointer = true };
 		if (r > 0)
 			rule_set_frame_size(room, walk->machine, 0);
 	} else {
@@ -404,10 +412,9 @@ static int follow_stack(struct walk *walk)
 			walk->whole = true;
 			return 0;
 		}
-		if (kind == RULE_SWITCH &&
-		    add_label(walk, &walk->unknown, UNKNOWN_CALLER_LABEL) < 0)
+		if (kind == RULE_SKIP && add_label(walk, &walk->unknown, UNKNOWN_CALLER_LABEL) < 0)
 			return -ENOMEM;
-		if (!step_by_frame_pointer(walk))
+		if (!step_by_frame_pointer(walk, location.rule->changes_stacks))
 			return follow_chain(walk);
 	}
 }

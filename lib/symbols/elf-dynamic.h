@@ -9,6 +9,9 @@ int elf_invent_sections(struct elf_file *file);
 /* The value of the first entry with that tag, or 0. */
 uint64_t elf_dynamic_value(const struct elf_file *file, uint64_t tag);
 
+/* The DT_SONAME, if there is one that is a plain file name. */
+bool elf_file_soname(const struct elf_file *file, char name[NAME_MAX + 1]);
+
 struct relocation {
 	uint64_t address, addend;
 	uint32_t type, symbol;

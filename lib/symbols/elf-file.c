@@ -72,16 +72,6 @@ int elf_section_read(const struct elf_file *file, const struct elf_section *sect
 	return (size_t)n == size ? 0 : -ENOEXEC;
 }
 
-bool elf_file_soname(const struct elf_file *file, char name[NAME_MAX + 1])
-{
-	uint64_t place = elf_dynamic_value(file, DT_SONAME);
-	size_t size = MIN(saturating_sub(elf_dynamic_value(file, DT_STRSZ), place), NAME_MAX + 1);
-
-	return place &&
-	       elf_read_at(file, elf_dynamic_value(file, DT_STRTAB) + place, name, size) == 0 &&
-	       memchr(name, 0, size) && name[0] && !strchr(name, '/');
-}
-
 static const struct elf_section *find_with_bytes(const struct elf_file *file, const char *name)
 {
 	for (size_t i = 0; i < file->sections.n; i++)

@@ -61,7 +61,4 @@ const struct elf_section *elf_section_of_type(const struct elf_file *file, uint3
 int elf_section_read(const struct elf_file *file, const struct elf_section *section,
 		     uint64_t offset, void *data, size_t size);
 
-/* The DT_SONAME, if there is one that is a plain file name. */
-bool elf_file_soname(const struct elf_file *file, char name[NAME_MAX + 1]);
-
 bool elf_file_has_build_id(const struct elf_file *file, const uint8_t *build_id, size_t size);

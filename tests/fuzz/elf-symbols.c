@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "fuzz.h"
+#include "symbols/elf-dynamic.h"
 #include "symbols/elf-open.h"
 #include "symbols/extract.h"
 

@@ -18,7 +18,7 @@ static void run_expression(const struct unwind_table *table, int32_t position)
 
 static void check_rule(const struct unwind_table *table, const struct rule *rule)
 {
-	FUZZ_ASSERT(rule && rule->kind <= RULE_SWITCH);
+	FUZZ_ASSERT(rule && rule->kind <= RULE_SKIP);
 	FUZZ_ASSERT(rule->n_recoveries <= architecture.n_registers);
 	if (rule->cfa_register == CFA_BY_EXPRESSION)
 		run_expression(table, rule->cfa_operand);

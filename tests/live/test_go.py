@@ -28,7 +28,10 @@ WITH_C = """package main
 
 /*
 #include <time.h>
-__attribute__((noinline)) static void leaf(void) { for (volatile long i = 0; i < 2000000; i++); }
+__attribute__((noinline)) static void leaf(void) {
+    __asm__ volatile("xor %%ebp, %%ebp" ::: "rbp");
+    for (volatile long i = 0; i < 2000000; i++);
+}
 __attribute__((noinline)) static void entry(void) { leaf(); __asm__ volatile(""); }
 */
 import "C"
@@ -36,6 +39,20 @@ import "C"
 //go:noinline
 func viaC() { C.entry() }
 func main() { for C.clock() < 300000 { viaC() } }
+"""
+
+EXPORTED = """package main
+
+import "C"
+
+//export Work
+func Work() (sum int) {
+    for i := 0; i < 200000000; i++ {
+        sum += i * i % 7
+    }
+    return
+}
+func main() {}
 """
 
 ALLOCATING = """package main
@@ -69,6 +86,13 @@ def test_c_keeps_its_go_callers_even_if_stripped(record, tmp_path):
     run("strip", program)
     stacks = Stacks.of(record("-F", 1999, "--", program).wait())
     assert stacks.share(ROOT + r"main\.viaC;.*runtime\.asmcgocall[^;]*(;program\+0x\w+){2}") > 0.8
+
+
+def test_go_keeps_its_c_callers(record, compile_c, tmp_path):
+    library = build_go(tmp_path, EXPORTED, "-buildmode=c-archive").rename(tmp_path / "go.a")
+    program = compile_c("long Work(void); int main(void) { return Work() == 1; }", "-O2", library)
+    stacks = Stacks.of(record("-F", 1999, "--", program).wait())
+    assert stacks.share(r"^program;_start;.*;main;Work;crosscall2;.*;main\.Work") > 0.8, stacks
 
 
 def test_the_system_stack_leads_back_to_the_goroutine(record, tmp_path):

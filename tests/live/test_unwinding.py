@@ -197,10 +197,10 @@ int main(void) { while (clock() < 150000) outer(); }"""
 
 @pytest.mark.parametrize("prologue, epilogue, expected", [
     ("", "", ROOT + "outer;inner;bare"),
-    ("push %rbx; push %rbp; push %r12; sub $200, %rsp; xor %ebp, %ebp",
+    ("push %rbx; mov %rdi, %rbx; push %rbp; push %r12; sub $200, %rsp; xor %ebp, %ebp",
      "add $200, %rsp; pop %r12; pop %rbp; pop %rbx", ROOT + "outer;inner;bare"),
     ("push %rbp; mov %rsp, %rbp; push 8(%rbp)", "leave", ROOT + "outer;inner;bare"),
-    ("nop; push $0", "pop %rax", r"^program;\[truncated\];bare"),
+    ("jmp 2f; 2: push $0", "pop %rax", r"^program;\[truncated\];bare"),
 ], ids=["no frame", "pushes", "frame pointer", "not understood"])
 def test_assembly_without_a_rule_or_a_size(profile, compile_c, prologue, epilogue, expected):
     program = compile_c(ASSEMBLY, *CALLTREE_FLAGS, "-fno-omit-frame-pointer",
@@ -230,14 +230,15 @@ def test_an_interpreters_stubs_are_passed(profile, compile_c):
     profile(compile_c(STUBS, *CALLTREE_FLAGS)).check(r";spin\b", f"{ROOT}{stub}middle;{stub}spin")
 
 
-def test_damaged_tables_cost_only_that_programs_callers(profile, tmp_path):
+def test_damaged_tables_give_no_wrong_callers(profile, tmp_path):
     damaged = Path(shutil.copy(workload("calltree"), tmp_path / "damaged"))
     header = re.search(r"\.eh_frame +\w+ +\w+ (\w+) (\w+)", run("readelf", "-SW", damaged).stdout)
     with damaged.open("r+b") as file:
         file.seek(int(header[1], 16) + 24)
         file.write(random.Random(1).randbytes(int(header[2], 16) - 24))
     stacks = profile("sh", "-c", '"$0" split; "$1" split', damaged, workload("calltree"))
-    stacks.check(r"^damaged;.*\bspin\b", r"^damaged;\[truncated\];")
+    stacks.check(r"^damaged;.*\bspin\b",
+                 rf"(^damaged;\[truncated\];|{ROOT})(split;)?((heavy|light);)?spin")
     stacks.check(r"^calltree;.*\bspin\b", ROOT + "split;")
 
 
