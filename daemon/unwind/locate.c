@@ -123,7 +123,7 @@ int locate(struct locator *locator, uint64_t address, struct location *ret)
 
 	if (!locator->is_generated && !is_in_jit_map(locator, address)) {
 		ret->frame = (struct frame){ locator->file, position.offset, FRAME_FILE };
-	} else if (table &&
+	} else if (neighbour && table &&
 		   unwind_table_code_below(table, neighbour->offset, neighbour->perms & PERM_EXEC,
 					   neighbour->start - address, &position)) {
 		ret->frame = (struct frame){ neighbour->file, position.distance, FRAME_INFERRED };

@@ -137,7 +137,7 @@ static struct relocation take_relocation(const struct elf_file *file,
 bool elf_relocation_at(const struct elf_file *file, const struct elf_section *section,
 		       uint64_t index, struct relocation *ret)
 {
-	uint8_t bytes[sizeof(Elf64_Rela)];
+	uint8_t bytes[sizeof(Elf64_Rela)] = { 0 };
 	struct cursor cursor = cursor_over(bytes, sizeof(bytes));
 	size_t size = relocation_size(file, section);
 

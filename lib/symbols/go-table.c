@@ -24,7 +24,7 @@ enum {
 
 static bool read_header(const struct elf_file *file, uint64_t address, struct go_table *ret)
 {
-	uint8_t bytes[8 + 8 * sizeof(uint64_t)];
+	uint8_t bytes[8 + 8 * sizeof(uint64_t)] = { 0 };
 	struct cursor cursor = cursor_over(bytes, sizeof(bytes));
 	struct go_table table = { .address = address };
 	size_t word = elf_word_size(file);

@@ -262,8 +262,9 @@ def test_a_write_over_the_zero_page_is_a_first_touch(record, compile_c, here, no
             write_fresh(fresh);
             write_shared(shared);
         }""", f"-DFORKS={int(forks)}")
-    log = record("-F", 0, "--faults", 1, "--", shutil.copy(program, nobody.home),
-                 place=here if privileged else nobody).wait()
+    # A user's rings are too small for a burst of whole stacks.
+    log = record("-F", 0, "--faults", 1, "--stack-size", 256, "--",
+                 shutil.copy(program, nobody.home), place=here if privileged else nobody).wait()
     assert {(row["function"], row["kind"]): row["count"]
             for row in log.json("faults", "--by", "function")
             if row["function"].startswith("write_") and row["count"] > 2} \
