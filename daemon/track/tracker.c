@@ -210,8 +210,10 @@ static int take_gap(struct tracker *tracker, const struct event_gap *gap)
 	struct tracked_process *process;
 	struct call_state *call;
 
-	int r = emit(&tracker->context, &event)
-			?: call_service(tracker->context.services, take_ksymbol, NULL);
+	int r = emit(&tracker->context, &event);
+	/* The kernel reports its own code in the rings of samples. */
+	if (r == 0 && gap->samples_only && gap->cause != GAP_THROTTLED)
+		r = call_service(tracker->context.services, take_ksymbol, NULL);
 	if (r == 0 && !gap->samples_only) {
 		threads_forget_exits(&tracker->table);
 		idmap_done(&tracker->prefetch.children);

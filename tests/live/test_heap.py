@@ -94,7 +94,8 @@ def test_memory_for_one_caller_keeps_that_caller(leak_in, way, size, function):
     ("thread", 4096),
     pytest.param("realloc", 32768, marks=pytest.mark.guest)])
 def test_a_leak_is_found_also_after_a_kill(leak_in, way, size):
-    recording, process = leak_in([LEAKS, way, size], "--heap", "--heap-cost=none")
+    recording, process = leak_in([LEAKS, way, size], "--heap", "--heap-cost=none",
+                                 "--stack-size=1K")
     process.kill()
     log = recording.wait()
     rows = log.json("growth", process.pid)

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import run, wait_until
+from harness import ask, run, wait_until
 from stacks import Stacks
 
 LIBRARY = """
@@ -138,27 +138,26 @@ int main(void) {
     test.test.data_size_in = sizeof packet;
     test.test.repeat = 1000;
     dprintf(1, "loaded\\n");
-    for (getchar(); clock() < 200000;)
+    for (getchar(); clock() < 600000;)
         if (syscall(SYS_bpf, BPF_PROG_TEST_RUN, &test, sizeof test) < 0)
             return 1;
-    return getchar() == 0;
+    dprintf(1, "done\\n");
+    while (getchar() != EOF);
 }"""
 
 
+@pytest.mark.guest
 @pytest.mark.parametrize("is_older", [False, True])
 def test_a_bpf_program_has_its_name(record, spawn, compile_c, is_older):
     program = compile_c(BPF_USER)
-    if is_older:
-        process = spawn(program)
-        process.stdout.readline()
-        recording = record("-F", 1999, "--pid", process.pid)
-        print(file=process.stdin, flush=True)
-        wait_until(lambda: len(recording.log.events("sample")) > 300, "samples")
-        log = recording.stop()
-    else:
-        recording = record("-F", 1999, "--", program)
-        recording.process.stdin.close()
-        log = recording.wait()
-    first = log.json("top")[0]
-    assert re.fullmatch(r"bpf_prog_\w{16}_multiplies", first["function"])
-    assert (first["object"], first["runtime"]) == ("[kernel]", "kernel")
+    recording = None if is_older else record("-F", 199, "--", program)
+    process = spawn(program) if is_older else recording.process
+    process.stdout.readline()
+    recording = recording or record("-F", 199, "--pid", process.pid)
+    assert ask(process) == "done"
+    recording.log.wait_past()
+    process.stdin.close()
+    rows = recording.wait().json("top")
+    [named] = (row for row in rows if re.fullmatch(r"bpf_prog_\w{16}_multiplies", row["function"]))
+    assert (named["object"], named["runtime"]) == ("[kernel]", "kernel") and named["self"] > 10
+    assert not [row for row in rows if row["function"].startswith("[kernel]+")]

@@ -93,6 +93,7 @@ def test_another_users_process_is_exact_and_has_names(target):
         return {row["function"] for row in LOG.json("top", "--pid", target.pid) if row["total"]}
 
     wait_until(lambda: {"spin", "do_syscall_64"} <= names(), "the program's and the kernel's names")
+    wait_until(lambda: list(LOG.directory.glob("store/*.lines")), "source lines")
 
 
 def test_reload(target):
