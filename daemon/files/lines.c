@@ -12,6 +12,10 @@
 
 #define PAUSE_MIN (200 * MSEC)
 #define PAUSE_MAX (5 * MINUTE)
+
+/* A distribution's debug file is costly to unpack, and is not likely to go away soon. */
+#define DEBUG_FILE_PAUSE (30 * SECOND)
+
 #define SCAN_INTERVAL (500 * MSEC)
 #define SCAN_TIME_DIVISOR 1000
 
@@ -34,8 +38,9 @@ struct lines_job {
 	uint64_t *positions;
 	size_t n;
 	struct handle *new_handle; /* May be NULL. */
+	bool may_be_put_off;
 
-	bool was_reached, has_source;
+	bool was_reached, has_source, is_put_off;
 	uint64_t cpu_time;
 	int error;
 };
@@ -65,7 +70,7 @@ int lines_note(struct lines *lines, struct file_entry *entry, const struct frame
 	uint64_t position = frame->address | (frame->kind == FRAME_INFERRED ? IN_IMAGE : 0);
 	uint64_t key = position ^ entry->file->pooled.hash;
 
-	if (state->lacks_since > lines->noted_since || state->positions.n == BATCH_MAX ||
+	if (state->lacks_since > lines->noted_since || state->positions.n >= BATCH_MAX ||
 	    idmap_get(&lines->noted, key))
 		return 0;
 	if (lines->noted.n == NOTED_MAX)
@@ -113,9 +118,12 @@ static void run_lines(struct job *base, const struct worker *worker)
 			  debug_roots_find_lines(worker, &job->locator, &content.elf, &source);
 	if (!job->has_source)
 		return;
-	turn_into_addresses(job, &content.elf.layout);
-	job->error = line_store_add(job->store, &job->object, &source, &confinement, job->positions,
-				    job->n);
+	job->is_put_off = job->may_be_put_off && source.is_separate;
+	if (!job->is_put_off) {
+		turn_into_addresses(job, &content.elf.layout);
+		job->error = line_store_add(job->store, &job->object, &source, &confinement,
+					    job->positions, job->n);
+	}
 	job->cpu_time = confinement.cpu_time + clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
 	if (job->new_handle && content.owns_fd) {
 		job->new_handle->fd = content.fd;
@@ -144,7 +152,8 @@ static int finish_lines(struct job *base)
 
 	lines->is_reading = state->is_reading = false;
 	lines->paid_at = MAX(lines->paid_at, now) + price;
-	state->pause = CLAMP(2 * state->pause, PAUSE_MIN, PAUSE_MAX);
+	state->pause =
+		job->is_put_off ? DEBUG_FILE_PAUSE : CLAMP(2 * state->pause, PAUSE_MIN, PAUSE_MAX);
 	state->due_at = now + MAX(state->pause, price);
 	warn_once(lines, job->entry->file, job->error);
 	if (job->was_reached && (!job->has_source || job->error == -EBADMSG)) {
@@ -154,6 +163,9 @@ static int finish_lines(struct job *base)
 	} else if (!state->handle && job->new_handle && job->new_handle->fd >= 0) {
 		state->handle = handle_ref(job->new_handle);
 	}
+	for (size_t i = 0; job->is_put_off && i < job->n; i++)
+		if (array_push(&state->positions, job->positions[i]) < 0)
+			return -ENOMEM;
 	return 0;
 }
 
@@ -185,6 +197,7 @@ static int start_lines(struct lines *lines, struct file_entry *entry)
 		.object = entry->object,
 		.positions = take_ptr(&state->positions.items),
 		.n = state->positions.n,
+		.may_be_put_off = !state->pause && !lines->is_finishing && entry->mapping.pid,
 		.new_handle = state->handle ? NULL
 					    : handle_new_if_plenty(cache->workers,
 								   file_device(entry->file)),

@@ -52,7 +52,7 @@ def commands(place: Path) -> dict[str, Callable[[], list[object]]]:
         data = tempfile.mkdtemp(dir=place)
         shutil.chown(data, "postgres")
         run(*AS_POSTGRES, POSTGRESQL / "initdb", "--no-sync", data, cwd=place, timeout=PATIENCE)
-        return [*AS_POSTGRES, "sh", "-c", 'echo "$0" | "$@"', SQL,
+        return [*AS_POSTGRES, "sh", "-c", 'echo "$0" | "$@" 2>&1', SQL,
                 POSTGRESQL / "postgres", "--single", "-D", data, "postgres"]
 
     java = source("Main.java", JAVA)
