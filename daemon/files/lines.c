@@ -153,7 +153,7 @@ static int finish_lines(struct job *base)
 	lines->is_reading = state->is_reading = false;
 	lines->paid_at = MAX(lines->paid_at, now) + price;
 	state->pause =
-		job->is_put_off ? DEBUG_FILE_PAUSE : CLAMP(2 * state->pause, PAUSE_MIN, PAUSE_MAX);
+		job->is_put_off ? DEBUG_FILE_PAUSE : CLAMP(4 * state->pause, PAUSE_MIN, PAUSE_MAX);
 	state->due_at = now + MAX(state->pause, price);
 	warn_once(lines, job->entry->file, job->error);
 	if (job->was_reached && (!job->has_source || job->error == -EBADMSG)) {
