@@ -71,6 +71,15 @@ static bool kernel_preempts_itself(void)
 	       strstr(system.version, " PREEMPT ") || strstr(system.version, " PREEMPT_RT ");
 }
 
+/* While it is off, a program can be attached with fentry, but never runs. */
+static bool function_tracer_is_on(void)
+{
+	int64_t enabled = 0;
+
+	read_number("/proc/sys/kernel/ftrace_enabled", &enabled);
+	return enabled;
+}
+
 /* Returns 1 if the lock's tracepoint is slow, 0 or a negative errno. */
 static int load_and_locate(bool with_fentry, struct loaded_programs *ret)
 {
@@ -93,7 +102,8 @@ static int load(struct programs *programs)
 	if (r < 0)
 		return r;
 	programs->lock_hook = r ? LOCK_HOOK_SLOW_TRACEPOINT : LOCK_HOOK_TRACEPOINT;
-	if (r && !kernel_preempts_itself() && load_and_locate(true, &faster) >= 0) {
+	if (r && !kernel_preempts_itself() && function_tracer_is_on() &&
+	    load_and_locate(true, &faster) >= 0) {
 		unload_programs(&programs->loaded);
 		programs->loaded = faster;
 		programs->lock_hook = LOCK_HOOK_FENTRY;
@@ -208,7 +218,7 @@ int programs_follow(struct programs *programs, const struct hook_plan *plan)
 	programs->scope = plan->scope;
 	programs->sends_pages = plan->sample_pages;
 	r = update_links(programs);
-	/* fentry takes the function tracer, which a kernel can lack or have switched off. */
+	/* fentry can be refused, as for a function that cannot be traced. */
 	if (r < 0 && programs->lock_hook == LOCK_HOOK_FENTRY) {
 		programs->lock_hook = LOCK_HOOK_SLOW_TRACEPOINT;
 		r = update_links(programs);
