@@ -34,9 +34,10 @@ struct tracked_process {
 	struct event_refusal refusal; /* The last that was logged, without its stack. */
 	uint64_t refused_at, limits_read_at;
 	uint64_t renamed_at, moved_at, listed_at, false_exit_at;
-	uint64_t cpu_time; /* What it used before the recording, and what its samples stand for. */
+	uint64_t cpu_time;	   /* What its samples stand for. */
+	uint64_t earlier_cpu_time; /* What it used before the recording. */
 	bool has_children;
-	bool knows_cpu_time;   /* Else the first part is still missing. */
+	bool knows_cpu_time;   /* Else the earlier time is still missing. */
 	bool unwatched;	       /* It has no perf events at all. */
 	bool is_in_other_root; /* By its last BPF record, its root directory is not mmapd's. */
 };

@@ -97,12 +97,11 @@ int unsampled_take_count(struct unsampled *unsampled, struct tracked_process *pr
 			 uint64_t cpu_time)
 {
 	if (!process->knows_cpu_time)
-		process->cpu_time = cpu_time;
+		process->earlier_cpu_time = saturating_sub(cpu_time, process->cpu_time);
 	process->knows_cpu_time = true;
-	return log_time(
-		unsampled, process,
-		MIN(saturating_sub(cpu_time, process->cpu_time), still_missing(unsampled, 0)),
-		false);
+
+	uint64_t unseen = saturating_sub(cpu_time, process->earlier_cpu_time + process->cpu_time);
+	return log_time(unsampled, process, MIN(unseen, still_missing(unsampled, 0)), false);
 }
 
 int unsampled_take_exit(struct unsampled *unsampled, struct tracked_process *process)
@@ -114,15 +113,38 @@ int unsampled_take_exit(struct unsampled *unsampled, struct tracked_process *pro
 	return 0;
 }
 
+/* There is no time left to read their stat files, so each is taken to have kept its pace. */
+static int share_among_living(struct unsampled *unsampled, uint64_t their_time)
+{
+	struct tracked_process *process;
+	int r = 0;
+
+	IDMAP_FOREACH(&unsampled->table->by_pid, process) {
+		if (r < 0 || !process->cpu_time)
+			continue;
+		double share = (double)process->cpu_time / (double)their_time;
+
+		their_time -= process->cpu_time;
+		r = log_time(unsampled, process,
+			     (uint64_t)(share * (double)still_missing(unsampled, 0)), false);
+	}
+	return r;
+}
+
 int unsampled_settle(struct unsampled *unsampled)
 {
 	struct tracked_process *heir = process_find(unsampled->table, unsampled->heir),
 			       *oldest = NULL, *process;
+	uint64_t living_time = 0;
 
 	unsampled_read_now(unsampled);
-	IDMAP_FOREACH(&unsampled->table->by_pid, process)
+	IDMAP_FOREACH(&unsampled->table->by_pid, process) {
+		living_time += process->cpu_time;
 		if (!oldest || process->modelled->start < oldest->modelled->start)
 			oldest = process;
+	}
+	if (!unsampled->heir && living_time)
+		return share_among_living(unsampled, living_time);
 	return oldest ? log_time(unsampled, heir ?: oldest, still_missing(unsampled, 0),
 				 unsampled->heir)
 		      : 0;

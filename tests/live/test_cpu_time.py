@@ -67,7 +67,7 @@ def test_a_living_process_keeps_its_own_unsampled_time(record, nobody, unprivile
                "both to start")
     recording = record("--pid", f"{idle.pid},{busy.pid}", place=nobody)
     wait_until(lambda: Stacks.of(recording.log).having("unsampled").total() > 50, "unsampled time")
-    assert Stacks.of(recording.stop()).share("^burner;") > 0.9
+    assert Stacks.of(recording.stop()).having("unsampled").share("^burner;") == 1
 
 
 # A sample on each CPU is a matter of chance, and at this rate there are some 3,000.
