@@ -46,6 +46,7 @@ EXPORTED = """package main
 import "C"
 
 //export Work
+//go:noinline
 func Work() (sum int) {
     for i := 0; i < 200000000; i++ {
         sum += i * i % 7

@@ -169,7 +169,8 @@ def test_a_looping_stack_is_cut_short(profile):
 def test_a_32_bit_stack_is_whole(profile, compile_c, scene, among, expected):
     program = compile_c(SOURCE_FILE, *CALLTREE_FLAGS, "-m32",
                         "-idirafter", "/usr/include/x86_64-linux-gnu")
-    stacks = profile(program, scene).having(among)
+    # A PLT entry is one instruction, and gets few of the samples.
+    stacks = profile(program, scene, 1000 if scene == "plt" else 100).having(among)
     assert stacks.total() > 0 and stacks.share(ROOT + expected) > 0.9, stacks
 
 
