@@ -8,8 +8,11 @@
 #include "bpf/scope.h"
 
 #define ENTRY_PRESENT 0x1
+#define ENTRY_USER 0x4
 #define ENTRY_HUGE 0x80
 #define ENTRY_SPECIAL 0x200
+/* Present, writable, accessed, dirty and not executable, as the direct map is. */
+#define ENTRY_KERNEL_DATA 0x8000000000000063ULL
 /* The higher bits can belong to memory encryption. */
 #define ENTRY_FRAME 0x3ffffffff000ULL
 
@@ -61,9 +64,9 @@ static long try_paging(__u64 step, __u64 *top_table)
 	struct leaf_entry leaf = find_leaf(table, table, direct_map, levels);
 	struct paging *found = SINGLETON_VALUE(paging);
 
-	if (!found || !(leaf.entry & ENTRY_PRESENT) ||
-	    (leaf.entry & ENTRY_FRAME & -leaf.size) + (table & (leaf.size - 1)) !=
-		    table - direct_map)
+	/* A wrong guess reads any data at all, and a small number must not pass for an entry. */
+	if (!found || (leaf.entry & (ENTRY_KERNEL_DATA | ENTRY_USER)) != ENTRY_KERNEL_DATA ||
+	    (leaf.entry & ENTRY_FRAME) + (table & (leaf.size - 1)) != table - direct_map)
 		return 0;
 	found->direct_map = direct_map;
 	found->levels = levels;
@@ -78,8 +81,8 @@ static __always_inline enum raw_page page_at(struct task_struct *task, __u64 add
 	if (!known || !table)
 		return RAW_PAGE_UNKNOWN;
 	if (!known->was_sought) {
-		known->was_sought = true;
 		bpf_loop(2 * MEMORY_GIB_MAX, try_paging, &table, 0);
+		known->was_sought = true;
 	}
 
 	struct leaf_entry leaf = find_leaf(table, address, known->direct_map, known->levels);
