@@ -19,6 +19,7 @@ struct broker_channel {
 struct broker {
 	pid_t pid;
 	int lifeline;
+	bool has_stuck_user;
 	struct broker_channel channels[BROKER_CHANNEL_COUNT];
 };
 
@@ -101,8 +102,17 @@ void broker_free(struct broker *broker)
 		if (poll(&gone, 1, EXIT_WAIT_MS) > 0)
 			waitpid(broker->pid, NULL, 0);
 	}
+	if (broker->has_stuck_user) {
+		broker_cancel(broker);
+		return;
+	}
 	close_near_ends(broker);
 	free(broker);
+}
+
+void broker_keep_channels(struct broker *broker)
+{
+	broker->has_stuck_user = true;
 }
 
 struct broker_channel *broker_channel(struct broker *broker, unsigned id)

@@ -22,6 +22,9 @@ int broker_start(const struct broker_setup *setup, struct broker **ret, struct m
 void broker_free(struct broker *broker);
 DEFINE_CLEANUP(struct broker *, broker_free)
 
+/* For a thread that could not be joined: after broker_free(), its requests fail harmlessly. */
+void broker_keep_channels(struct broker *broker);
+
 pid_t broker_pid(const struct broker *broker);
 
 struct broker_channel *broker_channel(struct broker *broker, unsigned id);

@@ -14,6 +14,7 @@ _Static_assert(WORKER_COUNT > JOB_STORE + 1, "one device must not be able to hol
 
 struct workers {
 	struct work_queue *queue;
+	struct broker *broker;
 	size_t n_handles, handles_max;
 	struct worker each[WORKER_COUNT];
 };
@@ -33,6 +34,7 @@ int workers_new(struct broker *broker, struct workers **ret)
 	_cleanup_free_ struct workers *workers = calloc(1, sizeof(*workers));
 	if (!workers)
 		return -ENOMEM;
+	workers->broker = broker;
 	getrlimit(RLIMIT_NOFILE, &descriptors);
 	workers->handles_max = CLAMP(descriptors.rlim_cur / 16, 4, HANDLES_MAX);
 	for (unsigned i = 0; i < WORKER_COUNT; i++)
@@ -60,8 +62,10 @@ bool workers_stop(struct workers *workers)
 	if (!workers)
 		return true;
 	work_queue_close(workers->queue);
-	if (!work_queue_join(workers->queue, STOP_TIMEOUT))
+	if (!work_queue_join(workers->queue, STOP_TIMEOUT)) {
+		broker_keep_channels(workers->broker);
 		return false;
+	}
 
 	for (struct work *work = work_queue_collect(workers->queue), *next; work; work = next) {
 		struct job *job = (struct job *)work;

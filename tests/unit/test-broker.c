@@ -201,6 +201,14 @@ static int try_the_sandbox(int dir_fd)
 	return broker_ping(channel) == 0 ? 0 : 6;
 }
 
+START_TEST(a_kept_channel_outlives_the_broker)
+{
+	broker_keep_channels(broker);
+	stop();
+	ck_assert_int_eq(broker_ping(channel), -EPIPE);
+}
+END_TEST
+
 START_TEST(the_recorder_can_write_its_log_and_little_else)
 {
 	char path[] = "/tmp/mmapd-test-XXXXXX";
@@ -227,5 +235,6 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_jit_map_is_no_link);
 	tcase_add_test(tests, a_dead_broker_is_noticed);
 	tcase_add_test(tests, cancelling_fails_every_channel);
+	tcase_add_test(tests, a_kept_channel_outlives_the_broker);
 	tcase_add_test(tests, the_recorder_can_write_its_log_and_little_else);
 }
