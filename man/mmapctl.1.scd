@@ -159,7 +159,7 @@ signal ended, or that was refused memory, in the window. If that is only one, it
 gets the same full account.
 
 For a crash, *why* shows the thread, the address with what *resolve* knows of
-it, and the stack. If a signal handler gave up and raised a signal itself, they
+it, and the stack. If a signal handler crashed too, or raised a signal, they
 are those of the first fault. For a kill, it shows the sender. For an OOM kill,
 it shows the cgroup's limit, the peak, the trend, and the first rows of *growth*
 for the last five minutes. It also lists the last four calls for memory that

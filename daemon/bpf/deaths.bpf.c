@@ -211,6 +211,7 @@ static __always_inline void send_crash(void *context, struct task_struct *task,
 	const struct handled_signals *handled =
 		bpf_task_storage_get(&handled_signals, task, NULL, 0);
 	__u64 sp = draft->crash.fatal.registers[RAW_SP], interrupted_sp = 0;
+	__u64 copy_end = sp + (SETTING(crash_pages) - 1) * RAW_STACK_PAGE_SIZE;
 	bool has_switched = is_on_signal_stack(task, sp);
 
 	if (handled)
@@ -221,13 +222,16 @@ static __always_inline void send_crash(void *context, struct task_struct *task,
 
 		if (!handled)
 			each->number = 0;
-		if (each->number && !is_on_signal_stack(task, each->registers[RAW_SP]))
+		if (each->number && !is_on_signal_stack(task, each->registers[RAW_SP]) &&
+		    (has_switched || each->registers[RAW_SP] > copy_end))
 			interrupted_sp = each->registers[RAW_SP];
 	}
 	send_stack(context, task, &draft->page, sp,
 		   has_switched ? task->sas_ss_sp + task->sas_ss_size : ~0ULL);
-	if (has_switched && interrupted_sp)
-		send_stack(context, task, &draft->page, interrupted_sp, ~0ULL);
+	/* The handler runs on a stack of its own, or has used more of this one than is copied. */
+	if (interrupted_sp)
+		send_stack(context, task, &draft->page,
+			   interrupted_sp - (has_switched ? 0 : RAW_SIGNAL_FRAME_MAX), ~0ULL);
 	draft->crash.header = (struct raw_header){ .kind = RAW_CRASH };
 	send(context, &change_output, &draft->crash.header, sizeof(draft->crash));
 }

@@ -226,6 +226,9 @@ struct raw_context {
 
 #define RAW_HANDLED_MAX 4
 
+/* A signal's frame lies within this much below the stack that it interrupts, even with AMX. */
+#define RAW_SIGNAL_FRAME_MAX 16384
+
 struct raw_crash {
 	struct raw_header header;
 	struct raw_context fatal;

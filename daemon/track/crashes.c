@@ -29,11 +29,12 @@ int crash_take_stack_page(struct tracked_process *process, uint32_t tid,
 	return state ? array_push(&state->stack_pages, *page) : -ENOMEM;
 }
 
-/* Appends the stack from @sp on. Pages that could not be read are zeros. */
+/* Sets @copy to the stack from @sp on. Pages that could not be read are zeros. */
 static void copy_stack(const struct call_state *state, uint64_t sp, struct buffer *copy)
 {
-	uint8_t *bytes = buffer_room(copy, STACK_COPY_SIZE);
+	copy->size = 0;
 
+	uint8_t *bytes = buffer_room(copy, STACK_COPY_SIZE);
 	if (!bytes)
 		return;
 	memset(bytes, 0, STACK_COPY_SIZE);
@@ -48,21 +49,35 @@ static void copy_stack(const struct call_state *state, uint64_t sp, struct buffe
 	}
 }
 
+/* Whether the frame that the kernel made for the handler of @signal lies above @sp. */
+static bool finds_frame(const struct call_state *state, const struct raw_context *signal,
+			uint64_t sp, struct buffer *copy)
+{
+	/* In struct sigcontext, these two are neighbours. */
+	const uint64_t saved[] = { signal->registers[RAW_SP], signal->registers[RAW_PC] };
+
+	copy_stack(state, sp, copy);
+	return copy->size && memmem(copy->data, copy->size, saved, sizeof(saved));
+}
+
 static const struct raw_context *first_signal(const struct raw_crash *crash,
-					      const struct buffer *stack)
+					      const struct call_state *state, struct buffer *copy)
 {
 	const __u64 *fatal = crash->fatal.registers;
 
 	for (const struct raw_context *each = crash->handled;
 	     each < crash->handled + RAW_HANDLED_MAX; each++) {
-		/* In struct sigcontext, these two are neighbours. */
-		const uint64_t saved[] = { each->registers[RAW_SP], each->registers[RAW_PC] };
+		uint64_t lowest_frame =
+			saturating_sub(each->registers[RAW_SP], RAW_SIGNAL_FRAME_MAX);
 
-		/* The first case is a handler that has returned, or could not be started. */
-		if (each->number &&
-		    ((saved[0] == fatal[RAW_SP] && saved[1] == fatal[RAW_PC] &&
-		      crash->fatal.code > 0) ||
-		     (stack->size && memmem(stack->data, stack->size, saved, sizeof(saved)))))
+		if (!each->number)
+			continue;
+		/* Its handler has returned, or could not be started. */
+		if (each->registers[RAW_SP] == fatal[RAW_SP] &&
+		    each->registers[RAW_PC] == fatal[RAW_PC] && crash->fatal.code > 0)
+			return each;
+		if (finds_frame(state, each, fatal[RAW_SP], copy) ||
+		    (lowest_frame > fatal[RAW_SP] && finds_frame(state, each, lowest_frame, copy)))
 			return each;
 	}
 	return &crash->fatal;
@@ -138,9 +153,7 @@ static int log_crash(struct tracked_process *process, const struct record *recor
 	_cleanup_(buffer_done) struct buffer copy = { 0 };
 	_cleanup_(stack_unrefp) struct stack *stack = NULL;
 
-	copy_stack(state, crash->fatal.registers[RAW_SP], &copy);
-	const struct raw_context *first = first_signal(crash, &copy);
-	copy.size = 0;
+	const struct raw_context *first = first_signal(crash, state, &copy);
 	copy_stack(state, first->registers[RAW_SP], &copy);
 	int r = copy.failed ? -ENOMEM : unwind_context(process, record, first, &copy, &stack);
 	if (r < 0)

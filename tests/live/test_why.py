@@ -49,6 +49,7 @@ def test_an_exit_has_its_code_and_handled_faults_leave_no_trace(die, way, code):
     ("reraised", ["reraised", "main"], "_start"),
     ("refaulted", ["refaulted", "main"], "_start"),
     ("aborted_by_handler", ["aborted_by_handler", "main"], "_start"),
+    ("faulted_in_handler", ["faulted_in_handler", "main"], "_start"),
 ])
 def test_a_null_pointer_has_its_first_address_and_whole_stack(die, way, callers, root):
     log, row, text = die(way)

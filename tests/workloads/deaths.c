@@ -130,6 +130,17 @@ static void probe_and_abort(int number)
 	abort();
 }
 
+/* As Redis can, in the memory test of its crash report. */
+static void fault_far_below(int number)
+{
+	char buffer[1 << 20];
+
+	signal(number, SIG_DFL);
+	explicit_bzero(buffer, sizeof(buffer));
+	write_to((char *)(long)number); /* NOLINT(performance-no-int-to-ptr) */
+	explicit_bzero(buffer, sizeof(buffer));
+}
+
 static void reraised(void)
 {
 	handle(raise_again, 0);
@@ -145,6 +156,12 @@ static void refaulted(void)
 static void aborted_by_handler(void)
 {
 	handle(probe_and_abort, SA_NODEFER);
+	write_to_null();
+}
+
+static void faulted_in_handler(void)
+{
+	handle(fault_far_below, SA_NODEFER);
 	write_to_null();
 }
 
@@ -280,6 +297,7 @@ int main(int argc, char **argv)
 		WAY(reraised),
 		WAY(refaulted),
 		WAY(aborted_by_handler),
+		WAY(faulted_in_handler),
 		WAY(handled_overflow),
 		WAY(unstartable_handler),
 		WAY(survives),
