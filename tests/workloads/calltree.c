@@ -24,7 +24,7 @@
 
 static long milliseconds;
 
-static double cpu_milliseconds(void)
+FRAME static double cpu_milliseconds(void)
 {
 	struct timespec time;
 
@@ -32,7 +32,7 @@ static double cpu_milliseconds(void)
 	return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
 }
 
-static double deadline(double share)
+FRAME static double deadline(double share)
 {
 	return cpu_milliseconds() + share * (double)milliseconds;
 }
