@@ -241,10 +241,14 @@ def test_a_file_that_was_not_recorded_is_not_called_unmapped(incident, tmp_path)
     assert log.json("objects", "incidents")
 
 
-@pytest.mark.guest
-@pytest.mark.parametrize("forks, privileged", [(False, True), (True, True), (False, False)])
-def test_a_write_over_the_zero_page_is_a_first_touch(record, compile_c, here, nobody,
-                                                     unprivileged_perf, forks, privileged):
+# Debian's kernels, which the guest runs, let no user without privilege record.
+@pytest.mark.parametrize("forks, privileged", [pytest.param(False, True, marks=pytest.mark.guest),
+                                               pytest.param(True, True, marks=pytest.mark.guest),
+                                               (False, False)])
+def test_a_write_over_the_zero_page_is_a_first_touch(record, compile_c, here, nobody, request,
+                                                     forks, privileged):
+    if not privileged:
+        request.getfixturevalue("unprivileged_perf")
     program = compile_c(r"""
         #include <sys/mman.h>
         #include <sys/wait.h>
