@@ -1,10 +1,27 @@
 #pragma once
 
 #include <stdint.h>
-#include <sys/param.h> /* MIN() and MAX() */
+#include <sys/param.h> /* Now, so that it cannot bring back its MIN() and MAX() later. */
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+
+/*
+ * Each argument is evaluated once. With libc's macros, a size that is read from a file can pass
+ * its bound on the first reading and exceed it on the second.
+ */
+#undef MIN
+#undef MAX
+#define MIN(a, b) PICK(a, <, b, __COUNTER__)
+#define MAX(a, b) PICK(a, >, b, __COUNTER__)
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)
+
+/* @id keeps the variables of nested uses apart. */
+#define PICK(a, beats, b, id) PICK_WITH_ID(a, beats, b, id)
+#define PICK_WITH_ID(a, beats, b, id)                                      \
+	({                                                                 \
+		__typeof__((a) + (b)) first_##id = (a), second_##id = (b); \
+		first_##id beats second_##id ? first_##id : second_##id;   \
+	})
 
 /* -1, 0 or 1, as a is below, equal to or above b. Further keys follow with ?:. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

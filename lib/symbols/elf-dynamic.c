@@ -228,10 +228,10 @@ int elf_read_pointers(const struct elf_file *file, uint64_t address, size_t n, u
 
 bool elf_file_soname(const struct elf_file *file, char name[NAME_MAX + 1])
 {
+	uint64_t strings = elf_dynamic_value(file, DT_STRTAB);
 	uint64_t place = elf_dynamic_value(file, DT_SONAME);
 	size_t size = MIN(saturating_sub(elf_dynamic_value(file, DT_STRSZ), place), NAME_MAX + 1);
 
-	return place &&
-	       elf_read_at(file, elf_dynamic_value(file, DT_STRTAB) + place, name, size) == 0 &&
+	return strings && place && elf_read_at(file, strings + place, name, size) == 0 &&
 	       memchr(name, 0, size) && name[0] && !strchr(name, '/');
 }

@@ -43,8 +43,27 @@ START_TEST(cursor_reads_what_a_buffer_wrote_and_no_more)
 }
 END_TEST
 
+START_TEST(a_bound_holds_for_a_value_that_changes_between_readings)
+{
+	int readings[] = { 0, 436, 9, -5, 3, 99 }, *next = readings;
+
+	int least = MIN(*next++, 256);
+	ck_assert_int_eq(least, 0);
+	ck_assert_ptr_eq(next, readings + 1);
+
+	next = readings + 2;
+	int most = MAX(*next++, 1);
+	ck_assert_int_eq(most, 9);
+
+	next = readings + 4;
+	int clamped = CLAMP(*next++, 1, 5);
+	ck_assert_int_eq(clamped, 3);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+	tcase_add_test(tests, a_bound_holds_for_a_value_that_changes_between_readings);
 	tcase_add_test(tests, idmap_agrees_with_an_array);
 	tcase_add_test(tests, cursor_reads_what_a_buffer_wrote_and_no_more);
 }
