@@ -339,8 +339,8 @@ def test_over_budget_it_samples_less_then_polls_and_recovers(record, spawn, tmp_
 @pytest.mark.alone
 def test_it_recovers_by_itself_after_a_storm(record, spawn):
     process = spawn(CROWD)
-    recording = record("--budget", 2.5 / os.cpu_count(), "-F", 0, "--pid", process.pid)
-    wait_until(lambda: ask(process, "pairs 20000") and "over the budget" in recording.stderr,
+    recording = record("--budget", 2 / os.cpu_count(), "-F", 0, "--pid", process.pid)
+    wait_until(lambda: ask(process, "pairs 400000") and "over the budget" in recording.stderr,
                "the budget to be exceeded")
     wait_said(recording, "within the budget again")
     Oracle().wait_certain(recording.log, process.pid)
