@@ -55,7 +55,8 @@ def container(compile_c, tmp_path):
 
 
 def check_named(log):
-    Stacks.of(log).check(r"^program;.*(;work|plugin\.so\+0x\w+)$", r";main;work$")
+    """Under emulation, most samples can fall in an interrupt on top of work()."""
+    Stacks.of(log).check(r"^program;.*(;work|plugin\.so\+0x\w+)(;|$)", r";main;work(;|$)")
 
 
 @pytest.mark.guest
