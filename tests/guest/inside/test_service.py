@@ -155,21 +155,24 @@ def test_mapped_file_on_a_stalled_file_system(spawn, target, tmp_path):
     wait_until((tmp_path / "slow/cat").exists, "the mount")
     recorder, broker = pids = unit.pids()
 
+    def broker_stacks():
+        return "\n".join(path.read_text() for path in Path(f"/proc/{broker}/task").glob("*/stack"))
+
     # The program is mapped while mmapd cannot look, and then its file system stops answering.
     os.kill(recorder, signal.SIGSTOP)
     stuck = spawn(tmp_path / "slow/cat")
     ask(stuck, "running")
     server.send_signal(signal.SIGSTOP)
+    # Once the server has taken a request, not even SIGKILL ends the wait for its answer.
+    wait_until(lambda: Oracle().is_still(server.pid), "the server to stop")
     os.kill(recorder, signal.SIGCONT)
     try:
-        wait_until(lambda: any("fuse" in stack.read_text()
-                               for stack in Path(f"/proc/{broker}/task").glob("*/stack")),
-                   "the broker to stall")
+        wait_until(lambda: "fuse" in broker_stacks(), "the broker to stall")
         check_followed(target)
         check_exact(stuck)
         assert unit.pids() == pids
         run("systemctl", "stop", "mmapd")
-        assert unit.show("Result") == "success"
+        assert unit.show("Result") == "success", broker_stacks()
     finally:
         server.kill()
         run("umount", "--lazy", tmp_path / "slow", stderr=subprocess.DEVNULL)
