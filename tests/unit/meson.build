@@ -2,6 +2,7 @@
 unit_tests = [
   'base',
   'collector',
+  'confined',
   'broker',
   'budget',
   'heap',
