@@ -253,10 +253,10 @@ def tests(everything: bool) -> dict[str, Check]:
             "daemon/mmapd", "ctl/mmapctl", "workloads", *(f"tests/unit/test-{n}" for n in names))
 
     def live(directory: str) -> Outcome:
-        total = pytest(directory, markers)
-        return total + pytest(directory, "alone", alone=True) if everything else total
+        return pytest(directory, markers) + pytest(directory, f"alone{if_quick}", alone=True)
 
-    markers = "not alone" if everything else "not slow"
+    if_quick = "" if everything else " and not slow"
+    markers = f"not alone{if_quick}"
     return {
         "build": partial(after_build, "build", lambda: Outcome(passed=1)),
         # Early, since it leaves a core to the static checks.

@@ -2,9 +2,12 @@
 
 import signal
 
+import pytest
+
 from harness import MMAPCTL, SANITIZED, Oracle, ask, run, wait_until, workload
 
 
+@pytest.mark.alone  # Its 70 MB of records would overflow other tests' per-CPU rings.
 def test_a_long_path_is_held_once(record, spawn, compile_c, tmp_path):
     process = spawn(compile_c("""
         #include <fcntl.h>
