@@ -159,12 +159,11 @@ def test_mapped_file_on_a_stalled_file_system(spawn, target, tmp_path):
         return "\n".join(path.read_text() for path in Path(f"/proc/{broker}/task").glob("*/stack"))
 
     # The program is mapped while mmapd cannot look, and then its file system stops answering.
-    os.kill(recorder, signal.SIGSTOP)
+    Oracle().stop(recorder)
     stuck = spawn(tmp_path / "slow/cat")
     ask(stuck, "running")
-    server.send_signal(signal.SIGSTOP)
     # Once the server has taken a request, not even SIGKILL ends the wait for its answer.
-    wait_until(lambda: Oracle().is_still(server.pid), "the server to stop")
+    Oracle().stop(server.pid)
     os.kill(recorder, signal.SIGCONT)
     try:
         wait_until(lambda: "fuse" in broker_stacks(), "the broker to stall")

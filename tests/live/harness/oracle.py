@@ -138,6 +138,12 @@ class Oracle:
         states = (stat.rpartition(b") ")[2][:1] for stat in self._of_threads(pid, "stat"))
         return all(state in b"TZX" for state in states)
 
+    def stop(self, *pids: int) -> None:
+        """SIGSTOP takes effect some time after kill() returns, so this waits for it."""
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: all(map(self.is_still, pids)), f"{pids} to stop")
+
     def stop_and_look(self, pid: int) -> Look:
         """At a process that is running, wherever it happens to be."""
         directory = os.open(self._proc / str(pid), os.O_DIRECTORY)

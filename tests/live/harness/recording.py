@@ -16,7 +16,7 @@ from .build import MMAPD, check_no_sanitizer_report
 from .log import Log
 from .oracle import Oracle
 from .places import HERE, Place
-from .timing import TIMEOUT, wait_until
+from .timing import TIMEOUT
 
 
 class Recording:
@@ -70,10 +70,8 @@ class Recording:
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
         """Nothing drains the rings meanwhile."""
-        oracle, pids = Oracle(), self.pids
-        for pid in pids:
-            os.kill(pid, signal.SIGSTOP)
-        wait_until(lambda: all(map(oracle.is_still, pids)), "mmapd to stop")
+        pids = self.pids
+        Oracle().stop(*pids)
         try:
             yield
         finally:
