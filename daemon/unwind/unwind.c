@@ -338,6 +338,25 @@ static bool is_interpreter_stub(const struct walk *walk, const struct frame *cal
 }
 
 /*
+ * A function that keeps no frame pointer has its return address below the next frame record. In one
+ * that does keep it, an address there can be left over, so this is no more than a doubt. It is
+ * raised only for a leaf: further up, it would mark a fifth of the frames of a JVM that keeps them
+ * all.
+ */
+static bool may_be_frameless(const struct walk *walk)
+{
+	const uint64_t *values = walk->registers.values;
+	uint64_t size = saturating_sub(values[walk->machine->frame_pointer],
+				       values[walk->machine->stack_pointer]);
+	uint64_t address;
+
+	for (uint64_t at = 0; at < MIN(size, walk->copy.size); at += walk->copy.word_size)
+		if (code_on_stack(walk, at, &address))
+			return true;
+	return false;
+}
+
+/*
  * Nothing is known of the function, and it may have no frame. A return address on top of the stack
  * is then its own; but in a frame it can be left over. Code that has rules, in the same file, is
  * likely to have called assembly. Returns 1 for that, 0, or as locate() does.
@@ -364,9 +383,12 @@ static int refine_rule(struct walk *walk, struct location *location, struct rule
 		   !walk->machine->call_size) {
 		return 0;
 	} else if (frame->kind == FRAME_ANONYMOUS) {
-		if (!is_interpreter_stub(walk, callee))
+		if (is_interpreter_stub(walk, callee))
+			rule_set_frame_size(room, walk->machine, walk->machine->word_size);
+		else if (walk->interrupted && may_be_frameless(walk))
+			*room = (struct rule){ .kind = RULE_SKIP, .has_frame_pointer = true };
+		else
 			return 0;
-		rule_set_frame_size(room, walk->machine, walk->machine->word_size);
 	} else if (walk->machine == architecture_32 && file_is_named(frame->file, "[vdso]")) {
 		if (callee->file != frame->file)
 			vdso_32_signal_rule(&walk->registers, &walk->copy, room);

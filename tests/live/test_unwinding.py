@@ -231,6 +231,35 @@ def test_an_interpreters_stubs_are_passed(profile, compile_c):
     profile(compile_c(STUBS, *CALLTREE_FLAGS)).check(r";spin\b", f"{ROOT}{stub}middle;{stub}spin")
 
 
+GENERATED_LEAF = r"""
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+/* Between the two: 1: dec %rdi; jnz 1b */
+static const char code[] = PROLOGUE "\x48\xff\xcf\x75\xfb" EPILOGUE "\xc3";
+static void (*leaf)(long);
+__attribute__((noinline)) void caller(void) { leaf(1000000); }
+int main(void) {
+    leaf = memcpy(mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), code, sizeof code);
+    while (clock() < 150000)
+        caller();
+}"""
+
+
+@pytest.mark.parametrize("prologue, epilogue, below_main", [
+    ("", "", r"\[unknown\]"),
+    (r"\x6a\x00", r"\x58", r"\[unknown\]"),
+    (r"\x55\x48\x89\xe5", r"\x5d", "caller"),
+], ids=["no frame", "pushes", "frame pointer"])
+def test_a_generated_leaf_does_not_lose_its_caller_silently(profile, compile_c, prologue, epilogue,
+                                                            below_main):
+    program = compile_c(GENERATED_LEAF, *CALLTREE_FLAGS, "-fno-omit-frame-pointer",
+                        f'-DPROLOGUE="{prologue}"', f'-DEPILOGUE="{epilogue}"')
+    stacks = profile(program)
+    assert stacks.share(rf"{ROOT}{below_main};\[anon\]") > 0.9
+    assert not stacks.having(r";main;\[anon\]")
+
+
 def test_damaged_tables_give_no_wrong_callers(profile, tmp_path):
     damaged = Path(shutil.copy(workload("calltree"), tmp_path / "damaged"))
     header = re.search(r"\.eh_frame +\w+ +\w+ (\w+) (\w+)", run("readelf", "-SW", damaged).stdout)
