@@ -281,6 +281,20 @@ struct event_allocation {
 	struct stack *stack; /* Of malloc's caller. */
 };
 
+/* Whether the frames of a process's language runtime are read, and if not, why. */
+enum runtime_state {
+	RUNTIME_READ,
+	RUNTIME_UNKNOWN_VERSION,
+	RUNTIME_UNKNOWN_BUILD, /* Its version is known, but not with these structures. */
+	RUNTIME_OTHER_MACHINE, /* It is read on other architectures only. */
+	RUNTIME_NO_BPF,
+	RUNTIME_TURNED_OFF,
+	RUNTIME_NO_ACCESS, /* To the process's memory. */
+	RUNTIME_STALLED,   /* Its reader has taken too long, or has died. */
+	RUNTIME_TOO_MANY,
+	RUNTIME_STATE_COUNT,
+};
+
 struct event_cgroup {
 	struct text *path;  /* In the unified hierarchy. */
 	uint32_t inner_pid; /* Its pid in its own PID namespace; 0 if that is the recorder's. */
