@@ -180,12 +180,8 @@ void say_if_partly_recorded(const struct coverage *coverage, unsigned what)
 
 bool say_profile_doubts(const struct profile *profile)
 {
-	if (profile->doubts & DOUBT_DUMPED_NAMES)
-		say("uncertain: a JVM's perf map names its code at one moment only, and the JVM may "
-		    "have had other methods at those addresses before or after");
-	if (profile->doubts & DOUBT_EXITED_CHILDREN)
-		say("uncertain: time that these processes used just before they exited may stand under "
-		    "their parent, as " EXITED_CHILDREN_LABEL
-		    "; mmapd samples it only with privilege");
+	for (unsigned doubt = 1; doubt <= profile->doubts; doubt *= 2)
+		if (profile->doubts & doubt)
+			say("uncertain: %s", profile_doubt_text(profile, doubt));
 	return !profile->doubts;
 }

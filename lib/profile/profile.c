@@ -26,6 +26,20 @@ void profile_done(struct profile *profile)
 	*profile = (struct profile){ 0 };
 }
 
+const char *profile_doubt_text(const struct profile *profile _unused_, unsigned doubt)
+{
+	switch ((enum profile_doubt)doubt) {
+	case DOUBT_DUMPED_NAMES:
+		return "a JVM's perf map names its code at one moment only, and the JVM may have "
+		       "had other methods at those addresses before or after";
+	case DOUBT_EXITED_CHILDREN:
+		return "time that these processes used just before they exited may stand under "
+		       "their parent, as " EXITED_CHILDREN_LABEL
+		       "; mmapd samples it only with privilege";
+	}
+	return "";
+}
+
 struct function_key {
 	const struct profile_function *like;
 	bool by_line;

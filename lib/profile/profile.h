@@ -62,6 +62,9 @@ struct profile {
 
 void profile_done(struct profile *profile);
 
+/* Lends the reason for one enum profile_doubt of @profile, to follow "uncertain: ". */
+const char *profile_doubt_text(const struct profile *profile, unsigned doubt);
+
 /* The function that @like would be taken for, or NULL. */
 const struct profile_function *profile_find_function(const struct profile *profile,
 						     const struct profile_function *like);
