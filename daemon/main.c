@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
+#include "runtimes/reader-process.h"
 #include "sandbox/sandbox.h"
 #include "service/check.h"
 #include "service/resolve-targets.h"
@@ -71,6 +72,8 @@ static int find_target(struct service *service, struct mmapd_error *err)
 			     options->settings.fault_period || options->config_file || wants_heap,
 		.wants_heap = wants_heap,
 		.config_file = options->config_file,
+		.launch_readers =
+			options->languages & ~(1U << LANGUAGE_PYTHON) ? launch_readers : NULL,
 	};
 	int r = broker_start(&setup, &service->broker, err);
 	return r < 0 ? r : resolve_pids(service->broker, &service->options, err);

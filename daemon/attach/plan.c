@@ -183,7 +183,8 @@ static void choose_sources(const struct abilities *abilities, bool trace, struct
 {
 	plan->hooks = abilities->hooks.groups & (HOOKS_TASKS | (trace ? HOOKS_CHANGES : 0) |
 						 (plan->map_stacks_size ? HOOKS_CALL_STACKS : 0) |
-						 (plan->fault_period ? HOOKS_FAULTS : 0));
+						 (plan->fault_period ? HOOKS_FAULTS : 0) |
+						 (plan->reads_runtimes ? HOOKS_RUNTIMES : 0));
 
 	uint32_t *samplers = plan->samples_per_cpu ? &plan->cpu_probes : &plan->probes;
 	plan->probes = PROBE_BIT(PROBE_SIDE_BAND);
@@ -256,6 +257,7 @@ int plan_make(const struct abilities *abilities, const struct options *options,
 		.stack_size = options->stack_size,
 		.no_children = options->no_children,
 		.follows_heap = settings->heap_period,
+		.reads_runtimes = options->languages,
 	};
 
 	if (plan.follows_heap && !abilities->hooks.groups)

@@ -30,7 +30,7 @@ struct plan {
 	uint32_t hooks;	     /* enum hook_group. Once HOOKS_TASKS is there, it stays. */
 	uint32_t frequency;
 	uint64_t fault_period, map_stacks_size, stack_size;
-	bool no_children, follows_heap;
+	bool no_children, follows_heap, reads_runtimes;
 	char why_polling[256];
 };
 

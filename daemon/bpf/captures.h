@@ -9,6 +9,7 @@ enum capture_kind {
 	CAPTURE_PYTHON,
 	CAPTURE_JAVA,
 	CAPTURE_NODE,
+	CAPTURE_KIND_COUNT,
 };
 
 #define RAW_LAYOUT_WORDS 16
@@ -16,8 +17,8 @@ enum capture_kind {
 /* One build. Its addresses are as linked. */
 struct raw_runtime {
 	__u64 kind;
-	__u64 code_bias; /* The address of its code, less that code's offset in the file. */
-	__u64 layout[RAW_LAYOUT_WORDS]; /* A struct that belongs to its kind. */
+	__u64 code_offset, code_address; /* Where its code begins. */
+	__u64 layout[RAW_LAYOUT_WORDS];	 /* A struct that belongs to its kind. */
 };
 
 #define RAW_CAPTURE_MAX (24 * 1024)

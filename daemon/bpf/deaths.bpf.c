@@ -6,6 +6,7 @@
  * A fault that has a handler sends nothing, since some runtimes take thousands a second. Its
  * registers stay with the thread, in case the handler gives up.
  */
+#include "bpf/capture.h"
 #include "bpf/scope.h"
 #include "bpf/stack-pages.h"
 
@@ -193,8 +194,8 @@ static long send_crash_page(__u64 step, struct stack_copier *copier)
 }
 
 /* Above the main thread's stack lie the arguments and the environment. */
-static __always_inline void send_stack(void *context, struct task_struct *task,
-				       struct raw_stack_page *page, __u64 sp, __u64 end)
+static __always_inline void send_crash_stack(void *context, struct task_struct *task,
+					     struct raw_stack_page *page, __u64 sp, __u64 end)
 {
 	__u64 start_stack = task->mm->start_stack;
 	struct stack_copier copier = { context, page,
@@ -226,12 +227,13 @@ static __always_inline void send_crash(void *context, struct task_struct *task,
 		    (has_switched || each->registers[RAW_SP] > copy_end))
 			interrupted_sp = each->registers[RAW_SP];
 	}
-	send_stack(context, task, &draft->page, sp,
-		   has_switched ? task->sas_ss_sp + task->sas_ss_size : ~0ULL);
+	send_crash_stack(context, task, &draft->page, sp,
+			 has_switched ? task->sas_ss_sp + task->sas_ss_size : ~0ULL);
 	/* The handler runs on a stack of its own, or has used more of this one than is copied. */
 	if (interrupted_sp)
-		send_stack(context, task, &draft->page,
-			   interrupted_sp - (has_switched ? 0 : RAW_SIGNAL_FRAME_MAX), ~0ULL);
+		send_crash_stack(context, task, &draft->page,
+				 interrupted_sp - (has_switched ? 0 : RAW_SIGNAL_FRAME_MAX), ~0ULL);
+	send_captures(context, &change_output);
 	draft->crash.header = (struct raw_header){ .kind = RAW_CRASH };
 	send(context, &change_output, &draft->crash.header, sizeof(draft->crash));
 }

@@ -1,4 +1,5 @@
 /* For --faults. Only x86 has these tracepoints, whose error code tells a write from a read. */
+#include "bpf/capture.h"
 #include "bpf/page-tables.h"
 
 SINGLETON_PER_CPU(faults_unsampled, __u64);
@@ -20,6 +21,7 @@ static __always_inline int count_fault(__u64 *context)
 		return 0;
 	*unsampled = 0;
 	record.page = page_at(task, record.address);
+	send_captures(context, &page_output);
 	send(context, &stack_output, &record.header, sizeof(record));
 	return 0;
 }

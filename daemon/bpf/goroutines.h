@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "bpf/kernel.h"
+#include "bpf/capture-draft.h"
 
 /* The start of a g. */
 struct goroutine {
@@ -21,17 +21,9 @@ struct goroutine {
 
 #define GO_FRAMES_MAX 256
 
-static __always_inline __u64 user_word(__u64 address)
-{
-	__u64 word = 0;
-
-	bpf_probe_read_user(&word, sizeof(word), (void *)address); /* NOLINT(*-no-int-to-ptr) */
-	return word;
-}
-
 static __always_inline void read_goroutine(__u64 address, struct goroutine *ret)
 {
-	bpf_probe_read_user(ret, sizeof(*ret), (void *)address); /* NOLINT(*-no-int-to-ptr) */
+	read_user(ret, sizeof(*ret), address);
 }
 
 static __always_inline bool goroutine_holds(const struct goroutine *goroutine, __u64 sp)

@@ -70,9 +70,12 @@ static int load(struct heap_probes *probes, const struct programs *programs)
 	bpf_program__set_expected_attach_type(skeleton->progs.on_session, ATTACH_UPROBE_SESSION);
 	bpf_program__set_expected_attach_type(skeleton->progs.on_entry, pair_type);
 	bpf_program__set_expected_attach_type(skeleton->progs.on_return, pair_type);
-	return bpf_map__reuse_fd(skeleton->maps.change_output, programs_outputs(programs, OUTPUT_CHANGES))
-		       ?: bpf_map__reuse_fd(skeleton->maps.stack_output, programs_outputs(programs, OUTPUT_STACKS))
-		       ?: heap_skeleton__load(skeleton);
+
+	int r = 0;
+#define REUSE(map) \
+	r = r ?: bpf_map__reuse_fd(skeleton->maps.map, programs_shared_maps(programs)->map);
+	SHARED_MAPS(REUSE)
+	return r ?: heap_skeleton__load(skeleton);
 }
 
 int heap_probes_load(const struct programs *programs, struct heap_probes **ret,

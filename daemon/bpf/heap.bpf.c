@@ -1,15 +1,12 @@
 /*
  * For --heap: uprobes on malloc and its relatives. They are attached to single processes, so they
- * need not ask who is recorded, and they read none of the kernel's types.
+ * need not ask who is recorded.
  *
  * The bytes that each call site allocates are cut into periods, and one byte of each period is
  * drawn. The block that has it is sampled. That has no bias, and a site that leaks steadily is
  * estimated to within one period, however much other sites allocate and free.
  */
-#include <stdbool.h>
-#include <stddef.h>
-
-#include "bpf/maps.h"
+#include "bpf/capture.h"
 
 char heap_license[] SEC("license") = "Dual MIT/GPL";
 
@@ -83,18 +80,10 @@ static __always_inline struct heap_call *own_call(void)
 				    BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
 
-static __always_inline __u64 read_word(__u64 address)
-{
-	__u64 word = 0;
-
-	bpf_probe_read_user(&word, sizeof(word), (void *)address); /* NOLINT(*-no-int-to-ptr) */
-	return word;
-}
-
 static __always_inline __u64 return_address(const __u64 *registers)
 {
 #if CALL_SIZE
-	return read_word(registers[RAW_SP]);
+	return user_word(registers[RAW_SP]);
 #else
 	return registers[LINK_REGISTER];
 #endif
@@ -153,7 +142,7 @@ static __always_inline bool is_nested(const struct heap_call *outer, union heap_
 	/* An operator new, or a preloaded malloc, passes the call on and has not returned. */
 	return outer->size == size &&
 	       (outer->cookie.function == HEAP_NEW || outer->cookie.file != cookie.file) &&
-	       (!CALL_SIZE || read_word(outer->sp) == outer->caller);
+	       (!CALL_SIZE || user_word(outer->sp) == outer->caller);
 }
 
 /* Returns whether the call's return is wanted. */
@@ -217,13 +206,14 @@ static __always_inline void leave(__u64 *registers)
 		{ .kind = RAW_ALLOCATION }, RESULT(registers), call->size, call->weight
 	};
 	if (call->result_address)
-		record.address = (__u32)record.address ? 0 : read_word(call->result_address);
+		record.address = (__u32)record.address ? 0 : user_word(call->result_address);
 	if (!record.weight || !record.address)
 		return;
 
 	const struct block_key key = { cookie.follower, record.address };
 	if (bpf_map_update_elem(&live_blocks, &key, &(__u8){ 0 }, BPF_ANY) < 0)
 		record.header.flags = RAW_UNTRACKED;
+	send_captures(registers, &page_output);
 	send(registers, &stack_output, &record.header, sizeof(record));
 }
 

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "bpf/records.h"
+#include "bpf/captures.h"
 
 #define KERNEL_BTF_PATH "/sys/kernel/btf/vmlinux"
 
@@ -13,6 +13,7 @@ enum hook_group {
 	HOOKS_CHANGES = 2,
 	HOOKS_CALL_STACKS = 4,
 	HOOKS_FAULTS = 8,
+	HOOKS_RUNTIMES = 16,
 };
 
 struct hook_plan {

@@ -58,7 +58,8 @@ struct mm_struct {
 	struct rw_semaphore mmap_lock;
 	atomic_t mm_users;
 	int map_count;
-	unsigned long total_vm, data_vm, hiwater_rss, brk, start_stack;
+	unsigned long total_vm, data_vm, exec_vm, hiwater_rss, brk, start_code, start_stack;
+	struct file *exe_file;
 	void *pgd;
 };
 
@@ -121,12 +122,32 @@ enum cgroup_subsys_id {
 	memory_cgrp_id,
 };
 
+struct super_block {
+	__u32 s_dev;
+};
+
 struct inode {
+	struct super_block *i_sb;
 	unsigned long i_ino;
+	long long i_size;
+	__u32 i_generation;
+};
+
+struct qstr {
+	const unsigned char *name;
+};
+
+struct dentry {
+	struct qstr d_name;
+};
+
+struct path {
+	struct dentry *dentry;
 };
 
 struct file {
 	struct inode *f_inode;
+	struct path f_path;
 };
 
 struct vm_area_struct {
@@ -188,10 +209,6 @@ struct nsproxy {
 	struct cgroup_namespace *cgroup_ns;
 };
 
-struct path {
-	void *dentry;
-};
-
 struct fs_struct {
 	struct path root;
 };
@@ -220,7 +237,7 @@ struct task_struct {
 	unsigned long sas_ss_sp, sas_ss_size;
 	struct signal_struct *signal;
 	struct sighand_struct *sighand;
-	__u64 start_boottime;
+	__u64 start_boottime, self_exec_id;
 	struct mm_struct *mm;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;

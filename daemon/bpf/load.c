@@ -2,6 +2,7 @@
 
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <unistd.h>
 
 #include "bpf/usual.skel.h"
 #include "bpf/with_fentry.skel.h"
@@ -14,6 +15,8 @@
 #define FAULT_PROGRAMS(progs)
 #endif
 
+#define SKELETON_DESCRIPTOR(map) skeleton->maps.map.map_fd,
+
 /* The two skeletons have the same members, in types of their own. */
 #define DEFINE_LOADER(set)                                                                         \
 	static int load_##set(int n_cpus, struct loaded_programs *ret)                             \
@@ -24,6 +27,7 @@
 		skeleton->maps.change_output.max_entries = (__u32)n_cpus;                          \
 		skeleton->maps.stack_output.max_entries = (__u32)n_cpus;                           \
 		skeleton->maps.page_output.max_entries = (__u32)n_cpus;                            \
+		skeleton->maps.alarm.max_entries = (__u32)getpagesize();                           \
 		int r = set##__load(skeleton);                                                     \
 		if (r < 0) {                                                                       \
 			set##__destroy(skeleton);                                                  \
@@ -32,6 +36,9 @@
 		*ret = (struct loaded_programs){                                                   \
 			.programs = { [PROGRAM_LOCATE_SELF] = skeleton->progs.locate_self.prog_fd, \
 				      [PROGRAM_ENROL] = skeleton->progs.enrol.prog_fd,             \
+				      [PROGRAM_LEARN_RUNTIME] =                                    \
+					      skeleton->progs.learn_runtime.prog_fd,               \
+				      [PROGRAM_EXEC] = skeleton->progs.on_exec.prog_fd,            \
 				      [PROGRAM_FILTER_SAMPLE] =                                    \
 					      skeleton->progs.filter_sample.prog_fd,               \
 				      [PROGRAM_CLOCK_SAMPLE] =                                     \
@@ -49,9 +56,8 @@
 			.settings = skeleton->maps.settings.map_fd,                                \
 			.enrolled = skeleton->maps.enrolled.map_fd,                                \
 			.lost_births = skeleton->maps.lost_births.map_fd,                          \
-			.outputs = { skeleton->maps.change_output.map_fd,                          \
-				     skeleton->maps.stack_output.map_fd,                           \
-				     skeleton->maps.page_output.map_fd },                          \
+			.alarm = skeleton->maps.alarm.map_fd,                                      \
+			.shared = { SHARED_MAPS(SKELETON_DESCRIPTOR) },                            \
 			.skeleton = skeleton,                                                      \
 		};                                                                                 \
 		return 0;                                                                          \

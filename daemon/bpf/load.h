@@ -12,6 +12,7 @@
 enum program_id {
 	PROGRAM_LOCATE_SELF,
 	PROGRAM_ENROL,
+	PROGRAM_LEARN_RUNTIME,
 	PROGRAM_FILTER_SAMPLE,
 	PROGRAM_CLOCK_SAMPLE,
 	PROGRAM_NEW_TASK,
@@ -22,16 +23,32 @@ enum program_id {
 	PROGRAM_DOWNGRADE,
 	PROGRAM_SIGNAL,
 	PROGRAM_TASK_EXIT,
+	PROGRAM_EXEC,
 	PROGRAM_LOCKING,
 	PROGRAM_USER_FAULT,
 	PROGRAM_KERNEL_FAULT,
 	PROGRAM_COUNT,
 };
 
+/* The maps that the programs of --heap have in common with these. */
+#define SHARED_MAPS(MAP)   \
+	MAP(change_output) \
+	MAP(stack_output)  \
+	MAP(page_output)   \
+	MAP(runtime_files) \
+	MAP(runtime_news) MAP(found_runtimes) MAP(capture_drafts) MAP(python_threads)
+
+#define DECLARE_DESCRIPTOR(map) int map;
+
+struct shared_maps {
+	SHARED_MAPS(DECLARE_DESCRIPTOR)
+};
+
 /* Descriptors, which the skeleton owns. */
 struct loaded_programs {
 	int programs[PROGRAM_COUNT]; /* 0 for one that is not in this skeleton. */
-	int settings, enrolled, lost_births, outputs[OUTPUT_COUNT];
+	int settings, enrolled, lost_births, alarm;
+	struct shared_maps shared;
 	void *skeleton;
 	bool has_fentry;
 };

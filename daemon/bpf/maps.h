@@ -14,7 +14,7 @@
 		__uint(max_entries, 1);               \
 		__type(key, __u32);                   \
 		__type(value, value_type);            \
-	} name SEC(".maps") __weak
+	} name SEC(".maps")
 
 #define SINGLETON(name, value_type) SINGLETON_OF_TYPE(BPF_MAP_TYPE_ARRAY, name, value_type)
 #define SINGLETON_PER_CPU(name, value_type) \
@@ -33,8 +33,7 @@ struct {
 	__uint(max_entries, 1); /* The loader makes that one for each CPU. */
 	__type(key, __u32);
 	__type(value, __u32);
-} change_output SEC(".maps") __weak, stack_output SEC(".maps") __weak,
-	page_output SEC(".maps") __weak;
+} change_output SEC(".maps"), stack_output SEC(".maps"), page_output SEC(".maps");
 
 /* @size counts from the start of the header. Returns a negative errno if the ring is full. */
 static __always_inline long send(void *context, void *output, struct raw_header *record, __u64 size)

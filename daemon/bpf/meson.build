@@ -14,32 +14,31 @@ bpf_flags = [
     check: false).stdout().strip(),
 ]
 
-bpf_usual = ['scope', 'mmap-lock', 'tasks', 'deaths', 'samples']
+bpf_usual = ['scope', 'mmap-lock', 'tasks', 'deaths', 'samples', 'runtimes']
 bpf_usual += (host_machine.cpu_family() == 'x86_64' ? ['faults'] : [])
-bpf_objects = {}
-foreach name : bpf_usual + ['rwsem', 'heap', 'names']
-  bpf_objects += {name: custom_target(input: name + '.bpf.c', output: name + '.bpf.o',
-    depfile: name + '.bpf.d',
-    command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'])}
-endforeach
 
-# A light skeleton loads all its programs or none, so there is one with fentry and one without.
-foreach set, names : {'usual': bpf_usual, 'with_fentry': bpf_usual + 'rwsem'}
-  inputs = []
+# A light skeleton loads all its programs or none, so there is one with fentry and one without. It can
+# have 32 functions, so its files are compiled as one unit, in which they share their callbacks.
+# libbpf loads the other two itself: the running kernel decides how the heap's programs are attached,
+# and a light skeleton cannot have the constant string of the last.
+bpf_sets = {
+  'usual': bpf_usual,
+  'with_fentry': bpf_usual + 'rwsem',
+  'heap': ['heap'],
+  'names': ['names'],
+}
+foreach set, names : bpf_sets
+  is_light = names.length() > 1
+  included = []
   foreach name : names
-    inputs += bpf_objects[name]
+    included += ['-include', 'bpf' / name + '.bpf.c']
   endforeach
-  linked = custom_target(input: inputs, output: set + '.o',
-    command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'])
-  daemon_sources += custom_target(input: linked, output: set + '.skel.h', capture: true,
-    command: [bpftool, 'gen', 'skeleton', '-L', '@INPUT@', 'name', set])
-endforeach
-
-# libbpf loads these itself. The running kernel decides how the first are attached, and a light
-# skeleton cannot have the constant string of the second.
-foreach name : ['heap', 'names']
-  daemon_sources += custom_target(input: bpf_objects[name], output: name + '.skel.h', capture: true,
-    command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', name + '_skeleton'])
+  object = custom_target(output: set + '.bpf.o', depfile: set + '.bpf.d',
+    command: [clang, bpf_flags, included, '-MD', '-MF', '@DEPFILE@', '-c', '-xc', '/dev/null',
+              '-o', '@OUTPUT@'])
+  daemon_sources += custom_target(input: object, output: set + '.skel.h', capture: true,
+    command: [bpftool, 'gen', 'skeleton', is_light ? '-L' : [], '@INPUT@', 'name',
+              is_light ? set : set + '_skeleton'])
 endforeach
 
 daemon_sources += files('heap-probes.c', 'load.c', 'programs.c')

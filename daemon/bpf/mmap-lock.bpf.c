@@ -1,4 +1,5 @@
 /* The tracepoints of the mmap lock, and the one that tells where mremap has found room. */
+#include "bpf/capture.h"
 #include "bpf/changes.h"
 
 static __always_inline bool is_write_lock(const __u64 *context)
@@ -62,7 +63,9 @@ int on_locking(__u64 *context)
 		((call == SYSCALL_MMAP || may_open) && arguments[1] >= SETTING(call_stack_size));
 	struct raw_header record = { .kind = RAW_CALL_STACK };
 
-	if (may_map && is_recorded(task))
+	if (may_map && is_recorded(task)) {
+		send_captures(context, &page_output);
 		send(context, &stack_output, &record, sizeof(record));
+	}
 	return 0;
 }

@@ -14,13 +14,15 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "base/io.h"
-#include "bpf/load.h"
 #include "bpf/names.skel.h"
 #include "sandbox/sandbox.h"
+
+#define LEARN_TRIES_MAX 8
 
 enum variant {
 	ALWAYS,
@@ -40,6 +42,7 @@ static const struct {
 	[PROGRAM_DOWNGRADE] = { HOOKS_CHANGES, WITH_FENTRY },
 	[PROGRAM_SIGNAL] = { HOOKS_TASKS },
 	[PROGRAM_TASK_EXIT] = { HOOKS_TASKS },
+	[PROGRAM_EXEC] = { HOOKS_RUNTIMES },
 	[PROGRAM_LOCKING] = { HOOKS_CALL_STACKS },
 	[PROGRAM_USER_FAULT] = { HOOKS_FAULTS },
 	[PROGRAM_KERNEL_FAULT] = { HOOKS_FAULTS },
@@ -227,14 +230,43 @@ int programs_follow(struct programs *programs, const struct hook_plan *plan)
 	return r;
 }
 
-int programs_outputs(const struct programs *programs, enum hook_output output)
+const struct shared_maps *programs_shared_maps(const struct programs *programs)
 {
-	return programs->loaded.outputs[output];
+	return &programs->loaded.shared;
+}
+
+int programs_open_alarm(const struct programs *programs)
+{
+	int fd = fcntl(programs->loaded.alarm, F_DUPFD_CLOEXEC, 0);
+
+	return fd < 0 ? -errno : fd;
+}
+
+int programs_learn_runtime(struct programs *programs, int file_fd,
+			   const struct raw_runtime *runtime)
+{
+	/* The page is never touched, so the file may shrink. */
+	void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, file_fd, 0);
+	if (page == MAP_FAILED)
+		return -errno;
+
+	const uint64_t arguments[] = { (uintptr_t)page, (uintptr_t)runtime };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
+	int r = 0;
+
+	for (int tries = 0; r == 0 && !run.retval && tries < LEARN_TRIES_MAX; tries++)
+		r = bpf_prog_test_run_opts(programs->loaded.programs[PROGRAM_LEARN_RUNTIME], &run);
+	munmap(page, 1);
+	return r < 0 || run.retval ? r : -EBUSY;
 }
 
 int programs_set_output(struct programs *programs, enum hook_output output, int cpu, int event_fd)
 {
-	return bpf_map_update_elem(programs_outputs(programs, output), &cpu, &event_fd, BPF_ANY);
+	const struct shared_maps *maps = &programs->loaded.shared;
+	const int outputs[OUTPUT_COUNT] = { maps->change_output, maps->stack_output,
+					    maps->page_output };
+
+	return bpf_map_update_elem(outputs[output], &cpu, &event_fd, BPF_ANY);
 }
 
 int programs_filter_samples(struct programs *programs, int event_fd, bool is_clock)
@@ -243,8 +275,10 @@ int programs_filter_samples(struct programs *programs, int event_fd, bool is_clo
 		programs->loaded.programs[is_clock ? PROGRAM_CLOCK_SAMPLE : PROGRAM_FILTER_SAMPLE];
 
 	pthread_mutex_lock(&programs->lock);
-	bool has_work = (programs->groups & HOOKS_TASKS) &&
-			(programs->scope == SCOPE_LINEAGE || (is_clock && programs->sends_pages));
+	bool has_work =
+		(programs->groups & HOOKS_TASKS) &&
+		(programs->scope == SCOPE_LINEAGE ||
+		 (is_clock && (programs->sends_pages || (programs->groups & HOOKS_RUNTIMES))));
 	pthread_mutex_unlock(&programs->lock);
 	return has_work && ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, filter) < 0 ? -errno : 0;
 }

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-#include "bpf/hooks.h"
+#include "bpf/load.h"
 
 struct programs;
 
@@ -21,8 +21,15 @@ void programs_describe(struct programs *programs, struct hook_status *ret);
 /* Attaches the groups of @plan, and detaches the others. After a failure, any may be attached. */
 int programs_follow(struct programs *programs, const struct hook_plan *plan);
 
-/* Lends the map of the ways out, for other programs to share. */
-int programs_outputs(const struct programs *programs, enum hook_output output);
+const struct shared_maps *programs_shared_maps(const struct programs *programs);
+
+/* Returns a descriptor of the BPF ring buffer that gets a record when a new runtime may be
+ * starting. */
+int programs_open_alarm(const struct programs *programs);
+
+/* From now on, the frames of processes that have this file mapped are sent with their stacks. */
+int programs_learn_runtime(struct programs *programs, int file_fd,
+			   const struct raw_runtime *runtime);
 
 /* Makes the BPF_OUTPUT event @event_fd the way out on @cpu. The kernel keeps it open. */
 int programs_set_output(struct programs *programs, enum hook_output output, int cpu, int event_fd);

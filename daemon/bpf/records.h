@@ -38,6 +38,7 @@ enum raw_kind {
 	RAW_STATUS,
 	RAW_FREE,
 	RAW_PROBE_COST,
+	RAW_CAPTURE, /* See captures.h. */
 	RAW_KIND_COUNT,
 };
 

@@ -5,6 +5,7 @@
  * perf copies a fixed amount of each stack. Where the stack is deeper, the rest goes ahead of the
  * sample, in the same ring. So a shallow stack costs no more than it has to.
  */
+#include "bpf/capture.h"
 #include "bpf/goroutines.h"
 #include "bpf/scope.h"
 #include "bpf/stack-pages.h"
@@ -130,7 +131,9 @@ int on_clock_sample(void *context)
 
 	if (!is_recorded(task))
 		return SETTING(scope) != SCOPE_LINEAGE;
-	if (!(task->flags & PF_KTHREAD) && task->mm)
+	if (!(task->flags & PF_KTHREAD) && task->mm) {
 		send_rest_of_stack(context, task);
+		send_captures(context, &page_output);
+	}
 	return 1;
 }

@@ -27,7 +27,7 @@ struct {
 	__uint(max_entries, PID_MAX_LIMIT / 64);
 	__type(key, __u32);
 	__type(value, __u64);
-} enrolled SEC(".maps") __weak;
+} enrolled SEC(".maps");
 
 /* What one hook leaves for another, within one system call. */
 struct call_notes {
@@ -40,7 +40,7 @@ struct {
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__type(key, int);
 	__type(value, struct call_notes);
-} call_notes SEC(".maps") __weak;
+} call_notes SEC(".maps");
 
 static __always_inline struct call_notes *notes_of(struct task_struct *task, bool create)
 {

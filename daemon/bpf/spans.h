@@ -1,19 +1,8 @@
-/*
- * Reads ranges of an address space from the kernel's maple tree, as spans. No helper does that
- * under the write lock. The layout of a node is the same from Linux 6.1 to 7.3, and the self-test
- * refuses a kernel on which it is not.
- */
+/* Reads ranges of an address space as spans. */
 #pragma once
 
+#include "bpf/maple.h"
 #include "bpf/scope.h"
-
-/* A pointer to a node carries its type. The node has its parent, its pivots, and then its slots. */
-#define NODE_ADDRESS(node) ((node) & ~255ULL)
-#define NODE_TYPE(node) ((node) >> 3 & 15)
-#define NODE_LEAF 1
-#define NODE_WITH_GAPS 3
-#define PIVOTS_MAX 15
-#define PIVOTS_WITH_GAPS 9
 
 #define WALK_RANGES_MAX 3
 
@@ -22,7 +11,8 @@
 
 /* A record being put together, and the walk that fills it. Too large for a program's stack. */
 struct draft {
-	__u64 root, node, node_max;
+	__u64 root;
+	struct maple_slot slot;
 	struct walk_range {
 		__u64 at, end, spans_wanted;
 	} ranges[WALK_RANGES_MAX]; /* The first is being read. */
@@ -44,7 +34,7 @@ struct {
 	__uint(max_entries, DRAFT_OWNER_COUNT);
 	__type(key, __u32);
 	__type(value, struct draft);
-} drafts SEC(".maps") __weak;
+} drafts SEC(".maps");
 
 static __always_inline struct draft *draft_begin(__u32 owner, enum raw_kind kind,
 						 struct mm_struct *mm)
@@ -91,12 +81,6 @@ struct walker {
 	void *context;
 };
 
-static __always_inline void restart_from_root(struct draft *draft)
-{
-	draft->node = draft->root;
-	draft->node_max = ~0ULL;
-}
-
 /* Goes down one level. At a leaf it notes the span, and starts again from the root. */
 static long walk_step(__u64 step, struct walker *walker)
 {
@@ -110,25 +94,11 @@ static long walk_step(__u64 step, struct walker *walker)
 		return !range[0].end && !range[1].end;
 	}
 
-	__u64 pivots[PIVOTS_MAX], slot = 0, max = draft->node_max, type = NODE_TYPE(draft->node);
-	__u64 *node = (__u64 *)NODE_ADDRESS(draft->node);
-	__u64 n_pivots = type == NODE_WITH_GAPS ? PIVOTS_WITH_GAPS : PIVOTS_MAX, i;
+	long r = maple_descend(&draft->slot, range->at);
+	if (r <= 0)
+		return r < 0;
 
-	if (bpf_probe_read_kernel(pivots, sizeof(pivots), node + 1) < 0)
-		return 1;
-	for (i = 0; i < PIVOTS_MAX && i < n_pivots && (i == 0 || pivots[i]); i++) {
-		if (pivots[i] >= range->at) {
-			max = pivots[i];
-			break;
-		}
-	}
-	bpf_probe_read_kernel(&slot, sizeof(slot), node + 1 + n_pivots + i);
-	if (type != NODE_LEAF) {
-		draft->node = slot;
-		draft->node_max = max;
-		return 0;
-	}
-
+	__u64 slot = draft->slot.content, max = draft->slot.max;
 	__u64 start = range->at, end = max < range->end ? max + 1 : range->end;
 	if (!slot || !draft->only_holes) {
 		if (draft->only_holes && draft->record.header.n_spans == RAW_SPANS_MAX) {
@@ -147,7 +117,7 @@ static long walk_step(__u64 step, struct walker *walker)
 		draft->record.header.n_spans = n + 1;
 	}
 	range->at = --range->spans_wanted ? end : range->end;
-	restart_from_root(draft);
+	draft->slot = maple_root(draft->root);
 	return 0;
 }
 
@@ -169,7 +139,7 @@ static __always_inline void walk(void *context, struct draft *draft)
 {
 	struct walker walker = { draft, context };
 
-	restart_from_root(draft);
+	draft->slot = maple_root(draft->root);
 	bpf_loop(WALK_STEPS_MAX, walk_step, &walker, 0);
 	if (draft->ranges[0].end)
 		draft->record.header.flags |= RAW_SPANS_CUT;

@@ -254,6 +254,26 @@ int broker_enrol(struct broker_channel *channel, uint32_t pid, bool enrolled)
 	return ask(channel, &request, NULL, NULL);
 }
 
+int broker_open_alarm(struct broker_channel *channel)
+{
+	return ask(channel, &(struct request){ .kind = REQUEST_OPEN_ALARM }, NULL, NULL);
+}
+
+int broker_learn_runtime(struct broker_channel *channel, int file_fd,
+			 const struct raw_runtime *runtime)
+{
+	struct request request = { .kind = REQUEST_LEARN_RUNTIME, .runtime = *runtime };
+
+	return ask_about_files(channel, &request, &file_fd, 1);
+}
+
+int broker_start_reader(struct broker_channel *channel, uint32_t tid, struct reader_order order)
+{
+	struct request request = { .kind = REQUEST_START_READER, .task = tid, .order = order };
+
+	return ask(channel, &request, NULL, NULL);
+}
+
 int broker_name_kernel_address(struct broker_channel *channel, uint64_t address,
 			       struct buffer *text)
 {

@@ -47,9 +47,12 @@ int broker_open_event(struct broker_channel *channel, const struct perf_event_at
 
 int broker_describe_hooks(struct broker_channel *channel, struct hook_status *ret);
 
-/* The next five fail with -EOPNOTSUPP if no BPF programs are loaded. See bpf/programs.h. */
+/* The next seven fail with -EOPNOTSUPP if no BPF programs are loaded. See bpf/programs.h. */
 int broker_set_hooks(struct broker_channel *channel, const struct hook_plan *plan);
 int broker_enrol(struct broker_channel *channel, uint32_t pid, bool enrolled);
+int broker_open_alarm(struct broker_channel *channel);
+int broker_learn_runtime(struct broker_channel *channel, int file_fd,
+			 const struct raw_runtime *runtime);
 
 int broker_name_kernel_address(struct broker_channel *channel, uint64_t address,
 			       struct buffer *text);
@@ -64,6 +67,9 @@ int broker_collect_losses(struct broker_channel *channel, struct buffer *losses)
 int broker_attach_heap(struct broker_channel *channel, uint32_t pid, int file_fd,
 		       const struct heap_sites *sites);
 int broker_detach_heap(struct broker_channel *channel, uint16_t follower);
+
+/* Returns a socket to a new reader of the memory of @tid. See runtimes/reader-process.h. */
+int broker_start_reader(struct broker_channel *channel, uint32_t tid, struct reader_order order);
 
 /* Appends a file of the cgroup that /proc/PID/cgroup shows as @path. */
 int broker_read_cgroup(struct broker_channel *channel, const char *path, enum cgroup_file file,

@@ -18,6 +18,17 @@ struct broker_setup {
 	int cgroup_fd; /* --cgroup's directory, or -1. */
 	bool wants_bpf, wants_heap;
 	const char *config_file; /* May be NULL. */
+
+	/*
+	 * Runs in a child of the broker, or is NULL. Each packet on @socket is a struct
+	 * reader_order, with the descriptors of a socket to the recorder and of a process's memory.
+	 */
+	void (*launch_readers)(int socket);
+};
+
+struct reader_order {
+	uint64_t header; /* Where the runtime's file begins. */
+	uint64_t language;
 };
 
 /* In place of a thread, for broker_open_event(). */

@@ -31,6 +31,7 @@ int handlers_init(struct handlers *handlers, const struct broker_setup *setup,
 	*handlers = (struct handlers){
 		.proc_fd = find_proc(),
 		.cgroup_fd = setup->cgroup_fd,
+		.launcher = -EOPNOTSUPP,
 		.config_file = setup->config_file,
 	};
 	if (handlers->proc_fd < 0)
@@ -242,6 +243,32 @@ static int read_mapped_path(const struct handlers *handlers, const struct reques
 	return (int)MIN(size, 0);
 }
 
+/* The memory goes to the reader alone. The recorder gets only a socket to that. */
+static int start_reader(const struct handlers *handlers, const struct request *request)
+{
+	struct reader_order order = request->order;
+	struct iovec part = { &order, sizeof(order) };
+	struct msghdr message = { .msg_iov = &part, .msg_iovlen = 1 };
+	union descriptor_message control;
+	char path[32];
+	int pair[2];
+
+	if (handlers->launcher < 0)
+		return handlers->launcher;
+	snprintf(path, sizeof(path), "%" PRIu32 "/mem", request->task);
+	_cleanup_close_ int memory = openat(handlers->proc_fd, path, O_RDONLY | O_CLOEXEC);
+	if (memory < 0)
+		return errno == ENOENT ? -ESRCH : -errno;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return -errno;
+
+	_cleanup_close_ int near = pair[0], far = pair[1];
+	attach_descriptors(&message, &control, (const int[]){ far, memory }, 2);
+	return sendmsg(handlers->launcher, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0
+		       ? -errno
+		       : take_fd(&near);
+}
+
 static int describe_hooks(struct handlers *handlers, struct reply_builder *answer)
 {
 	struct hook_status status = { 0 };
@@ -284,7 +311,7 @@ static int name_kernel_address(struct programs *programs, uint64_t address,
 }
 
 static int drive_programs(struct handlers *handlers, const struct request *request,
-			  struct reply_builder *answer)
+			  const int *given_fds, struct reply_builder *answer)
 {
 	switch (request->kind) {
 	case REQUEST_SET_HOOKS:
@@ -297,6 +324,10 @@ static int drive_programs(struct handlers *handlers, const struct request *reque
 		return list_tasks(handlers, 0, true, answer);
 	case REQUEST_NAME_KERNEL_ADDRESS:
 		return name_kernel_address(handlers->programs, request->start, answer);
+	case REQUEST_OPEN_ALARM:
+		return answer_with_fd(answer, programs_open_alarm(handlers->programs));
+	case REQUEST_LEARN_RUNTIME:
+		return programs_learn_runtime(handlers->programs, given_fds[0], &request->runtime);
 	case REQUEST_COLLECT_LOSSES:
 		return collect_losses(handlers->programs, answer);
 	default:
@@ -339,6 +370,8 @@ static int carry_out(struct handlers *handlers, const struct request *request, c
 		return files_watch(given_fds[1], given_fds[0], request->watch_mask);
 	case REQUEST_READ_CGROUP:
 		return read_cgroup(request, answer);
+	case REQUEST_START_READER:
+		return answer_with_fd(answer, start_reader(handlers, request));
 	case REQUEST_ATTACH_HEAP:
 		return handlers->heap ? heap_probes_attach(handlers->heap, request->task,
 							   given_fds[0], &request->sites)
@@ -347,7 +380,8 @@ static int carry_out(struct handlers *handlers, const struct request *request, c
 		return handlers->heap ? heap_probes_detach(handlers->heap, request->follower)
 				      : -EOPNOTSUPP;
 	default:
-		return handlers->programs ? drive_programs(handlers, request, answer) : -EOPNOTSUPP;
+		return handlers->programs ? drive_programs(handlers, request, given_fds, answer)
+					  : -EOPNOTSUPP;
 	}
 }
 

@@ -6,10 +6,12 @@
  */
 #pragma once
 
+#include <errno.h>
 #include <limits.h>
 #include <linux/perf_event.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/macro.h"
 #include "bpf/hooks.h"
@@ -41,6 +43,9 @@ enum request_kind {
 	REQUEST_ATTACH_HEAP,
 	REQUEST_DETACH_HEAP,
 	REQUEST_NAME_KERNEL_ADDRESS,
+	REQUEST_OPEN_ALARM,
+	REQUEST_LEARN_RUNTIME,
+	REQUEST_START_READER,
 };
 
 struct request {
@@ -56,6 +61,8 @@ struct request {
 		uint32_t watch_mask;
 		struct heap_sites sites;
 		uint16_t follower;
+		struct raw_runtime runtime;
+		struct reader_order order;
 	};
 	char text[PATH_MAX]; /* Sent up to its NUL. */
 };
@@ -81,4 +88,26 @@ static inline void attach_descriptors(struct msghdr *message, union descriptor_m
 	memcpy(CMSG_DATA(&control->header), fds, n * sizeof(int));
 	message->msg_control = control;
 	message->msg_controllen = sizeof(*control);
+}
+
+/* As recv() with MSG_TRUNC. The caller owns @fds, which are -1 where none came. */
+static inline ssize_t receive_with_descriptors(int socket, void *data, size_t capacity,
+					       int fds[PASSED_FDS_MAX])
+{
+	struct iovec part = { data, capacity };
+	union descriptor_message control;
+	struct msghdr message = {
+		.msg_iov = &part,
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = sizeof(control),
+	};
+
+	for (size_t i = 0; i < PASSED_FDS_MAX; i++)
+		fds[i] = -1;
+
+	ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_TRUNC));
+	if (size > 0 && CMSG_FIRSTHDR(&message) && control.header.cmsg_type == SCM_RIGHTS)
+		memcpy(fds, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
+	return size;
 }

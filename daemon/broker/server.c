@@ -17,21 +17,12 @@ struct channel_server {
 /* Returns false once the channel has ended. */
 static bool serve_request(struct channel_server *server)
 {
-	struct iovec part = { &server->request, sizeof(server->request) };
-	union descriptor_message control;
-	struct msghdr message = {
-		.msg_iov = &part,
-		.msg_iovlen = 1,
-		.msg_control = &control,
-		.msg_controllen = sizeof(control),
-	};
-	int fds[PASSED_FDS_MAX] = { -1, -1 };
+	int fds[PASSED_FDS_MAX];
 
-	ssize_t size = TEMP_FAILURE_RETRY(recvmsg(server->answer.socket, &message, MSG_TRUNC));
+	ssize_t size = receive_with_descriptors(server->answer.socket, &server->request,
+						sizeof(server->request), fds);
 	if (size <= 0)
 		return false;
-	if (CMSG_FIRSTHDR(&message) && control.header.cmsg_type == SCM_RIGHTS)
-		memcpy(fds, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
 
 	int r = handlers_answer(server->handlers, &server->request, (size_t)size, fds,
 				&server->answer);
@@ -50,8 +41,25 @@ static void *serve_channel(void *context)
 	return NULL;
 }
 
+/* Returns a socket to it, or a negative errno. */
+static int fork_launcher(const struct broker_setup *setup)
+{
+	int pair[2];
+
+	if (!setup->launch_readers)
+		return -EOPNOTSUPP;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return -errno;
+
+	/* If the fork fails, orders find the socket closed. */
+	if (fork() == 0)
+		setup->launch_readers(pair[1]);
+	close(pair[1]);
+	return pair[0];
+}
+
 static int start_serving(const int sockets[BROKER_CHANNEL_COUNT], const struct broker_setup *setup,
-			 struct mmapd_error *err)
+			 int launcher, struct mmapd_error *err)
 {
 	static struct channel_server servers[BROKER_CHANNEL_COUNT];
 	static struct handlers handlers;
@@ -59,6 +67,7 @@ static int start_serving(const int sockets[BROKER_CHANNEL_COUNT], const struct b
 	int r = handlers_init(&handlers, setup, err);
 	if (r < 0)
 		return r;
+	handlers.launcher = launcher;
 	r = sandbox_broker(handlers.heap, handlers.heap && heap_probes_need_admin(handlers.heap),
 			   err);
 	if (r < 0)
@@ -89,13 +98,15 @@ void broker_serve(int lifeline, const int sockets[BROKER_CHANNEL_COUNT],
 	 */
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, NULL);
+
+	int launcher = fork_launcher(setup);
 	prctl(PR_SET_NAME, "mmapd-broker");
 	/* A thread on a stalled file system can outlive mmapd, and must not keep a pipe open. */
 	dup2(lifeline, STDIN_FILENO);
 	dup2(lifeline, STDOUT_FILENO);
 	dup2(lifeline, STDERR_FILENO);
 
-	int r = start_serving(sockets, setup, &err);
+	int r = start_serving(sockets, setup, launcher, &err);
 	if (send(lifeline, &err, sizeof(err), MSG_NOSIGNAL) > 0 && r == 0)
 		TEMP_FAILURE_RETRY(recv(lifeline, &byte, 1, 0));
 	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);

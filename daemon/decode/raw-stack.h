@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "bpf/records.h"
+#include "bpf/captures.h"
 #include "util/registers.h"
 
 /* The parts of a perf sample, as the kernel wrote them. Pointers are aligned to 8 bytes. */
@@ -16,5 +16,7 @@ struct raw_stack {
 	size_t size;
 	const struct raw_stack_page *pages; /* Beyond those bytes, as a BPF program sent them. */
 	size_t n_pages;
+	const struct raw_capture *captures[CAPTURE_KIND_COUNT]; /* Each may be NULL. */
+	uint64_t time;
 	bool is_of_crash; /* Then the thread may have jumped to where there is no code. */
 };

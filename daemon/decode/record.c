@@ -173,9 +173,15 @@ static bool decode_notice(const struct raw_header *header, size_t size, struct r
 		[RAW_STATUS] = sizeof(struct raw_status),
 		[RAW_FREE] = sizeof(struct raw_free),
 		[RAW_PROBE_COST] = sizeof(struct raw_probe_cost),
+		[RAW_CAPTURE] = offsetof(struct raw_capture, bytes),
 	};
+	const struct raw_capture *capture = (const void *)header;
 
 	if (header->kind >= RAW_KIND_COUNT || size < sizes[header->kind])
+		return false;
+	if (header->kind == RAW_CAPTURE &&
+	    (capture->kind >= CAPTURE_KIND_COUNT ||
+	     capture->size > MIN(size - sizes[RAW_CAPTURE], (size_t)RAW_CAPTURE_MAX)))
 		return false;
 	record->type = RECORD_NOTICE;
 	record->notice = header;
@@ -271,6 +277,7 @@ static void decode_sample(struct cursor *body, struct record *record)
 	struct raw_stack *stack = &sample->stack;
 
 	*sample = (struct record_sample){
+		.stack.time = record->time,
 		.weight = source->period,
 		.kind = source->probe == PROBE_CLOCK ? SAMPLE_CPU : SAMPLE_FAULT,
 	};

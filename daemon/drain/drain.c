@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 
 #include "base/cleanup.h"
 #include "base/macro.h"
@@ -15,6 +16,9 @@
 /* Waking is all that an idle host costs. This still has an event on disk within a second. */
 #define DORMANT_PAUSE_MS 750
 #define DORMANT_AFTER (3 * SECOND)
+
+/* Long enough for a program to map its libraries, even from a disk. */
+#define ALARM_HURRY (100 * MSEC)
 
 /* A flood brings many passes. The main thread starts cold each time, so it takes several at once.
  */
@@ -32,7 +36,9 @@ struct backlog {
 struct drain {
 	struct ring *rings;
 	atomic_size_t n_rings;
-	int epoll_fd, kick_fd, wake_fd;
+	int epoll_fd, kick_fd, wake_fd, alarm_fd;
+	uint64_t *alarms_taken, *alarms_raised; /* The ring buffer's positions, or NULL. */
+	uint64_t hurry_until;
 	pthread_t thread;
 	bool running;
 	uint64_t mapped_at; /* When a pass last found mappings. */
@@ -97,12 +103,23 @@ static int drain_ring(struct drain *drain, size_t index)
 	return 1;
 }
 
+static void take_alarms(struct drain *drain, uint64_t now)
+{
+	uint64_t raised = __atomic_load_n(drain->alarms_raised, __ATOMIC_ACQUIRE);
+
+	if (raised != *drain->alarms_taken)
+		drain->hurry_until = now + ALARM_HURRY;
+	__atomic_store_n(drain->alarms_taken, raised, __ATOMIC_RELEASE);
+}
+
 /* Returns how long to pause. */
 static int drain_pass(struct drain *drain)
 {
 	uint64_t started = clock_now();
 	int pause = started > drain->mapped_at + DORMANT_AFTER ? DORMANT_PAUSE_MS : IDLE_PAUSE_MS;
 
+	if (drain->alarms_raised)
+		take_alarms(drain, started);
 	if (backlog_load(&drain->mappings) >= 100)
 		return HURRIED_PAUSE_MS;
 	for (size_t i = 0; i < drain->n_rings; i++) {
@@ -115,7 +132,8 @@ static int drain_pass(struct drain *drain)
 			drain->mapped_at = started;
 	}
 	atomic_store(&drain->until, started);
-	return atomic_load(&drain->hurry) ? HURRIED_PAUSE_MS : pause;
+	return atomic_load(&drain->hurry) || started < drain->hurry_until ? HURRIED_PAUSE_MS
+									  : pause;
 }
 
 static void *drain_run(void *context)
@@ -156,14 +174,36 @@ int drain_extend(struct drain *drain, size_t n_rings)
 	return 0;
 }
 
+/* The consumer's position has the first page, and the producer's the second. */
+static int map_position(int fd, int protection, off_t page, uint64_t **ret)
+{
+	void *position =
+		mmap(NULL, sizeof(**ret), protection, MAP_SHARED, fd, page * getpagesize());
+
+	if (position == MAP_FAILED)
+		return -errno;
+	*ret = position;
+	return 0;
+}
+
+static int listen_for_alarms(struct drain *drain)
+{
+	return map_position(drain->alarm_fd, PROT_READ | PROT_WRITE, 0, &drain->alarms_taken)
+		       ?: map_position(drain->alarm_fd, PROT_READ, 1, &drain->alarms_raised)
+		       ?: wait_on(drain, drain->alarm_fd);
+}
+
 DEFINE_CLEANUP(struct drain *, drain_free)
 
-int drain_start(struct ring *rings, size_t n_rings, int wake_fd, struct drain **ret)
+int drain_start(struct ring *rings, size_t n_rings, int wake_fd, int alarm_fd, struct drain **ret)
 {
 	_cleanup_(drain_freep) struct drain *drain = calloc(1, sizeof(*drain));
-	if (!drain)
+	if (!drain) {
+		closep(&alarm_fd);
 		return -ENOMEM;
+	}
 
+	drain->alarm_fd = alarm_fd;
 	drain->rings = rings;
 	drain->wake_fd = wake_fd;
 	drain->until = drain->mapped_at = clock_now();
@@ -180,6 +220,8 @@ int drain_start(struct ring *rings, size_t n_rings, int wake_fd, struct drain **
 	}
 	drain->mappings.limit = MAX(drain->mappings.limit, BACKLOG_MAX);
 	drain->samples.limit = MAX(drain->samples.limit, BACKLOG_MAX);
+	if (r == 0 && alarm_fd >= 0)
+		r = listen_for_alarms(drain);
 	if (r == 0)
 		r = -pthread_create(&drain->thread, NULL, drain_run, drain);
 	if (r < 0)
@@ -204,6 +246,11 @@ void drain_free(struct drain *drain)
 		next = chunk->next;
 		chunk_free(chunk);
 	}
+	if (drain->alarms_taken)
+		munmap(drain->alarms_taken, sizeof(uint64_t));
+	if (drain->alarms_raised)
+		munmap(drain->alarms_raised, sizeof(uint64_t));
+	closep(&drain->alarm_fd);
 	closep(&drain->epoll_fd);
 	closep(&drain->kick_fd);
 	free(drain);

@@ -32,8 +32,12 @@ void chunk_free(struct chunk *chunk);
 
 struct drain;
 
-/* Starts the thread. It borrows @rings, and adds to the eventfd @wake_fd when there is news. */
-int drain_start(struct ring *rings, size_t n_rings, int wake_fd, struct drain **ret);
+/*
+ * Starts the thread. It borrows @rings, and adds to the eventfd @wake_fd when there is news. It
+ * takes over @alarm_fd, unless that is negative: a BPF ring buffer, whose records make it hurry for
+ * a moment.
+ */
+int drain_start(struct ring *rings, size_t n_rings, int wake_fd, int alarm_fd, struct drain **ret);
 void drain_free(struct drain *drain);
 
 /* More rings of the same array have been mapped, so that there are now @n_rings. */

@@ -11,6 +11,7 @@ static void file_entry_free(struct file_entry *entry)
 	handle_unref(entry->handle);
 	file_unref(entry->file);
 	free(entry->soname);
+	free(entry->runtime.file);
 	free(entry);
 }
 

@@ -45,6 +45,13 @@ struct entry_path {
 	bool checking, was_probed, was_no_elf;
 };
 
+/* For runtimes/recognition.c. */
+struct entry_runtime {
+	struct runtime_file *file; /* NULL if it is none. */
+	uint64_t not_before;
+	bool is_known, is_looking;
+};
+
 struct file_entry {
 	struct file *file;
 	uint64_t size; /* 0 until it has been opened. */
@@ -63,6 +70,7 @@ struct file_entry {
 	struct entry_table table;
 	struct entry_lines lines;
 	struct entry_path path;
+	struct entry_runtime runtime;
 };
 
 /* It starts zeroed but for the first three, which it borrows. */

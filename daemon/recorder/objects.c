@@ -29,6 +29,7 @@ struct objects {
 	struct kernel kernel;
 	struct kernel_programs kernel_programs;
 	struct jits jits;
+	struct runtimes runtimes;
 	struct heap_followers heaps;
 	struct file *vdso;
 	bool limits_changed;
@@ -80,6 +81,7 @@ int objects_new(struct broker *broker, struct pool *pool, int log_dir_fd, uint64
 		(struct kernel_programs){ pool, broker_channel(broker, BROKER_EVENTS) };
 	objects->replacements = replacements_start(cache);
 	jits_start(&objects->jits, objects->workers, pool);
+	runtimes_start(&objects->runtimes, cache);
 	objects->heaps = (struct heap_followers){ cache, broker_channel(broker, BROKER_EVENTS) };
 	objects_set_max_log_size(objects, max_log_size);
 
@@ -104,6 +106,7 @@ void objects_free(struct objects *objects)
 		return;
 	}
 	heap_followers_done(&objects->heaps);
+	runtimes_done(&objects->runtimes);
 	jits_done(&objects->jits);
 	kernel_programs_done(&objects->kernel_programs);
 	kernel_done(&objects->kernel);
@@ -151,7 +154,8 @@ void objects_batch(struct objects *objects, bool begins)
 int objects_request(struct objects *objects, const struct mapped_file *mapped)
 {
 	collect(objects);
-	return heap_followers_take_mapping(&objects->heaps, mapped)
+	return recognition_request(&objects->runtimes.recognition, mapped)
+ ?: heap_followers_take_mapping(&objects->heaps, mapped)
 		       ?: identities_request(&objects->identities, mapped);
 }
 
@@ -225,11 +229,13 @@ int objects_observe(struct objects *objects, const struct model *model, const st
 	switch (event->type) {
 	case EVENT_MAP:
 		return observe_map(objects, model, event)
+ ?: runtimes_observe(&objects->runtimes, model, event)
 			       ?: observe_stack(objects, model, event->pid, event->map.stack);
 	case EVENT_FORK:
 	case EVENT_EXEC:
 	case EVENT_EXIT:
-		return jits_observe(&objects->jits, model, event);
+		return jits_observe(&objects->jits, model, event)
+			       ?: runtimes_observe(&objects->runtimes, model, event);
 	default:
 		return observe_stack(objects, model, event->pid, event_stack(event));
 	}
@@ -266,7 +272,8 @@ int objects_step(struct objects *objects, const struct model *model, uint64_t ti
 	if (r == 0)
 		r = kernel_step(&objects->kernel, time, sink);
 	if (r == 0)
-		r = jits_step(&objects->jits, model, time, sink);
+		r = jits_step(&objects->jits, model, time, sink)
+			    ?: runtimes_step(&objects->runtimes, model, time, sink);
 	if (r == 0)
 		r = heap_followers_step(&objects->heaps, model, time, sink);
 	if (r == 0 && file_cache_is_full(&objects->cache))
@@ -274,8 +281,8 @@ int objects_step(struct objects *objects, const struct model *model, uint64_t ti
 	return r;
 }
 
-int objects_await_names(struct objects *objects, const struct process *process,
-			const struct stack *stack, uint64_t time, bool may_wait)
+static int await_names(struct objects *objects, const struct process *process,
+		       const struct stack *stack, uint64_t time, bool may_wait)
 {
 	for (size_t i = 0; i < stack->depth; i++)
 		if (may_be_generated(&stack->frames[i]))
@@ -283,11 +290,27 @@ int objects_await_names(struct objects *objects, const struct process *process,
 	return 0;
 }
 
+int objects_unwind(struct objects *objects, const struct process *process,
+		   const struct raw_stack *raw, uint64_t time, bool may_wait, struct stack **ret)
+{
+	_cleanup_(stack_unrefp) struct stack *stack = NULL;
+
+	collect(objects);
+	int r = runtimes_unwind(&objects->runtimes, objects_code_source(objects), process, raw,
+				may_wait, &stack)
+			?: await_names(objects, process, stack, time, may_wait);
+	if (r == 0)
+		*ret = take_ptr(&stack);
+	return r;
+}
+
 int objects_precede(struct objects *objects, const struct model *model, const struct event *event,
 		    struct event_sink sink)
 {
 	int r = objects->heaps.period ? heap_followers_precede(&objects->heaps, model, event, sink)
 				      : 0;
+	if (r == 0 && objects->runtimes.has_news)
+		r = runtimes_precede(&objects->runtimes, model, event, sink);
 	if (r < 0 || event->time < objects->jits.next_due || event->type == EVENT_JIT)
 		return r;
 	return jits_send(&objects->jits, model, event->time, sink);
@@ -365,4 +388,9 @@ struct heap_followers *objects_heaps(struct objects *objects)
 struct file *objects_vdso(struct objects *objects)
 {
 	return objects->vdso;
+}
+
+struct runtimes *objects_runtimes(struct objects *objects)
+{
+	return &objects->runtimes;
 }

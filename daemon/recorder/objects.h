@@ -11,7 +11,7 @@
 #include "files/identity.h"
 #include "heap/followers.h"
 #include "model/model.h"
-#include "unwind/code-source.h"
+#include "runtimes/runtimes.h"
 
 struct objects;
 
@@ -45,11 +45,11 @@ enum identity_state objects_identify(struct objects *objects, const struct file 
  */
 int objects_observe(struct objects *objects, const struct model *model, const struct event *event);
 
-/* If @stack has generated code, see jits_await(). */
-int objects_await_names(struct objects *objects, const struct process *process,
-			const struct stack *stack, uint64_t time, bool may_wait);
+/* As runtimes_unwind(). It also waits for a JIT map, as jits_await() does. */
+int objects_unwind(struct objects *objects, const struct process *process,
+		   const struct raw_stack *raw, uint64_t time, bool may_wait, struct stack **ret);
 
-/* Sends the jit events that have to come before @event. */
+/* Sends the jit and runtime events that have to come before @event. */
 int objects_precede(struct objects *objects, const struct model *model, const struct event *event,
 		    struct event_sink sink);
 
@@ -77,3 +77,6 @@ struct file *objects_vdso(struct objects *objects);
 
 /* Lends the state of --heap, to which this passes on mappings, events and steps. */
 struct heap_followers *objects_heaps(struct objects *objects);
+
+/* Likewise for the runtimes of languages. */
+struct runtimes *objects_runtimes(struct objects *objects);

@@ -24,6 +24,7 @@
 #define LAST_OBJECTS_WAIT_MAX (10 * SECOND)
 
 #define FIRST_PROBES_WAIT_MAX (10 * SECOND)
+#define FIRST_RUNTIMES_WAIT_MAX SECOND
 
 /* By this much the drain thread goes before others, where that is allowed. */
 #define DRAIN_PRIORITY 5
@@ -245,6 +246,10 @@ int recorder_start(struct recorder *recorder, struct mmapd_error *err)
 	recorder->output.objects = recorder->objects;
 	pass_on_limits(recorder, limits);
 
+	struct recognition *recognition = &objects_runtimes(recorder->objects)->recognition;
+	recognition->languages = setup->options->languages;
+	recognition->has_bpf = recorder->attach.plan.hooks & HOOKS_RUNTIMES;
+
 	struct tracker_setup tracking = {
 		.options = setup->options,
 		.attach = &recorder->attach,
@@ -258,7 +263,7 @@ int recorder_start(struct recorder *recorder, struct mmapd_error *err)
 		.since = recorder->attached_at,
 	};
 	r = live_services_init(&recorder->services, setup->broker, recorder->objects,
-			       recorder->pool, recorder->wake_fd);
+			       recorder->wake_fd);
 	if (r == 0)
 		r = tracker_new(&tracking, &recorder->tracker);
 	if (r == 0)
@@ -354,7 +359,9 @@ int recorder_step(struct recorder *recorder, struct mmapd_error *err)
 	uint64_t now = clock_now();
 	bool becomes_ready = !recorder->ready && tracker_is_ready(recorder->tracker) &&
 			     (objects_heaps(recorder->objects)->n_attaching == 0 ||
-			      now > recorder->attached_at + FIRST_PROBES_WAIT_MAX);
+			      now > recorder->attached_at + FIRST_PROBES_WAIT_MAX) &&
+			     (objects_runtimes(recorder->objects)->recognition.n_jobs == 0 ||
+			      now > recorder->attached_at + FIRST_RUNTIMES_WAIT_MAX);
 	if (r == 0 && (becomes_ready || now >= recorder->flushed_at + FLUSH_PAUSE)) {
 		r = log_writer_flush(recorder->output.writer, tracker_now(recorder->tracker));
 		recorder->flushed_at = now;
@@ -484,6 +491,9 @@ struct recorder_stats recorder_stats(const struct recorder *recorder)
 			recorder->tracker ? tracker_now(recorder->tracker) : recorder->attached_at,
 		.size_mismatches =
 			recorder->tracker ? tracker_size_mismatches(recorder->tracker) : 0,
+		.readers_cpu_time = recorder->objects
+					    ? objects_runtimes(recorder->objects)->readers.cpu_time
+					    : 0,
 		.log = log_writer_stats(output->writer),
 	};
 

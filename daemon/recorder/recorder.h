@@ -35,6 +35,7 @@ struct recorder_stats {
 	uint64_t fatal_signals[REASON_COUNT];
 	uint64_t size_mismatches; /* Times that an address space's size was not the kernel's. */
 	uint64_t settled_until;	  /* Monotonic. It advances while every stage moves. */
+	uint64_t readers_cpu_time;
 	struct log_writer_stats log;
 };
 

@@ -1,15 +1,13 @@
 #include "recorder/services.h"
 
 #include "base/clock.h"
-#include "unwind/unwind.h"
 
 int live_services_init(struct live_services *services, struct broker *broker,
-		       struct objects *objects, struct pool *pool, int wake_fd)
+		       struct objects *objects, int wake_fd)
 {
 	*services = (struct live_services){
 		.channel = broker_channel(broker, BROKER_EVENTS),
 		.objects = objects,
-		.pool = pool,
 	};
 	return proc_readers_start(broker, wake_fd, &services->readers);
 }
@@ -81,15 +79,8 @@ static void take_probe_cost(void *context, uint32_t pid, const struct raw_probe_
 static int unwind_stack(void *context, const struct process *process, const struct raw_stack *raw,
 			uint64_t time, bool may_wait, struct stack **ret)
 {
-	_cleanup_(stack_unrefp) struct stack *stack = NULL;
-	struct live_services *services = context;
-
-	int r = unwind(objects_code_source(services->objects), services->pool, process, raw,
-		       may_wait, &stack)
-			?: objects_await_names(services->objects, process, stack, time, may_wait);
-	if (r == 0)
-		*ret = take_ptr(&stack);
-	return r;
+	return objects_unwind(((struct live_services *)context)->objects, process, raw, time,
+			      may_wait, ret);
 }
 
 const struct service_calls live_service_calls = {

@@ -10,7 +10,6 @@ struct live_services {
 	struct proc_readers *readers;
 	struct broker_channel *channel;
 	struct objects *objects;
-	struct pool *pool;
 };
 
 /* Their context is a struct live_services. */
@@ -18,5 +17,5 @@ extern const struct service_calls live_service_calls;
 
 /* Starts the threads that read /proc. It borrows the rest. */
 int live_services_init(struct live_services *services, struct broker *broker,
-		       struct objects *objects, struct pool *pool, int wake_fd);
+		       struct objects *objects, int wake_fd);
 void live_services_done(struct live_services *services);

@@ -30,8 +30,12 @@ int stream_start(struct stream *stream, struct attach *attach, int wake_fd, uint
 
 	int r = order_init(&stream->order, attach->rings.items, 2 * attach->rings.cpus_max,
 			   &attach->sources, 0);
-	return r < 0 ? r
-		     : drain_start(attach->rings.items, attach->rings.n, wake_fd, &stream->drain);
+	if (r < 0)
+		return r;
+
+	int alarm_fd =
+		attach->plan.hooks & HOOKS_RUNTIMES ? broker_open_alarm(attach->channel) : -1;
+	return drain_start(attach->rings.items, attach->rings.n, wake_fd, alarm_fd, &stream->drain);
 }
 
 void stream_done(struct stream *stream)

@@ -1,8 +1,17 @@
 daemon_sources += files(
+  'answer.c',
+  'frame-maker.c',
   'image.c',
   'jit-batch.c',
   'jit-file.c',
   'jit.c',
+  'python-frames.c',
+  'python.c',
+  'reader-process.c',
+  'reader.c',
+  'recognition.c',
   'remote.c',
+  'runtimes.c',
+  'table.c',
   'walk.c',
 )

@@ -134,6 +134,11 @@ int sandbox_broker(bool attaches_probes, bool needs_admin, struct mmapd_error *e
 	return 0;
 }
 
+int sandbox_launcher(void)
+{
+	return keep_capabilities(0) ?: syscalls_limit_launcher();
+}
+
 /* Root without capabilities could not even write there. */
 static int become_owner(const struct recorder_rights *rights)
 {

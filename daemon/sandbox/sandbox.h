@@ -1,5 +1,5 @@
 /*
- * What each of the two processes gives up, for good. Capabilities belong to a thread, so call these
+ * What each process gives up, for good. Capabilities belong to a thread, so call these
  * while there is only one. docs/security.md has the reasons.
  */
 #pragma once
@@ -11,6 +11,9 @@
 
 /* Keeps only the capabilities that this host needs, and the system calls of its handlers. */
 int sandbox_broker(bool attaches_probes, bool needs_admin, struct mmapd_error *err);
+
+/* Keeps no capability, and can only fork. Returns 0 or a negative errno. */
+int sandbox_launcher(void);
 
 struct recorder_rights {
 	int log_dir_fd;

@@ -23,24 +23,29 @@ struct condition {
 	uint64_t mask, value;
 };
 
-/* Names that this architecture lacks are harmless. */
-static const char common_calls[] =
-	"brk mmap mmap2 munmap mremap mprotect madvise "
-	"futex futex_time64 set_robust_list rseq sched_yield sched_getaffinity getcpu "
-	"rt_sigaction rt_sigprocmask rt_sigreturn sigreturn sigaltstack restart_syscall "
-	"exit exit_group getpid gettid getrandom "
-	"clock_gettime clock_gettime64 clock_getres gettimeofday time "
-	"nanosleep clock_nanosleep clock_nanosleep_time64 "
-	"open openat close read pread64 lseek _llseek fcntl fcntl64 getdents64 "
-	"stat fstat fstat64 newfstatat fstatat64 statx fstatfs fstatfs64 "
-	"sendto sendmsg recvfrom recvmsg shutdown "
+/* Every process has these. Names that this architecture lacks are harmless. */
+static const char reader_calls[] =
+	"brk mmap mmap2 munmap mremap madvise getrandom exit exit_group restart_syscall "
+	"clock_gettime clock_gettime64 pread64 sendmsg recvfrom alarm setitimer "
 #if IS_SANITIZED
 	/* The leak checker stops the threads with ptrace, from a process of its own. */
 	"clone ptrace prctl wait4 getppid getdents readlink pipe pipe2 write prlimit64 getrlimit "
+	"mprotect futex getpid gettid openat read close fstat newfstatat rt_sigprocmask "
 #endif
 	;
 
-static const char broker_calls[] = "perf_event_open kcmp openat2 readlinkat inotify_add_watch";
+static const char launcher_calls[] = "recvmsg close seccomp set_robust_list";
+
+/* Of the broker and the recorder. */
+static const char common_calls[] =
+	"mprotect futex futex_time64 set_robust_list rseq sched_yield sched_getaffinity getcpu "
+	"rt_sigaction rt_sigprocmask rt_sigreturn sigreturn sigaltstack getpid gettid "
+	"clock_getres gettimeofday time nanosleep clock_nanosleep clock_nanosleep_time64 "
+	"open openat close read lseek _llseek fcntl fcntl64 getdents64 "
+	"stat fstat fstat64 newfstatat fstatat64 statx fstatfs fstatfs64 sendto recvmsg shutdown";
+
+static const char broker_calls[] =
+	"perf_event_open kcmp openat2 readlinkat inotify_add_watch socketpair";
 
 static const char recorder_calls[] =
 	"readv preadv write writev pwrite64 pwritev dup dup2 dup3 pipe2 memfd_create "
@@ -79,7 +84,8 @@ static int allow_names(scmp_filter_ctx filter, const char *names)
 
 static int allow_if(scmp_filter_ctx filter, const struct condition *conditions, size_t n)
 {
-	for (const struct condition *each = conditions; each < conditions + n; each++) {
+	for (size_t i = 0; i < n; i++) {
+		const struct condition *each = &conditions[i];
 		int r = seccomp_rule_add(
 			filter, SCMP_ACT_ALLOW, each->call, 1,
 			SCMP_CMP(each->argument, SCMP_CMP_MASKED_EQ, each->mask, each->value));
@@ -89,7 +95,11 @@ static int allow_if(scmp_filter_ctx filter, const struct condition *conditions, 
 	return 0;
 }
 
-static int load(const char *names, const struct condition *conditions, size_t n_conditions)
+#define PLAIN_FORK (CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD)
+
+/* Allows a reader's calls, and these. With @has_threads, it allows the common ones too. */
+static int load(const char *names, const struct condition *conditions, size_t n_conditions,
+		bool has_threads)
 {
 	/* Threads, but no processes. libc falls back from clone3, whose flags cannot be seen. */
 	const struct condition common[] = {
@@ -103,14 +113,29 @@ static int load(const char *names, const struct condition *conditions, size_t n_
 
 	int r = seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1);
 	if (r == 0)
-		r = allow_names(filter, common_calls);
-	if (r == 0)
-		r = allow_names(filter, names);
-	if (r == 0)
-		r = allow_if(filter, common, ARRAY_SIZE(common));
+		r = allow_names(filter, reader_calls) ?: allow_names(filter, names);
+	if (r == 0 && has_threads)
+		r = allow_names(filter, common_calls)
+			    ?: allow_if(filter, common, ARRAY_SIZE(common));
 	if (r == 0)
 		r = allow_if(filter, conditions, n_conditions);
 	return r < 0 ? r : seccomp_load(filter);
+}
+
+int syscalls_limit_launcher(void)
+{
+	const struct condition conditions[] = {
+		{ SCMP_SYS(clone), 0, UINT64_MAX, PLAIN_FORK },
+		{ SCMP_SYS(prctl), 0, UINT32_MAX, PR_SET_NAME },
+		{ SCMP_SYS(prctl), 0, UINT32_MAX, PR_SET_NO_NEW_PRIVS },
+	};
+
+	return load(launcher_calls, conditions, ARRAY_SIZE(conditions), false);
+}
+
+int syscalls_limit_reader(void)
+{
+	return load("", NULL, 0, false);
 }
 
 int syscalls_limit_broker(bool attaches_probes)
@@ -128,7 +153,7 @@ int syscalls_limit_broker(bool attaches_probes)
 		{ SCMP_SYS(bpf), 0, UINT32_MAX, BPF_LINK_CREATE }, /* Only for --heap. */
 	};
 
-	return load(broker_calls, conditions, ARRAY_SIZE(conditions) - !attaches_probes);
+	return load(broker_calls, conditions, ARRAY_SIZE(conditions) - !attaches_probes, true);
 }
 
 int syscalls_limit_recorder(pid_t command_pid)
@@ -143,8 +168,7 @@ int syscalls_limit_recorder(pid_t command_pid)
 		{ SCMP_SYS(setpriority), 0, UINT32_MAX, PRIO_PROCESS },
 		/* For symbols/confined.c: a plain fork(), and what the child confines itself with.
 		 */
-		{ SCMP_SYS(clone), 0, UINT64_MAX,
-		  CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD },
+		{ SCMP_SYS(clone), 0, UINT64_MAX, PLAIN_FORK },
 		{ SCMP_SYS(prlimit64), 0, UINT32_MAX, 0 },
 		{ SCMP_SYS(prctl), 0, UINT32_MAX, PR_SET_NO_NEW_PRIVS },
 		{ SCMP_SYS(prctl), 0, UINT32_MAX, PR_SET_PDEATHSIG },
@@ -152,5 +176,5 @@ int syscalls_limit_recorder(pid_t command_pid)
 		{ SCMP_SYS(kill), 0, UINT32_MAX, (uint64_t)(command_pid ? command_pid : getpid()) },
 	};
 
-	return load(recorder_calls, conditions, ARRAY_SIZE(conditions));
+	return load(recorder_calls, conditions, ARRAY_SIZE(conditions), true);
 }

@@ -6,3 +6,7 @@
 
 int syscalls_limit_broker(bool attaches_probes);
 int syscalls_limit_recorder(pid_t command_pid);
+int syscalls_limit_launcher(void);
+
+/* On top of the launcher's filter. */
+int syscalls_limit_reader(void);

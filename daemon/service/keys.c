@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/parse.h"
+#include "event/event.h"
 
 #define PID_LIMIT (4 * MIB) /* The kernel's PID_MAX_LIMIT. */
 #define FREQUENCY_MAX 100000
@@ -14,6 +15,7 @@
 #define HEAP_PERIOD (256 * KIB)
 #define HEAP_COST 0.25
 #define NAME_LENGTH_MAX 63
+#define ALL_LANGUAGES ((1U << LANGUAGE_COUNT) - 1)
 
 struct partial_options draft_with_defaults(void)
 {
@@ -25,6 +27,7 @@ struct partial_options draft_with_defaults(void)
 	};
 
 	return (struct partial_options){ .options = { .stack_size = STACK_SIZE_AUTO,
+						      .languages = ALL_LANGUAGES,
 						      .settings = { .heap_cost = HEAP_COST,
 								    .limits = limits } } };
 }
@@ -228,6 +231,33 @@ static int set_attach(struct partial_options *draft, const char *value, struct m
 	return MIN(r, 0);
 }
 
+static int set_runtimes(struct partial_options *draft, const char *value, struct mmapd_error *err)
+{
+	static const char separators[] = ", \t";
+	unsigned *languages = &draft->options.languages;
+	bool on = strcasecmp(value, "none") != 0;
+
+	if (!on || strcasecmp(value, "all") == 0 || parse_boolean(value, &on, NULL) == 0) {
+		*languages = on ? ALL_LANGUAGES : 0;
+		return 0;
+	}
+	*languages = 0;
+	for (size_t length; *(value += strspn(value, separators)); value += length) {
+		enum language language = 0;
+
+		length = strcspn(value, separators);
+		while (strlen(language_name(language)) != length ||
+		       strncasecmp(value, language_name(language), length) != 0)
+			if (++language == LANGUAGE_COUNT)
+				return error_set(err, EINVAL,
+						 "\"%.*s\" is not python, java or node",
+						 (int)MIN(length, (size_t)64), value);
+		*languages |= 1U << language;
+	}
+	return *languages ? 0
+			  : error_set(err, EINVAL, "the list is empty; for no runtime, say none");
+}
+
 static int set_map_stacks(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	uint64_t *size = &draft->options.settings.map_stacks_size;
@@ -324,6 +354,7 @@ const struct key keys[] = {
 	{ "duration", 0, KEY_VALUE, set_duration },
 	{ "frequency", 'F', KEY_VALUE, set_frequency },
 	{ "stack-size", 0, KEY_VALUE, set_stack_size },
+	{ "runtimes", 0, KEY_VALUE, set_runtimes },
 	{ "unmaps", 0, KEY_VALUE, set_unmaps },
 	{ "attach", 0, KEY_VALUE, set_attach },
 	{ "no-data", 0, KEY_SWITCH, set_no_data },

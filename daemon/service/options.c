@@ -24,6 +24,8 @@ const char options_help[] =
 	"  -F, --frequency HZ          CPU samples a second, 0 for none\n"
 	"                              (99; 19 with --all or --cgroup)\n"
 	"      --stack-size SIZE       how much of the stack a sample copies (auto)\n"
+	"      --runtimes LIST         whose frames to read: python, java, node, or\n"
+	"                              none (all)\n"
 	"      --map-stacks[=SIZE]     the call stack of each mapping of at least SIZE\n"
 	"      --faults N              one page fault in N\n"
 	"      --heap[=SIZE]           follow malloc, with a stack for each SIZE bytes\n"
@@ -277,6 +279,7 @@ const char *options_fixed_difference(const struct options *a, const struct optio
 		{ "stack-size", a->stack_size != b->stack_size },
 		{ "buffer-size", a->buffer_size != b->buffer_size },
 		{ "no-children", a->no_children != b->no_children },
+		{ "runtimes", a->languages != b->languages },
 		{ "no-data", a->no_data != b->no_data },
 		{ "quiet", a->quiet != b->quiet },
 	};

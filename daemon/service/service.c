@@ -28,7 +28,8 @@ sigset_t service_signals(void)
 
 static uint64_t used_cpu_time(const struct service *service)
 {
-	uint64_t total = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+	uint64_t total = clock_read(CLOCK_PROCESS_CPUTIME_ID) +
+			 recorder_stats(service->recorder).readers_cpu_time;
 	clockid_t clock;
 
 	if (clock_getcpuclockid(broker_pid(service->broker), &clock) == 0)

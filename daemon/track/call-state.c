@@ -1,5 +1,7 @@
 #include "track/call-state.h"
 
+#include <string.h>
+
 #include "base/cleanup.h"
 
 void fork_copy_done(struct fork_copy *copy)
@@ -9,12 +11,20 @@ void fork_copy_done(struct fork_copy *copy)
 	copy->time = 0;
 }
 
+void call_state_drop_sample(struct call_state *state)
+{
+	state->sampled_pages.n = 0;
+	for (size_t kind = 0; kind < CAPTURE_KIND_COUNT; kind++)
+		free(take_ptr(&state->captures[kind]));
+}
+
 void call_state_done(struct call_state *state)
 {
+	call_state_drop_sample(state);
 	stack_unref(take_ptr(&state->stack));
 	fork_copy_done(&state->copy);
 	free(take_ptr(&state->sampled_pages.items));
-	state->sampled_pages.n = state->sampled_pages.capacity = 0;
+	state->sampled_pages.capacity = 0;
 	free(take_ptr(&state->stack_pages.items));
 	state->stack_pages.n = state->stack_pages.capacity = 0;
 }
@@ -38,12 +48,31 @@ struct call_state call_state_take(struct idmap *calls, uint32_t tid)
 	return state ? *state : (struct call_state){ 0 };
 }
 
-void call_state_drop_sampled_pages(struct idmap *calls, uint32_t tid)
+int call_state_keep_capture(struct idmap *calls, uint32_t tid, const struct raw_capture *capture)
+{
+	size_t size = offsetof(struct raw_capture, bytes) + capture->size;
+	struct call_state *state = call_state_get(calls, tid);
+	struct raw_capture *copy = state ? malloc(size) : NULL;
+
+	if (!copy)
+		return -ENOMEM;
+	free(state->captures[capture->kind]);
+	state->captures[capture->kind] = memcpy(copy, capture, size);
+	return 0;
+}
+
+void call_state_lend_captures(const struct call_state *state, struct raw_stack *stack)
+{
+	for (size_t kind = 0; kind < CAPTURE_KIND_COUNT; kind++)
+		stack->captures[kind] = state->captures[kind];
+}
+
+void call_state_end_sample(struct idmap *calls, uint32_t tid)
 {
 	struct call_state *state = idmap_get(calls, tid);
 
 	if (state && (state->stack || state->copy.time || state->stack_pages.n))
-		state->sampled_pages.n = 0;
+		call_state_drop_sample(state);
 	else
 		call_state_take_stack(calls, tid);
 }

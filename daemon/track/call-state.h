@@ -6,7 +6,7 @@
 
 #include "base/array.h"
 #include "base/idmap.h"
-#include "bpf/records.h"
+#include "decode/raw-stack.h"
 #include "track/dirty-ranges.h"
 
 /* The parent's address space as fork copied it. Its other threads can go on changing it. */
@@ -21,8 +21,9 @@ struct fork_copy {
 struct call_state {
 	struct stack *stack; /* Of a call that is about to map. */
 	struct fork_copy copy;
-	ARRAY(struct raw_stack_page) stack_pages;   /* Of a thread that is crashing. */
-	ARRAY(struct raw_stack_page) sampled_pages; /* For its next sample. */
+	ARRAY(struct raw_stack_page) stack_pages;	  /* Of a thread that is crashing. */
+	ARRAY(struct raw_stack_page) sampled_pages;	  /* For its next sample. */
+	struct raw_capture *captures[CAPTURE_KIND_COUNT]; /* For its next stack. */
 };
 
 void fork_copy_done(struct fork_copy *copy);
@@ -46,7 +47,16 @@ static inline struct stack *call_state_take_stack(struct idmap *calls, uint32_t 
 	return stack;
 }
 
-/* Drops the sampled pages of @tid, and its state if that was all. */
-void call_state_drop_sampled_pages(struct idmap *calls, uint32_t tid);
+/* Copies @capture. Returns 0 or -ENOMEM. */
+int call_state_keep_capture(struct idmap *calls, uint32_t tid, const struct raw_capture *capture);
+
+/* Lends @stack the captures. */
+void call_state_lend_captures(const struct call_state *state, struct raw_stack *stack);
+
+/* Drops the sampled pages and the captures. */
+void call_state_drop_sample(struct call_state *state);
+
+/* The same for @tid, and its state if that was all. */
+void call_state_end_sample(struct idmap *calls, uint32_t tid);
 
 void call_states_clear(struct idmap *calls);

@@ -131,14 +131,16 @@ static int unwind_context(struct tracked_process *process, const struct record *
 {
 	struct track_context *context = process->context;
 	uint64_t registers[SAMPLE_REGISTER_COUNT];
-	const struct raw_stack raw = {
+	struct raw_stack raw = {
 		.abi = process->mm->is_32_bit ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64,
 		.registers = registers,
 		.bytes = copy->data,
 		.size = copy->size,
+		.time = signal->time,
 		.is_of_crash = true,
 	};
 
+	call_state_lend_captures(idmap_get(&process->calls, record->tid), &raw);
 	for (int i = 0; i < SAMPLE_REGISTER_COUNT; i++)
 		registers[i] = signal->registers[pt_regs_position(i)];
 	return call_service(context->services, unwind, process->modelled, &raw, context->now,

@@ -84,10 +84,11 @@ static int unwind_sample(struct tracked_process *process, const struct record *r
 {
 	struct track_context *context = process->context;
 	struct raw_stack raw = record->sample.stack;
-	const struct call_state *state =
-		record->sample.kind == SAMPLE_CPU ? idmap_get(&process->calls, record->tid) : NULL;
+	const struct call_state *state = idmap_get(&process->calls, record->tid);
 
-	if (state) {
+	if (state)
+		call_state_lend_captures(state, &raw);
+	if (state && record->sample.kind == SAMPLE_CPU) {
 		raw.pages = state->sampled_pages.items;
 		raw.n_pages = state->sampled_pages.n;
 	}
@@ -96,8 +97,8 @@ static int unwind_sample(struct tracked_process *process, const struct record *r
 			: call_service(context->services, unwind, process->modelled, &raw,
 				       context->now, record_may_wait(context, record, WAIT_MAX),
 				       ret);
-	if (r != -EAGAIN && raw.n_pages)
-		call_state_drop_sampled_pages(&process->calls, record->tid);
+	if (r != -EAGAIN && state)
+		call_state_end_sample(&process->calls, record->tid);
 	return r;
 }
 

@@ -224,7 +224,7 @@ static int take_gap(struct tracker *tracker, const struct event_gap *gap)
 	IDMAP_FOREACH(&tracker->table.by_pid, process)
 		IDMAP_FOREACH(&process->calls, call) {
 			stack_unref(take_ptr(&call->stack));
-			call->sampled_pages.n = 0;
+			call_state_drop_sample(call);
 		}
 	return r;
 }

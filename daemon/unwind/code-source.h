@@ -2,6 +2,7 @@
 #pragma once
 
 #include "files/members.h"
+#include "unwind/language.h"
 
 struct code_source {
 	/*
@@ -17,4 +18,6 @@ struct code_source {
 	/* The frame for an @address in the kernel, as of now. It lends what the frame refers to. */
 	struct frame (*kernel_frame)(void *context, uint64_t address);
 	void *context;
+
+	const struct language_source *languages; /* May be NULL. */
 };

@@ -13,9 +13,6 @@
 /* A read that is further than this beyond the copy was misled, and no deeper copy would help. */
 #define FRAME_SIZE_MAX (2 * MIB)
 
-/* Two frames can follow the last one that has an address. */
-#define LABELS_MAX 2
-
 /* Of steps down to another stack, which could go round in circles. */
 #define STACK_CHANGES_MAX 8
 
@@ -35,10 +32,8 @@ struct walk {
 	size_t chain_size;
 	uint64_t chain_start;
 
-	struct frame *frames;
-	size_t depth, stack_changes;
-	bool whole;
-	bool ran_out; /* Of the copy, or of room for frames. */
+	struct frame_list *list;
+	size_t stack_changes;
 
 	struct pool *pool;
 	struct runtime_function *unknown, *too_deep; /* Labels, once they are needed. */
@@ -50,11 +45,17 @@ static void walk_done(struct walk *walk)
 	function_unref(walk->too_deep);
 }
 
+static void push(struct walk *walk, struct frame frame)
+{
+	walk->list->stack_pointers[walk->list->depth] = 0;
+	walk->list->frames[walk->list->depth++] = frame;
+}
+
 static int add_label(struct walk *walk, struct runtime_function **label, const char *name)
 {
 	if (!*label)
 		*label = pool_label(walk->pool, name);
-	walk->frames[walk->depth++] = (struct frame){ .kind = FRAME_SYMBOLIC, .function = *label };
+	push(walk, (struct frame){ .kind = FRAME_SYMBOLIC, .function = *label });
 	return *label ? 0 : -ENOMEM;
 }
 
@@ -74,10 +75,9 @@ static void read_callchain(struct walk *walk, const struct raw_stack *raw)
 			walk->chain_size = raw->callchain_size - i - 1;
 			return;
 		} else if (context == (uint64_t)PERF_CONTEXT_KERNEL &&
-			   walk->depth < STACK_DEPTH_MAX / 2) {
-			address -= walk->depth > 0;
-			walk->frames[walk->depth++] =
-				source->kernel_frame(source->context, address);
+			   walk->list->depth < STACK_DEPTH_MAX / 2) {
+			address -= walk->list->depth > 0;
+			push(walk, source->kernel_frame(source->context, address));
 		}
 	}
 }
@@ -163,7 +163,7 @@ static void note_missed_read(struct walk *walk, uint64_t address)
 {
 	uint64_t sp = walk->registers.values[walk->machine->stack_pointer];
 
-	walk->ran_out |= address - sp < FRAME_SIZE_MAX && walk->copy.size > 0;
+	walk->list->ran_out |= address - sp < FRAME_SIZE_MAX && walk->copy.size > 0;
 }
 
 /* A step that fails changes no register. */
@@ -250,8 +250,8 @@ static bool step_by_frame_pointer(struct walk *walk, bool may_change_stacks)
 /* Adds the frame at @pc. Returns as locate() does. */
 static int add_frame(struct walk *walk, struct location *ret)
 {
-	if (walk->depth >= STACK_DEPTH_MAX - LABELS_MAX) {
-		walk->ran_out = true;
+	if (walk->list->depth >= FRAME_LIST_ROOM) {
+		walk->list->ran_out = true;
 		return 0;
 	}
 
@@ -261,8 +261,10 @@ static int add_frame(struct walk *walk, struct location *ret)
 	/* A handler returns to the first instruction of the trampoline, which made no call. */
 	if (ret->rule->kind == RULE_SIGNAL && !walk->interrupted)
 		ret->frame.address++;
-	walk->frames[walk->depth++] = ret->frame;
-	walk->whole = ret->rule->kind == RULE_ROOT;
+	push(walk, ret->frame);
+	registers_get(&walk->registers, walk->machine->stack_pointer,
+		      &walk->list->stack_pointers[walk->list->depth - 1]);
+	walk->list->whole = ret->rule->kind == RULE_ROOT;
 	return 1;
 }
 
@@ -373,7 +375,8 @@ static int is_called_by_neighbour(struct walk *walk, const struct frame *frame, 
 static int refine_rule(struct walk *walk, struct location *location, struct rule *room)
 {
 	const struct frame *frame = &location->frame,
-			   *callee = &walk->frames[walk->depth - 1 - !walk->interrupted];
+			   *callee =
+				   &walk->list->frames[walk->list->depth - 1 - !walk->interrupted];
 	const struct rule *rule = location->rule;
 	uint64_t caller;
 
@@ -410,6 +413,55 @@ static int refine_rule(struct walk *walk, struct location *location, struct rule
 	return 0;
 }
 
+/* The run's frames take the place of the last one. */
+static int add_run(struct walk *walk, const struct language_run *run)
+{
+	struct frame_list *list = walk->list;
+	struct location location;
+
+	list->depth -= run->n > 0;
+	for (size_t i = 0; i < run->n; i++) {
+		int r = run->frames[i].kind == FRAME_ANONYMOUS
+				? locate(&walk->locator, run->frames[i].address, &location)
+				: 0;
+		if (r < 0)
+			return r;
+		if (list->depth == FRAME_LIST_ROOM) {
+			list->ran_out = true;
+			return 0;
+		}
+		push(walk, r > 0 ? location.frame : run->frames[i]);
+	}
+	list->whole = run->end == RUN_AT_ROOT;
+	list->ran_out |= run->end == RUN_OUT_OF_ROOM;
+	if (run->end != RUN_RESUMES)
+		return 0;
+
+	walk->registers.known = 0;
+	registers_set(&walk->registers, walk->machine->stack_pointer, run->stack_pointer);
+	if (run->has_frame_pointer)
+		registers_set(&walk->registers, walk->machine->frame_pointer, run->frame_pointer);
+	walk->pc = run->pc & walk->machine->address_mask;
+	walk->interrupted = walk->linked = false;
+	return 1;
+}
+
+/* Where no table has a rule, a language's runtime may know the way. Returns as its walk() does. */
+static int ask_languages(const struct walk *walk, const struct location *location,
+			 struct language_run *ret)
+{
+	const struct language_source *languages = walk->locator.source.languages;
+	const struct unwind_point point = { &location->frame, walk->pc, walk->interrupted,
+					    &walk->registers, &walk->copy };
+	unsigned kind = location->rule->kind;
+
+	if (!languages || walk->machine != &architecture || kind == RULE_CALL ||
+	    kind == RULE_SIGNAL || kind == RULE_ROOT ||
+	    !(walk->registers.known >> architecture.stack_pointer & 1))
+		return 0;
+	return languages->walk(languages->context, &point, ret);
+}
+
 static int follow_stack(struct walk *walk)
 {
 	for (;;) {
@@ -418,7 +470,16 @@ static int follow_stack(struct walk *walk)
 		int r = add_frame(walk, &location);
 		if (r <= 0)
 			return r;
-		r = refine_rule(walk, &location, &refined.rule);
+
+		struct language_run run;
+		r = ask_languages(walk, &location, &run);
+		if (r > 0) {
+			r = add_run(walk, &run);
+			if (r > 0)
+				continue;
+			return r;
+		}
+		r = r ?: refine_rule(walk, &location, &refined.rule);
 		if (r < 0)
 			return r;
 
@@ -431,7 +492,7 @@ static int follow_stack(struct walk *walk)
 		/* By the ABI, the outermost frame clears the frame pointer. */
 		if (walk->linked && location.frame.kind == FRAME_FILE && kind == RULE_UNKNOWN &&
 		    walk->registers.values[walk->machine->frame_pointer] == 0) {
-			walk->whole = true;
+			walk->list->whole = true;
 			return 0;
 		}
 		if (kind == RULE_SKIP && add_label(walk, &walk->unknown, UNKNOWN_CALLER_LABEL) < 0)
@@ -446,7 +507,7 @@ static int follow_bad_call(struct walk *walk)
 {
 	uint64_t *values = walk->registers.values, caller = values[walk->machine->return_address];
 
-	walk->frames[walk->depth++] = (struct frame){ NULL, walk->pc, FRAME_ANONYMOUS };
+	push(walk, (struct frame){ NULL, walk->pc, FRAME_ANONYMOUS });
 	if (walk->machine->call_size &&
 	    !stack_copy_read(&walk->copy, values[walk->machine->stack_pointer], &caller))
 		return 0;
@@ -466,30 +527,36 @@ static int add_user_frames(struct walk *walk, const struct raw_stack *raw)
 	read_registers(walk, raw);
 
 	int r = walk->locator.machine ? follow_stack(walk) : add_frame(walk, &leaf);
-	if (r == 0 && walk->depth == 0 && raw->is_of_crash && walk->locator.machine)
+	if (r == 0 && walk->list->depth == 0 && raw->is_of_crash && walk->locator.machine)
 		r = follow_bad_call(walk);
 	if (r < 0)
 		return r;
 	/* Under kernel frames, an address outside the mappings is one from before an exec. */
-	if (walk->depth == 0)
-		walk->frames[walk->depth++] = (struct frame){ NULL, walk->pc, FRAME_ANONYMOUS };
-	if (walk->whole)
-		return 0;
-	if (walk->unknown && walk->frames[walk->depth - 1].function == walk->unknown)
-		walk->depth--;
-	return walk->ran_out ? add_label(walk, &walk->too_deep, TOO_DEEP_LABEL) : 0;
+	if (walk->list->depth == 0)
+		push(walk, (struct frame){ NULL, walk->pc, FRAME_ANONYMOUS });
+	if (!walk->list->whole && walk->list->depth > 1 &&
+	    frame_is_label(&walk->list->frames[walk->list->depth - 1], UNKNOWN_CALLER_LABEL))
+		walk->list->depth--;
+
+	const struct language_source *languages = walk->locator.source.languages;
+	r = languages ? languages->splice(languages->context, walk->list) : 0;
+	if (r < 0 || walk->list->whole)
+		return r;
+	return walk->list->ran_out ? add_label(walk, &walk->too_deep, TOO_DEEP_LABEL) : 0;
 }
 
 int unwind(struct code_source source, struct pool *pool, const struct process *process,
 	   const struct raw_stack *raw, bool may_wait, struct stack **ret)
 {
-	struct frame frames[STACK_DEPTH_MAX];
+	struct frame_list list;
 	_cleanup_(walk_done) struct walk walk = {
 		.locator = { source, process, .may_wait = may_wait },
 		.pool = pool,
-		.frames = frames,
+		.list = &list,
 	};
 
+	list.depth = 0;
+	list.whole = list.ran_out = false;
 	read_callchain(&walk, raw);
 	if (raw->registers) {
 		int r = add_user_frames(&walk, raw);
@@ -497,10 +564,10 @@ int unwind(struct code_source source, struct pool *pool, const struct process *p
 			return r;
 	} else {
 		/* A kernel thread has no more to it. An exiting task had. */
-		walk.whole = walk.depth > 0 && process->memory->space.n_mappings == 0;
+		list.whole = list.depth > 0 && process->memory->space.n_mappings == 0;
 	}
 
-	struct stack *stack = pool_stack(pool, frames, walk.depth, !walk.whole);
+	struct stack *stack = pool_stack(pool, list.frames, list.depth, !list.whole);
 	if (!stack)
 		return -ENOMEM;
 	*ret = stack;

@@ -51,6 +51,7 @@ struct options {
 	uint64_t duration;    /* 0 for no end. */
 	uint64_t stack_size;  /* A multiple of 8, below 64K; or STACK_SIZE_AUTO. */
 	uint64_t buffer_size; /* A power of two of pages; 0 to choose by the number of CPUs. */
+	unsigned languages;   /* A bit for each whose frames are read. */
 	bool no_children, no_data, check, quiet, help, version;
 	struct settings settings;
 };

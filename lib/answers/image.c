@@ -31,26 +31,26 @@ static bool continues(const struct mapping *lower, const struct mapping *upper)
 				     (!(lower->perms & PERM_WRITE) || (upper->perms & PERM_WRITE)));
 }
 
-struct image image_of(const struct space *space, const struct mapping *mapping)
+struct load_span image_of(const struct space *space, const struct mapping *mapping)
 {
 	const struct mapping *part = mapping, *next;
 
 	if (!file_is_backed(part->file)) {
 		part = space_find(space, mapping->start - 1);
 		if (!part || !file_is_backed(part->file) || !(part->perms & PERM_WRITE))
-			return (struct image){ 0 };
+			return (struct load_span){ 0 };
 	}
 	for (size_t n = 0; n < PARTS_MAX && continues(next = mapping_below(space, part), part); n++)
 		part = next;
 	if (part->offset != 0)
-		return (struct image){ 0 };
+		return (struct load_span){ 0 };
 
 	uint64_t start = part->start;
 	for (size_t n = 0; n < PARTS_MAX && !(part->perms & PERM_EXEC); n++) {
 		next = space_next(space, part->end);
 		if (!next || !continues(part, next) || next->start - part->end > HOLE_SIZE_MAX)
-			return (struct image){ 0 };
+			return (struct load_span){ 0 };
 		part = next;
 	}
-	return (struct image){ part->perms & PERM_EXEC ? part->file : NULL, start };
+	return (struct load_span){ part->perms & PERM_EXEC ? part->file : NULL, start };
 }

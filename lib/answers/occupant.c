@@ -17,7 +17,7 @@ void occupant_capture(struct occupant *occupant, const struct memory *memory, ui
 
 	const struct mapping *code = space_find(&memory->jit, address);
 	struct occupant old = *occupant;
-	struct image image = image_of(&memory->space, mapping);
+	struct load_span image = image_of(&memory->space, mapping);
 
 	occupant->mapping = *mapping;
 	occupant->mapping.stack = NULL;

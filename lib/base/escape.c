@@ -142,3 +142,14 @@ void buffer_put_hex_bytes(struct buffer *buffer, const void *data, size_t size)
 		buffer_put_byte(buffer, "0123456789abcdef"[bytes[i] & 15]);
 	}
 }
+
+void buffer_put_character(struct buffer *buffer, uint32_t code)
+{
+	if (code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+		code = 0xfffd;
+
+	unsigned more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000U);
+	buffer_put_byte(buffer, (uint8_t)((more ? 0xff80U >> more : 0) | code >> 6 * more));
+	while (more-- > 0)
+		buffer_put_byte(buffer, 0x80 | (code >> 6 * more & 0x3f));
+}

@@ -8,6 +8,9 @@ bool utf8_is_valid(const char *text, size_t size);
 /* Valid UTF-8: each byte that is not becomes U+FFFD. */
 void buffer_put_utf8(struct buffer *buffer, const char *text, size_t size);
 
+/* As UTF-8. What is no character becomes U+FFFD. */
+void buffer_put_character(struct buffer *buffer, uint32_t code);
+
 /* A JSON string with its quotes: valid UTF-8, and without a raw control character. */
 void buffer_put_json(struct buffer *buffer, const char *text, size_t size);
 

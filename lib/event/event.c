@@ -138,6 +138,54 @@ const char *heap_state_name(unsigned state)
 	return NAME_IN(names, state);
 }
 
+const char *language_name(unsigned language)
+{
+	static const char *const names[LANGUAGE_COUNT] = {
+		[LANGUAGE_PYTHON] = "python",
+		[LANGUAGE_JAVA] = "java",
+		[LANGUAGE_NODE] = "node",
+	};
+
+	return NAME_IN(names, language);
+}
+
+const char *runtime_state_name(unsigned state)
+{
+	static const char *const names[RUNTIME_STATE_COUNT] = {
+		[RUNTIME_READ] = "read",
+		[RUNTIME_UNKNOWN_VERSION] = "unknown-version",
+		[RUNTIME_UNKNOWN_BUILD] = "unknown-build",
+		[RUNTIME_OTHER_MACHINE] = "other-architecture",
+		[RUNTIME_NO_BPF] = "no-bpf",
+		[RUNTIME_TURNED_OFF] = "turned-off",
+		[RUNTIME_NO_ACCESS] = "no-access",
+		[RUNTIME_STALLED] = "stalled",
+		[RUNTIME_TOO_MANY] = "too-many",
+		[RUNTIME_GONE] = "gone",
+	};
+
+	return NAME_IN(names, state);
+}
+
+const char *runtime_state_reason(unsigned state)
+{
+	static const char *const reasons[RUNTIME_STATE_COUNT] = {
+		[RUNTIME_READ] = "",
+		[RUNTIME_UNKNOWN_VERSION] = "this version is unknown to mmapd",
+		[RUNTIME_UNKNOWN_BUILD] = "this kind of build is unknown to mmapd",
+		[RUNTIME_OTHER_MACHINE] = "mmapd reads this runtime on x86-64 only",
+		[RUNTIME_NO_BPF] = "that takes BPF; run mmapd as root, without --unmaps=poll",
+		[RUNTIME_TURNED_OFF] = "--runtimes leaves it out",
+		[RUNTIME_NO_ACCESS] = "mmapd may not read the process's memory; run it as root",
+		[RUNTIME_STALLED] = "reading the process's memory took too long, or failed",
+		[RUNTIME_TOO_MANY] =
+			"mmapd could not start another reader; see the limits in mmapd(8)",
+		[RUNTIME_GONE] = "the process ended before mmapd could read the names",
+	};
+
+	return NAME_IN(reasons, state);
+}
+
 struct formatted signal_name(unsigned number)
 {
 	const char *abbreviation = sigabbrev_np((int)number);

@@ -91,7 +91,13 @@
 	     FIELD(BYTES, allocation.bytes, "bytes"),                                      \
 	     FIELD(BYTES, allocation.weight, "weight"),                                    \
 	     FIELD(STACK, allocation.stack, "leaf"))                                       \
-	TYPE(FREE, "free", FIELD(ADDRESS, allocation.address, "address"))
+	TYPE(FREE, "free", FIELD(ADDRESS, allocation.address, "address"))                  \
+	TYPE(RUNTIME, "runtime",                                                           \
+	     CHOICE(runtime.language, "runtime", language_name, LANGUAGE_COUNT,            \
+		    LANGUAGE_COUNT),                                                       \
+	     FIELD(TEXT, runtime.version, "version"),                                      \
+	     CHOICE(runtime.state, "state", runtime_state_name, RUNTIME_STATE_COUNT,       \
+		    RUNTIME_STATE_COUNT))
 
 #define EVENT_TYPE_ENUMERATOR(type, ...) EVENT_##type,
 #define EVENT_TYPE_PLUS_ONE(...) + 1 /* NOLINT(bugprone-macro-parentheses) */
@@ -281,6 +287,13 @@ struct event_allocation {
 	struct stack *stack; /* Of malloc's caller. */
 };
 
+enum language {
+	LANGUAGE_PYTHON,
+	LANGUAGE_JAVA,
+	LANGUAGE_NODE,
+	LANGUAGE_COUNT,
+};
+
 /* Whether the frames of a process's language runtime are read, and if not, why. */
 enum runtime_state {
 	RUNTIME_READ,
@@ -292,7 +305,14 @@ enum runtime_state {
 	RUNTIME_NO_ACCESS, /* To the process's memory. */
 	RUNTIME_STALLED,   /* Its reader has taken too long, or has died. */
 	RUNTIME_TOO_MANY,
+	RUNTIME_GONE, /* The process ended before its stacks had their turn. */
 	RUNTIME_STATE_COUNT,
+};
+
+/* It holds for the address space, and for the copies that forks make of it. */
+struct event_runtime {
+	struct text *version; /* Empty if it is not known. */
+	uint8_t language, state;
 };
 
 struct event_cgroup {
@@ -420,6 +440,7 @@ struct event {
 		struct event_refusal refusal;
 		struct event_heap heap;
 		struct event_allocation allocation;
+		struct event_runtime runtime;
 	};
 };
 
@@ -447,6 +468,11 @@ const char *gap_cause_name(unsigned cause);
 const char *signal_reason_name(unsigned reason);
 const char *limit_name(unsigned limit);
 const char *heap_state_name(unsigned state);
+const char *language_name(unsigned language);
+const char *runtime_state_name(unsigned state);
+
+/* Why a runtime's frames are not read, with the remedy if there is one. */
+const char *runtime_state_reason(unsigned state);
 
 /* "SIGSEGV", or "SIG40" for a real-time signal. */
 struct formatted signal_name(unsigned number);

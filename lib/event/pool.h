@@ -67,6 +67,9 @@ enum frame_kind {
 	FRAME_KIND_COUNT,
 };
 
+/* In a symbolic frame's address, above the line: the function was inlined into the next frame's. */
+#define FRAME_IS_INLINED (UINT64_C(1) << 32)
+
 /* The runtime of generated code that is known only by a name from a perf map or a jitdump. */
 #define RUNTIME_JIT "jit"
 
@@ -101,6 +104,11 @@ static inline bool frame_equals(const struct frame *a, const struct frame *b)
 {
 	return a->address == b->address && a->file == b->file && a->kind == b->kind &&
 	       a->function == b->function;
+}
+
+static inline bool frame_is_inlined(const struct frame *frame)
+{
+	return frame->kind == FRAME_SYMBOLIC && frame->address & FRAME_IS_INLINED;
 }
 
 bool frame_is_label(const struct frame *frame, const char *label);

@@ -61,6 +61,13 @@ static void describe_memory(struct description *description, const struct proces
 						   block_weight(block), block->stack };
 		say(description, event);
 	}
+	for (enum language language = 0; language < LANGUAGE_COUNT; language++) {
+		struct event event = about(process, EVENT_RUNTIME, description->now);
+
+		event.runtime = memory->runtimes[language];
+		if (event.runtime.version)
+			say(description, event);
+	}
 	struct event snapshot = about(process, EVENT_SNAPSHOT, memory->checked_at);
 	snapshot.snapshot_exact = !memory->uncertain;
 	say(description, snapshot);

@@ -24,6 +24,8 @@ static void memory_leave(struct memory *memory)
 	space_done(&memory->space);
 	space_done(&memory->jit);
 	space_done(&memory->blocks);
+	for (enum language language = 0; language < LANGUAGE_COUNT; language++)
+		text_unref(memory->runtimes[language].version);
 	free(memory);
 }
 
@@ -98,6 +100,14 @@ static int add_thread(struct model *model, struct process *process, const struct
 	return idmap_put(&model->threads, event->tid, thread);
 }
 
+static void apply_runtime(struct memory *memory, const struct event_runtime *runtime)
+{
+	if (runtime->language >= LANGUAGE_COUNT || !runtime->version)
+		return;
+	text_assign(&memory->runtimes[runtime->language].version, runtime->version);
+	memory->runtimes[runtime->language] = *runtime;
+}
+
 static struct memory *memory_for_child(struct model *model, const struct event *event)
 {
 	const struct process *source =
@@ -114,6 +124,8 @@ static struct memory *memory_for_child(struct model *model, const struct event *
 		memory->space = space_copy(&source->memory->space);
 		memory->jit = space_copy(&source->memory->jit);
 		memory->checked_at = source->memory->checked_at;
+		for (enum language language = 0; language < LANGUAGE_COUNT; language++)
+			apply_runtime(memory, &source->memory->runtimes[language]);
 	}
 	memory->uncertain |= !source || source->memory->uncertain;
 	return memory;
@@ -317,6 +329,9 @@ static int apply_to_process(struct model *model, struct process *process, const 
 		break;
 	case EVENT_HEAP:
 		apply_heap(process, event);
+		break;
+	case EVENT_RUNTIME:
+		apply_runtime(memory, &event->runtime);
 		break;
 	case EVENT_ALLOCATION:
 		return apply_allocation(&memory->blocks, event);

@@ -13,8 +13,9 @@ struct memory {
 	struct space space;
 	struct space jit;    /* Generated functions: see jit_function_of(). */
 	struct space blocks; /* Sampled allocations that are live: see block_weight(). */
-	uint64_t checked_at; /* The last snapshot, or 0. */
-	bool uncertain;	     /* A gap came, and no exact snapshot or exec since. */
+	struct event_runtime runtimes[LANGUAGE_COUNT]; /* One that it lacks has no version. */
+	uint64_t checked_at;			       /* The last snapshot, or 0. */
+	bool uncertain; /* A gap came, and no exact snapshot or exec since. */
 	size_t users;
 	uint64_t serial; /* Unique within its model; not part of the log. */
 };

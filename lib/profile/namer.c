@@ -89,7 +89,8 @@ static int name_frame(struct namer *namer, struct named_frame *named)
 		bool inlined = i + 1 < n;
 		const struct profile_function like = { inlined ? lines[i].function : name, object,
 						       lines[i].file, lines[i].line,
-						       .inlined = inlined };
+						       .inlined = inlined ||
+								  frame_is_inlined(&named->frame) };
 
 		if (profile_add_like(namer->profile, &like,
 				     &namer->functions.items[namer->functions.n++]) < 0)
@@ -123,6 +124,9 @@ size_t namer_expand(const struct namer *namer, const struct frame *frames, size_
 	size_t depth = 0;
 
 	for (size_t i = 0; i < n; i++) {
+		if (frame_is_inlined(&frames[i]) && symbolizer_omits_inlines(namer->symbolizer))
+			continue;
+
 		const struct named_frame *named = find_frame(namer, &frames[i]);
 		size_t room = STACK_DEPTH_MAX - depth - (n - 1 - i),
 		       taken = named->n <= room ? named->n : 1;

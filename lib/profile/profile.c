@@ -1,5 +1,5 @@
 #include "profile/profile.h"
-#include "event/pool.h"
+#include "event/event.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -113,6 +113,14 @@ const char *profile_runtime_of(const char *object)
 	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++)
 		if (strcmp(object, runtimes[i][0]) == 0)
 			return runtimes[i][1];
+	for (enum language language = 0; object[0] == '[' && language < LANGUAGE_COUNT;
+	     language++) {
+		const char *name = language_name(language);
+
+		if (strncmp(object + 1, name, strlen(name)) == 0 &&
+		    strcmp(object + 1 + strlen(name), "]") == 0)
+			return name;
+	}
 	return "native";
 }
 

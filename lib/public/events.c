@@ -166,6 +166,9 @@ static void describe(struct mmapd_events *events, const struct event *event)
 	case EVENT_HEAP:
 		result->detail = heap_state_name(event->heap.state);
 		break;
+	case EVENT_RUNTIME:
+		result->detail = runtime_state_name(event->runtime.state);
+		break;
 	case EVENT_ALLOCATION:
 		set_range(result, event->allocation.address,
 			  event->allocation.address + event->allocation.bytes);

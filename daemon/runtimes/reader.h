@@ -1,0 +1,54 @@
+/*
+ * The recorder's end of one reader. It trusts neither the reader's answers nor its speed.
+ *
+ * An answer takes some microseconds, so the main thread waits for it, but only within an allowance
+ * that grows back with time. A reader that has used that up, or that still owes an answer, is not
+ * asked. So a process that stalls reads of its memory loses its own frames, and holds up nothing
+ * else.
+ */
+#pragma once
+
+#include "files/workers.h"
+#include "model/model.h"
+#include "runtimes/answer.h"
+
+#define READERS_MAX 256
+
+struct reader;
+
+/* What all readers have in common. It starts zeroed but for @workers, which it borrows. */
+struct readers {
+	struct workers *workers;
+	size_t n;
+	uint64_t cpu_time;
+	struct buffer packet;
+	frame_array frames;
+};
+
+void readers_done(struct readers *readers);
+
+/* Has a worker start one. @header is where the runtime's file begins. NULL if there are too many.
+ */
+struct reader *reader_start(struct readers *readers, const struct process *process,
+			    enum language language, uint64_t header);
+
+/* Ends it. Accepts NULL. */
+void reader_release(struct reader *reader);
+
+/* How the last question went. */
+enum runtime_state reader_state(const struct reader *reader);
+
+/* Whether it has not been asked for long, or has failed a while ago. Another can take its place. */
+bool reader_is_spent(const struct reader *reader, uint64_t now);
+
+struct reader_question {
+	const struct unwind_point *point;
+	const struct raw_capture *capture; /* May be NULL. */
+	enum language language;
+	uint64_t time;
+	bool may_wait;
+};
+
+/* As walk() in struct language_source. */
+int reader_walk(struct reader *reader, const struct reader_question *question,
+		struct frame_maker *maker, struct language_run *ret);

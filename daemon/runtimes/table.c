@@ -1,0 +1,10 @@
+#include "runtimes/table.h"
+
+const struct runtime *runtime_of(unsigned language)
+{
+	static const struct runtime *const table[LANGUAGE_COUNT] = {
+		[LANGUAGE_PYTHON] = &runtime_python,
+	};
+
+	return language < LANGUAGE_COUNT ? table[language] : NULL;
+}
