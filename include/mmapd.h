@@ -169,6 +169,8 @@ struct mmapd_frame {
 	const char *object;   /* The last part of the path, "[kernel]", "[jit]" or the like. */
 	const char *path;     /* Or NULL. */
 	uint64_t address;     /* An offset in the file, if it has a path. */
+	const char *source;   /* Of a function in Python, Java or JavaScript; else NULL. */
+	uint32_t line;	      /* In @source, or 0. */
 };
 
 /* What happened, in order. @query may be NULL. To follow the log, sleep at the end and go on. */

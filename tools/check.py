@@ -127,6 +127,8 @@ def compilations() -> dict[str, list[str]]:
         # -m… tunes the host's gcc, and means nothing to clang-tidy or to another machine's.
         found[path] = found[os.path.dirname(path)] = [
             word for word in words[first:words.index("-MD")] if not word.startswith("-m")]
+    found["tools"] = capture(["/usr/bin/python3-config", "--includes"])[1].replace(
+        "-I", "-isystem").split()
     plain = ["-D_GNU_SOURCE", "-I../include"]
     return {path: bpf_flags("x86") if path.endswith(BPF_SUFFIX)
             else found.get(path, found.get(os.path.dirname(path), plain))

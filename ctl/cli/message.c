@@ -185,3 +185,16 @@ bool say_profile_doubts(const struct profile *profile)
 			say("uncertain: %s", profile_doubt_text(profile, doubt));
 	return !profile->doubts;
 }
+
+bool say_unread_runtimes(const struct profile *profile)
+{
+	_cleanup_(buffer_done) struct buffer text = { 0 };
+
+	for (size_t i = 0; i < profile->unread.n; i++) {
+		size_t start = text.size;
+
+		if (unread_explain(&profile->unread, i, &text) && buffer_string(&text))
+			say("%s", buffer_string(&text) + start);
+	}
+	return text.size > 0;
+}

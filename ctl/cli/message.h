@@ -35,3 +35,6 @@ void progress_clear(void);
 
 /* Returns whether there were none. */
 bool say_profile_doubts(const struct profile *profile);
+
+/* Says which runtimes' frames the stacks lack, and why. Returns whether it has said anything. */
+bool say_unread_runtimes(const struct profile *profile);

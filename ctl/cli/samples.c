@@ -53,7 +53,7 @@ static const char *dead_end_of(const struct profile *profile, const struct profi
 		       : NULL;
 }
 
-static void say_if_many_are_truncated(const struct profile *profile)
+static void say_if_many_are_truncated(const struct profile *profile, bool is_explained)
 {
 	const char *object = profile_majority(profile, dead_end_of) ?: "several objects",
 		   *runtime = profile_runtime_of(object) ?: "";
@@ -69,9 +69,15 @@ static void say_if_many_are_truncated(const struct profile *profile)
 	if (profile->too_deep_weight > weight / 2)
 		say("%.0f%% of the stacks are truncated, mostly for being deeper than what was copied; run mmapd as root, without --stack-size, and with a larger --buffer-size or a lower -F",
 		    percent);
+	else if (is_explained &&
+		 (strcmp(runtime, RUNTIME_JIT) == 0 || profile_is_of_language(object)))
+		return;
 	else if (strcmp(runtime, RUNTIME_JIT) == 0)
-		say("%.0f%% of the stacks are truncated, mostly in generated code that keeps no frame pointer; run Java with -XX:+PreserveFramePointer",
+		say("%.0f%% of the stacks are truncated, mostly in generated code that keeps no frame pointer; have the runtime keep one, as Java does with -XX:+PreserveFramePointer",
 		    percent);
+	else if (profile_is_of_language(object))
+		say("%.0f%% of the stacks are truncated, mostly in %s code that had changed before mmapd could read it",
+		    percent, runtime);
 	else if (strcmp(runtime, RUNTIME_KERNEL) == 0)
 		say("%.0f%% of the stacks are truncated, mostly because a task has no user stack in execve and exit",
 		    percent);
@@ -108,7 +114,7 @@ int samples_read(const struct samples_request *request, struct profile *profile,
 	if (!say_profile_doubts(profile))
 		*certain = false;
 	say_if_partly_recorded(coverage, RECORDED_SAMPLES);
-	say_if_many_are_truncated(profile);
+	say_if_many_are_truncated(profile, say_unread_runtimes(profile));
 	if (profile->count == 0)
 		say("the %s has no samples of these processes", request->window_name);
 	return STATUS_ANSWERED;

@@ -75,6 +75,8 @@ static int print(const struct invocation *invocation, const struct faults *fault
 	size_t matches = 0;
 
 	bool certain = say_coverage(&faults->coverage, basis);
+
+	say_unread_runtimes(&faults->names);
 	say_if_partly_recorded(&faults->coverage, RECORDED_FAULTS);
 	for (size_t i = 0; i < faults->rows.n; i++) {
 		const struct fault_row *row = faults->rows.items[i];

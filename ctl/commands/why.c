@@ -74,6 +74,30 @@ static size_t name_crash_stack(const struct why_state *state, const struct endin
 	return depth;
 }
 
+static bool is_any(const char *object _unused_)
+{
+	return true;
+}
+
+/* Puts "NAME at FILE:LINE" in place of each name whose object is chosen, and whose line is known.
+ */
+static void add_lines(const struct profile *names, const struct profile_stack *stack, size_t depth,
+		      bool (*is_chosen)(const char *object), struct buffer *text,
+		      const char **functions)
+{
+	for (size_t i = 0; i < depth; i++) {
+		const struct profile_function *function =
+			names->functions.items[stack->functions[i]];
+
+		buffer_puts(text, functions[i]);
+		if (function->line && is_chosen(function->object))
+			buffer_printf(text, " at %s:%" PRIu32, function->file, function->line);
+		buffer_put_byte(text, '\0');
+	}
+	for (size_t i = 0, at = 0; i < depth && !text->failed; at += strlen(functions[i++]) + 1)
+		functions[i] = (const char *)text->data + at;
+}
+
 static void output_address_facts(struct output *out, const struct crash_address *address)
 {
 	const struct occupant *occupant = address->row.occupant;
@@ -86,7 +110,7 @@ static void output_address_facts(struct output *out, const struct crash_address 
 static int output_row(struct why_state *state, const struct ending *ending)
 {
 	_cleanup_(crash_address_done) struct crash_address address = { 0 };
-	_cleanup_(buffer_done) struct buffer summary = { 0 };
+	_cleanup_(buffer_done) struct buffer summary = { 0 }, lines = { 0 };
 	const struct event_refusal *refusal = &ending->refusals[0].refusal;
 	const char *functions[STACK_DEPTH_MAX + 1];
 	struct output *out = &state->out;
@@ -118,8 +142,10 @@ static int output_row(struct why_state *state, const struct ending *ending)
 
 	size_t depth = name_crash_stack(state, ending, &address, functions);
 	output_strings(out, "stack", "STACK", functions, out->json ? depth : MIN(depth, 8), " < ");
+	add_lines(&state->endings.names, ending->stack, depth, is_any, &lines, functions);
+	output_strings(out, "stack_lines", NULL, functions, depth, "");
 	output_end_row(out, ending->certain);
-	return summary.failed ? -ENOMEM : 0;
+	return summary.failed || lines.failed ? -ENOMEM : 0;
 }
 
 static int print_what_grew(struct why_state *state, const struct ending *ending,
@@ -169,6 +195,7 @@ static int print_what_grew(struct why_state *state, const struct ending *ending,
 static int print_account(struct why_state *state, const struct ending *ending)
 {
 	_cleanup_(crash_address_done) struct crash_address address = { 0 };
+	_cleanup_(buffer_done) struct buffer lines = { 0 };
 	const char *functions[STACK_DEPTH_MAX + 1];
 	struct buffer *text = &state->out.pending;
 	struct mmapd_error err;
@@ -182,8 +209,12 @@ static int print_account(struct why_state *state, const struct ending *ending)
 	} else if (ending->signal.has_address) {
 		buffer_printf(text, "address   0x%" PRIx64 "\n", ending->signal.address);
 	}
-	put_stack_lines(text, "stack", functions,
-			name_crash_stack(state, ending, &address, functions));
+
+	size_t depth = name_crash_stack(state, ending, &address, functions);
+	add_lines(&state->endings.names, ending->stack, depth, profile_is_of_language, &lines,
+		  functions);
+	text->failed |= lines.failed;
+	put_stack_lines(text, "stack", functions, depth);
 	put_ending_refusals(text, ending, &state->endings.names);
 	put_ending_memory(text, ending);
 	if (ending->cause != CAUSE_OOM)
@@ -220,6 +251,7 @@ static int run(const struct invocation *invocation)
 		    endings->n_unknown);
 	else if (endings->coverage.missing_ever & RECORDED_UNMAPS)
 		say("refused mappings are not seen while mmapd polls");
+	say_unread_runtimes(&endings->names);
 	say_coverage(&endings->coverage, BASIS_PROCESSES);
 	return status;
 }

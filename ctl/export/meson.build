@@ -3,9 +3,11 @@ ctl_sources += files(
   'folded.c',
   'gzip.c',
   'kernel.c',
+  'memory-profiles.c',
   'perf-file.c',
   'perf.c',
   'pprof.c',
+  'stand-ins.c',
 )
 pprof_sources = custom_target(
   input: 'pprof.proto',

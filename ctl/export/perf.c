@@ -12,6 +12,7 @@
 #include "cli/samples.h"
 #include "export/kernel.h"
 #include "export/perf-file.h"
+#include "export/stand-ins.h"
 
 #define GUESSES_COUNT 4096
 
@@ -25,6 +26,7 @@ struct exporter {
 	struct log_position start;
 	uint64_t until, time;
 	struct idmap announced; /* The pids whose threads and mappings perf knows. */
+	struct stand_ins stand_ins;
 	struct buffer path;
 	uint64_t biases[GUESSES_COUNT]; /* Guesses at address minus offset, by process and file. */
 };
@@ -38,6 +40,7 @@ static void exporter_done(struct exporter *exporter)
 	idmap_done(&exporter->files);
 	idmap_done(&exporter->latest);
 	idmap_done(&exporter->announced);
+	stand_ins_done(&exporter->stand_ins);
 	buffer_done(&exporter->path);
 	replay_free(exporter->replay);
 }
@@ -77,7 +80,11 @@ static int learn_event(struct exporter *exporter, const struct event *event)
 		memcpy(exporter->kernel_boot, replay_model(exporter->replay)->recording.boot,
 		       BOOT_ID_SIZE);
 	}
-	return 0;
+	if (event->type != EVENT_SAMPLE ||
+	    !replay_selects(exporter->replay,
+			    model_process(replay_model(exporter->replay), event->pid)))
+		return 0;
+	return stand_ins_learn(&exporter->stand_ins, event->sample.stack);
 }
 
 static int learn(struct exporter *exporter, const struct selection *selection,
@@ -169,6 +176,17 @@ static void write_comm(struct exporter *exporter, uint32_t pid, uint32_t tid,
 		perf_file_comm(&exporter->out, stamp(exporter, pid, tid), comm->bytes, is_exec);
 }
 
+static void write_stand_in(struct exporter *exporter, uint32_t pid, enum language language)
+{
+	const struct mapping whole = { STAND_IN_START(language),
+				       STAND_IN_START(language) + STAND_IN_SIZE,
+				       .perms = PERM_READ | PERM_EXEC };
+
+	if (language < LANGUAGE_COUNT && exporter->stand_ins.paths[language])
+		perf_file_mapping(&exporter->out, stamp(exporter, pid, pid), &whole,
+				  exporter->stand_ins.paths[language]);
+}
+
 static int mark_announced(struct exporter *exporter, uint32_t pid)
 {
 	return idmap_put(&exporter->announced, pid, exporter);
@@ -190,6 +208,9 @@ static int announce(struct exporter *exporter, const struct process *process)
 		write_comm(exporter, pid, thread->tid, thread->comm, false);
 	}
 	write_mappings(exporter, process, pid, 0, UINT64_MAX);
+	for (enum language language = 0; language < LANGUAGE_COUNT; language++)
+		if (process->memory->runtimes[language].version)
+			write_stand_in(exporter, pid, language);
 	return mark_announced(exporter, pid);
 }
 
@@ -219,12 +240,12 @@ static bool is_frame_at(const struct space *space, const struct frame *frame, ui
 	       mapping->start - mapping->offset == bias;
 }
 
-/* 0 if the process no longer has that code, or if the frame is not native. */
+/* 0 if the process no longer has that code, or if the frame is a label. */
 static uint64_t frame_address(struct exporter *exporter, const struct process *process,
 			      const struct frame *frame)
 {
 	if (frame->kind == FRAME_SYMBOLIC)
-		return 0;
+		return stand_ins_address(&exporter->stand_ins, frame->function);
 	if (frame->kind != FRAME_FILE && frame->kind != FRAME_INFERRED)
 		return frame->address;
 
@@ -278,6 +299,9 @@ static void write_change(struct exporter *exporter, const struct process *proces
 	case EVENT_FORK:
 		perf_file_fork(&exporter->out, stamp(exporter, event->pid, event->tid),
 			       event->fork.parent_pid, event->fork.parent_tid, true);
+		break;
+	case EVENT_RUNTIME:
+		write_stand_in(exporter, event->pid, event->runtime.language);
 		break;
 	case EVENT_EXEC:
 	case EVENT_COMM:
@@ -370,6 +394,9 @@ int perf_export(const char *dir, const struct selection *selection, const char *
 	exporter.out.file = destination_open(path);
 	if (!exporter.out.file)
 		return STATUS_FAILED;
+	if (stand_ins_write(&exporter.stand_ins, path) != STATUS_ANSWERED)
+		exporter.out.error = -ECANCELED;
+
 	struct recording recording = replay_model(exporter.replay)->recording;
 	perf_file_start(&exporter.out, recording.frequency, exporter.has_kernel_frames);
 	write_binaries(&exporter);

@@ -138,14 +138,20 @@ static void put_sum(struct buffer *row, const struct sum *sum)
 static uint64_t add_function(struct batcher *batcher, const struct profile_function *function,
 			     uint64_t time)
 {
-	uint64_t id = function_id(function);
+	_cleanup_(buffer_done) struct buffer module = { 0 };
+
+	/* The table has no column for the file, and many files have a <module> or a main. */
+	profile_put_module(function, &module);
+
+	const char *object = buffer_string(&module) ?: function->object;
+	uint64_t id = function_id(&(struct profile_function){ function->name, object });
 
 	if (is_new(batcher, STABLE_HASH_NUMBERS(TABLE_FUNCTIONS, id, time / DAY))) {
 		struct buffer *row = start_row(batcher, TABLE_FUNCTIONS, time);
 
 		row_put_u64(row, id);
 		row_put_string(row, function->name);
-		row_put_string(row, function->object);
+		row_put_string(row, object);
 	}
 	return id;
 }

@@ -20,7 +20,8 @@ static void output_leaf(struct output *out, const struct feed_item *item)
 	output_open(out, "leaf");
 	output_string(out, "function", NULL, item->leaf);
 	output_path(out, NULL, path_of(stack->frames[0].file));
-	output_address(out, "offset", NULL, stack->frames[0].address);
+	output_address(out, "offset", NULL,
+		       stack->frames[0].kind == FRAME_SYMBOLIC ? 0 : stack->frames[0].address);
 	output_close(out);
 	output_count(out, "depth", NULL, stack->depth);
 	output_bool(out, "truncated", NULL, stack->truncated);

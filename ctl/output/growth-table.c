@@ -77,6 +77,7 @@ void say_about_growth(const struct growth *growth, uint64_t limit)
 	_cleanup_(idmap_done) struct idmap told = { 0 };
 	uint32_t told_pools = 0;
 
+	say_unread_runtimes(&growth->names);
 	for (size_t i = 0; i < MIN(limit, growth->rows.n); i++) {
 		const struct growth_row *row = &growth->rows.items[i];
 		const struct growth_process *process = &growth->processes.items[row->process];

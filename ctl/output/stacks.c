@@ -6,6 +6,7 @@
 
 /* Where no terminal sets a width. */
 #define PIPE_DEPTH_MAX 12
+#define NATIVE_LEAVES_MAX 3
 
 /* The insides of malloc or dlopen would fill a table's cell before it got to their caller. */
 static size_t first_shown(const struct profile *names, const struct profile_stack *stack)
@@ -18,6 +19,29 @@ static size_t first_shown(const struct profile *names, const struct profile_stac
 		       : first;
 }
 
+/*
+ * A runtime's insides would fill it too. If the stack has a language's frames, only those are kept,
+ * and the first few native ones. Returns how many that are.
+ */
+static size_t keep_language(const struct profile *names, const uint32_t *indexes,
+			    const char **functions, size_t depth)
+{
+	size_t kept = 0;
+	bool has_language = false;
+
+	for (size_t i = 0; i < depth; i++) {
+		if (!profile_is_of_language(names->functions.items[indexes[i]]->object))
+			continue;
+		if (!has_language)
+			kept = MIN(i, (size_t)NATIVE_LEAVES_MAX);
+		if (!has_language && kept < i)
+			functions[kept++] = "...";
+		has_language = true;
+		functions[kept++] = functions[i];
+	}
+	return has_language ? kept : depth;
+}
+
 void output_stack(struct output *out, const char *title, const struct profile *names,
 		  const struct profile_stack *stack)
 {
@@ -28,6 +52,8 @@ void output_stack(struct output *out, const char *title, const struct profile *n
 			   : isatty(STDOUT_FILENO) ? 4 * PIPE_DEPTH_MAX
 						   : PIPE_DEPTH_MAX;
 
+	if (stack && !out->json)
+		depth = keep_language(names, stack->functions + first, functions + first, depth);
 	if (depth > depth_max) {
 		functions[first + depth_max] = "...";
 		depth = depth_max + 1;

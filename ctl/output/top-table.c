@@ -98,6 +98,8 @@ static void print_source(struct output *out, const struct profile_function *func
 
 static void print_subject(struct output *out, const struct ranking_row *row, enum top_rows rows)
 {
+	_cleanup_(buffer_done) struct buffer module = { 0 };
+
 	if (rows >= ROWS_OF_PROCESSES) {
 		output_count(out, "pid", "PID", row->details->pid);
 		if (rows == ROWS_OF_THREADS)
@@ -106,8 +108,12 @@ static void print_subject(struct output *out, const struct ranking_row *row, enu
 		return;
 	}
 	output_string(out, "runtime", NULL, profile_runtime_of(row->object));
-	output_string(out, "object", "OBJECT",
-		      rows == ROWS_OF_OBJECTS ? row->function : row->object);
+	output_string(out, "object", NULL, rows == ROWS_OF_OBJECTS ? row->function : row->object);
+	if (rows == ROWS_OF_FUNCTIONS && row->details)
+		profile_put_module(row->details, &module);
+	else
+		buffer_puts(&module, rows == ROWS_OF_OBJECTS ? row->function : row->object);
+	output_string(out, NULL, "OBJECT", buffer_string(&module));
 	if (rows == ROWS_OF_OBJECTS)
 		return;
 	if (row->details)

@@ -11,12 +11,15 @@
 
 #define PYTHON_FRAMES_MAX 1024
 #define PYTHON_THREADS_MAX 4096
-#define PYTHON_LINE_STEPS_MAX (32 * 1024)
+#define PYTHON_LINE_STEPS_MAX (128 * 1024)
 #define PYTHON_KNOWN_TEXTS 64
+#define PYTHON_KNOWN_PLACES 32
 
 /* From 3.12 on, a frame with this owner or a higher one only marks a call of the interpreter. */
 #define OWNED_BY_INTERPRETER 3
 #define REFERENCE_TAGS 3ULL
+
+#define HASH_FACTOR 0x9e3779b97f4a7c15
 
 /* The bit fields in a string's state. */
 #define STRING_WIDTH(state) ((state) >> 2 & 7)
@@ -28,10 +31,11 @@
 
 struct python_walk {
 	__u64 thread_pointer, interpreter, thread, call, frame, code_type;
-	__u64 last_code, last_instruction;
 	__u32 line_steps_left;
 	bool is_first_call;
-	struct python_entry entry; /* Of the last frame. */
+	/* What this capture has already, by a hash. An instruction's place includes its code. */
+	__u64 known_places[PYTHON_KNOWN_PLACES];
+	struct python_entry known_entries[PYTHON_KNOWN_PLACES];
 	__u64 known_strings[PYTHON_KNOWN_TEXTS];
 	struct python_text known_texts[PYTHON_KNOWN_TEXTS];
 	struct line_search search;
@@ -196,30 +200,42 @@ static __always_inline __u32 line_of(struct capture_draft *draft, __u64 code, __
 	return find_line(search, &WALK(draft)->line_steps_left);
 }
 
-static __always_inline void add_frame(struct capture_draft *draft, __u64 code)
+/* Returns false if the walk's frame has no code object. */
+static __always_inline bool add_frame(struct capture_draft *draft)
 {
 	struct python_walk *walk = WALK(draft);
+	__u64 code = PYTHON_FIELD(draft, walk->frame, frame_code) & ~REFERENCE_TAGS;
 	__u64 instruction = PYTHON_FIELD(draft, walk->frame, frame_instruction);
-	__u64 offset = draft->record.size;
+	__u64 place = code * HASH_FACTOR + (__u32)instruction, offset = draft->record.size;
+	__u64 index = (place * HASH_FACTOR >> 32) % PYTHON_KNOWN_PLACES;
+	struct python_entry *entry = &walk->known_entries[index];
 
-	if (LAYOUT(draft)->minor < 11)
-		instruction = (__u32)instruction;
-	draft->record.size += sizeof(struct python_entry);
-	if (code != walk->last_code || instruction != walk->last_instruction) {
-		walk->search.line = (__s32)PYTHON_FIELD(draft, code, code_first_line);
-		/* The interpreter's own trampoline after __init__. */
-		if (walk->search.line == 0 && LAYOUT(draft)->minor >= 13) {
-			draft->record.size = offset;
-			return;
-		}
-		walk->entry.kind = PYTHON_FRAME;
-		walk->entry.line_or_offset = line_of(draft, code, instruction);
-		add_python_text(draft, PYTHON_FIELD(draft, code, code_name), &walk->entry.name);
-		add_python_text(draft, PYTHON_FIELD(draft, code, code_file), &walk->entry.file);
+	if (code && walk->known_places[index] == place) {
+		draft->record.size += sizeof(*entry);
+		put_entry(draft, offset, *entry);
+		return true;
 	}
-	walk->last_code = code;
-	walk->last_instruction = instruction;
-	put_entry(draft, offset, walk->entry);
+	if (!is_code(draft, code))
+		return false;
+	walk->search.line = (__s32)PYTHON_FIELD(draft, code, code_first_line);
+	if (walk->search.line == 0 && LAYOUT(draft)->minor >= 13) /* It follows an __init__. */
+		return true;
+
+	walk->known_places[index] = place;
+	draft->record.size += sizeof(*entry);
+	entry->kind = PYTHON_FRAME;
+	entry->line_or_offset = line_of(draft, code, instruction);
+	add_python_text(draft, PYTHON_FIELD(draft, code, code_name), &entry->name);
+	add_python_text(draft, PYTHON_FIELD(draft, code, code_file), &entry->file);
+	put_entry(draft, offset, *entry);
+	return true;
+}
+
+static __always_inline void start_capture(struct capture_draft *draft)
+{
+	draft->record.size = 0;
+	__builtin_memset(WALK(draft)->known_places, 0, sizeof(WALK(draft)->known_places));
+	__builtin_memset(WALK(draft)->known_strings, 0, sizeof(WALK(draft)->known_strings));
 }
 
 /* The interpreter links a call before it gives that a frame. Its caller's frames are sound then. */
@@ -232,8 +248,7 @@ static __always_inline bool start_again_at_caller(struct capture_draft *draft)
 	walk->is_first_call = false;
 	walk->call = PYTHON_FIELD(draft, walk->call, call_previous);
 	walk->frame = PYTHON_FIELD(draft, walk->call, call_frame);
-	walk->last_code = draft->record.size = 0;
-	__builtin_memset(walk->known_strings, 0, sizeof(walk->known_strings));
+	start_capture(draft);
 	return true;
 }
 
@@ -252,15 +267,11 @@ static long take_python_frame(__u64 step, struct capture_draft **pointer)
 	}
 
 	__u8 owner = minor < 11 ? 0 : PYTHON_FIELD(draft, walk->frame, frame_owner);
-	__u64 code = PYTHON_FIELD(draft, walk->frame, frame_code) & ~REFERENCE_TAGS;
 	bool is_marker = minor >= 12 && owner >= OWNED_BY_INTERPRETER;
 	if (!read_user(&previous, sizeof(previous),
 		       walk->frame + LAYOUT(draft)->at.frame_previous) ||
-	    (!is_marker && code != walk->last_code && !is_code(draft, code)) ||
-	    (!is_marker && !code))
+	    (!is_marker && !add_frame(draft)))
 		return !start_again_at_caller(draft);
-	if (!is_marker)
-		add_frame(draft, code);
 
 	/* In 3.11 the owner's place has a flag for the first frame of a call. */
 	if (is_marker || minor < 11 || (minor == 11 && owner)) {
@@ -282,10 +293,10 @@ static __always_inline void capture_python(struct capture_draft *draft, struct t
 
 	if (!find_thread(draft, task))
 		return;
-	walk->code_type = walk->last_code = 0;
+	walk->code_type = 0;
 	walk->is_first_call = true;
 	walk->line_steps_left = PYTHON_LINE_STEPS_MAX;
-	__builtin_memset(walk->known_strings, 0, sizeof(walk->known_strings));
+	start_capture(draft);
 	bpf_loop(PYTHON_FRAMES_MAX, take_python_frame, &draft, 0);
 }
 

@@ -36,7 +36,7 @@ struct backlog {
 struct drain {
 	struct ring *rings;
 	atomic_size_t n_rings;
-	int epoll_fd, kick_fd, wake_fd, alarm_fd;
+	int epoll_fd, kick_fd, wake_fd;
 	uint64_t *alarms_taken, *alarms_raised; /* The ring buffer's positions, or NULL. */
 	uint64_t hurry_until;
 	pthread_t thread;
@@ -186,11 +186,12 @@ static int map_position(int fd, int protection, off_t page, uint64_t **ret)
 	return 0;
 }
 
-static int listen_for_alarms(struct drain *drain)
+/* The mappings keep it open. */
+static int listen_for_alarms(struct drain *drain, int fd)
 {
-	return map_position(drain->alarm_fd, PROT_READ | PROT_WRITE, 0, &drain->alarms_taken)
-		       ?: map_position(drain->alarm_fd, PROT_READ, 1, &drain->alarms_raised)
-		       ?: wait_on(drain, drain->alarm_fd);
+	return map_position(fd, PROT_READ | PROT_WRITE, 0, &drain->alarms_taken)
+		       ?: map_position(fd, PROT_READ, 1, &drain->alarms_raised)
+		       ?: wait_on(drain, fd);
 }
 
 DEFINE_CLEANUP(struct drain *, drain_free)
@@ -198,12 +199,9 @@ DEFINE_CLEANUP(struct drain *, drain_free)
 int drain_start(struct ring *rings, size_t n_rings, int wake_fd, int alarm_fd, struct drain **ret)
 {
 	_cleanup_(drain_freep) struct drain *drain = calloc(1, sizeof(*drain));
-	if (!drain) {
-		closep(&alarm_fd);
+	if (!drain)
 		return -ENOMEM;
-	}
 
-	drain->alarm_fd = alarm_fd;
 	drain->rings = rings;
 	drain->wake_fd = wake_fd;
 	drain->until = drain->mapped_at = clock_now();
@@ -221,7 +219,7 @@ int drain_start(struct ring *rings, size_t n_rings, int wake_fd, int alarm_fd, s
 	drain->mappings.limit = MAX(drain->mappings.limit, BACKLOG_MAX);
 	drain->samples.limit = MAX(drain->samples.limit, BACKLOG_MAX);
 	if (r == 0 && alarm_fd >= 0)
-		r = listen_for_alarms(drain);
+		r = listen_for_alarms(drain, alarm_fd);
 	if (r == 0)
 		r = -pthread_create(&drain->thread, NULL, drain_run, drain);
 	if (r < 0)
@@ -250,7 +248,6 @@ void drain_free(struct drain *drain)
 		munmap(drain->alarms_taken, sizeof(uint64_t));
 	if (drain->alarms_raised)
 		munmap(drain->alarms_raised, sizeof(uint64_t));
-	closep(&drain->alarm_fd);
 	closep(&drain->epoll_fd);
 	closep(&drain->kick_fd);
 	free(drain);

@@ -33,9 +33,8 @@ void chunk_free(struct chunk *chunk);
 struct drain;
 
 /*
- * Starts the thread. It borrows @rings, and adds to the eventfd @wake_fd when there is news. It
- * takes over @alarm_fd, unless that is negative: a BPF ring buffer, whose records make it hurry for
- * a moment.
+ * Starts the thread. It borrows @rings, and adds to the eventfd @wake_fd when there is news. Unless
+ * @alarm_fd is negative, it is a BPF ring buffer, whose records make the thread hurry for a moment.
  */
 int drain_start(struct ring *rings, size_t n_rings, int wake_fd, int alarm_fd, struct drain **ret);
 void drain_free(struct drain *drain);

@@ -83,6 +83,20 @@ static int unwind_stack(void *context, const struct process *process, const stru
 			      may_wait, ret);
 }
 
+static bool needs_reader(void *context, uint32_t pid)
+{
+	return runtimes_need_reader(objects_runtimes(((struct live_services *)context)->objects),
+				    pid);
+}
+
+static int read_early(void *context, const struct process *process, const struct raw_stack *raw)
+{
+	struct objects *objects = ((struct live_services *)context)->objects;
+
+	return runtimes_read_early(objects_runtimes(objects), objects_code_source(objects), process,
+				   raw);
+}
+
 const struct service_calls live_service_calls = {
 	.now = now,
 	.start_snapshot = start_snapshot,
@@ -96,4 +110,6 @@ const struct service_calls live_service_calls = {
 	.expect_child = expect_child,
 	.take_probe_cost = take_probe_cost,
 	.unwind = unwind_stack,
+	.needs_reader = needs_reader,
+	.read_early = read_early,
 };

@@ -33,7 +33,7 @@ int stream_start(struct stream *stream, struct attach *attach, int wake_fd, uint
 	if (r < 0)
 		return r;
 
-	int alarm_fd =
+	_cleanup_close_ int alarm_fd =
 		attach->plan.hooks & HOOKS_RUNTIMES ? broker_open_alarm(attach->channel) : -1;
 	return drain_start(attach->rings.items, attach->rings.n, wake_fd, alarm_fd, &stream->drain);
 }

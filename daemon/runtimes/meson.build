@@ -5,6 +5,7 @@ daemon_sources += files(
   'jit-batch.c',
   'jit-file.c',
   'jit.c',
+  'kept-answers.c',
   'python-frames.c',
   'python.c',
   'reader-process.c',

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "files/content.h"
+#include "runtimes/kept-answers.h"
 #include "runtimes/reader-protocol.h"
 #include "snapshot/proc-snapshot.h"
 
@@ -17,6 +18,7 @@
 
 #define IDLE_TIME_MAX (5 * MINUTE)
 #define RESTART_PAUSE (10 * SECOND)
+#define TEND_PAUSE (200 * MSEC)
 
 struct reader {
 	struct job start;
@@ -32,6 +34,8 @@ struct reader {
 	uint64_t allowance, free_wait, stack_time;
 	uint64_t asked_at; /* Or when it failed. */
 	uint64_t cpu_time;
+	struct kept_answers kept;
+	uint64_t tended_at;
 };
 
 void readers_done(struct readers *readers)
@@ -112,6 +116,7 @@ void reader_release(struct reader *reader)
 		return;
 	reader->readers->n--;
 	closep(&reader->socket);
+	kept_answers_done(&reader->kept);
 	free(reader);
 }
 
@@ -120,10 +125,13 @@ enum runtime_state reader_state(const struct reader *reader)
 	return reader->state;
 }
 
-bool reader_is_spent(const struct reader *reader, uint64_t now)
+bool reader_tend(struct reader *reader, uint64_t time)
 {
-	return !reader->is_starting &&
-	       now > reader->asked_at + (reader->socket < 0 ? RESTART_PAUSE : IDLE_TIME_MAX);
+	kept_answers_drop_before(&reader->kept, time);
+	reader->tended_at = time;
+	return reader->is_starting ||
+	       clock_now() <
+		       reader->asked_at + (reader->socket < 0 ? RESTART_PAUSE : IDLE_TIME_MAX);
 }
 
 /* The copy can go on in pages, and a page that was never touched is missing from it. */
@@ -238,13 +246,22 @@ static bool has_every_name(const struct language_run *run)
 	return run->end != RUN_AT_DEAD_END;
 }
 
-int reader_walk(struct reader *reader, const struct reader_question *question,
-		struct frame_maker *maker, struct language_run *ret)
+/* Returns as reader_walk() does, and with 1 lends the answer. */
+static int get_answer(struct reader *reader, const struct reader_question *question,
+		      struct cursor *ret)
 {
+	const struct question_key key = {
+		question->time, question->point->pc,
+		question->point->registers->values[architecture.stack_pointer]
+	};
 	struct readers *readers = reader->readers;
 	uint64_t last_asked_at = reader->asked_at;
 	struct answer_header header;
 
+	if (!question->is_early && question->time > reader->tended_at + TEND_PAUSE)
+		reader_tend(reader, question->time);
+	if (kept_answers_find(&reader->kept, key, ret))
+		return 1;
 	if (reader->is_starting) {
 		if (question->may_wait &&
 		    !workers_lane_is_stalled(readers->workers, JOB_READ, DEVICE_OF_READERS))
@@ -255,17 +272,31 @@ int reader_walk(struct reader *reader, const struct reader_question *question,
 	int r = reader->socket < 0 ? 0 : ask(reader, question);
 	if (r <= 0)
 		return r;
-
-	struct cursor packet = cursor_over(readers->packet.data, readers->packet.size);
-	cursor_copy(&packet, &header, sizeof(header));
+	memcpy(&header, readers->packet.data, sizeof(header));
 	count_cpu_time(reader, header.cpu_time, clock_now() - last_asked_at);
 	if (header.result < 0 && header.result != -EAGAIN) {
 		fail(reader, header.result == -ESRCH ? RUNTIME_GONE : RUNTIME_UNKNOWN_BUILD);
 		return 0;
 	}
+	*ret = cursor_over(readers->packet.data, readers->packet.size);
+	if (question->is_early && header.result == 0)
+		kept_answers_add(&reader->kept, key, *ret);
+	return 1;
+}
+
+int reader_walk(struct reader *reader, const struct reader_question *question,
+		struct frame_maker *maker, struct language_run *ret)
+{
+	struct answer_header header = { 0 };
+	struct cursor packet;
+
+	int r = get_answer(reader, question, &packet);
+	if (r <= 0)
+		return r;
+	cursor_copy(&packet, &header, sizeof(header));
 
 	const struct answer answer = { packet, header.is_full, question->language };
-	r = answer_decode(&answer, question->point, maker, &readers->frames, ret);
+	r = answer_decode(&answer, question->point, maker, &reader->readers->frames, ret);
 	reader->state =
 		header.is_gone && (r <= 0 || !has_every_name(ret)) ? RUNTIME_GONE : RUNTIME_READ;
 	return r;

@@ -38,8 +38,11 @@ void reader_release(struct reader *reader);
 /* How the last question went. */
 enum runtime_state reader_state(const struct reader *reader);
 
-/* Whether it has not been asked for long, or has failed a while ago. Another can take its place. */
-bool reader_is_spent(const struct reader *reader, uint64_t now);
+/*
+ * Drops the answers for stacks from before @time. Returns false if it has not been asked for long,
+ * or has failed a while ago. Another can then take its place.
+ */
+bool reader_tend(struct reader *reader, uint64_t time);
 
 struct reader_question {
 	const struct unwind_point *point;
@@ -47,6 +50,7 @@ struct reader_question {
 	enum language language;
 	uint64_t time;
 	bool may_wait;
+	bool is_early; /* The same question will come again, and gets the same answer. */
 };
 
 /* As walk() in struct language_source. */

@@ -33,7 +33,7 @@ struct unwinding {
 	struct process_runtimes *own; /* May be NULL. */
 	const struct process *process;
 	const struct raw_stack *raw;
-	bool may_wait;
+	bool may_wait, is_early;
 };
 
 static void unload(struct loaded_runtime *loaded)
@@ -263,17 +263,16 @@ static bool is_empty(const struct process_runtimes *own)
 	return own->candidates.n == 0;
 }
 
-static int sweep(struct runtimes *runtimes, const struct model *model)
+static int sweep(struct runtimes *runtimes, const struct model *model, uint64_t time)
 {
 	ARRAY(uint32_t) needless = { 0 };
 	struct process_runtimes *own;
-	uint64_t now = clock_now();
 	int r = 0;
 
 	IDMAP_FOREACH(&runtimes->by_pid, own) {
 		for (enum language language = 0; language < LANGUAGE_COUNT; language++)
 			if (own->each[language].reader &&
-			    reader_is_spent(own->each[language].reader, now))
+			    !reader_tend(own->each[language].reader, time))
 				reader_release(take_ptr(&own->each[language].reader));
 		if (is_empty(own) || !model_process(model, own->pid))
 			r = r ?: array_push(&needless, own->pid);
@@ -294,7 +293,7 @@ int runtimes_step(struct runtimes *runtimes, const struct model *model, uint64_t
 	if (r == 0 && (!runtimes->swept_at || time >= runtimes->swept_at + SWEEP_PAUSE)) {
 		runtimes->swept_at = time;
 		runtimes->has_news = true;
-		r = sweep(runtimes, model);
+		r = sweep(runtimes, model, time);
 	}
 	if (!runtimes->has_news)
 		return r;
@@ -321,24 +320,36 @@ static const struct raw_capture *capture_of(const struct unwinding *unwinding,
 	return capture;
 }
 
+static bool needs_reader(const struct process_runtimes *own, enum language language)
+{
+	return own->each[language].file && own->each[language].known.build.state == RUNTIME_READ &&
+	       runtime_of(language)->walk;
+}
+
 static int walk_runtime(struct unwinding *unwinding, enum language language,
 			const struct unwind_point *point, struct language_run *ret)
 {
 	struct loaded_runtime *loaded = &unwinding->own->each[language];
 	struct runtimes *runtimes = unwinding->runtimes;
 
-	if (!loaded->file || loaded->known.build.state != RUNTIME_READ ||
-	    !runtime_of(language)->walk ||
+	if (!needs_reader(unwinding->own, language) ||
 	    (point->frame->kind == FRAME_FILE && point->frame->file != loaded->file))
 		return 0;
 
-	const struct reader_question question = { point, capture_of(unwinding, loaded), language,
-						  unwinding->raw->time, unwinding->may_wait };
+	const struct reader_question question = { point,
+						  capture_of(unwinding, loaded),
+						  language,
+						  unwinding->raw->time,
+						  unwinding->may_wait,
+						  unwinding->is_early };
 	if (!loaded->reader)
 		loaded->reader = reader_start(&runtimes->readers, unwinding->process, language,
 					      loaded->header);
 
 	int r = loaded->reader ? reader_walk(loaded->reader, &question, &runtimes->maker, ret) : 0;
+	if (unwinding->is_early)
+		return r;
+
 	enum runtime_state state = loaded->reader ? reader_state(loaded->reader) : RUNTIME_TOO_MANY;
 	runtimes->has_news |= state != loaded->state;
 	loaded->state = state;
@@ -364,6 +375,8 @@ static int splice_python(void *context, struct frame_list *list)
 	const struct raw_capture *capture = unwinding->raw->captures[CAPTURE_PYTHON];
 	struct interpreter_loop loop = { 0 };
 
+	if (unwinding->is_early)
+		return 0;
 	if (python && python->file && python->state == RUNTIME_READ) {
 		loop = (struct interpreter_loop){ python->file, python->known.build.loop_start,
 						  python->known.build.loop_end };
@@ -383,22 +396,51 @@ static bool is_capture_of(const struct raw_capture *capture, const struct raw_st
 			 raw->registers[architecture.sample_position[architecture.stack_pointer]]));
 }
 
+static int unwind_with_runtimes(struct unwinding unwinding, struct code_source source,
+				struct stack **ret)
+{
+	struct runtimes *runtimes = unwinding.runtimes;
+	struct raw_stack raw = *unwinding.raw;
+
+	for (size_t kind = 0; kind < CAPTURE_KIND_COUNT; kind++)
+		if (raw.captures[kind] && !is_capture_of(raw.captures[kind], &raw))
+			raw.captures[kind] = NULL;
+	unwinding.raw = &raw;
+	unwinding.own = idmap_get(&runtimes->by_pid, unwinding.process->pid);
+	if (unwinding.own && settle(runtimes, unwinding.own) && unwinding.may_wait)
+		return -EAGAIN;
+	source.languages = &(struct language_source){ walk, splice_python, &unwinding };
+
+	int r = unwind(source, runtimes->maker.pool, unwinding.process, &raw, unwinding.may_wait,
+		       ret);
+	frame_maker_release(&runtimes->maker);
+	return r;
+}
+
 int runtimes_unwind(struct runtimes *runtimes, struct code_source source,
 		    const struct process *process, const struct raw_stack *raw, bool may_wait,
 		    struct stack **ret)
 {
-	struct raw_stack checked = *raw;
-	struct unwinding unwinding = { runtimes, idmap_get(&runtimes->by_pid, process->pid),
-				       process, &checked, may_wait };
+	return unwind_with_runtimes((struct unwinding){ runtimes, NULL, process, raw, may_wait },
+				    source, ret);
+}
 
-	for (size_t kind = 0; kind < CAPTURE_KIND_COUNT; kind++)
-		if (raw->captures[kind] && !is_capture_of(raw->captures[kind], raw))
-			checked.captures[kind] = NULL;
-	if (unwinding.own && settle(runtimes, unwinding.own) && may_wait)
-		return -EAGAIN;
-	source.languages = &(struct language_source){ walk, splice_python, &unwinding };
+bool runtimes_need_reader(const struct runtimes *runtimes, uint32_t pid)
+{
+	const struct process_runtimes *own = idmap_get(&runtimes->by_pid, pid);
 
-	int r = unwind(source, runtimes->maker.pool, process, raw, may_wait, ret);
-	frame_maker_release(&runtimes->maker);
-	return r;
+	for (enum language language = 0; own && language < LANGUAGE_COUNT; language++)
+		if (needs_reader(own, language))
+			return true;
+	return pid == 0 && runtimes->by_pid.n > 0;
+}
+
+int runtimes_read_early(struct runtimes *runtimes, struct code_source source,
+			const struct process *process, const struct raw_stack *raw)
+{
+	_cleanup_(stack_unrefp) struct stack *stack = NULL;
+
+	int r = unwind_with_runtimes((struct unwinding){ runtimes, NULL, process, raw, true, true },
+				     source, &stack);
+	return r == -EAGAIN ? 0 : r;
 }

@@ -37,3 +37,10 @@ int runtimes_step(struct runtimes *runtimes, const struct model *model, uint64_t
 int runtimes_unwind(struct runtimes *runtimes, struct code_source source,
 		    const struct process *process, const struct raw_stack *raw, bool may_wait,
 		    struct stack **ret);
+
+/* Whether the process has a runtime that takes one. If @pid is 0, whether any may have. */
+bool runtimes_need_reader(const struct runtimes *runtimes, uint32_t pid);
+
+/* Has the readers answer for a stack ahead of its turn. */
+int runtimes_read_early(struct runtimes *runtimes, struct code_source source,
+			const struct process *process, const struct raw_stack *raw);

@@ -243,15 +243,12 @@ static int set_runtimes(struct partial_options *draft, const char *value, struct
 	}
 	*languages = 0;
 	for (size_t length; *(value += strspn(value, separators)); value += length) {
-		enum language language = 0;
-
 		length = strcspn(value, separators);
-		while (strlen(language_name(language)) != length ||
-		       strncasecmp(value, language_name(language), length) != 0)
-			if (++language == LANGUAGE_COUNT)
-				return error_set(err, EINVAL,
-						 "\"%.*s\" is not python, java or node",
-						 (int)MIN(length, (size_t)64), value);
+
+		enum language language = language_named(value, length);
+		if (language == LANGUAGE_COUNT)
+			return error_set(err, EINVAL, "\"%.*s\" is not python, java or node",
+					 (int)MIN(length, (size_t)64), value);
 		*languages |= 1U << language;
 	}
 	return *languages ? 0

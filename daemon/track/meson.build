@@ -8,6 +8,7 @@ daemon_sources += files(
   'deaths.c',
   'dirty-ranges.c',
   'discovery.c',
+  'early-stacks.c',
   'edits.c',
   'exec.c',
   'fork-copy.c',

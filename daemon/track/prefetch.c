@@ -1,5 +1,6 @@
 #include "track/prefetch.h"
 
+#include "track/early-stacks.h"
 #include "track/mapped-files.h"
 
 /* After so many execs in one pass, most are about to end. The rest are read a pass later. */
@@ -191,8 +192,10 @@ int prefetch_run(struct prefetch *prefetch, const struct chunk *chunks)
 	int r = 0;
 
 	for (const struct chunk *chunk = chunks; r == 0 && chunk; chunk = chunk->next)
-		if (!rings[chunk->ring].holds_samples)
-			r = gather(prefetch, chunk, &pass);
+		r = rings[chunk->ring].holds_samples
+			    ? early_stacks_show(prefetch->discovery->context,
+						&prefetch->discovery->attach->sources, chunk)
+			    : gather(prefetch, chunk, &pass);
 	if (r == 0)
 		r = note_children(prefetch, &pass);
 	if (r == 0)

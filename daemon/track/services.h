@@ -28,6 +28,11 @@ struct service_calls {
 	void (*take_probe_cost)(void *context, uint32_t pid, const struct raw_probe_cost *cost);
 	int (*unwind)(void *context, const struct process *process, const struct raw_stack *raw,
 		      uint64_t time, bool may_wait, struct stack **ret);
+
+	/* These are as in runtimes/runtimes.h. */
+	bool (*needs_reader)(void *context, uint32_t pid);
+	int (*read_early)(void *context, const struct process *process,
+			  const struct raw_stack *raw);
 };
 
 struct services {

@@ -225,6 +225,8 @@ static int name_stacks(struct ending_search *search, struct symbolizer *symboliz
 	_cleanup_(idmap_done) struct idmap by_tag = { 0 };
 	struct endings *endings = search->endings;
 
+	endings->names.by_line = true;
+
 	int r = collector_finish(search->collector, symbolizer, &endings->names);
 	for (size_t i = 0; r == 0 && i < endings->names.stacks.n; i++)
 		r = idmap_put(&by_tag, endings->names.stacks.items[i]->owner.tag,

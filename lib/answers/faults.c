@@ -209,12 +209,13 @@ static size_t first_user_frame(const struct profile *profile, const struct profi
 /* Sums the collector's stacks again: without the thread's name, and perhaps by one function. */
 static int name_stacks(struct fault_count *counting)
 {
-	_cleanup_(profile_done) struct profile named = { 0 };
 	struct profile *names = &counting->faults->names;
+	_cleanup_(profile_done) struct profile named = { .by_line = names->by_line };
 	uint32_t functions[STACK_DEPTH_MAX + 1];
 	int r = collector_finish(counting->collector, counting->symbolizer, &named);
 
 	names->type = named.type;
+	r = r ?: unread_merge(&names->unread, &named.unread);
 	for (size_t i = 0; r == 0 && i < named.stacks.n; i++) {
 		const struct profile_stack *stack = named.stacks.items[i];
 		size_t first = 0, depth = MIN(stack->depth, ARRAY_SIZE(functions));

@@ -149,6 +149,16 @@ const char *language_name(unsigned language)
 	return NAME_IN(names, language);
 }
 
+enum language language_named(const char *name, size_t size)
+{
+	enum language language = 0;
+
+	while (language < LANGUAGE_COUNT && (strlen(language_name(language)) != size ||
+					     strncasecmp(name, language_name(language), size) != 0))
+		language++;
+	return language;
+}
+
 const char *runtime_state_name(unsigned state)
 {
 	static const char *const names[RUNTIME_STATE_COUNT] = {

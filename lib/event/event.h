@@ -471,6 +471,9 @@ const char *heap_state_name(unsigned state);
 const char *language_name(unsigned language);
 const char *runtime_state_name(unsigned state);
 
+/* LANGUAGE_COUNT if none has that name, in any case. */
+enum language language_named(const char *name, size_t size);
+
 /* Why a runtime's frames are not read, with the remedy if there is one. */
 const char *runtime_state_reason(unsigned state);
 

@@ -42,6 +42,7 @@ struct collector {
 	struct idmap named;   /* Sites, by the address of their name. */
 	struct idmap waiting; /* By pid. */
 	unsigned doubts;
+	struct unread_runtimes unread;
 	bool saw_selected_exit, passed_over_children;
 };
 
@@ -90,7 +91,8 @@ static void forget(struct collector *collector)
 		function_unref(collector->sites.items[i]->name);
 		free(collector->sites.items[i]);
 	}
-	collector->buckets.n = collector->sites.n = 0;
+	collector->buckets.n = collector->sites.n = collector->unread.n = 0;
+	collector->unread.weight = 0;
 	hashset_done(&collector->bucket_set);
 	idmap_done(&collector->named);
 }
@@ -102,6 +104,7 @@ void collector_free(struct collector *collector)
 	forget(collector);
 	free(collector->buckets.items);
 	free(collector->sites.items);
+	free(collector->unread.items);
 	free(collector->probe);
 	free(collector);
 }
@@ -259,7 +262,7 @@ int collector_add(struct collector *collector, const struct process *process, ui
 		return -ENOMEM;
 	bucket->count += count;
 	bucket->weight += weight;
-	return 0;
+	return process ? unread_note(&collector->unread, process, stack, weight) : 0;
 }
 
 static bool is_of_exited_children(const struct stack *stack)
@@ -378,6 +381,7 @@ int collector_finish(struct collector *collector, struct symbolizer *symbolizer,
 		profile->doubts |= DOUBT_EXITED_CHILDREN;
 
 	int r = name_frames(&namer, collector);
+	r = r ?: unread_merge(&profile->unread, &collector->unread);
 	for (size_t i = 0; i < collector->buckets.n && r == 0; i++)
 		r = name_bucket(&namer, collector->buckets.items[i]);
 	forget(collector);

@@ -4,5 +4,6 @@ lib_sources += files(
   'profile.c',
   'ranking.c',
   'regroup.c',
+  'unread.c',
   'value-type.c',
 )

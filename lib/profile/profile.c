@@ -1,5 +1,4 @@
 #include "profile/profile.h"
-#include "event/event.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -20,6 +19,7 @@ void profile_done(struct profile *profile)
 		free(comm);
 	free(profile->functions.items);
 	free(profile->stacks.items);
+	free(profile->unread.items);
 	hashset_done(&profile->function_set);
 	hashset_done(&profile->stack_set);
 	hashset_done(&profile->comms);
@@ -40,6 +40,27 @@ const char *profile_doubt_text(const struct profile *profile _unused_, unsigned 
 	return "";
 }
 
+static enum language language_of(const char *object)
+{
+	const char *end = object[0] == '[' ? strchr(object, ']') : NULL;
+
+	return end ? language_named(object + 1, (size_t)(end - object - 1)) : LANGUAGE_COUNT;
+}
+
+bool profile_is_of_language(const char *object)
+{
+	return language_of(object) != LANGUAGE_COUNT;
+}
+
+void profile_put_module(const struct profile_function *function, struct buffer *text)
+{
+	const char *slash = strrchr(function->file, '/');
+
+	buffer_puts(text, function->object);
+	if (*function->file && profile_is_of_language(function->object))
+		buffer_printf(text, " %s", slash ? slash + 1 : function->file);
+}
+
 struct function_key {
 	const struct profile_function *like;
 	bool by_line;
@@ -50,7 +71,9 @@ static uint64_t function_hash(const struct profile *profile,
 {
 	uint64_t seed = (profile->by_line ? function->line : 0) +
 			((uint64_t)(function->tid ?: function->pid) << 32);
+	const char *file = profile_is_of_language(function->object) ? basename(function->file) : "";
 
+	seed = *file ? hash_bytes(file, strlen(file), seed) : seed;
 	return hash_bytes(function->name, strlen(function->name),
 			  hash_bytes(function->object, strlen(function->object), seed));
 }
@@ -61,8 +84,9 @@ static bool function_matches(const void *item, const void *wanted)
 	const struct profile_function *a = item, *b = key->like;
 
 	return strcmp(a->name, b->name) == 0 && strcmp(a->object, b->object) == 0 &&
-	       a->pid == b->pid && a->tid == b->tid &&
-	       (!key->by_line || (a->line == b->line && strcmp(a->file, b->file) == 0));
+	       a->pid == b->pid && a->tid == b->tid && (!key->by_line || a->line == b->line) &&
+	       ((!key->by_line && !profile_is_of_language(a->object)) ||
+		strcmp(a->file, b->file) == 0);
 }
 
 const struct profile_function *profile_find_function(const struct profile *profile,
@@ -70,6 +94,47 @@ const struct profile_function *profile_find_function(const struct profile *profi
 {
 	return hashset_find(&profile->function_set, function_hash(profile, like), function_matches,
 			    &(struct function_key){ like, profile->by_line });
+}
+
+struct successor_search {
+	const struct profile *earlier;
+	const struct profile_function *function, *best;
+	size_t best_length;
+};
+
+/* Sees every function with the same hash, and so with the same last part of its path. */
+static bool weigh_successor(const void *item, const void *key)
+{
+	struct successor_search *search = (struct successor_search *)key;
+	const struct profile_function *candidate = item, *function = search->function;
+	struct profile_function moved = *function;
+	size_t a = strlen(candidate->file), b = strlen(function->file), length = 0;
+
+	moved.file = candidate->file;
+	if (!function_matches(candidate,
+			      &(struct function_key){ &moved, search->earlier->by_line }) ||
+	    profile_find_function(search->earlier, candidate))
+		return false;
+	while (length < MIN(a, b) &&
+	       candidate->file[a - length - 1] == function->file[b - length - 1])
+		length++;
+	if (length >= search->best_length)
+		search->best = length > search->best_length ? candidate : NULL;
+	search->best_length = MAX(search->best_length, length);
+	return false;
+}
+
+const struct profile_function *profile_find_successor(const struct profile *profile,
+						      const struct profile *earlier,
+						      const struct profile_function *function)
+{
+	struct successor_search search = { earlier, function,
+					   profile_find_function(profile, function) };
+
+	if (!search.best && profile_is_of_language(function->object))
+		hashset_find(&profile->function_set, function_hash(profile, function),
+			     weigh_successor, &search);
+	return search.best;
 }
 
 int profile_add_like(struct profile *profile, const struct profile_function *like, uint32_t *ret)
@@ -113,15 +178,7 @@ const char *profile_runtime_of(const char *object)
 	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++)
 		if (strcmp(object, runtimes[i][0]) == 0)
 			return runtimes[i][1];
-	for (enum language language = 0; object[0] == '[' && language < LANGUAGE_COUNT;
-	     language++) {
-		const char *name = language_name(language);
-
-		if (strncmp(object + 1, name, strlen(name)) == 0 &&
-		    strcmp(object + 1 + strlen(name), "]") == 0)
-			return name;
-	}
-	return "native";
+	return profile_is_of_language(object) ? language_name(language_of(object)) : "native";
 }
 
 static bool string_matches(const void *item, const void *key)

@@ -9,6 +9,7 @@
 
 #include "base/array.h"
 #include "base/hashset.h"
+#include "profile/unread.h"
 #include "profile/value-type.h"
 
 /* The root of a stack that does not reach its real one. Its object is "". */
@@ -55,6 +56,7 @@ struct profile {
 	uint64_t count, weight;	  /* Of all stacks. */
 	uint64_t too_deep_weight; /* Of the truncated stacks that were deeper than their copies. */
 	unsigned doubts;
+	struct unread_runtimes unread;
 	uint64_t since, until; /* The wall time that it covers, or 0. For the caller to set. */
 
 	struct hashset function_set, stack_set, comms;
@@ -65,9 +67,14 @@ void profile_done(struct profile *profile);
 /* Lends the reason for one enum profile_doubt of @profile, to follow "uncertain: ". */
 const char *profile_doubt_text(const struct profile *profile, unsigned doubt);
 
-/* The function that @like would be taken for, or NULL. */
+/* The function that @like would be taken for, or NULL. A language's goes by its file too. */
 const struct profile_function *profile_find_function(const struct profile *profile,
 						     const struct profile_function *like);
+
+/* The same for a @function of @earlier. A deploy may have moved its file to another directory. */
+const struct profile_function *profile_find_successor(const struct profile *profile,
+						      const struct profile *earlier,
+						      const struct profile_function *function);
 
 /* Finds or adds a function, and gives its index. */
 int profile_add_like(struct profile *profile, const struct profile_function *like, uint32_t *ret);
@@ -80,6 +87,11 @@ static inline int profile_add_function(struct profile *profile, const char *name
 
 /* "native", "kernel", "jit" or a language's. NULL for a label such as PROFILE_TRUNCATED. */
 const char *profile_runtime_of(const char *object);
+
+bool profile_is_of_language(const char *object);
+
+/* Appends its object; and for a language's function, the name of its file: "[python] app.py". */
+void profile_put_module(const struct profile_function *function, struct buffer *text);
 
 /* Adds to the sums of a stack, given leaf first. It copies @owner's comm; NULL is "". */
 int profile_add_stack(struct profile *profile, struct profile_owner owner,

@@ -58,11 +58,12 @@ static int add_baseline(struct ranking *ranking, const struct profile *profile,
 	ranking->baseline_weight = baseline->weight;
 	for (size_t i = 0; i < baseline->functions.n; i++) {
 		const struct profile_function *function = baseline->functions.items[i];
-		const struct profile_function *same = profile_find_function(profile, function);
+		const struct profile_function *same =
+			profile_find_successor(profile, baseline, function);
 		struct ranking_row row = { function->name, function->object,
 					   .baseline = sums[i].sums, .details = function };
 
-		if (same && same->index < ranking->rows.n)
+		if (same && ranking->rows.items[same->index].baseline.total_weight == 0)
 			ranking->rows.items[same->index].baseline = row.baseline;
 		else if (array_push(&ranking->rows, row) < 0)
 			return -ENOMEM;

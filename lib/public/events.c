@@ -241,7 +241,11 @@ int mmapd_events_next_frame(struct mmapd_events *events, const struct mmapd_fram
 		.object = symbol.object,
 		.path = frame->file && frame->kind != FRAME_KERNEL ? frame->file->path->bytes
 								   : NULL,
-		.address = frame->address,
+		.address = frame->function ? 0 : frame->address,
+		.source = frame->function && frame->function->source->size
+				  ? frame->function->source->bytes
+				  : NULL,
+		.line = frame->function ? (uint32_t)frame->address : 0,
 	};
 	*ret = &events->frame;
 	return 1;

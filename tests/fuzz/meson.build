@@ -19,6 +19,7 @@ fuzz_targets = {
   'log-segments': [],
   'proc-files': [fuzz_ctl],
   'ring-records': [],
+  'runtime-frames': [],
   'store-entry': [],
   'unwind-table': [],
 }

@@ -2,11 +2,20 @@
 
 import re
 from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
 
-from harness import Log
+from harness import Log, run
 from harness.clickhouse import Database
 
 CALLTREE_FLAGS = ("-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-pthread")
+
+
+class Frame(NamedTuple):
+    object: str
+    function: str
+    file: str
+    line: int
 
 
 class Stacks(Counter[str]):
@@ -36,3 +45,19 @@ class Stacks(Counter[str]):
         chosen = self.having(among)
         assert chosen.total() >= at_least, f"too few samples match {among}: {self}"
         assert chosen.having(expected) == chosen, chosen - chosen.having(expected)
+
+
+def stacks_with_lines(log: Log, path: Path, *options: object) -> list[tuple[int, list[Frame]]]:
+    """Each stack's weight and frames, leaf first, as pprof reads them from an export to the path."""
+    log.run("export", "--format", "pprof", "-o", path, *options)
+    raw = run("go", "tool", "pprof", "-symbolize=none", "-raw", path,
+              env={"HOME": str(path.parent)}).stdout
+    samples, _, rest = raw.partition("\nLocations\n")
+    locations, _, mappings = rest.partition("\nMappings\n")
+    objects = dict(re.findall(r"^(\d+): \S+ (\S+)", mappings, re.M))
+    frames = {
+        number: Frame(objects.get(mapping, ""), name, file, int(line))
+        for number, mapping, name, file, line in re.findall(
+            r"^ *(\d+): 0x0 (?:M=(\d+) )?(.*?) (<[^>]*>|\S*):(\d+) s=0", locations, re.M)}
+    return [(int(weight), [frames[number] for number in numbers.split()])
+            for weight, numbers in re.findall(r"^ *\d+ +(\d+): ([\d ]+)$", samples, re.M)]

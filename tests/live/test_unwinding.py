@@ -276,7 +276,7 @@ def test_cpython_stacks_reach_their_root(profile):
     stacks = profile("/usr/bin/python3", workload("interpreter.py"), 0.7)
     assert stacks.total() > 500
     assert stacks.share(r"\[truncated\]") <= 0.01, stacks.having("truncated")
-    stacks.having(";_start;").check("_PyEval_EvalFrameDefault", "^python3;_start;.*;Py_BytesMain;")
+    stacks.having(";_start;").check(";<module>", "^python3;_start;.*;Py_BytesMain;")
 
 
 def test_no_secret_on_the_stack_reaches_the_log(record):

@@ -151,8 +151,14 @@ static int take_ksymbol(void *context _unused_, const struct record_ksymbol *sym
 	return 0;
 }
 
+static bool needs_reader(void *context _unused_, uint32_t pid _unused_)
+{
+	return false;
+}
+
 const struct service_calls sim_service_calls = {
 	.take_ksymbol = take_ksymbol,
+	.needs_reader = needs_reader,
 	.now = now,
 	.start_snapshot = start_snapshot,
 	.collect_snapshots = collect_snapshots,

@@ -24,4 +24,7 @@ endforeach
 # Optimized, so that it tail-calls: the leak checker knows the dynamic loader by the caller.
 workload_programs += shared_module('failing', 'failing.c', name_prefix: '',
   override_options: ['b_sanitize=none', 'optimization=2'])
+workload_programs += shared_module('extension', 'extension.c', name_prefix: '',
+  c_args: '-fvisibility=default',
+  override_options: ['b_sanitize=none', 'optimization=2'])
 alias_target('workloads', workload_programs)
