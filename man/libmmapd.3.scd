@@ -63,7 +63,8 @@ void mmapd_maps_close(struct mmapd_maps *maps);
 *mmapd_resolve_open*() also takes an array of addresses and its length.
 *mmapd_usage_trend*() returns the rates at which memory and mappings are growing.
 *mmapd_events_next_frame*() returns the frames of the last event's stack, one at
-a time and innermost first.
+a time and innermost first. A frame in Python, Java or JavaScript has its source
+file and line.
 
 *Always check the coverage.* A call succeeds even if its result may be wrong or
 incomplete. The coverage says whether lost events (a gap), damage to the log or

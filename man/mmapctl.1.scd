@@ -159,7 +159,7 @@ signal ended, or that was refused memory, in the window. If that is only one, it
 gets the same full account.
 
 For a crash, *why* shows the thread, the address with what *resolve* knows of
-it, and the stack. If a signal handler crashed too, or raised a signal, they
+it, and the stack. A frame in Python, Java or JavaScript has its line. If a signal handler crashed too, or raised a signal, they
 are those of the first fault. For a kill, it shows the sender. For an OOM kill,
 it shows the cgroup's limit, the peak, the trend, and the first rows of *growth*
 for the last five minutes. It also lists the last four calls for memory that
@@ -179,6 +179,8 @@ each of which is null where it does not apply or is unknown:
    other), *abort*, *cgroup-oom* or *host-oom*
 |  *tid*, *address*, *stack*
 :  Of a crash. The stack is a list of function names, innermost first.
+|  *stack_lines*
+:  The same list, with " at _FILE_:_LINE_" after each name whose line is known
 |  *fault_signal*
 :  The signal whose handler raised the fatal one
 |  *address_path*, *address_symbol*, *address_unmapped_at*
@@ -269,6 +271,8 @@ are null. Each type adds these keys:
 :  *address*, *bytes*, *weight* (the bytes that the sample stands for)
 |  *free*
 :  *address*
+|  *runtime*
+:  *runtime*, *version* and *state*, as in *status*
 
 *call* names the operation behind a change: *mmap*, *munmap*, *mprotect*,
 *mremap*, *brk*, *shmat*, *shmdt*, *io_destroy*, *exec*, *stack* (the stack
@@ -545,6 +549,11 @@ and shown as the object and the offset at which that function starts.
 *[unknown]* stands where a caller may be missing. If 5% or more of the stacks
 are truncated, a message gives the main cause.
 
+A function in Python, Java or JavaScript has its runtime as its object, such as
+*[python]*, and the table adds its file's name. Namesakes in different files
+have a row each. If a runtime was not read in 1% or more of the stacks, a
+message says why.
+
 *--by* function|line|object|process|thread
 	What a row is. The default is *function*.
 
@@ -571,8 +580,8 @@ JSON: *self*, *total*, *self_share* and *total_share* (both from 0 to 1), and
 these for each kind of row:
 
 *function*, *line*
-	*function*, *object*, *runtime* (*native*, *kernel* or *jit*; null for a
-	label such as *[truncated]*), *file*, *line* (null for a whole function) and
+	*function*, *object*, *runtime* (*native*, *kernel*, *jit*, *python*, *java*
+	or *node*; null for a label such as *[truncated]*), *file*, *line* (null for a whole function) and
 	*inlined* (true if it was inlined wherever it appears).
 
 *object*
@@ -585,12 +594,18 @@ A baseline adds *baseline_self* and *baseline_total*. It also adds these, for
 the share that *--sort* selects: *baseline_share*, *change*, *change_is_noise*,
 *cpu_seconds_change* and *cpu_change_is_noise*.
 
-## export --format folded|pprof|perf [-o FILE]
+## export --format folded|pprof|perf [--profile WHAT] [-o FILE]
 
-Writes the CPU samples in another tool's format, to _FILE_ or to standard
+Writes a profile in another tool's format, to _FILE_ or to standard
 output. A new file is created with mode 0640. If no samples were recorded,
 *folded* and *pprof* exit with status 3; *perf* warns, and writes only tasks and
 mappings. *--no-inlines* is as for *top*.
+
+*--profile* cpu|growth|faults
+	Which stacks to write. The default is the CPU samples. *growth* has the rows
+	of that command, in bytes; a row without a stack is named by its pool or its
+	path. *faults* has the page faults, with their kind in place of _comm_. The
+	*perf* format has CPU samples only.
 
 *folded*
 	Sorted lines of the form _comm_;_root_;…;_leaf_ _count_, where _comm_ is
@@ -613,6 +628,10 @@ that reads it needs the binaries. If a binary has been replaced, its path gets
 the suffix "(replaced _HASH_)", which keeps that tool from using the new file's
 symbols. Kernel frames can be named only if the export runs in the boot that
 was recorded.
+
+The names of Python, Java and JavaScript functions go into small libraries
+beside _FILE_, such as _FILE_*.python*, which must stay at that path. An export
+into a pipe leaves those frames without names.
 
 ## report -o FILE [--baseline SINCE..UNTIL]
 
@@ -656,13 +675,29 @@ more detail.
 ## status
 
 Shows the log's time span, size and losses, and the settings of its latest
-recording.
+recording. It also lists the runtimes of Python, Java and Node.js that have run
+since the last checkpoint, and says why any was not read.
 
 JSON: *since*, *until*, *bytes*, *store_bytes* (the symbol store), *segments*,
 *events*, *gaps*, *lost*, *damaged*, *sealed*, *boots*, *boot*, *processes*
 (alive at the end), and the keys of a *recording* event. *damaged* counts only
 the damage that *status* came across; *verify* finds all of it. *sealed* is
 false while the last segment is being written, and after *mmapd* was killed.
+
+*runtimes* is a list, whose items have *runtime*, *version*, *processes*,
+*reason* and *state*:
+
+[[ *read*
+:< Its frames are in the stacks
+|  *unknown-version*, *unknown-build*, *other-architecture*
+:  *mmapd* does not know its structures
+|  *no-bpf*, *no-access*
+:  *mmapd* lacked BPF, or the right to read the process's memory
+|  *turned-off*
+:  *--runtimes* leaves it out
+|  *stalled*, *too-many*, *gone*
+:  Some stacks were not read: the reader was too slow or failed, no further reader
+   could be started, or the process had ended
 
 ## verify
 

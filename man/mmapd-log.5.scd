@@ -339,6 +339,11 @@ referred to.
 *22 free*
 	Field: the block's address.
 
+*23 runtime*
+	Fields: the runtime (0 python, 1 java, 2 node); a text, its version; the state (0 read, 1 unknown
+	version, 2 unknown build, 3 other architecture, 4 no BPF, 5 turned off, 6 no access, 7 stalled,
+	8 too many, 9 gone). A child inherits it, and an exec ends it.
+
 The calls are 0 unknown, 1 mmap, 2 munmap, 3 mprotect, 4 mremap, 5 brk, 6 shmat, 7 shmdt, 8 exec,
 9 stack growth, 10 fork and 11 io_destroy.
 
@@ -390,7 +395,8 @@ block, which at first is 0. Events and frames each have their own last file.
 
 	Kind 4 is a symbolic frame. Instead of a file, it has three texts in _frame_: the runtime, the
 	function, and its source file, which may be empty. Its address is a line of that file, or 0, and is
-	a plain varint in _frame-address_. With an empty runtime, it is a label such as *[unsampled]*.
+	a plain varint in _frame-address_. Bit 32 of it says that the function was inlined into the next frame's.
+	With an empty runtime, it is a label such as *[unsampled]*.
 
 # RANGES
 

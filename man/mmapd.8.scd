@@ -75,6 +75,10 @@ Choose one of these four targets.
 	default, *auto*, copies as much as each stack has: up to 272K with BPF, and
 	64K without. *--map-stacks*, *--heap* and *--faults* copy at most 8K.
 
+*--runtimes* _LIST_|none
+	Read the frames of these runtimes: *python*, *java* and *node*, separated by
+	commas. The default is all three. See *Python, Java and Node.js* below.
+
 *--map-stacks*[=_SIZE_]
 	Record the call stack that creates each mapping of at least _SIZE_. Without
 	_SIZE_, do so for every mapping. This requires tracing (see *--unmaps*).
@@ -284,6 +288,20 @@ as a function named *[unsampled]*, one to three seconds after it was used. The
 remainder of a process that has exited stands under its parent, below
 *[exited children]*.
 
+## Python, Java and Node.js
+
+Stacks have the functions, files and lines of CPython, HotSpot and Node.js among
+their native frames. The programs need no flags and no restart, and *mmapd* never
+stops them or writes to them.
+
+Python takes BPF. For Java and Node.js, *mmapd* reads the process's memory, which
+takes root or the right to trace it. At most 128 such processes are read at a
+time.
+
+A runtime that cannot be read keeps its native frames. A *runtime* event gives
+the reason, which *mmapctl status* and *mmapctl top* show. _docs/runtimes.md_ in
+the source lists the versions and the limits.
+
 ## Synthesized events
 
 *mmapd* reads _/proc_ to learn about mappings that existed before the recording
@@ -371,7 +389,7 @@ Each gap in the log has one of these causes:
 
 # BUDGET
 
-Once a second, *mmapd* compares the CPU time of its two processes (see *THE
+Once a second, *mmapd* compares the CPU time of its processes (see *THE
 SERVICE*) with *--budget*. A burst may exceed the budget by ten seconds' worth
 of it. If usage stays over the budget after that, *mmapd* moves to the next
 level every two seconds, and prints a warning. Each level records less:
@@ -496,15 +514,17 @@ carefully as *adm*.
 *mmapd* sends *READY=1* to *$NOTIFY_SOCKET* once its perf events are enabled and
 its first snapshot of _/proc_ is in the log.
 
-*mmapd* runs as two processes. The _broker_, named *mmapd-broker*, keeps the
+*mmapd* runs as several processes. The _broker_, named *mmapd-broker*, keeps the
 capabilities that are needed on this host, and answers a fixed set of requests.
-The _recorder_ has no capabilities, and parses all data that other processes
-control. It can reach no files but those of its own directories. Both run under
-seccomp, and neither dumps core.
+The _recorder_ has no capabilities, and parses the files and stacks of other
+processes. It can reach no files but those of its own directories. Each Java or
+Node.js process has a _reader_, *mmapd-reader*, which can read that process's
+memory and nothing else; *mmapd-launcher* starts these. All run under seccomp,
+and none dumps core.
 
 The recorder notifies systemd's watchdog only while it is making progress with
-events and the broker answers. If either process dies or hangs, systemd restarts
-both. The interruption is logged as a gap with the cause *restart*.
+events and the broker answers. If either of the two dies or hangs, systemd
+restarts the service. The interruption is logged as a gap with the cause *restart*.
 
 # EXIT STATUS
 

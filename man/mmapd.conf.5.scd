@@ -86,6 +86,9 @@ and time spans are written as on the command line.
 |  stack-size, buffer-size
 :  a size
 :  a restart
+|  runtimes
+:  a list, or *none*
+:  a restart
 |  attach
 :  auto, task or cpu
 :  a restart

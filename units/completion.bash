@@ -15,10 +15,12 @@ _mmapd_value()
 	-p | --pid) _pids ;;
 	--unmaps) _mmapd_offer 'auto trace poll' ;;
 	--attach) _mmapd_offer 'auto task cpu' ;;
+	--runtimes) _mmapd_offer 'python java node none' ;;
+	--profile) _mmapd_offer 'cpu growth faults' ;;
 	--format) _mmapd_offer 'perf pprof folded' ;;
 	--by) _mmapd_offer 'function line mapping object process stack thread' ;;
 	--type) _mmapd_offer 'map unmap move fork exec exit comm cgroup sample fault usage object jit
-		recording clock gap snapshot limits signal refusal heap allocation free' ;;
+		recording clock gap snapshot limits signal refusal heap allocation free runtime' ;;
 	*) [[ $prev == --* ]] && "$@" --help 2>/dev/null | grep -qE -- "^ +(-., )?${prev}[ =][^ ]" ;;
 	esac
 }

@@ -131,13 +131,13 @@ static __always_inline void search_runtimes(struct capture_draft *draft, struct 
 	if (found->exec_id == task->self_exec_id && found->changes == changes &&
 	    (found->code_pages == code_pages || began < found->next_search))
 		return;
-	*search = (struct runtime_search){
-		.slot = maple_root((__u64)mm->mm_mt.ma_root),
-		.root = (__u64)mm->mm_mt.ma_root,
-		.address = mm->start_code,
-		.page_size = news->page_size,
-		.is_at_program = true,
-	};
+	/* Not by a compound literal, which would take the little stack that a program has. */
+	__builtin_memset(search->each, 0, sizeof(search->each));
+	search->root = (__u64)mm->mm_mt.ma_root;
+	search->slot = maple_root(search->root);
+	search->address = mm->start_code;
+	search->page_size = news->page_size;
+	search->is_at_program = true;
 	bpf_loop(SEARCH_STEPS_MAX, search_step, &draft, 0);
 	__builtin_memcpy(found->each, search->each, sizeof(found->each));
 	found->exec_id = task->self_exec_id;
@@ -178,8 +178,10 @@ static __always_inline void send_capture(void *context, void *output, struct cap
 	draft->record.header = (struct raw_header){ .kind = RAW_CAPTURE };
 	draft->record.sp = draft->registers[RAW_SP];
 	draft->record.pc = draft->registers[RAW_PC];
+	if (size == 0)
+		return;
 	barrier_var(size);
-	if (size > 0 && size <= RAW_CAPTURE_MAX)
+	if (size <= RAW_CAPTURE_MAX)
 		send(context, output, &draft->record.header,
 		     offsetof(struct raw_capture, bytes) + size);
 }

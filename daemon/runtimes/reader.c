@@ -120,6 +120,11 @@ void reader_release(struct reader *reader)
 	free(reader);
 }
 
+uint64_t reader_asked_at(const struct reader *reader)
+{
+	return reader->asked_at;
+}
+
 enum runtime_state reader_state(const struct reader *reader)
 {
 	return reader->state;

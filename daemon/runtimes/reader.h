@@ -12,7 +12,7 @@
 #include "model/model.h"
 #include "runtimes/answer.h"
 
-#define READERS_MAX 256
+#define READERS_MAX 128
 
 struct reader;
 
@@ -34,6 +34,8 @@ struct reader *reader_start(struct readers *readers, const struct process *proce
 
 /* Ends it. Accepts NULL. */
 void reader_release(struct reader *reader);
+
+uint64_t reader_asked_at(const struct reader *reader);
 
 /* How the last question went. */
 enum runtime_state reader_state(const struct reader *reader);

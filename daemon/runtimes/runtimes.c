@@ -7,6 +7,9 @@
 #define CANDIDATES_MAX 64
 #define SWEEP_PAUSE (5 * SECOND)
 
+/* A reader that was asked more recently than this keeps its place. */
+#define READER_TURN SECOND
+
 /* A large executable mapping. */
 struct runtime_code {
 	struct file *file;
@@ -326,6 +329,27 @@ static bool needs_reader(const struct process_runtimes *own, enum language langu
 	       runtime_of(language)->walk;
 }
 
+/* So that nobody can keep every reader from the others. */
+static void release_idlest_reader(struct runtimes *runtimes)
+{
+	uint64_t earliest = saturating_sub(clock_now(), READER_TURN);
+	struct process_runtimes *own;
+	struct reader **idlest = NULL;
+
+	IDMAP_FOREACH(&runtimes->by_pid, own) {
+		for (enum language language = 0; language < LANGUAGE_COUNT; language++) {
+			struct reader **each = &own->each[language].reader;
+
+			if (*each && reader_asked_at(*each) < earliest) {
+				earliest = reader_asked_at(*each);
+				idlest = each;
+			}
+		}
+	}
+	if (idlest)
+		reader_release(take_ptr(idlest));
+}
+
 static int walk_runtime(struct unwinding *unwinding, enum language language,
 			const struct unwind_point *point, struct language_run *ret)
 {
@@ -342,6 +366,8 @@ static int walk_runtime(struct unwinding *unwinding, enum language language,
 						  unwinding->raw->time,
 						  unwinding->may_wait,
 						  unwinding->is_early };
+	if (!loaded->reader && runtimes->readers.n == READERS_MAX)
+		release_idlest_reader(runtimes);
 	if (!loaded->reader)
 		loaded->reader = reader_start(&runtimes->readers, unwinding->process, language,
 					      loaded->header);

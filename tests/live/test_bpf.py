@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MMAPD, Oracle, ask, parse_time, run, wait_until, workload
+from harness import BUILD, MMAPD, Oracle, ask, parse_time, run, wait_until, workload
 
 CROWD = workload("crowd")
 BPFTOOL = "/usr/sbin/bpftool"
@@ -110,3 +110,9 @@ def test_polling_as_asked_loads_nothing(record, spawn):
     recording = record("-F", 0, "--unmaps=poll", "--pid", spawn(CROWD).pid)
     assert not ids_held(recording.pids[1], "prog")
     recording.stop()
+
+
+def test_a_light_skeleton_has_room_for_every_function():
+    """With one more, the loader that libbpf 1.1 generates is refused, on some kernels only."""
+    symbols = run("readelf", "-sW", BUILD / "daemon/bpf/with_fentry.bpf.o").stdout
+    assert 20 < symbols.count(" FUNC ") <= 32

@@ -213,8 +213,9 @@ def test_check(nobody, tmp_path):
 
 
 def test_proc_of_another_pid_namespace_is_not_believed(record):
-    log = record(*POLL, "--all", "--duration=1ms", wrapper=("unshare", "--pid", "--fork")).wait()
-    assert {row["pid"]: row["comm"] for row in log.json("ps")} == {1: "mmapd", 2: "mmapd-broker"}
+    log = record(*POLL, "--all", "--duration=1s", wrapper=("unshare", "--pid", "--fork")).wait()
+    assert {row["pid"]: row["comm"] for row in log.json("ps")} == {
+        1: "mmapd", 2: "mmapd-broker", 3: "mmapd-launcher"}
 
 
 def test_the_watchdog_is_fed_only_while_the_broker_answers(record, spawn):

@@ -66,6 +66,7 @@ def after_another(record):
     return start
 
 
+@pytest.mark.guest
 def test_every_frame_is_as_python_itself_sees_it(after_another, python, tmp_path):
     recording = after_another(python, [python, SOURCE / "tests/workloads/witness.py"],
                               "-F", 0, "--map-stacks=1M", "--buffer-size=8M")
@@ -163,6 +164,7 @@ def test_a_running_server_with_threads_and_forked_workers(record, spawn, python,
     stacks.check("in_worker", r"_start;.*<module>;(.*;)?main;(.*;)?in_worker", at_least=80)
 
 
+@pytest.mark.guest
 def test_an_interpreter_that_only_a_container_has(record, script, tmp_path):
     """It lies on an overlay, in other namespaces, and has another name."""
     (tmp_path / "layer").mkdir()
@@ -173,6 +175,7 @@ def test_an_interpreter_that_only_a_container_has(record, script, tmp_path):
     assert Stacks.of(log).having("^server;_start;.*;<module>;main;spin").total() > 300
 
 
+@pytest.mark.guest
 @pytest.mark.parametrize("flags", [(), ("-X", "faulthandler")], ids=["plain", "with a handler"])
 def test_why_shows_the_line_that_called_a_crash(after_another, python, script, flags):
     app = script(f"""
@@ -190,6 +193,7 @@ def test_why_shows_the_line_that_called_a_crash(after_another, python, script, f
     assert f"checkout at {app}:3\n" in log.run("why").stdout
 
 
+@pytest.mark.guest
 def test_allocations_and_faults_have_python_frames(after_another, script):
     app = script(f"""
         import ctypes
