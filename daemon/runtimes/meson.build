@@ -16,3 +16,4 @@ daemon_sources += files(
   'table.c',
   'walk.c',
 )
+subdir('hotspot')

@@ -118,8 +118,8 @@ def with_host_tmp(record):
     pids = []
 
     def start(*command, **options):
-        recording = record("-F", 499, "--", "sh", "-c", 'echo $$; exec "$@"', "-", *command,
-                           **options)
+        recording = record("-F", 499, "--runtimes", "none", "--", "sh", "-c", 'echo $$; exec "$@"',
+                           "-", *command, **options)
         pids.append(int(recording.process.stdout.readline()))
         return recording.wait()
 
