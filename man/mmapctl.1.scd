@@ -754,13 +754,19 @@ from the local commands in these ways:
 - *--pid* does not accept tids.
 - *certain* is false if any selected host has a gap in the window.
 
-## ship --clickhouse URL | --pyroscope URL
+## ship --clickhouse URL | --pyroscope URL | --otlp URL
 
 Follows the log and sends its CPU profiles, with function names. ClickHouse also
 receives memory usage, gaps, and the programs and libraries that ran. Data that
 is sent twice counts once in ClickHouse, but may count twice in Pyroscope.
 Pyroscope accepts nothing older than an hour. Shipping to Pyroscope is tested
 only against a mock server.
+
+*--otlp* sends OpenTelemetry's profiles signal over HTTP. A _URL_ with no path
+gets */v1development/profiles*. That signal is in alpha, and *ship* writes it as
+opentelemetry-proto 1.10 and 1.11 define it. What is sent twice may count twice.
+If the receiver rejects a request or a part of one, *ship* says so and goes on;
+with *--once* it then exits with status 1.
 
 If the server is down or busy, *ship* retries. The delay starts at 0.5 s and
 grows to at most 5 min. *ship* exits with status 1 on wrong credentials, a bad
@@ -775,7 +781,8 @@ counts the loss.
 *--label* _KEY_=_VALUE_
 	Attach this label to everything that is sent from now on. May be given up to
 	20 times. _KEY_ consists of letters, digits and underscores. For Pyroscope,
-	it overrides a built-in label with the same key.
+	it overrides a built-in label with the same key. For OTLP, it is an attribute
+	of the resource, and *service_name* sets *service.name*.
 
 *--host* _NAME_
 	The host name to report. The default is the name in the log.

@@ -143,8 +143,11 @@ static int read_sender(const struct invocation *invocation, struct sender *ret)
 	ret->once = option_value(invocation, "once");
 	ret->retries = ret->once ? RETRIES_ONCE : RETRIES_UNLIMITED;
 
-	if (!option_value(invocation, "clickhouse") == !option_value(invocation, "pyroscope"))
-		return usage_error(invocation, "give either --clickhouse URL or --pyroscope URL");
+	if (!option_value(invocation, "clickhouse") + !option_value(invocation, "pyroscope") +
+		    !option_value(invocation, "otlp") !=
+	    2)
+		return usage_error(invocation,
+				   "give either --clickhouse URL, --pyroscope URL or --otlp URL");
 	if (ret->host && (!ret->host[0] || strlen(ret->host) > HOST_SIZE_MAX))
 		return usage_error(invocation, "--host takes a name of 1 to %d bytes",
 				   HOST_SIZE_MAX);
@@ -166,6 +169,8 @@ static int run(const struct invocation *invocation)
 	if (!status)
 		status = option_value(invocation, "pyroscope")
 				 ? receiver_pyroscope(invocation, &sender, &to)
+			 : option_value(invocation, "otlp")
+				 ? receiver_otlp(invocation, &sender, &to)
 				 : receiver_clickhouse(invocation, &sender, &to);
 	if (status)
 		return status;
@@ -189,7 +194,7 @@ static int run(const struct invocation *invocation)
 
 const struct command command_ship = {
 	.name = "ship",
-	.summary = "Send the log's profiles to ClickHouse or Pyroscope",
+	.summary = "Send the log's profiles to ClickHouse, Pyroscope or an OTLP receiver",
 	.details =
 		"It follows the log, and waits for a server that is down. ClickHouse also gets which\n"
 		"objects ran, memory usage and gaps, and counts what it is sent twice only once.\n",
@@ -199,6 +204,8 @@ const struct command command_ship = {
 		(const struct command_option[]){
 			{ "pyroscope", 0, "URL",
 			  "A Pyroscope server, such as http://pyroscope:4040" },
+			{ "otlp", 0, "URL",
+			  "An OTLP receiver over HTTP, such as http://collector:4318" },
 			CLICKHOUSE_OPTIONS,
 			{ "once", 0, NULL, "Send all that the log holds, and end" },
 			{ "label", 0, "KEY=VALUE", "Attach this to all that is sent; repeatable" },

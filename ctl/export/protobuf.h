@@ -12,3 +12,9 @@ static inline void buffer_put_message(struct buffer *buffer, const ProtobufCMess
 	if (room)
 		buffer->size += protobuf_c_message_pack(message, room);
 }
+
+/* Borrows them. */
+static inline ProtobufCBinaryData protobuf_bytes(const struct buffer *buffer)
+{
+	return (ProtobufCBinaryData){ .len = buffer->size, .data = buffer->data };
+}

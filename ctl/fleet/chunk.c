@@ -1,5 +1,8 @@
 #include "fleet/chunk.h"
 
+#include "fleet/rowbinary.h"
+#include "replay/cgroup.h"
+
 #include "base/clock.h"
 
 /* A distinct stack loads its chunk with its frames and this much more. */
@@ -154,4 +157,23 @@ int chunk_add_sample(struct log_chunk *chunk, const struct replay *replay,
 	profile_row->until = MAX(profile_row->until, time);
 	chunk->until = MAX(chunk->until, time);
 	return collector_take(chunk->collector, replay, event, profile_row->index);
+}
+
+static bool cut_suffix(struct slice *text, const char *suffix)
+{
+	size_t size = strlen(suffix);
+
+	if (text->size <= size || memcmp(text->bytes + text->size - size, suffix, size) != 0)
+		return false;
+	text->size -= size;
+	return true;
+}
+
+struct slice row_owner_service(const struct row_owner *owner)
+{
+	struct slice unit = cgroup_unit(owner->cgroup);
+
+	if (cut_suffix(&unit, ".service"))
+		return unit;
+	return owner->comm && owner->comm->size ? slice_of_text(owner->comm) : slice_of("unknown");
 }

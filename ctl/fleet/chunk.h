@@ -41,6 +41,9 @@ struct row_owner {
 /* Borrows the texts. */
 struct row_owner row_owner_of(const struct model *model, const struct process *process);
 
+/* The service's name, or for anything else the program's: scopes and containers come and go. */
+struct slice row_owner_service(const struct row_owner *owner);
+
 /* What becomes one row. */
 struct profile_row {
 	struct row_owner owner;

@@ -160,7 +160,7 @@ static int request(struct clickhouse *db, const char *what, struct buffer *path,
 		r = http_post(&db->http, buffer_string(path), header, body, err);
 		if (r == 0)
 			r = judge_reply(db, what, err);
-	} while (http_retry(r, &retries, db->retries, err));
+	} while (http_retry(&db->http, r, &retries, db->retries, err));
 	return r;
 }
 

@@ -286,15 +286,21 @@ int http_denied(const struct http *http, struct mmapd_error *err)
 		http->url);
 }
 
-bool http_retry(int result, uint64_t *retries, uint64_t limit, const struct mmapd_error *err)
+bool http_retry(const struct http *http, int result, uint64_t *retries, uint64_t limit,
+		const struct mmapd_error *err)
 {
+	curl_off_t asked = 0;
 	uint64_t chance = 0;
 
 	if (result != -EAGAIN || *retries >= limit)
 		return false;
 
+	curl_easy_getinfo(http->curl, CURLINFO_RETRY_AFTER, &asked);
+
+	uint64_t pause = MAX(RETRY_FIRST << MIN(*retries, 16),
+			     (uint64_t)CLAMP(asked, 0, INT32_MAX) * SECOND);
+	pause = MIN(pause, RETRY_LONGEST * 4 / 5);
 	/* The jitter keeps a fleet from coming back all at once. */
-	uint64_t pause = MIN(RETRY_FIRST << MIN(*retries, 16), RETRY_LONGEST * 4 / 5);
 	if (getrandom(&chance, sizeof(chance), GRND_NONBLOCK) == sizeof(chance))
 		pause += chance % (pause / 4);
 

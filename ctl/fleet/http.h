@@ -60,6 +60,7 @@ int http_denied(const struct http *http, struct mmapd_error *err);
 
 /*
  * If @result is -EAGAIN and fewer than @limit retries were counted in *@retries, says why, waits
- * longer each time and returns true.
+ * longer each time or as long as the last reply asked, and returns true.
  */
-bool http_retry(int result, uint64_t *retries, uint64_t limit, const struct mmapd_error *err);
+bool http_retry(const struct http *http, int result, uint64_t *retries, uint64_t limit,
+		const struct mmapd_error *err);

@@ -5,8 +5,10 @@ ctl_sources += files(
   'http.c',
   'labels.c',
   'objects.c',
+  'otlp-dictionary.c',
   'position.c',
   'profiles.c',
+  'pusher.c',
   'query.c',
   'rollup.c',
   'schema.c',
@@ -14,12 +16,15 @@ ctl_sources += files(
   'shipper.c',
   'tags.c',
   'to-clickhouse.c',
+  'to-otlp.c',
   'to-pyroscope.c',
   'where.c',
 )
-ctl_sources += custom_target(
-  input: 'pyroscope.proto',
-  output: ['pyroscope.pb-c.c', 'pyroscope.pb-c.h'],
-  command: protoc_command + ['pyroscope.proto'],
-)
+foreach name : ['otlp', 'pyroscope']
+  ctl_sources += custom_target(
+    input: name + '.proto',
+    output: [name + '.pb-c.c', name + '.pb-c.h'],
+    command: protoc_command + [name + '.proto'],
+  )
+endforeach
 ctl_dependencies += [dependency('libcurl'), cc.find_library('m')]

@@ -1,5 +1,5 @@
 /*
- * A server that a log is shipped to, behind one interface for ClickHouse and Pyroscope.
+ * A server that a log is shipped to, behind one interface for ClickHouse, Pyroscope and OTLP.
  *
  * The shipper adds chunks in the order of the log. A receiver may batch them, but all that was
  * added has arrived once flush() returns. It retries transient failures itself, so an error is
@@ -72,6 +72,7 @@ struct receiver {
 	const struct sender *sender;
 	uint64_t key;	  /* Tells it from other receivers. */
 	uint64_t samples; /* Added so far. */
+	bool by_site;	  /* As in the profiles that it wants. */
 };
 
 /* These say what is wrong, and return the exit status. They set *@ret even then, if they can. */
@@ -79,6 +80,8 @@ int receiver_clickhouse(const struct invocation *invocation, const struct sender
 			struct receiver **ret);
 int receiver_pyroscope(const struct invocation *invocation, const struct sender *sender,
 		       struct receiver **ret);
+int receiver_otlp(const struct invocation *invocation, const struct sender *sender,
+		  struct receiver **ret);
 
 static inline void receiver_free(struct receiver *to)
 {

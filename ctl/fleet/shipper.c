@@ -115,7 +115,8 @@ static int commit_if_full(struct ship_round *round)
 
 static int ship_chunk(struct ship_round *round, struct log_chunk *chunk, bool settled)
 {
-	_cleanup_(profile_done) struct profile profile = { 0 };
+	_cleanup_(profile_done) struct profile profile = { .by_line = round->to->by_site,
+							   .by_site = round->to->by_site };
 
 	if (collector_finish(chunk->collector, round->symbolizer, &profile) < 0)
 		return error_no_memory(round->err);

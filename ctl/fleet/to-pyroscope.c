@@ -1,27 +1,20 @@
 /*
  * The receiver for Pyroscope's push.v1 API: one pprof profile a request, for each chunk and set of
- * labels.
- *
- * This server counts a repeat twice, so nothing is batched, and the position is saved after each
- * chunk. A profile that it refuses is counted and dropped, so that it cannot block the rest.
- * While the server is busy or down, a profile is sent again until it is too old to be taken.
+ * labels. While the server is busy or down, a profile is sent again until it is too old to be
+ * taken.
  */
 #include <assert.h>
 #include <inttypes.h>
 
 #include "base/clock.h"
 #include "base/escape.h"
-#include "cli/message.h"
-#include "cli/options.h"
 #include "export/formats.h"
 #include "export/protobuf.h"
-#include "fleet/http.h"
-#include "fleet/receiver.h"
+#include "fleet/pusher.h"
 #include "fleet/rowbinary.h"
 #include "fleet/tags.h"
 #include "pyroscope.pb-c.h"
-
-#define PUSH_PATH "/push.v1.PusherService/Push"
+#include "replay/cgroup.h"
 
 /* The server's default limits, less a margin. */
 #define PROFILE_SIZE_MAX 1900000
@@ -38,23 +31,6 @@ struct series_labels {
 	struct buffer values[SERIES_LABELS_MAX];
 	uint64_t hash; /* Of the packed labels, and so the same in every release. */
 };
-
-struct pusher {
-	struct receiver receiver;
-	struct http http;
-	bool moved;		   /* A chunk was dealt with since the position was saved. */
-	uint64_t too_old, refused; /* Samples, in this round. */
-};
-
-static struct pusher *pusher_of(const struct receiver *to)
-{
-	return (struct pusher *)to;
-}
-
-static ProtobufCBinaryData bytes_of(const struct buffer *buffer)
-{
-	return (ProtobufCBinaryData){ .len = buffer->size, .data = buffer->data };
-}
 
 static void series_labels_done(struct series_labels *series)
 {
@@ -77,7 +53,7 @@ static void add_label(struct series_labels *series, struct slice name, struct sl
 			MIN(value.size, utf8_is_valid(value.bytes, value.size) ? 2048 : 680));
 	pyroscope__label__init(label);
 	label->name = (ProtobufCBinaryData){ .len = name.size, .data = (uint8_t *)name.bytes };
-	label->value = bytes_of(&series->values[i]);
+	label->value = protobuf_bytes(&series->values[i]);
 }
 
 /* The operator's label of the same name takes its place. */
@@ -97,26 +73,6 @@ static Pyroscope__Series series_message(struct series_labels *labels)
 	return message;
 }
 
-static bool cut_suffix(struct slice *text, const char *suffix)
-{
-	size_t size = strlen(suffix);
-
-	if (text->size <= size || memcmp(text->bytes + text->size - size, suffix, size) != 0)
-		return false;
-	text->size -= size;
-	return true;
-}
-
-/* The service's name, or for anything else the program's: scopes and containers come and go. */
-static struct slice service_of(const struct row_owner *owner)
-{
-	struct slice unit = cgroup_unit(owner->cgroup);
-
-	if (cut_suffix(&unit, ".service"))
-		return unit;
-	return owner->comm && owner->comm->size ? slice_of_text(owner->comm) : slice_of("unknown");
-}
-
 /* Returns 0 or -ENOMEM. */
 static int series_labels_fill(struct series_labels *series, const struct sender *sender,
 			      const struct log_chunk *chunk, const struct row_owner *owner)
@@ -124,7 +80,7 @@ static int series_labels_fill(struct series_labels *series, const struct sender 
 	const struct labels *labels = &sender->labels;
 
 	add_default_label(series, labels, "__name__", slice_of("process_cpu"));
-	add_default_label(series, labels, "service_name", service_of(owner));
+	add_default_label(series, labels, "service_name", row_owner_service(owner));
 	add_default_label(series, labels, "host", slice_of(sender_host(sender, &chunk->recording)));
 	add_default_label(series, labels, "unit", cgroup_unit(owner->cgroup));
 	add_default_label(series, labels, "container", cgroup_container(owner->cgroup));
@@ -146,13 +102,10 @@ static int series_labels_fill(struct series_labels *series, const struct sender 
 	return 0;
 }
 
-/* Returns -EINVAL if the server will not have this profile, but may take others. */
-static int judge_reply(struct http *http, struct mmapd_error *err)
+static int judge_reply(struct receiver *to _unused_, struct http *http, struct mmapd_error *err)
 {
 	if (http->status == 200)
 		return 0;
-	if (http->status == 401 || http->status == 403)
-		return http_denied(http, err);
 	if (http_is_busy(http))
 		return error_set(err, EAGAIN, "%s cannot take a profile now (HTTP %ld): %s",
 				 http->url, http->status, http_reply_line(http));
@@ -161,39 +114,6 @@ static int judge_reply(struct http *http, struct mmapd_error *err)
 				 http->status, http_reply_line(http));
 	return error_set(err, EPROTO, "%s answers HTTP %ld, and not as Pyroscope does: %s",
 			 http->url, http->status, http_reply_line(http));
-}
-
-static bool is_too_old(uint64_t since)
-{
-	return since + PROFILE_AGE_MAX < clock_read(CLOCK_REALTIME);
-}
-
-static int post(struct pusher *pusher, const struct buffer *request, uint64_t since,
-		uint64_t samples, struct mmapd_error *err)
-{
-	const struct sender *sender = pusher->receiver.sender;
-	struct http *http = &pusher->http;
-	uint64_t retries = 0;
-	int r;
-
-	do {
-		if (is_too_old(since)) {
-			pusher->too_old += samples;
-			return 0;
-		}
-		r = http_post(http, PUSH_PATH, "Content-Type: application/proto", request, err);
-		if (r == 0)
-			r = judge_reply(http, err);
-	} while (http_retry(r, &retries, sender->retries, err));
-
-	if (r == 0)
-		pusher->receiver.samples += samples;
-	if (r != -EINVAL)
-		return r;
-	if (pusher->refused == 0)
-		say("%s", err->message);
-	pusher->refused += samples;
-	return 0;
 }
 
 /* A UUID that a repeat shares. */
@@ -217,8 +137,8 @@ static void put_request(struct buffer *out, struct series_labels *labels,
 	out->failed |= id.failed;
 
 	Pyroscope__Sample sample = PYROSCOPE__SAMPLE__INIT;
-	sample.pprof = bytes_of(pprof);
-	sample.id = bytes_of(&id);
+	sample.pprof = protobuf_bytes(pprof);
+	sample.id = protobuf_bytes(&id);
 
 	Pyroscope__Series series = series_message(labels);
 	series.n_samples = 1;
@@ -231,7 +151,7 @@ static void put_request(struct buffer *out, struct series_labels *labels,
 }
 
 /* Sends as many of @n stacks from @first on as fit in one profile, and says how many. */
-static int push(struct pusher *pusher, struct series_labels *labels, const struct profile *profile,
+static int push(struct receiver *to, struct series_labels *labels, const struct profile *profile,
 		size_t first, size_t *n, struct mmapd_error *err)
 {
 	_cleanup_(buffer_done) struct buffer pprof = { 0 }, request = { 0 };
@@ -251,7 +171,7 @@ static int push(struct pusher *pusher, struct series_labels *labels, const struc
 	put_request(&request, labels, &pprof);
 	if (request.failed)
 		return error_no_memory(err);
-	return post(pusher, &request, profile->since, samples, err);
+	return pusher_post(to, &request, profile->since, samples, err);
 }
 
 /* Gives each stack the tag of the first row that has the same labels, and sorts them anew. */
@@ -280,15 +200,8 @@ static int group_by_series(const struct sender *sender, const struct log_chunk *
 }
 
 static int add_chunk(struct receiver *to, const struct log_chunk *chunk, struct profile *profile,
-		     bool settled _unused_, struct mmapd_error *err)
+		     struct mmapd_error *err)
 {
-	struct pusher *pusher = pusher_of(to);
-
-	pusher->moved = true;
-	if (is_too_old(chunk->since)) {
-		pusher->too_old += profile->count;
-		return 0;
-	}
 	if (group_by_series(to->sender, chunk, profile) < 0)
 		return error_no_memory(err);
 
@@ -302,79 +215,25 @@ static int add_chunk(struct receiver *to, const struct log_chunk *chunk, struct 
 		if (series_labels_fill(&labels, to->sender, chunk, &profile_row->owner) < 0)
 			return error_no_memory(err);
 		n = same_tag_until(profile, first) - first;
-		int r = push(pusher, &labels, profile, first, &n, err);
+		int r = push(to, &labels, profile, first, &n, err);
 		if (r < 0)
 			return r;
 	}
 	return 0;
 }
 
-static int begin(struct receiver *to, struct ship_position *position _unused_,
-		 struct mmapd_error *err _unused_)
-{
-	pusher_of(to)->too_old = pusher_of(to)->refused = 0;
-	return 0;
-}
-
-/* A repeat counts twice here, so the position is saved after each chunk. */
-static bool is_full(const struct receiver *to)
-{
-	return pusher_of(to)->moved;
-}
-
-static int flush(struct receiver *to, struct mmapd_error *err _unused_)
-{
-	pusher_of(to)->moved = false;
-	return 0;
-}
-
-static bool end(struct receiver *to)
-{
-	const struct pusher *pusher = pusher_of(to);
-
-	if (pusher->too_old)
-		say("skipped %" PRIu64 " samples, since Pyroscope takes none older than an hour",
-		    pusher->too_old);
-	if (pusher->refused)
-		say("%s did not take %" PRIu64 " samples, which will not be sent again",
-		    pusher->http.url, pusher->refused);
-	return pusher->refused == 0;
-}
-
-static void pusher_free(struct receiver *to)
-{
-	http_done(&pusher_of(to)->http);
-	free(to);
-}
-
-static const struct receiver_ops ops = {
-	.begin = begin,
-	.add_chunk = add_chunk,
-	.is_full = is_full,
-	.flush = flush,
-	.end = end,
-	.free = pusher_free,
-};
-
 int receiver_pyroscope(const struct invocation *invocation, const struct sender *sender,
 		       struct receiver **ret)
 {
-	if (option_value(invocation, "database") || option_value(invocation, "cluster"))
-		return usage_error(invocation, "--database and --cluster are for --clickhouse");
+	static const struct push_protocol protocol = {
+		.option = "pyroscope",
+		.content_type = "Content-Type: application/proto",
+		.path = "/push.v1.PusherService/Push",
+		.is_below_url = true,
+		.age_max = PROFILE_AGE_MAX,
+		.judge = judge_reply,
+		.add_chunk = add_chunk,
+	};
 
-	struct pusher *pusher = calloc(1, sizeof(*pusher));
-	if (!pusher)
-		return fail_no_memory();
-	pusher->receiver = (struct receiver){ .ops = &ops, .sender = sender };
-	*ret = &pusher->receiver;
-
-	struct http *http = &pusher->http;
-	int status = http_open(http, invocation, option_value(invocation, "pyroscope"));
-	if (status)
-		return status;
-
-	const char *tenant = http->tenant ?: "";
-	pusher->receiver.key =
-		stable_hash(http->url, strlen(http->url), ~stable_hash(tenant, strlen(tenant), 0));
-	return 0;
+	return pusher_open(&protocol, invocation, sender, ret);
 }

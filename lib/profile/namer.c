@@ -83,14 +83,24 @@ static int name_frame(struct namer *namer, struct named_frame *named)
 	    array_reserve(&namer->functions, namer->functions.n + (size_t)n) < 0)
 		return -ENOMEM;
 
+	const struct file *file = named->frame.kind == FRAME_INFERRED ? NULL : named->frame.file;
+	char hex[BUILD_ID_HEX_SIZE];
+	const char *build_id =
+		file && namer->profile->by_site ? object_build_id_hex(file->object, hex) : NULL;
+
 	named->first = (uint32_t)namer->functions.n;
 	named->n = (uint32_t)n;
 	for (int i = 0; i < n; i++) {
 		bool inlined = i + 1 < n;
-		const struct profile_function like = { inlined ? lines[i].function : name, object,
-						       lines[i].file, lines[i].line,
+		const struct profile_function like = { inlined ? lines[i].function : name,
+						       object,
+						       lines[i].file,
+						       lines[i].line,
 						       .inlined = inlined ||
-								  frame_is_inlined(&named->frame) };
+								  frame_is_inlined(&named->frame),
+						       .path = file ? file->path->bytes : "",
+						       .build_id = build_id,
+						       .address = file ? named->frame.address : 0 };
 
 		if (profile_add_like(namer->profile, &like,
 				     &namer->functions.items[namer->functions.n++]) < 0)

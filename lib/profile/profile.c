@@ -63,7 +63,7 @@ void profile_put_module(const struct profile_function *function, struct buffer *
 
 struct function_key {
 	const struct profile_function *like;
-	bool by_line;
+	const struct profile *profile;
 };
 
 static uint64_t function_hash(const struct profile *profile,
@@ -73,6 +73,7 @@ static uint64_t function_hash(const struct profile *profile,
 			((uint64_t)(function->tid ?: function->pid) << 32);
 	const char *file = profile_is_of_language(function->object) ? basename(function->file) : "";
 
+	seed += profile->by_site ? function->address : 0;
 	seed = *file ? hash_bytes(file, strlen(file), seed) : seed;
 	return hash_bytes(function->name, strlen(function->name),
 			  hash_bytes(function->object, strlen(function->object), seed));
@@ -83,9 +84,14 @@ static bool function_matches(const void *item, const void *wanted)
 	const struct function_key *key = wanted;
 	const struct profile_function *a = item, *b = key->like;
 
+	if (key->profile->by_site &&
+	    (a->address != b->address || a->inlined != b->inlined ||
+	     strcmp(a->path, b->path ?: "") != 0 || strcmp(a->build_id, b->build_id ?: "") != 0))
+		return false;
 	return strcmp(a->name, b->name) == 0 && strcmp(a->object, b->object) == 0 &&
-	       a->pid == b->pid && a->tid == b->tid && (!key->by_line || a->line == b->line) &&
-	       ((!key->by_line && !profile_is_of_language(a->object)) ||
+	       a->pid == b->pid && a->tid == b->tid &&
+	       (!key->profile->by_line || a->line == b->line) &&
+	       ((!key->profile->by_line && !profile_is_of_language(a->object)) ||
 		strcmp(a->file, b->file) == 0);
 }
 
@@ -93,7 +99,7 @@ const struct profile_function *profile_find_function(const struct profile *profi
 						     const struct profile_function *like)
 {
 	return hashset_find(&profile->function_set, function_hash(profile, like), function_matches,
-			    &(struct function_key){ like, profile->by_line });
+			    &(struct function_key){ like, profile });
 }
 
 struct successor_search {
@@ -111,8 +117,7 @@ static bool weigh_successor(const void *item, const void *key)
 	size_t a = strlen(candidate->file), b = strlen(function->file), length = 0;
 
 	moved.file = candidate->file;
-	if (!function_matches(candidate,
-			      &(struct function_key){ &moved, search->earlier->by_line }) ||
+	if (!function_matches(candidate, &(struct function_key){ &moved, search->earlier }) ||
 	    profile_find_function(search->earlier, candidate))
 		return false;
 	while (length < MIN(a, b) &&
@@ -137,6 +142,14 @@ const struct profile_function *profile_find_successor(const struct profile *prof
 	return search.best;
 }
 
+static const char *copy_into(char **room, const char *text)
+{
+	char *copy = *room;
+
+	*room = stpcpy(copy, text) + 1;
+	return copy;
+}
+
 int profile_add_like(struct profile *profile, const struct profile_function *like, uint32_t *ret)
 {
 	const struct profile_function *found = profile_find_function(profile, like);
@@ -146,17 +159,21 @@ int profile_add_like(struct profile *profile, const struct profile_function *lik
 		return 0;
 	}
 
-	size_t name_size = strlen(like->name) + 1, object_size = strlen(like->object) + 1,
-	       file_size = strlen(like->file) + 1;
+	const char *path = profile->by_site && like->path ? like->path : "",
+		   *build_id = profile->by_site && like->build_id ? like->build_id : "";
 	_cleanup_free_ struct profile_function *function =
-		malloc(sizeof(*function) + name_size + object_size + file_size);
+		malloc(sizeof(*function) + strlen(like->name) + strlen(like->object) +
+		       strlen(like->file) + strlen(path) + strlen(build_id) + 5);
 	if (!function || array_reserve(&profile->functions, profile->functions.n + 1) < 0)
 		return -ENOMEM;
-	char *text = (char *)(function + 1);
+
+	char *room = (char *)(function + 1);
 	*function = *like;
-	function->name = memcpy(text, like->name, name_size);
-	function->object = memcpy(text + name_size, like->object, object_size);
-	function->file = memcpy(text + name_size + object_size, like->file, file_size);
+	function->name = copy_into(&room, like->name);
+	function->object = copy_into(&room, like->object);
+	function->file = copy_into(&room, like->file);
+	function->path = copy_into(&room, path);
+	function->build_id = copy_into(&room, build_id);
 	function->line = profile->by_line ? like->line : 0;
 	function->index = (uint32_t)profile->functions.n;
 	if (hashset_add(&profile->function_set, function_hash(profile, function), function) < 0)

@@ -23,6 +23,10 @@ struct profile_function {
 	uint32_t pid, tid; /* Where it stands for a process or a thread; else 0. */
 	bool inlined;	   /* Wherever it appears. */
 	uint32_t index;	   /* In the profile's functions. */
+
+	/* Only in a profile by site: the file of its code, and the offset in that. Or "" and 0. */
+	const char *path, *build_id;
+	uint64_t address;
 };
 
 /* Whose a stack is. Stacks are summed only where all of this is equal. */
@@ -50,6 +54,7 @@ struct profile {
 	enum profile_type type; /* Set by whoever fills it. */
 	bool by_line; /* Set beforehand: each file and line of a function is a function of its own.
 		       */
+	bool by_site; /* Likewise, with @by_line: each address, and whether it is inlined there. */
 	/* In the order in which they were first added. */
 	ARRAY(struct profile_function *) functions;
 	ARRAY(struct profile_stack *) stacks;

@@ -24,7 +24,8 @@ class Request:
     body: bytes
 
 
-Reply = tuple[int, bytes] | None  # None hangs up.
+# A status, a body and perhaps headers. None hangs up.
+Reply = tuple[int, bytes] | tuple[int, bytes, dict[str, str]] | None
 Handler = Callable[[Request], Reply]
 
 
@@ -46,6 +47,8 @@ class StandIn:
                 if reply := stand_in.handle(request):
                     self.send_response(reply[0])
                     self.send_header("Content-Length", str(len(reply[1])))
+                    for name, value in dict(*reply[2:]).items():
+                        self.send_header(name, value)
                     self.end_headers()
                     self.wfile.write(reply[1])
 
