@@ -102,6 +102,8 @@ START_TEST(a_wrong_call_names_its_cause)
 	refuse(NULL, "-a --max-size 1X", "--max-size: \"1X\" is not a size");
 	refuse(NULL, "-a --max-size 1", "too small");
 	refuse(NULL, "-a --stack-size 1M", "the most is 64K");
+	refuse(NULL, "-a --runtimes python,ruby", "\"ruby\" is not python, java or node");
+	refuse(NULL, "-a --runtimes ,", "say none");
 	refuse(NULL, "-a --unmaps bpf", "not auto, trace or poll");
 	refuse(NULL, "-a --unmaps poll --map-stacks", "needs tracing");
 	refuse(NULL, "--config /no/such/file", "/no/such/file: No such file");
