@@ -273,7 +273,8 @@ referred to.
 	which only the last exit of a process can; the status, as *wait*(2) gives it.
 
 *7 cgroup*
-	Fields: a text, the path; the pid in its own PID namespace, or 0.
+	Fields: a text, the path; the pid in its own PID namespace, or 0; three texts, each of which may
+	be absent: the Kubernetes namespace, the pod and the container's name. A child starts with its parent's.
 
 *8 sample*
 	A stack in _stack_; the CPU time that it stands for, as a change in _weight_.

@@ -4,6 +4,7 @@
 #include "replay/cgroup.h"
 
 #include "base/clock.h"
+#include "replay/cgroup.h"
 
 /* A distinct stack loads its chunk with its frames and this much more. */
 #define STACK_LOAD 12
@@ -77,7 +78,22 @@ struct row_owner row_owner_of(const struct model *model, const struct process *p
 		.inner_pid = process->inner_pid,
 		.comm = process->comm,
 		.cgroup = process->cgroup,
+		.pod = process->pod,
+		.workload = pod_workload(&process->pod, process->cgroup, model->recording.host),
 	};
+}
+
+struct slice row_owner_service(const struct row_owner *owner)
+{
+	struct slice unit = cgroup_unit(owner->cgroup);
+
+	if (owner->workload.size)
+		return owner->workload;
+	if (slice_strip_suffix(&unit, ".service"))
+		return unit;
+	if (owner->comm && owner->comm->size)
+		return slice_of_text(owner->comm);
+	return slice_of("unknown");
 }
 
 struct log_chunk *chunk_new(const struct chunker *chunker, const struct model *model,
@@ -108,6 +124,7 @@ void chunk_free(struct log_chunk *chunk)
 	for (size_t i = 0; i < chunk->profile_rows.n; i++) {
 		text_unref(chunk->profile_rows.items[i]->owner.comm);
 		text_unref(chunk->profile_rows.items[i]->owner.cgroup);
+		pod_unref(&chunk->profile_rows.items[i]->owner.pod);
 		free(chunk->profile_rows.items[i]);
 	}
 	free(chunk->profile_rows.items);
@@ -122,6 +139,10 @@ static struct profile_row *profile_row_for(struct log_chunk *chunk, const struct
 	uint64_t id = STABLE_HASH_NUMBERS(chunk->id, process->pid, process->start,
 					  stable_hash_text(process->comm),
 					  stable_hash_text(process->cgroup));
+
+	if (process->pod.name)
+		id = STABLE_HASH_NUMBERS(id, stable_hash_text(process->pod.name),
+					 stable_hash_text(process->pod.container));
 	struct profile_row *profile_row = idmap_get(&chunk->profile_rows_by_id, id);
 	if (profile_row)
 		return profile_row;
@@ -137,6 +158,7 @@ static struct profile_row *profile_row_for(struct log_chunk *chunk, const struct
 					     .index = (uint32_t)chunk->profile_rows.n - 1 };
 	text_ref(process->comm);
 	text_ref(process->cgroup);
+	pod_ref(&process->pod);
 	return idmap_put(&chunk->profile_rows_by_id, id, profile_row) < 0 ? NULL : profile_row;
 }
 
@@ -157,23 +179,4 @@ int chunk_add_sample(struct log_chunk *chunk, const struct replay *replay,
 	profile_row->until = MAX(profile_row->until, time);
 	chunk->until = MAX(chunk->until, time);
 	return collector_take(chunk->collector, replay, event, profile_row->index);
-}
-
-static bool cut_suffix(struct slice *text, const char *suffix)
-{
-	size_t size = strlen(suffix);
-
-	if (text->size <= size || memcmp(text->bytes + text->size - size, suffix, size) != 0)
-		return false;
-	text->size -= size;
-	return true;
-}
-
-struct slice row_owner_service(const struct row_owner *owner)
-{
-	struct slice unit = cgroup_unit(owner->cgroup);
-
-	if (cut_suffix(&unit, ".service"))
-		return unit;
-	return owner->comm && owner->comm->size ? slice_of_text(owner->comm) : slice_of("unknown");
 }

@@ -11,6 +11,7 @@
 #include "fleet/ids.h"
 #include "fleet/position.h"
 #include "profile/collector.h"
+#include "replay/workload.h"
 
 /* Finds the ends of chunks. It starts zeroed, at the start of an epoch. */
 struct chunker {
@@ -31,17 +32,19 @@ bool event_is_in_chunk(const struct event *event);
 int chunker_take(struct chunker *chunker, const struct model *model, struct log_position epoch,
 		 const struct event *event);
 
-/* A process, for as long as it has one name and one cgroup. The texts may be NULL. */
+/* A process, for as long as it has one name, one cgroup and one pod. The texts may be NULL. */
 struct row_owner {
 	struct process_id process;
 	uint32_t pid, inner_pid;
 	struct text *comm, *cgroup;
+	struct pod pod;
+	struct slice workload; /* Within the pod's name. */
 };
 
 /* Borrows the texts. */
 struct row_owner row_owner_of(const struct model *model, const struct process *process);
 
-/* The service's name, or for anything else the program's: scopes and containers come and go. */
+/* Its workload, its systemd service, or else its program: scopes and containers come and go. */
 struct slice row_owner_service(const struct row_owner *owner);
 
 /* What becomes one row. */

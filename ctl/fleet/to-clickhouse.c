@@ -308,7 +308,8 @@ static void add_lifetime(struct receiver *to, const struct recording *recording,
 					    .pid = lifetime->pid,
 					    .inner_pid = lifetime->inner_pid,
 					    .comm = lifetime->comm,
-					    .cgroup = lifetime->cgroup });
+					    .cgroup = lifetime->cgroup,
+					    .pod = lifetime->pod });
 	row_put_u64(row, STABLE_HASH_NUMBERS(file->id.major, file->id.minor, file->id.inode,
 					     file->id.version, lifetime->perms));
 	row_put_slice(row, slice_of_text(file->path));

@@ -21,7 +21,7 @@
 #define PROFILE_STACKS_MAX 16000
 #define PROFILE_AGE_MAX (HOUR - MINUTE)
 
-#define DEFAULT_LABELS 5
+#define DEFAULT_LABELS 7
 #define SERIES_LABELS_MAX (DEFAULT_LABELS + LABELS_MAX)
 
 /* The labels of one series. It starts zeroed, and must not be moved. */
@@ -83,7 +83,11 @@ static int series_labels_fill(struct series_labels *series, const struct sender 
 	add_default_label(series, labels, "service_name", row_owner_service(owner));
 	add_default_label(series, labels, "host", slice_of(sender_host(sender, &chunk->recording)));
 	add_default_label(series, labels, "unit", cgroup_unit(owner->cgroup));
-	add_default_label(series, labels, "container", cgroup_container(owner->cgroup));
+	add_default_label(series, labels, "container",
+			  owner->pod.container ? slice_of_text(owner->pod.container)
+					       : cgroup_container(owner->cgroup));
+	add_default_label(series, labels, "namespace", slice_of_text(owner->pod.namespace_name));
+	add_default_label(series, labels, "pod", slice_of_text(owner->pod.name));
 	for (size_t i = 0; i < labels->n; i++) {
 		struct slice key = { labels->items[i], label_key_size(labels->items[i]) };
 

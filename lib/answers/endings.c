@@ -66,6 +66,7 @@ static void ending_free(struct ending *ending)
 	forget_signal(ending);
 	text_unref(ending->comm);
 	text_unref(ending->cgroup);
+	pod_unref(&ending->pod);
 	free(ending);
 }
 
@@ -177,6 +178,7 @@ static int add_row(struct ending_search *search, const struct process *process,
 	idmap_remove(&search->pending, process->pid);
 	ending->comm = text_ref(process->comm);
 	ending->cgroup = text_ref(process->cgroup);
+	ending->pod = pod_ref(&process->pod);
 	ending->time = *replay_instant(search->replay);
 	ending->usage = process->usage;
 	ending->limits = process->limits;

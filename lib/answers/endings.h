@@ -29,7 +29,8 @@ struct ending {
 	uint32_t pid;
 	uint64_t process_start;
 	struct text *comm, *cgroup; /* Each may be NULL. */
-	struct log_time time;	    /* Of its end, or of the window's if it is alive. */
+	struct pod pod;
+	struct log_time time; /* Of its end, or of the window's if it is alive. */
 	enum ending_cause cause;
 	struct event_exit exit;
 	struct event_usage usage;

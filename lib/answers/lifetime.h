@@ -9,8 +9,9 @@ struct lifetime {
 	struct process_id process;
 	uint32_t pid, inner_pid;
 	struct text *comm, *cgroup; /* As last seen. Each may be NULL. */
-	uint64_t since;		    /* Wall time; it may lie before the window. */
-	uint64_t until;		    /* Wall time; 0 while it is mapped. */
+	struct pod pod;
+	uint64_t since; /* Wall time; it may lie before the window. */
+	uint64_t until; /* Wall time; 0 while it is mapped. */
 	uint8_t perms;
 	bool certain; /* False if an end of it was only found afterwards, in /proc. */
 };

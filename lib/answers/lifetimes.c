@@ -35,6 +35,7 @@ static int tell_or_hold_back(void *context, const struct lifetime *lifetime)
 	file_ref(lifetime->file);
 	text_ref(lifetime->comm);
 	text_ref(lifetime->cgroup);
+	pod_ref(&lifetime->pod);
 	return 0;
 }
 
@@ -43,6 +44,7 @@ static void release(struct lifetime *lifetime)
 	file_unref(lifetime->file);
 	text_unref(lifetime->comm);
 	text_unref(lifetime->cgroup);
+	pod_unref(&lifetime->pod);
 }
 
 static int pass_on(struct lifetimes *lifetimes, bool all)
@@ -135,6 +137,7 @@ static void identify(struct process_files *files, const struct replay *replay)
 	files->inner_pid = process->inner_pid;
 	text_assign(&files->comm, process->comm);
 	text_assign(&files->cgroup, process->cgroup);
+	pod_assign(&files->pod, &process->pod);
 	files->selected = replay_selects(replay, process);
 }
 

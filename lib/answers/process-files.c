@@ -30,6 +30,7 @@ static struct lifetime lifetime_of(const struct process_files *files, const stru
 		.inner_pid = files->inner_pid,
 		.comm = files->comm,
 		.cgroup = files->cgroup,
+		.pod = files->pod,
 		.since = use->since[perms],
 		.perms = (uint8_t)perms,
 		.certain = !(use->doubtful & 1U << perms),
@@ -229,5 +230,6 @@ void process_files_free(struct process_files *files)
 	free(files->emptied.items);
 	text_unref(files->comm);
 	text_unref(files->cgroup);
+	pod_unref(&files->pod);
 	free(files);
 }

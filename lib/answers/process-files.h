@@ -13,6 +13,7 @@ struct process_files {
 	struct process_id id;
 	uint32_t pid, inner_pid;
 	struct text *comm, *cgroup;
+	struct pod pod;
 	bool selected; /* Only then does a sink get its lifetimes. */
 	struct hashset uses;
 	ARRAY(struct file_use *)

@@ -9,7 +9,7 @@
 
 #include "base/format.h"
 #include "base/macro.h"
-#include "event/pool.h"
+#include "event/pod.h"
 
 /*
  * Every type of event, with its name in output and its fields. A field is a kind from
@@ -33,7 +33,10 @@
 	TYPE(COMM, "comm", FIELD(TEXT, comm, NULL))                                        \
 	TYPE(CGROUP, "cgroup",                                                             \
 	     FIELD(TEXT, cgroup.path, "cgroup"),                                           \
-	     FIELD(NUMBER, cgroup.inner_pid, NULL))                                        \
+	     FIELD(NUMBER, cgroup.inner_pid, NULL),                                        \
+	     FIELD(TEXT, cgroup.pod.namespace_name, "namespace"),                          \
+	     FIELD(TEXT, cgroup.pod.name, "pod"),                                          \
+	     FIELD(TEXT, cgroup.pod.container, "container_name"))                          \
 	TYPE(SAMPLE, "sample")                                                             \
 	TYPE(FAULT, "fault")                                                               \
 	TYPE(USAGE, "usage",                                                               \
@@ -174,7 +177,7 @@ enum fork_kind {
 	FORK_KIND_COUNT,
 };
 
-/* The event's pid and tid are the new task's. It inherits its parent's comm and cgroup. */
+/* The event's pid and tid are the new task's. It inherits its parent's comm, cgroup and pod. */
 struct event_fork {
 	uint32_t parent_pid, parent_tid, space_pid;
 	uint8_t kind;
@@ -318,6 +321,7 @@ struct event_runtime {
 struct event_cgroup {
 	struct text *path;  /* In the unified hierarchy. */
 	uint32_t inner_pid; /* Its pid in its own PID namespace; 0 if that is the recorder's. */
+	struct pod pod;
 };
 
 struct event_sample {

@@ -133,7 +133,7 @@ static void describe_process(struct description *description, struct process *pr
 	describe_threads(description, process);
 
 	event = about(process, EVENT_CGROUP, description->now);
-	event.cgroup = (struct event_cgroup){ process->cgroup, process->inner_pid };
+	event.cgroup = (struct event_cgroup){ process->cgroup, process->inner_pid, process->pod };
 	if (process->cgroup)
 		say(description, event);
 

@@ -51,6 +51,7 @@ static void process_free(struct model *model, struct process *process)
 	memory_leave(process->memory);
 	text_unref(process->comm);
 	text_unref(process->cgroup);
+	pod_unref(&process->pod);
 	free(process);
 }
 
@@ -157,6 +158,7 @@ static int apply_fork(struct model *model, const struct event *event)
 		.synthesized = event->synthesized,
 		.comm = text_ref(comm),
 		.cgroup = text_ref(parent ? parent->cgroup : NULL),
+		.pod = parent ? pod_ref(&parent->pod) : (struct pod){ 0 },
 		.limits = parent ? parent->limits : (struct event_limits){ 0 },
 		.memory = memory_for_child(model, event),
 	};
@@ -318,6 +320,7 @@ static int apply_to_process(struct model *model, struct process *process, const 
 		break;
 	case EVENT_CGROUP:
 		text_assign(&process->cgroup, event->cgroup.path);
+		pod_assign(&process->pod, &event->cgroup.pod);
 		process->inner_pid = event->cgroup.inner_pid;
 		break;
 	case EVENT_USAGE:

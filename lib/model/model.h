@@ -46,7 +46,8 @@ struct process {
 	uint64_t since; /* The time of its fork event. */
 	bool synthesized;
 	struct text *comm, *cgroup; /* Each may be NULL. */
-	struct event_usage usage;   /* As last read, or zeroed. */
+	struct pod pod;
+	struct event_usage usage; /* As last read, or zeroed. */
 	struct event_limits limits;
 	struct event_heap heap;
 	uint64_t usage_at, heap_at; /* The times of those events. */

@@ -20,33 +20,13 @@ static bool previous_component(const struct text *path, struct slice *part)
 	return part->size > 0;
 }
 
-static bool strip_prefix(struct slice *text, const char *prefix)
-{
-	size_t size = strlen(prefix);
-
-	if (text->size <= size || memcmp(text->bytes, prefix, size) != 0)
-		return false;
-	*text = (struct slice){ text->bytes + size, text->size - size };
-	return true;
-}
-
-static bool strip_suffix(struct slice *text, const char *suffix)
-{
-	size_t size = strlen(suffix);
-
-	if (text->size <= size || memcmp(text->bytes + text->size - size, suffix, size) != 0)
-		return false;
-	text->size -= size;
-	return true;
-}
-
 static bool is_unit(struct slice name)
 {
 	static const char *const suffixes[] = { ".service", ".scope", ".socket", ".mount",
 						".swap" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
-		if (strip_suffix(&name, suffixes[i]))
+		if (slice_strip_suffix(&name, suffixes[i]))
 			return true;
 	return false;
 }
@@ -57,7 +37,7 @@ struct slice cgroup_unit(const struct text *path)
 		if (!is_unit(part))
 			continue;
 		/* systemd guards a name that could be taken for one of the kernel's files. */
-		strip_prefix(&part, "_");
+		slice_strip_prefix(&part, "_");
 		return part;
 	}
 	return (struct slice){ 0 };
@@ -75,7 +55,7 @@ bool cgroup_any_component(const struct text *path, bool (*matches)(struct slice,
 /* "ID" under the cgroupfs driver; "docker-ID.scope", "cri-containerd-ID.scope" and so on else. */
 static struct slice id_in(struct slice name)
 {
-	strip_suffix(&name, ".scope");
+	slice_strip_suffix(&name, ".scope");
 	if (name.size < CONTAINER_ID_SIZE)
 		return (struct slice){ 0 };
 
@@ -83,7 +63,8 @@ static struct slice id_in(struct slice name)
 	name.size -= CONTAINER_ID_SIZE;
 	/* conmon bears the id of the container that it watches from outside. */
 	if ((name.size > 0 && id.bytes[-1] != '-' && id.bytes[-1] != ':') ||
-	    strip_suffix(&name, "-conmon-") || strspn(id.bytes, "0123456789abcdef") != id.size)
+	    slice_strip_suffix(&name, "-conmon-") ||
+	    strspn(id.bytes, "0123456789abcdef") != id.size)
 		return (struct slice){ 0 };
 	return id;
 }
@@ -117,13 +98,14 @@ static struct slice container_in(struct slice parent, struct slice name, char ro
 	struct slice lxc = name, nspawn = name, machine = name;
 
 	/* The first is LXC's layout from version 4 on, and the others are older, and Proxmox's. */
-	if (strip_prefix(&lxc, "lxc.payload.") || is_named(parent, "lxc") ||
+	if (slice_strip_prefix(&lxc, "lxc.payload.") || is_named(parent, "lxc") ||
 	    is_named(parent, "lxc.payload"))
 		return lxc;
-	if (strip_prefix(&nspawn, "systemd-nspawn@") && strip_suffix(&nspawn, ".service"))
+	if (slice_strip_prefix(&nspawn, "systemd-nspawn@") &&
+	    slice_strip_suffix(&nspawn, ".service"))
 		return unescape(nspawn, room);
 	/* libvirt registers its virtual machines in the same way. */
-	if (strip_prefix(&machine, "machine-") && strip_suffix(&machine, ".scope") &&
+	if (slice_strip_prefix(&machine, "machine-") && slice_strip_suffix(&machine, ".scope") &&
 	    strncmp(machine.bytes, "qemu\\", strlen("qemu\\")) != 0)
 		return unescape(machine, room);
 	return id_in(name);
@@ -140,4 +122,58 @@ struct slice cgroup_container_in(const struct text *path, char room[NAME_MAX])
 			return container;
 	}
 	return (struct slice){ 0 };
+}
+
+/* Steps *@rest past its first component, which it returns. */
+static struct slice next_component(const char **rest)
+{
+	*rest += strspn(*rest, "/");
+	struct slice part = { *rest, strcspn(*rest, "/") };
+
+	*rest += part.size;
+	return part;
+}
+
+/*
+ * "podUID" under the cgroupfs driver. Under systemd's, "kubepods-podUID.slice", which may have a
+ * root's name before "kubepods" and a class of service after it, and has "_" for each "-".
+ */
+static bool read_pod_uid(struct slice name, char uid[POD_UID_SIZE_MAX + 1])
+{
+	const char *dash = memrchr(name.bytes, '-', name.size);
+
+	if (slice_strip_suffix(&name, ".slice") && dash)
+		name = (struct slice){ dash + 1, (size_t)(name.bytes + name.size - dash - 1) };
+	if (!slice_strip_prefix(&name, "pod") || name.size > POD_UID_SIZE_MAX)
+		return false;
+	for (size_t i = 0; i < name.size; i++)
+		uid[i] = name.bytes[i] == '_' ? '-' : name.bytes[i];
+	uid[name.size] = 0;
+	return true;
+}
+
+static bool is_kubepods(struct slice name)
+{
+	return is_named(name, "kubepods") || is_named(name, "kubepods.slice") ||
+	       slice_strip_suffix(&name, "-kubepods.slice");
+}
+
+bool cgroup_pod(const struct text *path, struct pod_cgroup *ret)
+{
+	const char *rest = path ? path->bytes : "";
+	struct slice part;
+
+	do
+		part = next_component(&rest);
+	while (part.size && !is_kubepods(part));
+
+	struct pod_cgroup found = { .root_size = part.size ? (size_t)(rest - path->bytes) : 0 };
+	/* Guaranteed pods come right below, and the others below their class. */
+	if (!read_pod_uid(next_component(&rest), found.uid) &&
+	    !read_pod_uid(next_component(&rest), found.uid))
+		return false;
+	found.pod_size = (size_t)(rest - path->bytes);
+	found.container = id_in(next_component(&rest));
+	*ret = found;
+	return true;
 }

@@ -7,6 +7,7 @@
 #include "event/pool.h"
 
 #define CONTAINER_ID_SIZE 64
+#define POD_UID_SIZE_MAX 64
 
 /* The innermost systemd unit that is not a slice: "nginx.service". @path may be NULL. */
 struct slice cgroup_unit(const struct text *path);
@@ -23,3 +24,13 @@ struct slice cgroup_container_in(const struct text *path, char room[NAME_MAX]);
 /* Whether @matches holds for one of the names that @path, which may be NULL, consists of. */
 bool cgroup_any_component(const struct text *path, bool (*matches)(struct slice, const void *),
 			  const void *context);
+
+/* What a path claims about its pod. Anyone who has a cgroup can make such a path below it. */
+struct pod_cgroup {
+	char uid[POD_UID_SIZE_MAX + 1];
+	struct slice container;	    /* Its id; empty for the pod's own cgroup, and for conmon. */
+	size_t root_size, pod_size; /* Of the path up to the end of kubepods, and of the pod. */
+};
+
+/* Reads the outermost pod in @path, which may be NULL. Returns false if there is none. */
+bool cgroup_pod(const struct text *path, struct pod_cgroup *ret);

@@ -11,4 +11,5 @@ lib_sources += files(
   'selection.c',
   'stamp.c',
   'timeline.c',
+  'workload.c',
 )

@@ -127,6 +127,11 @@ static void put_event(struct buffer *out, const struct event *e)
 	case EVENT_CGROUP:
 		put_text(out, e->cgroup.path);
 		PUT(out, e->cgroup.inner_pid);
+		if (pod_equals(&e->cgroup.pod, &(struct pod){ 0 }))
+			break;
+		put_text(out, e->cgroup.pod.namespace_name);
+		put_text(out, e->cgroup.pod.name);
+		put_text(out, e->cgroup.pod.container);
 		break;
 	case EVENT_SAMPLE:
 		PUT(out, e->sample.weight);

@@ -17,6 +17,7 @@ unit_tests = [
   'options',
   'order',
   'parse',
+  'pods',
   'procfs',
   'profile',
   'space',

@@ -133,7 +133,9 @@ static void write_wild_event(struct mock_daemon *mock, uint64_t *random)
 	else if (e.type == EVENT_EXIT)
 		e.exit.kind = byte % EXIT_KIND_COUNT;
 	else if (e.type == EVENT_CGROUP)
-		e.cgroup = (struct event_cgroup){ text, (uint32_t)a };
+		e.cgroup = (struct event_cgroup){ text,
+						  (uint32_t)a,
+						  { text, text, with ? text : NULL } };
 	else if (e.type == EVENT_SAMPLE)
 		e.sample = (struct event_sample){ stack, a };
 	else if (e.type == EVENT_FAULT)
