@@ -13,6 +13,7 @@ fuzz_targets = {
   'config': [],
   'elf-symbols': [],
   'fleet': [fuzz_ctl, fuzz_server, synthetic],
+  'hotspot': [],
   'jit-map': [],
   'log-answers': [fuzz_ctl, synthetic],
   'log-block': [],
