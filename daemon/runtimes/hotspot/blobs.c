@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "runtimes/hotspot/turnover.h"
 
@@ -332,6 +333,18 @@ struct hotspot_blob *hotspot_blob_at(struct hotspot_jvm *jvm, uint64_t pc)
 	/* The last instruction can be a call. */
 	uint64_t offset = pc - blob->header.start;
 	return offset >= blob->header.code && offset <= blob->header.code_end ? blob : NULL;
+}
+
+bool hotspot_is_uncommon_trap(struct hotspot_jvm *jvm, uint64_t address)
+{
+	if (jvm->uncommon_trap)
+		return address == jvm->uncommon_trap;
+
+	_cleanup_free_ struct hotspot_blob *blob = read_blob(jvm, address);
+	if (!blob || strcmp(blob->name, "UncommonTrapBlob") != 0)
+		return false;
+	jvm->uncommon_trap = address;
+	return true;
 }
 
 bool hotspot_blob_is_certain(const struct hotspot_jvm *jvm, const struct hotspot_blob *blob)

@@ -64,6 +64,9 @@ bool hotspot_is_in_code_cache(const struct hotspot_jvm *jvm, uint64_t address);
 /* Lends the blob that has @pc in its code, until the next call; or NULL. */
 struct hotspot_blob *hotspot_blob_at(struct hotspot_jvm *jvm, uint64_t pc);
 
+/* Whether @address is in the stub that C2's code calls to deoptimize itself. It ends no loan. */
+bool hotspot_is_uncommon_trap(struct hotspot_jvm *jvm, uint64_t address);
+
 /* If not, another one may have been at its address at the stack's time. */
 bool hotspot_blob_is_certain(const struct hotspot_jvm *jvm, const struct hotspot_blob *blob);
 

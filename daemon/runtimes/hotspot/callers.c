@@ -238,8 +238,8 @@ static bool search_from_adapter(struct hotspot_search *search)
 	if (try_moved(search, caller) ||
 	    (saved - frame->sp <= STUB_FRAME_MAX && try_return_at(search, saved)))
 		return true;
-	if (frame->callee != HOTSPOT_CALLEE_NONE)
-		return false;
+	if (frame->callee != HOTSPOT_CALLEE_NONE) /* It may have aligned the stack for that. */
+		return try_return_at(search, frame->sp + 8);
 	caller.sp = frame->sp;
 	caller.pc_slot = SLOT_UNCHANGED;
 	for (size_t i = 0; i < ARRAY_SIZE(keepers); i++) {
@@ -303,7 +303,7 @@ static bool search_from_stub(struct hotspot_search *search)
 
 	uint64_t surplus = hotspot_stance_at(&search->walk->jvm->memory, frame->pc, 0).surplus;
 	if (surplus <= SURPLUS_MAX && try_return_at(search, frame->sp + surplus) &&
-	    search->found.is_at_call)
+	    (search->found.is_at_call || search->found.kind == HOTSPOT_FRAME_INTERPRETED))
 		return true;
 	if (has_size && try_link_at(search, fixed_link(frame)) && search->found.is_at_call)
 		return true;

@@ -75,6 +75,13 @@ static bool is_interpreted(struct hotspot_walk *walk, struct hotspot_frame *fram
 			 INTERPRETED_FRAME_MAX);
 }
 
+/* The entries of Math.sin() and the like call a stub, and build no frame. */
+static bool is_calling_intrinsic(const struct hotspot_walk *walk, const struct hotspot_frame *frame)
+{
+	return frame->callee == HOTSPOT_CALLEE_OTHER &&
+	       hotspot_codelet_at(walk->jvm, frame->pc) == HOTSPOT_CODELET_ENTRY;
+}
+
 /* The JavaCallWrapper is a local variable of its caller. */
 static bool is_call_stub(struct hotspot_walk *walk, const struct hotspot_frame *frame)
 {
@@ -124,7 +131,7 @@ static bool calls_java(struct hotspot_walk *walk, struct hotspot_frame *frame)
 	frame->is_at_call =
 		jvm->memory.is_gone ||
 		hotspot_is_in_code_cache(jvm, hotspot_call_target(&jvm->memory, frame->pc));
-	return frame->is_at_call && frame->fp == frame->sp + frame->header.frame_size - 16;
+	return frame->is_at_call;
 }
 
 static bool is_in_blob(struct hotspot_walk *walk, struct hotspot_frame *frame)
@@ -176,5 +183,5 @@ bool hotspot_frame_identify(struct hotspot_walk *walk, struct hotspot_frame *fra
 	/* %rbp may be anything then, so it is no loss if it points beyond the copy. */
 	frame->kind = HOTSPOT_FRAME_UNFINISHED;
 	walk->is_out_of_stack &= !frame->is_first;
-	return frame->is_first;
+	return frame->is_first || is_calling_intrinsic(walk, frame);
 }

@@ -10,6 +10,7 @@
 #include "runtimes/hotspot/callers.h"
 #include "runtimes/hotspot/interpreter.h"
 #include "runtimes/hotspot/methods.h"
+#include "runtimes/hotspot/safepoints.h"
 #include "runtimes/hotspot/scopes.h"
 #include "runtimes/hotspot/turnover.h"
 #include "runtimes/hotspot/version.h"
@@ -129,9 +130,11 @@ static void add_compiled(struct hotspot_jvm *jvm, const struct hotspot_frame *fr
 	bool is_in_prologue = offset < header->frame_complete && !frame->is_at_call;
 
 	if (blob->kind == HOTSPOT_BLOB_METHOD && !is_in_prologue && offset <= header->stubs) {
-		const struct hotspot_site *site = hotspot_site_at(jvm, blob, frame->pc);
+		const struct hotspot_site *site =
+			frame->is_at_call ? hotspot_site_at(jvm, blob, frame->pc)
+					  : hotspot_site_ahead(jvm, blob, frame->pc);
 
-		if (!site)
+		if (!site && frame->is_at_call)
 			walk_add_unknown(answer); /* For what may have been inlined. */
 		for (uint32_t i = 0; site && i < site->n_scopes; i++)
 			add_method(

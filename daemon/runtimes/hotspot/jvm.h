@@ -71,6 +71,7 @@ struct hotspot_jvm {
 
 	struct hotspot_layout layout;
 	uint64_t call_stub_return;
+	uint64_t uncommon_trap; /* 0 until a call of it has been seen. */
 	struct hotspot_code_heap heaps[HOTSPOT_CODE_HEAPS_MAX];
 	size_t n_heaps;
 	struct hotspot_interpreter interpreter;

@@ -123,7 +123,7 @@ static const struct hotspot_fact facts[] = {
 
 struct hotspot_findings {
 	const struct image *image;
-	struct hotspot_layout layout;
+	uint64_t values[ARRAY_SIZE(facts)];
 	bool is_found[ARRAY_SIZE(facts)];
 };
 
@@ -154,7 +154,7 @@ static void note(struct hotspot_findings *findings, enum hotspot_fact_kind kind,
 		if (facts[i].kind != kind || strcmp(facts[i].field, field) != 0 ||
 		    strcmp(facts[i].type, type) != 0)
 			continue;
-		memcpy((char *)&findings->layout + facts[i].member, &value, sizeof(value));
+		findings->values[i] = value;
 		findings->is_found[i] = true;
 	}
 }
@@ -216,30 +216,40 @@ static void read_types(struct hotspot_findings *findings)
 	}
 }
 
+/* Takes the facts that hold for its release, since a name can change its meaning. False if one is
+ * missing. */
+static bool fill(struct hotspot_layout *layout, const struct hotspot_findings *findings)
+{
+	bool is_complete = true;
+
+	for (size_t i = 0; i < ARRAY_SIZE(facts); i++) {
+		if (layout->release < facts[i].first_release ||
+		    layout->release > facts[i].last_release)
+			continue;
+		memcpy((char *)layout + facts[i].member, &findings->values[i], sizeof(uint64_t));
+		is_complete &= findings->is_found[i];
+	}
+	return is_complete;
+}
+
 int hotspot_layout_read(const struct image *image, struct hotspot_layout *ret)
 {
 	struct hotspot_findings findings = { image };
-	struct hotspot_layout *layout = &findings.layout;
+	struct hotspot_layout layout = { 0 };
 
 	/*
 	 * The tables are unusable until the library has been relocated and its constructors have
 	 * run. A second Java thread starts well after that, and after the interpreter is complete.
 	 */
 	read_fields(&findings);
-	if (!layout->address.n_threads ||
-	    remote_number(image->memory, layout->address.n_threads, 4) < 2)
+	fill(&layout, &findings);
+	if (!layout.address.n_threads ||
+	    remote_number(image->memory, layout.address.n_threads, 4) < 2)
 		return -EAGAIN;
 	read_types(&findings);
-	if (image->memory->is_gone)
-		return -EAGAIN;
-
-	layout->release = remote_number(image->memory, layout->address.release, 4);
-	if (!hotspot_is_known_release(layout->release))
+	layout.release = remote_number(image->memory, layout.address.release, 4);
+	if (!hotspot_is_known_release(layout.release) || !fill(&layout, &findings))
 		return -EPROTO;
-	for (size_t i = 0; i < ARRAY_SIZE(facts); i++)
-		if (!findings.is_found[i] && layout->release >= facts[i].first_release &&
-		    layout->release <= facts[i].last_release)
-			return -EPROTO;
-	*ret = *layout;
+	*ret = layout;
 	return 0;
 }

@@ -1,6 +1,7 @@
 daemon_sources += files(
   'blobs.c',
   'callers.c',
+  'flow.c',
   'frames.c',
   'hotspot.c',
   'instructions.c',
@@ -8,6 +9,7 @@ daemon_sources += files(
   'layout.c',
   'methods.c',
   'names.c',
+  'safepoints.c',
   'scopes.c',
   'turnover.c',
   'version.c',

@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "runtimes/hotspot/interpreter.h"
+#include "runtimes/hotspot/blobs.h"
 #include "runtimes/hotspot/names.h"
 #include "runtimes/hotspot/numbers.h"
 #include "runtimes/hotspot/turnover.h"
@@ -123,8 +123,8 @@ static struct hotspot_method *read_method(struct hotspot_jvm *jvm, uint64_t addr
 
 	jvm->memory.failed = false;
 	hotspot_object_read(&jvm->memory, address, layout->method.size, &header);
-	if (!hotspot_is_in_interpreter(jvm,
-				       hotspot_field(&header, layout->method.interpreter_entry, 8)))
+	if (!hotspot_is_in_code_cache(jvm,
+				      hotspot_field(&header, layout->method.interpreter_entry, 8)))
 		return NULL;
 
 	uint64_t body_address = hotspot_field(&header, layout->method.body, 8);
@@ -179,7 +179,7 @@ static struct hotspot_method *refresh(struct hotspot_jvm *jvm, uint64_t address,
 	_cleanup_free_ struct hotspot_method *method = read_method(jvm, address);
 
 	if (cached && jvm->memory.is_gone)
-		return hotspot_class_has_lasted(jvm, cached->lifetime.read_at) ? cached : NULL;
+		return hotspot_class_has_lasted(jvm, cached->alive_at) ? cached : NULL;
 	if (cached && method && is_same(cached, method)) {
 		cached->lifetime.read_at = now;
 		return cached;
@@ -197,19 +197,26 @@ static struct hotspot_method *refresh(struct hotspot_jvm *jvm, uint64_t address,
 	return take_ptr(&method);
 }
 
+static bool may_be_stale(const struct hotspot_jvm *jvm, const struct hotspot_method *method)
+{
+	return method->lifetime.read_at < jvm->time &&
+	       (jvm->memory.is_gone || hotspot_unloaded_after(jvm, method->alive_at));
+}
+
 const struct hotspot_method *hotspot_method_at(struct hotspot_jvm *jvm, uint64_t address,
 					       uint64_t not_before)
 {
 	struct hotspot_method *method = idmap_get(&jvm->methods, address);
-	uint64_t read_at = method ? method->lifetime.read_at : 0;
 
-	if (!method || read_at < not_before ||
-	    (read_at < jvm->time && (jvm->memory.is_gone || hotspot_unloaded_after(jvm, read_at))))
+	if (!method || method->lifetime.read_at < not_before || may_be_stale(jvm, method))
 		method = refresh(jvm, address, method);
 	if (!method)
 		return NULL;
 	method->lifetime.used_at = jvm->n_walks;
-	return method->lifetime.from <= jvm->time ? method : NULL;
+	if (method->lifetime.from > jvm->time)
+		return NULL;
+	method->alive_at = jvm->time;
+	return method;
 }
 
 /* Keeps those that were used later than the average. */

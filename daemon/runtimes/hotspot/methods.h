@@ -9,6 +9,7 @@
 
 struct hotspot_method {
 	struct hotspot_lifetime lifetime;
+	uint64_t alive_at; /* The time of a stack that had it. Its bytes can outlast it. */
 	uint64_t address;
 	uint64_t bytecodes, pool_cache; /* An interpreted frame points at both. */
 	uint16_t n_bytecodes, name_size, source_size, lines_size;

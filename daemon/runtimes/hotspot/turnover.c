@@ -175,18 +175,18 @@ uint64_t hotspot_code_stable_since(struct hotspot_jvm *jvm)
 	return MIN(code_freed_at(&jvm->turnover), jvm->turnover.compiled.changed_at);
 }
 
-static bool has_lasted(const struct hotspot_jvm *jvm, uint64_t freed_at, uint64_t read_at)
+static bool has_lasted(const struct hotspot_jvm *jvm, uint64_t freed_at, uint64_t time)
 {
 	return freed_at == 0 ||
-	       (freed_at <= read_at && freed_at + CALM_SPAN <= jvm->turnover.checked_at);
+	       (freed_at <= time && freed_at + CALM_SPAN <= jvm->turnover.checked_at);
 }
 
-bool hotspot_class_has_lasted(const struct hotspot_jvm *jvm, uint64_t read_at)
+bool hotspot_class_has_lasted(const struct hotspot_jvm *jvm, uint64_t time)
 {
-	return has_lasted(jvm, jvm->turnover.unloaded.changed_at, read_at);
+	return has_lasted(jvm, jvm->turnover.unloaded.changed_at, time);
 }
 
-bool hotspot_code_has_lasted(const struct hotspot_jvm *jvm, uint64_t read_at)
+bool hotspot_code_has_lasted(const struct hotspot_jvm *jvm, uint64_t time)
 {
-	return has_lasted(jvm, code_freed_at(&jvm->turnover), read_at);
+	return has_lasted(jvm, code_freed_at(&jvm->turnover), time);
 }

@@ -20,7 +20,7 @@ static inline bool hotspot_unloaded_after(const struct hotspot_jvm *jvm, uint64_
 	return jvm->turnover.unloaded.changed_at > time;
 }
 
-/* For a process that has ended: whether what was last seen at @read_at can be taken to have stayed.
+/* For a process that has ended: whether what was in place at @time can be taken to have stayed.
  */
-bool hotspot_class_has_lasted(const struct hotspot_jvm *jvm, uint64_t read_at);
-bool hotspot_code_has_lasted(const struct hotspot_jvm *jvm, uint64_t read_at);
+bool hotspot_class_has_lasted(const struct hotspot_jvm *jvm, uint64_t time);
+bool hotspot_code_has_lasted(const struct hotspot_jvm *jvm, uint64_t time);
