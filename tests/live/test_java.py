@@ -220,9 +220,36 @@ def test_a_sample_between_two_frames_finds_its_caller(record, start, jdk, classe
     assert wrong.total() <= stacks.total() / 500, wrong
 
 
+BRIDGE = r"""
+#include <jni.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+enum { SIZE = 64 << 20 };
+void *volatile kept;
+void Java_com_shop_Bridge_outer(JNIEnv *env, jclass class) {
+    jmethodID callback = (*env)->GetStaticMethodID(env, class, "callback", "()V");
+    (*env)->CallStaticVoidMethod(env, class, callback);
+}
+void Java_com_shop_Bridge_inner(JNIEnv *env, jclass class, jint order) {
+    for (volatile int i = 0; i < 10000; i++)
+        ;
+    if (order == 'm') {
+        kept = mmap(0, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        madvise(kept, SIZE, MADV_NOHUGEPAGE);
+        memset(kept, 1, SIZE);
+    }
+    for (int i = 0; order == 'h' && i < SIZE / 16384; i++)
+        kept = malloc(16384);
+    if (order == 'c')
+        *(volatile int *)24 = 1;
+}
+"""
+
+
 @pytest.fixture
 def start_bridge(start, jdk, compile_c):
-    library = compile_c(WORKLOADS / "bridge.c", "-O2", "-fno-optimize-sibling-calls", "-shared",
+    library = compile_c(BRIDGE, "-O2", "-fno-optimize-sibling-calls", "-shared",
                         "-fPIC", f"-I{jdk.home}/include", f"-I{jdk.home}/include/linux")
     return lambda *flags: start("Bridge", library, flags=flags)
 
