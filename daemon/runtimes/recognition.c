@@ -44,9 +44,11 @@ static void translate_addresses(const struct layout *layout, struct runtime_file
 	if (!layout_code_offset(layout, build->loop_start, &build->loop_start))
 		loop_size = 0;
 	build->loop_end = build->loop_start + loop_size;
-	for (size_t i = layout->n_segments; i-- > 0;) {
-		if (!layout->segments[i].executable)
+	/* Only large mappings are looked at, and a small segment of code can come first. */
+	for (uint64_t i = 0, largest = 0; i < layout->n_segments; i++) {
+		if (!layout->segments[i].executable || layout->segments[i].file_size <= largest)
 			continue;
+		largest = layout->segments[i].file_size;
 		build->capture.code_offset = layout->segments[i].offset;
 		build->capture.code_address = layout->segments[i].address;
 	}
