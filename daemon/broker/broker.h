@@ -68,7 +68,10 @@ int broker_attach_heap(struct broker_channel *channel, uint32_t pid, int file_fd
 		       const struct heap_sites *sites);
 int broker_detach_heap(struct broker_channel *channel, uint16_t follower);
 
-/* Returns a socket to a new reader of the memory of @tid. See runtimes/reader-process.h. */
+/*
+ * Returns a socket to a new reader of the memory of @tid, or of none if that is 0. See
+ * runtimes/reader-process.h.
+ */
 int broker_start_reader(struct broker_channel *channel, uint32_t tid, struct reader_order order);
 
 /* Appends a file of the cgroup that /proc/PID/cgroup shows as @path. */

@@ -256,14 +256,15 @@ static int start_reader(const struct handlers *handlers, const struct request *r
 	if (handlers->launcher < 0)
 		return handlers->launcher;
 	snprintf(path, sizeof(path), "%" PRIu32 "/mem", request->task);
-	_cleanup_close_ int memory = openat(handlers->proc_fd, path, O_RDONLY | O_CLOEXEC);
-	if (memory < 0)
+	_cleanup_close_ int memory =
+		request->task ? openat(handlers->proc_fd, path, O_RDONLY | O_CLOEXEC) : -1;
+	if (request->task && memory < 0)
 		return errno == ENOENT ? -ESRCH : -errno;
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return -errno;
 
 	_cleanup_close_ int near = pair[0], far = pair[1];
-	attach_descriptors(&message, &control, (const int[]){ far, memory }, 2);
+	attach_descriptors(&message, &control, (const int[]){ far, memory }, memory < 0 ? 1 : 2);
 	return sendmsg(handlers->launcher, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0
 		       ? -errno
 		       : take_fd(&near);

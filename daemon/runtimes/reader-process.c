@@ -28,6 +28,8 @@ struct reader_state {
 
 static int read_memory(void *context, uint64_t address, void *to, size_t size)
 {
+	if (*(const int *)context < 0)
+		return -ESRCH;
 	if (address > INT64_MAX)
 		return -EFAULT;
 
@@ -38,9 +40,11 @@ static int read_memory(void *context, uint64_t address, void *to, size_t size)
 static void open_runtime(struct reader_state *reader, const struct runtime *runtime)
 {
 	reader->memory.failed = false;
-	reader->result = image_open(&reader->memory, reader->order.header, &reader->image)
-				 ? runtime->open(&reader->image, &reader->state)
-				 : -EPROTO;
+	reader->image = (struct image){ &reader->memory };
+
+	bool can_open = image_open(&reader->memory, reader->order.header, &reader->image) ||
+			(reader->memory.is_gone && runtime->outlives_process);
+	reader->result = can_open ? runtime->open(&reader->image, &reader->state) : -EPROTO;
 	if (reader->result < 0 && reader->memory.is_gone)
 		reader->result = -ESRCH;
 }

@@ -7,6 +7,7 @@
 #include "files/content.h"
 #include "runtimes/kept-answers.h"
 #include "runtimes/reader-protocol.h"
+#include "runtimes/table.h"
 #include "snapshot/proc-snapshot.h"
 
 #define ALLOWANCE_MAX (500 * MSEC)
@@ -56,6 +57,8 @@ static void run_start(struct job *job, const struct worker *worker)
 		close(reader->started);
 		reader->started = -ESRCH;
 	}
+	if (reader->started == -ESRCH && runtime_of(reader->order.language)->outlives_process)
+		reader->started = broker_start_reader(worker->channel, 0, reader->order);
 }
 
 static void fail(struct reader *reader, enum runtime_state state)

@@ -36,6 +36,9 @@ struct runtime {
 	int (*open)(const struct image *image, void **ret_state);
 	void (*walk)(void *state, const struct walk_question *question, struct walk_answer *answer);
 	void (*close)(void *state);
+
+	/* Its captures have names, so it is opened even if the memory is gone and @image empty. */
+	bool outlives_process;
 };
 
 extern const struct runtime runtime_python, runtime_java, runtime_node;
