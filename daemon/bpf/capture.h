@@ -8,6 +8,7 @@
 
 #include "bpf/maple.h"
 #include "bpf/python.h"
+#include "bpf/v8.h"
 
 #define RUNTIME_FILES_MAX 2048
 
@@ -207,6 +208,10 @@ static __always_inline void send_captures(void *context, void *output)
 			      (void *)bpf_task_pt_regs(task));
 	if (begin_capture(draft, found, CAPTURE_PYTHON)) {
 		capture_python(draft, task);
+		send_capture(context, output, draft);
+	}
+	if (begin_capture(draft, found, CAPTURE_NODE)) {
+		capture_node(draft);
 		send_capture(context, output, draft);
 	}
 	draft->is_taken = 0;

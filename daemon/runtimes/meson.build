@@ -17,3 +17,4 @@ daemon_sources += files(
   'walk.c',
 )
 subdir('hotspot')
+subdir('v8')

@@ -23,6 +23,7 @@ fuzz_targets = {
   'runtime-frames': [],
   'store-entry': [],
   'unwind-table': [],
+  'v8': [],
 }
 
 fuzz_support = static_library('fuzz-support', 'fuzz.c', get_option('fuzz') ? [] : 'replay.c',
