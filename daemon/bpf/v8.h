@@ -146,11 +146,8 @@ __noinline int v8_put_text(struct capture_draft *draft, __u64 string, __u64 offs
 }
 
 /* Puts the names of the function in the note after its place in the capture, and sets its flags. */
-__noinline int v8_name_function(struct capture_draft *draft)
+static __always_inline void v8_name_function(struct capture_draft *draft)
 {
-	if (!draft)
-		return 0;
-
 	const struct raw_v8_layout *layout = V8_LAYOUT(draft);
 	struct v8_chain *chain = V8_CHAIN(draft);
 	__u64 scope = V8_SHARED_WORD(draft, shared_name) - 1,
@@ -164,17 +161,17 @@ __noinline int v8_name_function(struct capture_draft *draft)
 	if (v8_type_of_map(draft, words.map) != (int)layout->scope_info_type) {
 		if (type >= 0 && type != (int)layout->script_type)
 			chain->note.flags = RAW_V8_BUILTIN;
-		return 0;
+		return;
 	}
 	if (type != (int)layout->script_type)
-		return 0;
+		return;
 
 	v8_find_scope_names(layout, &words, &names);
 	int name = v8_put_text(draft, names.name ? user_word(scope + names.name) : 0, offset);
 	if (name >= 0 && (__u8)name == 0 && names.inferred_name)
 		name = v8_put_text(draft, user_word(scope + names.inferred_name), offset);
 	if (name < 0)
-		return 0;
+		return;
 
 	bool is_same = chain->script == chain->named_script;
 	offset += (__u8)name;
@@ -184,7 +181,7 @@ __noinline int v8_name_function(struct capture_draft *draft)
 				      offset);
 	barrier_var(offset);
 	if (script < 0 || offset > RAW_CAPTURE_MAX)
-		return 0;
+		return;
 	/* The rest of such a URL is the source itself. */
 	if ((__u8)script > 5 && (*(__u64 *)&draft->record.bytes[offset] << 24) == V8_DATA_URL << 24)
 		script = 5;
@@ -195,15 +192,11 @@ __noinline int v8_name_function(struct capture_draft *draft)
 	chain->note.flags = RAW_V8_NAMED | (is_same ? RAW_V8_SAME_SCRIPT : 0) |
 			    (name & V8_TEXT_IS_WIDE ? RAW_V8_WIDE_NAME : 0) |
 			    (script & V8_TEXT_IS_WIDE ? RAW_V8_WIDE_SCRIPT : 0);
-	return 0;
 }
 
 /* Starts a note, whose function stays 0 unless @closure is one. */
-__noinline int v8_start_note(struct capture_draft *draft, __u64 closure, __u64 pc)
+static __always_inline void v8_start_note(struct capture_draft *draft, __u64 closure, __u64 pc)
 {
-	if (!draft)
-		return 0;
-
 	struct v8_chain *chain = V8_CHAIN(draft);
 	__u64 code[2];
 
@@ -211,12 +204,12 @@ __noinline int v8_start_note(struct capture_draft *draft, __u64 closure, __u64 p
 	chain->note =
 		(struct raw_v8_note){ closure, .pc = (__u32)pc, .code_hash = v8_hash_code(code) };
 	if (!v8_is_object(closure))
-		return 0;
+		return;
 
 	__u64 shared = user_word(closure - 1 + V8_LAYOUT(draft)->function_shared);
 	__u32 size = (V8_LAYOUT(draft)->shared_flags & (V8_SHARED_SIZE_MAX - 8)) + 8;
 	if (!v8_is_object(shared) || !read_user(chain->shared, size, shared - 1))
-		return 0;
+		return;
 
 	__u64 script = V8_SHARED_WORD(draft, shared_script);
 	if (script != chain->script) {
@@ -226,7 +219,6 @@ __noinline int v8_start_note(struct capture_draft *draft, __u64 closure, __u64 p
 	chain->note.function =
 		(struct raw_v8_function){ shared, (__u32)chain->script_id,
 					  (__u32)(V8_SHARED_WORD(draft, shared_flags) >> 32) };
-	return 0;
 }
 
 static __always_inline void v8_send_name_once(struct capture_draft *draft)
