@@ -7,6 +7,7 @@
 
 #include "runtimes/reader-process.h"
 #include "sandbox/sandbox.h"
+#include "service/cgroup-namespace.h"
 #include "service/check.h"
 #include "service/resolve-targets.h"
 #include "service/service.h"
@@ -63,6 +64,8 @@ static int find_target(struct service *service, struct mmapd_error *err)
 			return fd;
 		service->cgroup_fd = fd;
 	}
+	if (options->target == TARGET_ALL)
+		cgroup_namespace_leave();
 	/* The broker can load its programs only now, and a reload may come to want them. */
 	bool wants_heap = options->settings.heap_period ||
 			  (options->config_file && options->target != TARGET_ALL);
@@ -71,6 +74,7 @@ static int find_target(struct service *service, struct mmapd_error *err)
 		.wants_bpf = options->settings.unmaps != OPTION_UNMAPS_POLL ||
 			     options->settings.fault_period || options->config_file || wants_heap,
 		.wants_heap = wants_heap,
+		.records_all = options->target == TARGET_ALL,
 		.config_file = options->config_file,
 		.launch_readers =
 			options->languages & ~(1U << LANGUAGE_PYTHON) ? launch_readers : NULL,

@@ -1,9 +1,7 @@
 #include "fleet/chunk.h"
 
-#include "fleet/rowbinary.h"
-#include "replay/cgroup.h"
-
 #include "base/clock.h"
+#include "fleet/rowbinary.h"
 #include "replay/cgroup.h"
 
 /* A distinct stack loads its chunk with its frames and this much more. */

@@ -78,6 +78,10 @@ int broker_start_reader(struct broker_channel *channel, uint32_t tid, struct rea
 int broker_read_cgroup(struct broker_channel *channel, const char *path, enum cgroup_file file,
 		       struct buffer *contents);
 
+/* For each entry whose name has @part, appends that name and a link's target, each with a NUL. */
+int broker_list_pod_logs(struct broker_channel *channel, enum pod_logs directory, const char *part,
+			 struct buffer *listing);
+
 /* Appends a file of /proc/@pid/task/@tid, or of /proc/@pid if @tid is 0. -ESRCH: it is gone. */
 int broker_read_proc(struct broker_channel *channel, uint32_t pid, uint32_t tid,
 		     enum proc_file file, struct buffer *contents);

@@ -8,15 +8,17 @@ enum broker_channel_id {
 	BROKER_EVENTS,	  /* The recorder's main thread. */
 	BROKER_PROC,	  /* The first of BROKER_PROC_CHANNELS readers of /proc. */
 	BROKER_FILES = 3, /* The first of BROKER_FILE_CHANNELS readers of mapped files. */
-	BROKER_CHANNEL_COUNT = 7,
+	BROKER_PODS = 7,
+	BROKER_CHANNEL_COUNT,
 };
 
 #define BROKER_PROC_CHANNELS (BROKER_FILES - BROKER_PROC)
-#define BROKER_FILE_CHANNELS (BROKER_CHANNEL_COUNT - BROKER_FILES)
+#define BROKER_FILE_CHANNELS (BROKER_PODS - BROKER_FILES)
 
 struct broker_setup {
 	int cgroup_fd; /* --cgroup's directory, or -1. */
 	bool wants_bpf, wants_heap;
+	bool records_all;
 	const char *config_file; /* May be NULL. */
 
 	/*
@@ -53,6 +55,12 @@ enum cgroup_file {
 	CGROUP_V1_MEMORY_LIMIT,
 	CGROUP_V1_MEMORY_STAT,
 	CGROUP_FILE_COUNT,
+};
+
+enum pod_logs {
+	POD_LOGS_PODS,
+	POD_LOGS_CONTAINERS,
+	POD_LOGS_COUNT,
 };
 
 /* The few files of the host that the recorder needs. It cannot reach any itself. */

@@ -5,6 +5,7 @@
 #include <linux/kcmp.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
@@ -25,12 +26,23 @@ static int find_proc(void)
 	return mount_nowhere("proc");
 }
 
+#define INITS_ROOT "/proc/1/root"
+
+static bool sees_cgroups_as_init(void)
+{
+	struct stat own, inits;
+
+	return stat("/proc/self/ns/cgroup", &own) == 0 && stat("/proc/1/ns/cgroup", &inits) == 0 &&
+	       own.st_ino == inits.st_ino && stat(INITS_ROOT "/sys/fs/cgroup", &inits) == 0;
+}
+
 int handlers_init(struct handlers *handlers, const struct broker_setup *setup,
 		  struct mmapd_error *err)
 {
 	*handlers = (struct handlers){
 		.proc_fd = find_proc(),
 		.cgroup_fd = setup->cgroup_fd,
+		.uses_inits_cgroups = setup->records_all && sees_cgroups_as_init(),
 		.launcher = -EOPNOTSUPP,
 		.config_file = setup->config_file,
 	};
@@ -165,7 +177,7 @@ static int read_proc(struct handlers *handlers, const struct request *request,
 	return r == -ENOENT ? -ESRCH : r;
 }
 
-static int read_cgroup(const struct request *request, struct reply_builder *answer)
+static int read_cgroup(const struct handlers *handlers, const struct request *request, struct reply_builder *answer)
 {
 	static const char *const names[CGROUP_FILE_COUNT] = {
 		[CGROUP_MEMORY_LIMIT] = "memory.max",
@@ -176,10 +188,40 @@ static int read_cgroup(const struct request *request, struct reply_builder *answ
 
 	if (request->file >= CGROUP_FILE_COUNT)
 		return -EINVAL;
+
+	const char *mount_point = request->file < CGROUP_V1_MEMORY_LIMIT ? INITS_ROOT "/sys/fs/cgroup" : INITS_ROOT "/sys/fs/cgroup/memory";
 	_cleanup_close_ int dir_fd = files_find_cgroup(
-		request->file < CGROUP_V1_MEMORY_LIMIT ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory",
-		request->text);
+		mount_point + (handlers->uses_inits_cgroups ? 0 : strlen(INITS_ROOT)), request->text);
 	return dir_fd < 0 ? dir_fd : answer_with_file(answer, dir_fd, names[request->file]);
+}
+
+/* Only names leave these directories. What the containers have logged is never opened. */
+static int list_pod_logs(const struct request *request, struct reply_builder *answer)
+{
+	static const char *const paths[POD_LOGS_COUNT] = {
+		[POD_LOGS_PODS] = "/var/log/pods",
+		[POD_LOGS_CONTAINERS] = "/var/log/containers",
+	};
+	char target[PATH_MAX];
+
+	if (request->file >= POD_LOGS_COUNT)
+		return -EINVAL;
+	_cleanup_(closedirp) DIR *dir = open_listing(AT_FDCWD, paths[request->file]);
+	if (!dir)
+		return -errno;
+
+	for (const struct dirent *entry; (entry = next_entry(dir));) {
+		if (!strstr(entry->d_name, request->text))
+			continue;
+
+		ssize_t size = readlinkat(dirfd(dir), entry->d_name, target, sizeof(target) - 1);
+		target[MAX(size, 0)] = '\0';
+		int r = answer_with(answer, entry->d_name, strlen(entry->d_name) + 1)
+				?: answer_with(answer, target, strlen(target) + 1);
+		if (r < 0)
+			return r;
+	}
+	return -errno;
 }
 
 static int list_tasks(struct handlers *handlers, uint32_t pid, bool only_enrolled,
@@ -370,7 +412,9 @@ static int carry_out(struct handlers *handlers, const struct request *request, c
 	case REQUEST_WATCH:
 		return files_watch(given_fds[1], given_fds[0], request->watch_mask);
 	case REQUEST_READ_CGROUP:
-		return read_cgroup(request, answer);
+		return read_cgroup(handlers, request, answer);
+	case REQUEST_LIST_POD_LOGS:
+		return list_pod_logs(request, answer);
 	case REQUEST_START_READER:
 		return answer_with_fd(answer, start_reader(handlers, request));
 	case REQUEST_ATTACH_HEAP:

@@ -46,12 +46,13 @@ enum request_kind {
 	REQUEST_OPEN_ALARM,
 	REQUEST_LEARN_RUNTIME,
 	REQUEST_START_READER,
+	REQUEST_LIST_POD_LOGS,
 };
 
 struct request {
 	uint32_t kind;
 	uint32_t task, other_task;
-	uint32_t file; /* An enum proc_file, host_file or cgroup_file. */
+	uint32_t file; /* An enum proc_file, host_file, cgroup_file or pod_logs. */
 	int32_t event_task, cpu;
 	uint64_t start, end;
 	union {

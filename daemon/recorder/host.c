@@ -66,7 +66,7 @@ int describe_host(const struct options *options, struct recording *ret, struct m
 		.max_map_count = (uint32_t)max_map_count,
 		.no_data = options->no_data,
 	};
-	snprintf(ret->host, sizeof(ret->host), "%s", names.nodename);
+	snprintf(ret->host, sizeof(ret->host), "%s", options->host ?: names.nodename);
 	snprintf(ret->kernel, sizeof(ret->kernel), "%s", names.release);
 	snprintf(ret->machine, sizeof(ret->machine), "%s", names.machine);
 	snprintf(ret->target, sizeof(ret->target), "%s", buffer_string(&target));

@@ -3,18 +3,22 @@
 #include "base/clock.h"
 
 int live_services_init(struct live_services *services, struct broker *broker,
-		       struct objects *objects, int wake_fd)
+		       struct objects *objects, struct pod_names *pods, int wake_fd)
 {
 	*services = (struct live_services){
 		.channel = broker_channel(broker, BROKER_EVENTS),
 		.objects = objects,
+		.pods = pods,
 	};
+	if (!pods)
+		return -ENOMEM;
 	return proc_readers_start(broker, wake_fd, &services->readers);
 }
 
 void live_services_done(struct live_services *services)
 {
 	proc_readers_free(take_ptr(&services->readers));
+	pod_names_free(take_ptr(&services->pods));
 }
 
 static uint64_t now(_unused_ void *context)
@@ -35,6 +39,16 @@ static struct proc_snapshot *collect_snapshots(void *context)
 static int read_stat(void *context, uint32_t pid, struct task_stat *ret)
 {
 	return proc_read_stat(((struct live_services *)context)->channel, pid, pid, ret);
+}
+
+static int find_pod(void *context, const struct text *cgroup, bool asks, struct pod *ret)
+{
+	return pod_names_find(((struct live_services *)context)->pods, cgroup, asks, ret);
+}
+
+static int tend_pods(void *context)
+{
+	return pod_names_tend(((struct live_services *)context)->pods);
 }
 
 static int request_file(void *context, const struct mapped_file *mapped)
@@ -102,6 +116,8 @@ const struct service_calls live_service_calls = {
 	.start_snapshot = start_snapshot,
 	.collect_snapshots = collect_snapshots,
 	.read_stat = read_stat,
+	.find_pod = find_pod,
+	.tend_pods = tend_pods,
 	.request_file = request_file,
 	.batch_files = batch_files,
 	.identify_file = identify_file,

@@ -163,6 +163,18 @@ static int set_metrics_file(struct partial_options *draft, const char *value,
 	return set_path(&draft->options.metrics_file, value, err);
 }
 
+static int set_host(struct partial_options *draft, const char *value, struct mmapd_error *err)
+{
+	if (!*value)
+		return error_set(err, EINVAL, "the name is empty");
+	return set_path(&draft->options.host, value, err);
+}
+
+static int set_kubelet_root(struct partial_options *draft, const char *value, struct mmapd_error *err)
+{
+	return set_path(&draft->options.kubelet_root, value, err);
+}
+
 static int set_duration(struct partial_options *draft, const char *value, struct mmapd_error *err)
 {
 	return span_from(value, MSEC, &draft->options.duration, err);
@@ -366,6 +378,8 @@ const struct key keys[] = {
 	{ "max-age", 0, KEY_VALUE, set_max_age },
 	{ "buffer-size", 0, KEY_VALUE, set_buffer_size },
 	{ "metrics-file", 0, KEY_VALUE, set_metrics_file },
+	{ "host", 0, KEY_VALUE, set_host },
+	{ "kubelet-root", 0, KEY_VALUE, set_kubelet_root },
 	{ "quiet", 'q', KEY_SWITCH, set_quiet },
 	{ "config", 0, KEY_FLAG_ONLY, set_config },
 	{ "check", 0, KEY_SWITCH | KEY_FLAG_ONLY, set_check },

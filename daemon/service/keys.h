@@ -27,7 +27,7 @@ struct key {
 /* Ends in an entry without a name. */
 extern const struct key keys[];
 
-#define KEYS_MAX 32
+#define KEYS_MAX 40
 
 struct partial_options draft_with_defaults(void);
 

@@ -1,5 +1,6 @@
 daemon_sources += files(
   'budget.c',
+  'cgroup-namespace.c',
   'check.c',
   'command.c',
   'config.c',

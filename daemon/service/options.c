@@ -54,6 +54,8 @@ const char options_help[] =
 	"Other:\n"
 	"      --config FILE           read options from an INI file; flags win\n"
 	"      --metrics-file FILE     keep Prometheus metrics in this file\n"
+	"      --host NAME             the host's name in the log (its hostname)\n"
+	"      --kubelet-root CGROUP   the kubelet's --cgroup-root, if it has one\n"
 	"      --check                 say what this host allows, and record nothing\n"
 	"  -q, --quiet                 print only warnings and errors\n"
 	"  -h, --help, -V, --version\n"
@@ -255,6 +257,8 @@ void options_done(struct options *options)
 	free(options->log_dir);
 	free(options->config_file);
 	free(options->metrics_file);
+	free(options->host);
+	free(options->kubelet_root);
 	*options = (struct options){ 0 };
 }
 
@@ -274,6 +278,8 @@ const char *options_fixed_difference(const struct options *a, const struct optio
 		{ "all", a->target != b->target },
 		{ "log-dir", paths_differ(a->log_dir, b->log_dir) },
 		{ "metrics-file", paths_differ(a->metrics_file, b->metrics_file) },
+		{ "host", paths_differ(a->host, b->host) },
+		{ "kubelet-root", paths_differ(a->kubelet_root, b->kubelet_root) },
 		{ "attach", a->attach != b->attach },
 		{ "duration", a->duration != b->duration },
 		{ "stack-size", a->stack_size != b->stack_size },

@@ -49,7 +49,8 @@ static int read_cgroups(struct broker_channel *channel, const struct buffer *cgr
 	struct cursor found = cgroup_file_memory_path(cgroups->data, cgroups->size, &is_v1);
 	uint64_t hash = hash_bytes(found.at, cursor_left(&found), 0);
 
-	if (!cursor_left(&found) ||
+	/* One outside the cgroup namespace is not below the root that is mounted. */
+	if (!cursor_left(&found) || (cursor_left(&found) >= 3 && memcmp(found.at, "/..", 3) == 0) ||
 	    (hash == unlimited_hash && clock_now() < unlimited_at + UNLIMITED_MEMORY))
 		return 0;
 

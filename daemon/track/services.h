@@ -6,6 +6,7 @@
 
 #include "decode/record.h"
 #include "files/identity.h"
+#include "snapshot/pod-names.h"
 #include "snapshot/proc-snapshot.h"
 
 struct service_calls {
@@ -16,6 +17,10 @@ struct service_calls {
 	void (*start_snapshot)(void *context, struct proc_snapshot *snapshot, bool urgent);
 	struct proc_snapshot *(*collect_snapshots)(void *context);
 	int (*read_stat)(void *context, uint32_t pid, struct task_stat *ret);
+
+	/* These are as in snapshot/pod-names.h. */
+	int (*find_pod)(void *context, const struct text *cgroup, bool asks, struct pod *ret);
+	int (*tend_pods)(void *context);
 
 	/* These are as in recorder/objects.h and unwind/unwind.h. */
 	int (*request_file)(void *context, const struct mapped_file *mapped);

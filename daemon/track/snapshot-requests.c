@@ -1,5 +1,6 @@
 #include "track/snapshot-requests.h"
 
+#include "track/cgroups.h"
 #include "track/mapped-files.h"
 #include "track/usage.h"
 
@@ -178,6 +179,8 @@ int snapshot_requests_collect(struct snapshot_requests *requests)
 		requests->arrived_bytes += request_size(request);
 		if (r == 0 && snapshot->result == 0 && snapshot->maps_result == 0)
 			r = request_files(context, request);
+		if (r == 0) /* With no time to wait, this only starts the lookup. */
+			r = cgroup_await_snapshot(context, snapshot, 0);
 	}
 	return r;
 }
@@ -204,6 +207,9 @@ int snapshot_requests_take(struct snapshot_requests *requests, uint64_t time,
 		return 0;
 	if (waits_for_files(requests->table->context, request))
 		return -EAGAIN;
+	int r = cgroup_await_snapshot(requests->table->context, &request->snapshot, request->arrived_at);
+	if (r < 0)
+		return r;
 
 	requests->first_arrived = request->next;
 	requests->arrived_bytes -= request_size(request);

@@ -4,6 +4,7 @@
 #include "track/adoption.h"
 #include "track/attach-verify.h"
 #include "track/certainty.h"
+#include "track/cgroups.h"
 #include "track/exec.h"
 #include "track/held-lines.h"
 #include "track/lineage.h"
@@ -329,7 +330,7 @@ static int take_for_process(struct tracker *tracker, struct tracked_process *pro
 	case RECORD_SAMPLE:
 		return sample_take(process, record);
 	case RECORD_EXIT:
-		return take_exit(tracker, process, record);
+		return cgroup_await_exit(process, record) ?: take_exit(tracker, process, record);
 	case RECORD_CGROUP_MOVE:
 		return lineage_take_move(process, record);
 	case RECORD_EXEC:
@@ -408,6 +409,8 @@ int tracker_take(struct tracker *tracker, struct record *record)
 	struct tracked_process *process = NULL;
 
 	int r = advance(tracker, record->time);
+	if (r == 0 && (record->type == RECORD_BIRTH || record->type == RECORD_CGROUP_MOVE))
+		r = cgroup_await_record(&tracker->context, record);
 	if (r < 0)
 		return r;
 	if (record->type == RECORD_GAP)
@@ -436,7 +439,7 @@ int tracker_tend(struct tracker *tracker)
 	size_t n_reading = requests->n_reading;
 
 	assert(tracker->table.by_pid.n == tracker->context.model->processes.n);
-	int r = snapshot_requests_collect(requests);
+	int r = snapshot_requests_collect(requests) ?: cgroups_tend(&tracker->table);
 	if (requests->n_reading < n_reading)
 		tracker->progressed_at = tracker->context.now;
 	if (r == 0 && !tracker->finishing)

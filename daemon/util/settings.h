@@ -47,6 +47,7 @@ struct options {
 	uint64_t pids_digest; /* Of the list as it was given, before threads became processes. */
 	char **command;	      /* Borrowed from argv. */
 	char *cgroup, *log_dir, *config_file, *metrics_file;
+	char *host, *kubelet_root;
 	enum attach_option attach;
 	uint64_t duration;    /* 0 for no end. */
 	uint64_t stack_size;  /* A multiple of 8, below 64K; or STACK_SIZE_AUTO. */

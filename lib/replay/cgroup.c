@@ -167,13 +167,30 @@ bool cgroup_pod(const struct text *path, struct pod_cgroup *ret)
 		part = next_component(&rest);
 	while (part.size && !is_kubepods(part));
 
-	struct pod_cgroup found = { .root_size = part.size ? (size_t)(rest - path->bytes) : 0 };
+	if (!path || !part.size)
+		return false;
+
+	struct pod_cgroup found = { .root = { path->bytes, (size_t)(part.bytes - path->bytes) } };
 	/* Guaranteed pods come right below, and the others below their class. */
 	if (!read_pod_uid(next_component(&rest), found.uid) &&
 	    !read_pod_uid(next_component(&rest), found.uid))
 		return false;
-	found.pod_size = (size_t)(rest - path->bytes);
 	found.container = id_in(next_component(&rest));
 	*ret = found;
 	return true;
+}
+
+bool cgroup_is_kubelets(struct slice root, const char *configured)
+{
+	bool are_slices = true, is_configured = configured;
+
+	for (const char *rest = root.bytes;;) {
+		struct slice part = next_component(&rest);
+		struct slice wanted = is_configured ? next_component(&configured) : part;
+
+		if (part.bytes >= root.bytes + root.size)
+			return are_slices || (is_configured && !wanted.size);
+		is_configured &= wanted.size == part.size && memcmp(wanted.bytes, part.bytes, part.size) == 0;
+		are_slices &= slice_strip_suffix(&part, ".slice");
+	}
 }

@@ -29,8 +29,11 @@ bool cgroup_any_component(const struct text *path, bool (*matches)(struct slice,
 struct pod_cgroup {
 	char uid[POD_UID_SIZE_MAX + 1];
 	struct slice container;	    /* Its id; empty for the pod's own cgroup, and for conmon. */
-	size_t root_size, pod_size; /* Of the path up to the end of kubepods, and of the pod. */
+	struct slice root; /* What comes before kubepods. */
 };
 
 /* Reads the outermost pod in @path, which may be NULL. Returns false if there is none. */
 bool cgroup_pod(const struct text *path, struct pod_cgroup *ret);
+
+/* Whether that root is @configured, which may be NULL, or slices, which systemd never delegates. */
+bool cgroup_is_kubelets(struct slice root, const char *configured);

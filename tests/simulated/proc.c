@@ -156,7 +156,13 @@ static bool needs_reader(void *context _unused_, uint32_t pid _unused_)
 	return false;
 }
 
+static int tend_pods(_unused_ void *context)
+{
+	return 0;
+}
+
 const struct service_calls sim_service_calls = {
+	.tend_pods = tend_pods,
 	.take_ksymbol = take_ksymbol,
 	.needs_reader = needs_reader,
 	.now = now,
