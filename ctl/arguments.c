@@ -185,6 +185,10 @@ static int read_process_filters(struct invocation *invocation)
 		status = read_filter(invocation, "unit", &selection->unit);
 	if (status == 0)
 		status = read_filter(invocation, "cgroup", &selection->cgroup);
+	if (status == 0)
+		status = read_filter(invocation, "pod", &selection->pod);
+	if (status == 0)
+		status = read_filter(invocation, "namespace", &selection->namespace_name);
 	return status ? status : read_filter(invocation, "container", &selection->container);
 }
 

@@ -24,6 +24,8 @@ const struct common_option common_options[] = {
 	{ { "cgroup", 0, "PATH", "Only this cgroup and those below it" }, TAKES_PROCESSES },
 	{ { "container", 0, "ID", "Only this container; a PID is then the one inside" },
 	  TAKES_PROCESSES },
+	{ { "pod", 0, "NAME", "Only pods of this name or shell pattern" }, TAKES_PROCESSES },
+	{ { "namespace", 0, "NAME", "Only this Kubernetes namespace" }, TAKES_PROCESSES },
 	{ { "since", 'S', "TIME", "From this time on" }, TAKES_WINDOW },
 	{ { "until", 'U', "TIME", "Up to this time" }, TAKES_WINDOW },
 	{ { "json", 'j', NULL, "Print one JSON object a line" }, TAKES_JSON },

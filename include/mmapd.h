@@ -70,6 +70,7 @@ struct mmapd_query {
 	struct mmapd_time at;		/* For maps and an address; by default its last moment. */
 	uint64_t interval; /* For usage; by default one that makes a few dozen points. */
 	uint64_t flags;
+	const char *pod, *pod_namespace;
 };
 
 /* What may make an answer wrong or incomplete. */
@@ -160,6 +161,7 @@ struct mmapd_event {
 
 	int32_t exit_code; /* exit; -1 for every event that has none. */
 	uint32_t signal;   /* exit, if a signal ended the process. signal. */
+	const char *pod_namespace, *pod, *container_name; /* cgroup. Each may be NULL. */
 };
 
 /* One frame of a stack. */

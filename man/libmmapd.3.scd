@@ -76,7 +76,7 @@ mappings were recorded. For events, the coverage is final only after
 
 Zero a *struct mmapd_query*, set its _size_, and then set the fields you need.
 
-_pid_, _comm_, _unit_, _cgroup_, _container_
+_pid_, _comm_, _unit_, _cgroup_, _container_, _pod_, _pod_namespace_
 	Filters, as in the options of *mmapctl*(1). _pid_ must name a single
 	process, except in a query for events or endings.
 

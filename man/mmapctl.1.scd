@@ -62,6 +62,9 @@ all of them.
 	prefix of its id. For LXC and systemd-nspawn, give its name. With this
 	option, a _PID_ is the pid inside the container.
 
+*--pod* _NAME_; *--namespace* _NAME_
+	Select Kubernetes pods, or their namespace, by name or shell pattern.
+
 *-S*, *--since* _TIME_; *-U*, *--until* _TIME_
 	Set the window. Both ends are inclusive, and may lie outside the log. If the
 	window ends just after the end of a log that is still being written,
@@ -150,7 +153,8 @@ JSON: *ppid*, *inner_pid* (the pid inside its container), *comm*, *cgroup*,
 *unit*, *container*, *state*, *started*, *exited* (null unless the process is
 known to be gone), *first_seen*, *last_seen*, *exit_code* and *signal* (such as
 "SIGSEGV"). The last two are the STATUS column, and are null where they do not
-apply or are unknown.
+apply or are unknown. A process in a pod also has *namespace*, *pod*, *workload*
+(its Deployment or the like) and *container_name*, which is the NAME column.
 
 ## why [PID]
 
@@ -233,7 +237,7 @@ are null. Each type adds these keys:
 :  *kind* (a state, as in *ps*), *last* (the process ends with this thread),
    *exit_code*, *signal*
 |  *cgroup*
-:  *cgroup*, *unit*, *container*, *inner_pid*
+:  *cgroup*, *unit*, *container*, *inner_pid*, *namespace*, *pod*, *container_name*
 |  *sample*
 :  *weight* (the CPU time that it represents, in nanoseconds)
 |  *fault*
@@ -474,7 +478,7 @@ name.
 	The most rows to print; 0 means all. The default is 10,000, or all in JSON.
 
 JSON: *path*, *build_id*, *device*, *inode*, *comm*, *unit*, *container*,
-*perms*, *mapped_at*, *unmapped_at* (null while it is mapped), *stale*,
+*namespace*, *pod*, *perms*, *mapped_at*, *unmapped_at* (null while it is mapped), *stale*,
 *replaced_at*. For an inherited mapping, *mapped_at* is the time of the fork.
 For one that *mmapd* found in _/proc_, it is the time at which it was first
 seen.

@@ -172,6 +172,15 @@ Choose one of these four targets.
 *--metrics-file* _FILE_
 	Write Prometheus metrics to _FILE_; see *METRICS*.
 
+*--host* _NAME_
+	Record _NAME_, up to 64 bytes, as the host's name. The default is its
+	hostname, which in a container is the container's.
+
+*--kubelet-root* _CGROUP_
+	The kubelet's *--cgroup-root*. *mmapd* names the Kubernetes pods whose
+	cgroups are at the top of the hierarchy, below systemd slices, or below
+	_CGROUP_. It reads the names from _/var/log/pods_ and _/var/log/containers_.
+
 *--check*
 	Test whether this host can record with the other options given, but record
 	nothing. Each finding is printed as *ok*, *limited* or *FAILED*, with a

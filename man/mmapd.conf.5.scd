@@ -83,6 +83,9 @@ and time spans are written as on the command line.
 |  log-dir, metrics-file
 :  a path
 :  a restart
+|  host, kubelet-root
+:  a name, a cgroup
+:  a restart
 |  stack-size, buffer-size
 :  a size
 :  a restart

@@ -10,7 +10,8 @@ foreach unit : ['mmapd.service', 'mmapd-ship.service']
     install_dir: 'lib/systemd/system')
 endforeach
 install_data('sysusers.conf', rename: 'mmapd.conf', install_dir: 'lib/sysusers.d')
-install_data('alerts.yml', install_dir: get_option('datadir') / 'doc/mmapd/examples')
+install_data('alerts.yml', 'daemonset.yml',
+  install_dir: get_option('datadir') / 'doc/mmapd/examples')
 meson.add_install_script('install-config', files('mmapd.conf'),
   directories['sysconfdir'] / 'mmapd.conf')
 

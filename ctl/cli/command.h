@@ -18,7 +18,7 @@ enum {
 
 /* The common options that a command takes, besides -D and --help. */
 enum {
-	TAKES_PROCESSES = 1, /* --pid, --comm, --unit, --cgroup, --container */
+	TAKES_PROCESSES = 1, /* --pid, --comm, --unit, --cgroup, --container, --pod, --namespace */
 	TAKES_WINDOW = 2,    /* --since, --until */
 	TAKES_JSON = 4,
 	TAKES_ALL = 7,

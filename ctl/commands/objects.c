@@ -39,6 +39,8 @@ static void print_row(struct output *out, const struct lifetime *lifetime, uint6
 	output_text(out, "comm", "COMM", lifetime->comm);
 	output_slice(out, "unit", "UNIT", cgroup_unit(lifetime->cgroup));
 	output_slice(out, "container", NULL, cgroup_container(lifetime->cgroup));
+	output_text(out, "namespace", NULL, lifetime->pod.namespace_name);
+	output_text(out, "pod", NULL, lifetime->pod.name);
 	output_string(out, "perms", "PERMS", perms_name(lifetime->perms));
 	output_time(out, "mapped_at", "MAPPED", lifetime->since);
 	output_time(out, "unmapped_at", "UNMAPPED", lifetime->until);

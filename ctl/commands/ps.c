@@ -1,5 +1,6 @@
 #include "cli/message.h"
 #include "output/fields.h"
+#include "replay/workload.h"
 
 #define SHORT_CONTAINER_ID_SIZE 12
 
@@ -7,6 +8,8 @@ struct process_row {
 	struct process_id id;
 	uint32_t pid, ppid, inner_pid;
 	struct text *comm, *cgroup;
+	struct pod pod;
+	struct slice workload;
 	uint64_t started, first_seen, last_seen; /* Wall time. */
 	const char *state;
 	struct event_exit exit;
@@ -17,7 +20,7 @@ struct process_listing {
 	struct replay *replay;
 	ARRAY(struct process_row *) rows;
 	struct idmap alive; /* The rows, by pid. */
-	bool has_units, has_containers;
+	bool has_units, has_containers, has_pods;
 };
 
 static void process_listing_done(struct process_listing *listing)
@@ -25,6 +28,7 @@ static void process_listing_done(struct process_listing *listing)
 	for (size_t i = 0; i < listing->rows.n; i++) {
 		text_unref(listing->rows.items[i]->comm);
 		text_unref(listing->rows.items[i]->cgroup);
+		pod_unref(&listing->rows.items[i]->pod);
 		free(listing->rows.items[i]);
 	}
 	free(listing->rows.items);
@@ -56,6 +60,12 @@ static struct process_row *add_row(struct process_listing *listing, const struct
 	return idmap_put(&listing->alive, process->pid, row) < 0 ? NULL : row;
 }
 
+/* A pod's unit only repeats its container's id. */
+static struct slice shown_unit(const struct process_row *row)
+{
+	return cgroup_unit(row->pod.name ? NULL : row->cgroup);
+}
+
 /* A process is listed if it was ever selected, under the name that it had last. */
 static int note_process(struct process_listing *listing, const struct process *process)
 {
@@ -71,8 +81,12 @@ static int note_process(struct process_listing *listing, const struct process *p
 		return -ENOMEM;
 	text_assign(&row->comm, process->comm);
 	text_assign(&row->cgroup, process->cgroup);
+	pod_assign(&row->pod, &process->pod);
+	row->workload =
+		pod_workload(&row->pod, row->cgroup, replay_model(listing->replay)->recording.host);
 	row->inner_pid = process->inner_pid ? process->inner_pid : process->pid;
-	listing->has_units |= cgroup_unit(row->cgroup).size > 0;
+	listing->has_pods |= row->pod.name != NULL;
+	listing->has_units |= shown_unit(row).size > 0;
 	listing->has_containers |= cgroup_container(row->cgroup).size > 0;
 	return 0;
 }
@@ -164,10 +178,16 @@ static void output_row(struct output *out, const struct process_listing *listing
 	output_string(out, "state", "STATE", row->state);
 	output_exit_status(out, "STATUS", &row->exit);
 	output_text(out, "cgroup", NULL, row->cgroup);
-	output_slice(out, "unit", listing->has_units ? "UNIT" : NULL, cgroup_unit(row->cgroup));
+	output_slice(out, "unit", listing->has_units ? "UNIT" : NULL,
+		     out->json ? cgroup_unit(row->cgroup) : shown_unit(row));
+	output_text(out, "namespace", listing->has_pods ? "NAMESPACE" : NULL,
+		    row->pod.namespace_name);
+	output_text(out, "pod", listing->has_pods ? "POD" : NULL, row->pod.name);
+	output_slice(out, "workload", NULL, row->workload);
 	if (!out->json && container.size == CONTAINER_ID_SIZE)
 		container.size = SHORT_CONTAINER_ID_SIZE;
 	output_slice(out, "container", listing->has_containers ? "CONTAINER" : NULL, container);
+	output_text(out, "container_name", listing->has_pods ? "NAME" : NULL, row->pod.container);
 	output_text(out, "comm", "COMM", row->comm);
 	output_end_row(out, strcmp(row->state, exit_kind_name(EXIT_MISSED)) != 0 &&
 				    !coverage_has_gap(replay_coverage(listing->replay), row->pid,

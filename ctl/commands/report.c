@@ -27,6 +27,8 @@ static void describe_selection(struct report *report, const struct selection *se
 		{ "Only unit", selection->unit },
 		{ "Only cgroup", selection->cgroup },
 		{ "Only container", selection->container },
+		{ "Only pod", selection->pod },
+		{ "Only namespace", selection->namespace_name },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(filters); i++)

@@ -122,6 +122,8 @@ static int output_row(struct why_state *state, const struct ending *ending)
 	output_process(out, ending->pid, ending->id.text);
 	output_text(out, "comm", "COMM", ending->comm);
 	output_text(out, "cgroup", NULL, ending->cgroup);
+	output_text(out, "namespace", NULL, ending->pod.namespace_name);
+	output_text(out, "pod", NULL, ending->pod.name);
 	output_string(out, "cause", "CAUSE", ending_cause_name(ending->cause));
 	output_exit_status(out, "STATUS", &ending->exit);
 	output_string(out, "reason", NULL,

@@ -174,6 +174,8 @@ int fleet_query_where(struct fleet_query *query, const struct query_scope *scope
 	_cleanup_(buffer_done) struct buffer sql = { 0 };
 	const struct selection *selection = &scope->selection;
 
+	if (selection->pod || selection->namespace_name)
+		return error_set(err, EOPNOTSUPP, "the fleet's tables have no pods");
 	sql_put_labels(&sql, scope);
 	put_window(&sql, selection, table);
 	int r = put_filter(query, table, &by_host, query->host, &sql, err);

@@ -347,7 +347,8 @@ int broker_stream_proc(struct broker_channel *channel, uint32_t pid, uint32_t ti
 int broker_list_pod_logs(struct broker_channel *channel, enum pod_logs directory, const char *part,
 			 struct buffer *listing)
 {
-	return ask(channel, &(struct request){ .kind = REQUEST_LIST_POD_LOGS, .file = directory }, part, listing);
+	return ask(channel, &(struct request){ .kind = REQUEST_LIST_POD_LOGS, .file = directory },
+		   part, listing);
 }
 
 int broker_list_tasks(struct broker_channel *channel, uint32_t pid, struct buffer *ids)

@@ -177,7 +177,8 @@ static int read_proc(struct handlers *handlers, const struct request *request,
 	return r == -ENOENT ? -ESRCH : r;
 }
 
-static int read_cgroup(const struct handlers *handlers, const struct request *request, struct reply_builder *answer)
+static int read_cgroup(const struct handlers *handlers, const struct request *request,
+		       struct reply_builder *answer)
 {
 	static const char *const names[CGROUP_FILE_COUNT] = {
 		[CGROUP_MEMORY_LIMIT] = "memory.max",
@@ -189,9 +190,12 @@ static int read_cgroup(const struct handlers *handlers, const struct request *re
 	if (request->file >= CGROUP_FILE_COUNT)
 		return -EINVAL;
 
-	const char *mount_point = request->file < CGROUP_V1_MEMORY_LIMIT ? INITS_ROOT "/sys/fs/cgroup" : INITS_ROOT "/sys/fs/cgroup/memory";
+	const char *mount_point = request->file < CGROUP_V1_MEMORY_LIMIT
+					  ? INITS_ROOT "/sys/fs/cgroup"
+					  : INITS_ROOT "/sys/fs/cgroup/memory";
 	_cleanup_close_ int dir_fd = files_find_cgroup(
-		mount_point + (handlers->uses_inits_cgroups ? 0 : strlen(INITS_ROOT)), request->text);
+		mount_point + (handlers->uses_inits_cgroups ? 0 : strlen(INITS_ROOT)),
+		request->text);
 	return dir_fd < 0 ? dir_fd : answer_with_file(answer, dir_fd, names[request->file]);
 }
 

@@ -12,7 +12,7 @@
 
 struct handlers {
 	int proc_fd, cgroup_fd;
-	bool uses_inits_cgroups; /* A container's own mount shows only the container's. */
+	bool uses_inits_cgroups;   /* A container's own mount shows only the container's. */
 	int launcher;		   /* A socket, or the error that there is none. */
 	const char *config_file;   /* Or NULL. */
 	struct programs *programs; /* Or NULL. */

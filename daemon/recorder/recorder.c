@@ -263,7 +263,8 @@ int recorder_start(struct recorder *recorder, struct mmapd_error *err)
 		.since = recorder->attached_at,
 	};
 	r = live_services_init(&recorder->services, setup->broker, recorder->objects,
-pod_names_new(setup->broker, recorder->pool, setup->options->kubelet_root, recorder->wake_fd),
+			       pod_names_new(setup->broker, recorder->pool,
+					     setup->options->kubelet_root, recorder->wake_fd),
 			       recorder->wake_fd);
 	if (r == 0)
 		r = tracker_new(&tracking, &recorder->tracker);

@@ -170,7 +170,8 @@ static int set_host(struct partial_options *draft, const char *value, struct mma
 	return set_path(&draft->options.host, value, err);
 }
 
-static int set_kubelet_root(struct partial_options *draft, const char *value, struct mmapd_error *err)
+static int set_kubelet_root(struct partial_options *draft, const char *value,
+			    struct mmapd_error *err)
 {
 	return set_path(&draft->options.kubelet_root, value, err);
 }

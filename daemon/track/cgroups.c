@@ -10,7 +10,8 @@ static bool may_be_pod(const void *path, size_t size)
 
 static struct text *text_of_path(const struct track_context *context, struct cursor path)
 {
-	return pool_text(context->pool, (const char *)path.at, MIN(cursor_left(&path), TEXT_SIZE_MAX));
+	return pool_text(context->pool, (const char *)path.at,
+			 MIN(cursor_left(&path), TEXT_SIZE_MAX));
 }
 
 /* Starts the lookup. Returns -EAGAIN while that is in state @least or an earlier one. */
@@ -22,7 +23,8 @@ static int await_pod(const struct track_context *context, struct cursor path, en
 	if (!may_be_pod(path.at, cursor_left(&path)))
 		return 0;
 	_cleanup_(text_unrefp) struct text *cgroup = text_of_path(context, path);
-	int state = cgroup ? call_service(context->services, find_pod, cgroup, true, &pod) : -ENOMEM;
+	int state =
+		cgroup ? call_service(context->services, find_pod, cgroup, true, &pod) : -ENOMEM;
 	if (state < (int)least)
 		return MIN(state, 0);
 	return arrived_at && real_time(context) < arrived_at + WAIT_MAX ? -EAGAIN : 0;
@@ -37,13 +39,16 @@ int cgroup_await_record(const struct track_context *context, const struct record
 	    !may_be_pod(task->cgroup_names, task->facts.cgroup_names_size))
 		return 0;
 	record_put_cgroup_path(task, &path);
-	return path.failed ? -ENOMEM : await_pod(context, cursor_over(path.data, path.size), POD_UNLINKED, record->arrived_at);
+	return path.failed ? -ENOMEM
+			   : await_pod(context, cursor_over(path.data, path.size), POD_UNLINKED,
+				       record->arrived_at);
 }
 
 int cgroup_await_snapshot(const struct track_context *context, const struct proc_snapshot *snapshot,
 			  uint64_t arrived_at)
 {
-	return await_pod(context, cgroup_file_path(snapshot->cgroup.data, snapshot->cgroup.size), POD_PENDING, arrived_at);
+	return await_pod(context, cgroup_file_path(snapshot->cgroup.data, snapshot->cgroup.size),
+			 POD_PENDING, arrived_at);
 }
 
 int cgroup_await_exit(const struct tracked_process *process, const struct record *record)
@@ -52,7 +57,8 @@ int cgroup_await_exit(const struct tracked_process *process, const struct record
 
 	if (!cgroup || process->modelled->pod.container)
 		return 0;
-	return await_pod(process->context, cursor_over(cgroup->bytes, cgroup->size), POD_UNLINKED, record->arrived_at);
+	return await_pod(process->context, cursor_over(cgroup->bytes, cgroup->size), POD_UNLINKED,
+			 record->arrived_at);
 }
 
 /* The names that a process has stay, even if the kubelet's logs are removed. */
@@ -63,12 +69,14 @@ static int log_cgroup(struct tracked_process *process, struct event_cgroup place
 	struct event event = process_event(process, EVENT_CGROUP, synthesized ? 0 : process->pid);
 	bool has_stayed = place.path == known->cgroup;
 
-	if (!(has_stayed && known->pod.container) && may_be_pod(place.path->bytes, place.path->size) &&
+	if (!(has_stayed && known->pod.container) &&
+	    may_be_pod(place.path->bytes, place.path->size) &&
 	    call_service(process->context->services, find_pod, place.path, asks, &place.pod) < 0)
 		return -ENOMEM;
 	if (has_stayed && !place.pod.name)
 		place.pod = known->pod;
-	if (has_stayed && place.inner_pid == known->inner_pid && pod_equals(&place.pod, &known->pod))
+	if (has_stayed && place.inner_pid == known->inner_pid &&
+	    pod_equals(&place.pod, &known->pod))
 		return 0;
 	event.cgroup = place;
 	return emit(process->context, &event);
@@ -79,7 +87,9 @@ static int set_cgroup(struct tracked_process *process, struct cursor path, uint3
 {
 	_cleanup_(text_unrefp) struct text *cgroup = text_of_path(process->context, path);
 
-	return cgroup ? log_cgroup(process, (struct event_cgroup){ cgroup, inner_pid }, synthesized, true) : -ENOMEM;
+	return cgroup ? log_cgroup(process, (struct event_cgroup){ cgroup, inner_pid }, synthesized,
+				   true)
+		      : -ENOMEM;
 }
 
 int cgroup_take_record(struct tracked_process *process, const struct record_task *task)
@@ -117,7 +127,8 @@ int cgroups_tend(struct process_table *table)
 	if (r <= 0)
 		return r;
 	IDMAP_FOREACH(&table->by_pid, process) {
-		const struct event_cgroup place = { process->modelled->cgroup, process->modelled->inner_pid };
+		const struct event_cgroup place = { process->modelled->cgroup,
+						    process->modelled->inner_pid };
 
 		r = place.path ? log_cgroup(process, place, true, false) : 0;
 		if (r < 0)

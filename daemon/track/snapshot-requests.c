@@ -207,7 +207,8 @@ int snapshot_requests_take(struct snapshot_requests *requests, uint64_t time,
 		return 0;
 	if (waits_for_files(requests->table->context, request))
 		return -EAGAIN;
-	int r = cgroup_await_snapshot(requests->table->context, &request->snapshot, request->arrived_at);
+	int r = cgroup_await_snapshot(requests->table->context, &request->snapshot,
+				      request->arrived_at);
 	if (r < 0)
 		return r;
 

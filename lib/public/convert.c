@@ -51,6 +51,7 @@ int query_from_public(const struct mmapd_log *log, const struct mmapd_query *que
 		return r;
 	*ret = (struct public_query){
 		.selection = { copy.pid, copy.comm, copy.unit, copy.cgroup, copy.container,
+			       copy.pod, copy.pod_namespace,
 			       .follows = copy.flags & MMAPD_QUERY_FOLLOW },
 		.interval = copy.interval,
 		.history = copy.flags & MMAPD_QUERY_HISTORY,

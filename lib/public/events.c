@@ -8,7 +8,7 @@ _Static_assert((int)MMAPD_EVENT_FREE == EVENT_FREE, "types are passed on as they
 
 struct mmapd_events {
 	struct feed feed;
-	char *strings[5]; /* Those of the selection. */
+	char *strings[7]; /* Those of the selection. */
 	bool has_looked_ahead;
 	struct feed_item item;
 	size_t next_frame;
@@ -35,8 +35,13 @@ DEFINE_CLEANUP(struct mmapd_events *, mmapd_events_close)
 static int own_strings(struct mmapd_events *events, struct selection *selection)
 {
 	const char **fields[ARRAY_SIZE(events->strings)] = {
-		&selection->pid,    &selection->comm,	   &selection->unit,
-		&selection->cgroup, &selection->container,
+		&selection->pid,
+		&selection->comm,
+		&selection->unit,
+		&selection->cgroup,
+		&selection->container,
+		&selection->pod,
+		&selection->namespace_name,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
@@ -118,6 +123,9 @@ static void describe(struct mmapd_events *events, const struct event *event)
 		break;
 	case EVENT_CGROUP:
 		result->name = bytes_of(event->cgroup.path);
+		result->pod_namespace = bytes_of(event->cgroup.pod.namespace_name);
+		result->pod = bytes_of(event->cgroup.pod.name);
+		result->container_name = bytes_of(event->cgroup.pod.container);
 		break;
 	case EVENT_SAMPLE:
 		result->amount = event->sample.weight;

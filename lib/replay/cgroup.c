@@ -190,7 +190,8 @@ bool cgroup_is_kubelets(struct slice root, const char *configured)
 
 		if (part.bytes >= root.bytes + root.size)
 			return are_slices || (is_configured && !wanted.size);
-		is_configured &= wanted.size == part.size && memcmp(wanted.bytes, part.bytes, part.size) == 0;
+		is_configured &= wanted.size == part.size &&
+				 memcmp(wanted.bytes, part.bytes, part.size) == 0;
 		are_slices &= slice_strip_suffix(&part, ".slice");
 	}
 }

@@ -28,8 +28,8 @@ bool cgroup_any_component(const struct text *path, bool (*matches)(struct slice,
 /* What a path claims about its pod. Anyone who has a cgroup can make such a path below it. */
 struct pod_cgroup {
 	char uid[POD_UID_SIZE_MAX + 1];
-	struct slice container;	    /* Its id; empty for the pod's own cgroup, and for conmon. */
-	struct slice root; /* What comes before kubepods. */
+	struct slice container; /* Its id; empty for the pod's own cgroup, and for conmon. */
+	struct slice root;	/* What comes before kubepods. */
 };
 
 /* Reads the outermost pod in @path, which may be NULL. Returns false if there is none. */

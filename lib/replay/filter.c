@@ -99,6 +99,8 @@ void filter_done(struct filter *filter)
 	free(filter->pids.items);
 	text_unref(filter->comm.text);
 	text_unref(filter->cgroup.text);
+	text_unref(filter->pod.text);
+	text_unref(filter->namespace_name.text);
 	*filter = (struct filter){ 0 };
 }
 
@@ -120,6 +122,16 @@ static bool takes_cgroup(const struct selection *selection, const struct text *c
 	       (!selection->container || selection_takes_container(selection->container, cgroup));
 }
 
+static bool takes_text(struct filter_result *last, bool (*takes)(const char *, const struct text *),
+		       const char *wanted, struct text *text)
+{
+	if (wanted && last->text != text) {
+		text_assign(&last->text, text);
+		last->taken = takes(wanted, text);
+	}
+	return !wanted || last->taken;
+}
+
 bool filter_takes(struct filter *filter, const struct model *model, const struct process *process)
 {
 	const struct selection *selection = filter->selection;
@@ -127,13 +139,11 @@ bool filter_takes(struct filter *filter, const struct model *model, const struct
 
 	for (size_t i = 0; i < filter->pids.n && !taken; i++)
 		taken = item_takes(filter, &filter->pids.items[i], model, process);
-	if (taken && selection->comm) {
-		if (filter->comm.text != process->comm) {
-			text_assign(&filter->comm.text, process->comm);
-			filter->comm.taken = selection_takes_comm(selection->comm, process->comm);
-		}
-		taken = filter->comm.taken;
-	}
+	taken = taken &&
+		takes_text(&filter->comm, selection_takes_comm, selection->comm, process->comm) &&
+		takes_text(&filter->pod, selection_takes_name, selection->pod, process->pod.name) &&
+		takes_text(&filter->namespace_name, selection_takes_name, selection->namespace_name,
+			   process->pod.namespace_name);
 	if (taken && (selection->unit || selection->cgroup || selection->container)) {
 		if (filter->cgroup.text != process->cgroup) {
 			text_assign(&filter->cgroup.text, process->cgroup);

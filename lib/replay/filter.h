@@ -22,7 +22,7 @@ struct filter_result {
 struct filter {
 	const struct selection *selection;
 	ARRAY(struct pid_item) pids;
-	struct filter_result comm, cgroup;
+	struct filter_result comm, cgroup, pod, namespace_name;
 };
 
 /* Borrows @selection. */

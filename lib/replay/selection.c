@@ -24,6 +24,11 @@ static bool name_matches(const char *filter, const char *name)
 	return strcmp(filter, name) == 0 || fnmatch(filter, name, FNM_NOESCAPE) == 0;
 }
 
+bool selection_takes_name(const char *filter, const struct text *name)
+{
+	return name && name_matches(filter, name->bytes);
+}
+
 bool selection_takes_comm(const char *filter, const struct text *comm)
 {
 	if (!comm)

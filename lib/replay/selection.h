@@ -14,6 +14,7 @@ struct selection {
 	const char *unit;      /* Likewise; ".service" may be left out. Also a slice. */
 	const char *cgroup;    /* A subtree. */
 	const char *container; /* A name, or the start of an id. Pids are then the inner ones. */
+	const char *pod, *namespace_name; /* Names or shell patterns. */
 	uint64_t since, until; /* Wall time, inclusive; 0 for the log's own start or end. */
 	/*
 	 * A clock that is set back shows a time twice. These pin down which instant is meant. Each
@@ -27,7 +28,8 @@ struct selection {
 
 static inline bool selection_has_name_filter(const struct selection *selection)
 {
-	return selection->comm || selection->unit || selection->cgroup || selection->container;
+	return selection->comm || selection->unit || selection->cgroup || selection->container ||
+	       selection->pod || selection->namespace_name;
 }
 
 /* Whether it has one pid, tid or process id, and no list of them. */
@@ -71,3 +73,6 @@ bool selection_takes_comm(const char *filter, const struct text *comm);
 bool selection_takes_unit(const char *filter, const struct text *cgroup);
 bool selection_takes_cgroup(const char *filter, const struct text *cgroup);
 bool selection_takes_container(const char *filter, const struct text *cgroup);
+
+/* For a pod's name, and for its namespace. */
+bool selection_takes_name(const char *filter, const struct text *name);

@@ -5,6 +5,8 @@
 #include "decode/region-list.h"
 #include "export/kernel.h"
 #include "fuzz.h"
+#include "replay/workload.h"
+#include "snapshot/pod-logs.h"
 
 /* A few bytes can list 65,536 CPUs, and a longer text would only take the fuzzer's time. */
 #define CPU_LIST_SIZE_MAX 64
@@ -27,6 +29,27 @@ static void try_kernel_notes(const uint8_t *data, size_t size)
 	kernel_notes_parse(cursor_over(data, size), &object);
 	FUZZ_ASSERT(!object.build_id_size ||
 		    memmem(data, size, object.build_id, object.build_id_size));
+}
+
+/* They serve as a cgroup's path, and as the kubelet's logs. */
+static void try_pods(const uint8_t *data, size_t size)
+{
+	_cleanup_(pool_releasep) struct pool *pool = pool_new();
+	_cleanup_(text_unrefp) struct text *text =
+		pool_text(pool, (const char *)data, MIN(size, TEXT_SIZE_MAX));
+	struct pod_ids ids = { .uid = "7" };
+	struct pod_cgroup claimed;
+
+	if (cgroup_pod(text, &claimed) && cgroup_is_kubelets(claimed.root, "/a/b"))
+		FUZZ_ASSERT(claimed.uid[0] || memchr(data, 0, size));
+	FUZZ_ASSERT(pod_workload(&(struct pod){ .name = text }, text, "a").size <= size);
+	memset(ids.container, 'a', CONTAINER_ID_SIZE);
+	for (enum pod_logs directory = 0; directory < POD_LOGS_COUNT; directory++) {
+		struct pod_strings found = { 0 };
+
+		pod_logs_parse(directory, data, size, &ids, &found);
+		FUZZ_ASSERT(!found.name[0] == !found.namespace_name[0]);
+	}
 }
 
 /* Packed in two pieces, the lines come back as they were parsed. */
@@ -76,6 +99,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	buffer_append(&names, path.at, cursor_left(&path));
 	try_region_list(data, size);
 	try_cpu_list(data, size);
+	try_pods(data, size);
 	try_kernel_notes(data, size);
 	return 0;
 }

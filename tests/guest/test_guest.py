@@ -6,6 +6,8 @@ import shutil
 import pytest
 
 from harness import BUILD, SOURCE, run
+from harness.conda import conda
+from harness.images import save_images
 
 KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
 # Its MMAP2 records and its /proc name a file on overlayfs differently.
@@ -19,7 +21,7 @@ def boot(tmp_path):
     """Runs pytest in a new guest. The boots of one test share /out."""
     run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", tmp_path / "stage")
 
-    def start(kernel, arguments, preemption="voluntary"):
+    def start(kernel, arguments, preemption="voluntary", memory=1024):
         script = f"""
             set -e
             mount -t tmpfs local /usr/local
@@ -31,7 +33,7 @@ def boot(tmp_path):
                 -q --tb=short --durations=0 {arguments}"""
         result = run(SOURCE / "tests/guest/boot", BUILD, tmp_path, script, status=None,
                      timeout=3700, env={"GUEST_KERNEL": (KERNELS | ODD_KERNELS)[kernel],
-                                        "GUEST_TIMEOUT": "3600",
+                                        "GUEST_TIMEOUT": "3600", "GUEST_MEM": str(memory),
                                         "GUEST_APPEND": f"preempt={preemption}"})
         print(result.stdout, result.stderr)
         if result.returncode and (tmp_path / "journal.log").exists():
@@ -97,3 +99,20 @@ def test_debian_packages(boot, tmp_path):
     # The guest has this machine's /usr, and so its packages.
     shutil.copy("/var/lib/dpkg/status", debs)
     boot("6.1", f"{INSIDE}/test_packages.py")
+
+
+@pytest.fixture(scope="module")
+def node_files(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("node")
+    run("gcc", "-static", "-O1", "-o", directory / "pod", SOURCE / INSIDE / "pod.c")
+    save_images(directory, directory / "pod")
+    shutil.copy(conda("kubernetes-node=1.34") / "bin/kubelet", directory)
+    return directory
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("driver", ["systemd", "cgroupfs"])
+def test_kubernetes(boot, tmp_path, node_files, driver):
+    for file in node_files.iterdir():
+        (tmp_path / file.name).hardlink_to(file)
+    boot("6.1", f"'{INSIDE}/test_kubernetes.py::test_node[{driver}]'", memory=3072)

@@ -103,6 +103,36 @@ START_TEST(a_workload_is_a_pod_without_what_its_controller_appended)
 }
 END_TEST
 
+START_TEST(only_a_cgroup_that_nobody_was_given_is_the_kubelets)
+{
+	static const struct {
+		const char *path, *configured;
+		bool is_trusted;
+	} roots[] = {
+		{ "/kubepods/pod1", NULL, true },
+		{ "/kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-pod1.slice", NULL, true },
+		{ "/a/b/kubepods/pod1", "a/b/", true },
+		{ "/a/kubepods/pod1", "/a/b" },
+		{ "/a/b/kubepods/pod1", "/a" },
+		{ "/ab/kubepods/pod1", "/a" },
+		{ "/../kubepods/pod1" },
+		{ "/user.slice/user-1.slice/user@1.service/kubepods.slice/kubepods-pod1.slice" },
+		{ "/system.slice/docker-" ID ".scope/kubepods/pod1" },
+	};
+	_cleanup_(pool_releasep) struct pool *pool = pool_new();
+
+	for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
+		_cleanup_(text_unrefp) struct text *path = text_of(pool, roots[i].path);
+		struct pod_cgroup found;
+
+		ck_assert(cgroup_pod(path, &found));
+		ck_assert_msg(cgroup_is_kubelets(found.root, roots[i].configured) ==
+				      roots[i].is_trusted,
+			      "%s", path->bytes);
+	}
+}
+END_TEST
+
 static int restore(void *model, const struct event *event)
 {
 	return model_restore(model, event);
@@ -134,5 +164,6 @@ void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, a_cgroup_names_its_pod_under_both_drivers);
 	tcase_add_test(tests, a_workload_is_a_pod_without_what_its_controller_appended);
+	tcase_add_test(tests, only_a_cgroup_that_nobody_was_given_is_the_kubelets);
 	tcase_add_test(tests, a_pod_passes_to_children_and_through_checkpoints);
 }
