@@ -63,6 +63,7 @@ static int add_baseline(struct ranking *ranking, const struct profile *profile,
 		struct ranking_row row = { function->name, function->object,
 					   .baseline = sums[i].sums, .details = function };
 
+		assert(!same || (same->index < ranking->rows.n && ranking->rows.items));
 		if (same && ranking->rows.items[same->index].baseline.total_weight == 0)
 			ranking->rows.items[same->index].baseline = row.baseline;
 		else if (array_push(&ranking->rows, row) < 0)

@@ -48,7 +48,7 @@ class Stacks(Counter[str]):
 
 
 def stacks_with_lines(log: Log, path: Path, *options: object) -> list[tuple[int, list[Frame]]]:
-    """Each stack's weight and frames, leaf first, as pprof reads them from an export to the path."""
+    """Each stack's weight and frames, leaf first, as pprof reads an export to the path."""
     log.run("export", "--format", "pprof", "-o", path, *options)
     raw = run("go", "tool", "pprof", "-symbolize=none", "-raw", path,
               env={"HOME": str(path.parent)}).stdout

@@ -104,7 +104,8 @@ def collector(messages):
 def test_the_stacks_are_those_of_the_log(collector, specimen, tmp_path):
     log = simulate(specimen, tmp_path / "log", seconds=150, rate=10)
     (tmp_path / "token").write_text("Bearer s3cret\n")
-    options = "--otlp", collector.url + "/", "--label", "release=2", "--credentials", tmp_path / "token"
+    options = "--otlp", collector.url + "/", "--label", "release=2"
+    options += "--credentials", tmp_path / "token"
     ship(log, *options)
     assert "sent 0 samples" in ship(log, *options).stderr
     assert {request.headers["Authorization"] for request in collector.requests} == {"Bearer s3cret"}
@@ -149,7 +150,8 @@ def test_frames_have_types_lines_and_build_ids(collector, record, compile_c):
 
     tables, location = by_name["fibonacci"]
     assert attributes_of(tables, location) == {"profile.frame.type": "cpython"}
-    assert lines_of(tables, location)[0][1].endswith("interpreter.py") and not location.mapping_index
+    assert lines_of(tables, location)[0][1].endswith("interpreter.py")
+    assert not location.mapping_index
 
 
 def test_a_growing_log_with_odd_names_is_sent_once(collector, record, tmp_path):

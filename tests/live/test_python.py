@@ -115,7 +115,8 @@ def test_a_freed_code_object_lends_nothing(record, python, script):
         def main():
             for n in range(100, 400):
                 scope = {"spin": spin}
-                exec(compile("\\n" * (n % 7) + f"def f{n}(): spin(0.002)", f"m{n}.py", "exec"), scope)
+                source = "\\n" * (n % 7) + f"def f{n}(): spin(0.002)"
+                exec(compile(source, f"m{n}.py", "exec"), scope)
                 ctypes.CDLL(None).prctl(15, f"f{n}".encode())
                 scope.pop(f"f{n}")()
         """)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 
-def conda(package):
+def conda(package: str) -> Path:
     """The prefix of a package such as "python=3.13" from conda-forge, installed the first time."""
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "mmapd-conda"
     prefix = cache / package.replace("=", "-")

@@ -47,7 +47,8 @@ class StandIn:
                 if reply := stand_in.handle(request):
                     self.send_response(reply[0])
                     self.send_header("Content-Length", str(len(reply[1])))
-                    for name, value in dict(*reply[2:]).items():
+                    headers: dict[str, str] = dict(*reply[2:])
+                    for name, value in headers.items():
                         self.send_header(name, value)
                     self.end_headers()
                     self.wfile.write(reply[1])
