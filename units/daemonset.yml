@@ -35,7 +35,7 @@ spec:
       initContainers:
         # The kubelet makes a hostPath for root alone.
         - name: prepare
-          image: mmapd:0.1.0
+          image: mmapd:0.2.0
           command: [chown, "60800", /var/lib/mmapd-ship]
           securityContext:
             allowPrivilegeEscalation: false
@@ -46,7 +46,7 @@ spec:
 
       containers:
         - name: mmapd
-          image: mmapd:0.1.0
+          image: mmapd:0.2.0
           command: [mmapd, --all, --log-dir, /var/log/mmapd, --host, $(NODE_NAME)]
           env:
             - name: NODE_NAME
@@ -81,7 +81,7 @@ spec:
             - {name: containers, mountPath: /var/log/containers, readOnly: true}
 
         - name: ship
-          image: mmapd:0.1.0
+          image: mmapd:0.2.0
           command: [mmapctl, --log-dir, /var/log/mmapd, ship, --state-dir, /var/lib/mmapd-ship]
           args: [--otlp, "http://collector.example:4318"]
           securityContext:

@@ -86,16 +86,16 @@ def test_one_log_spans_a_power_cut_and_a_new_kernel(boot):
 @pytest.mark.slow
 def test_debian_packages(boot, tmp_path):
     debs = tmp_path / "debs"
-    first, unpacked = debs / "first", debs / "unpacked"
-    shutil.copytree(SOURCE, first / "source", ignore=lambda directory, names: [
+    current, released = debs / "current/source", debs / "released/source"
+    shutil.copytree(SOURCE, current, ignore=lambda directory, names: [
         name for name in names if directory == str(SOURCE) and name.startswith(("build", ".git"))])
-    run("dpkg-buildpackage", "-us", "-uc", "-b", cwd=first / "source", timeout=1800,
-        env={"DEB_BUILD_OPTIONS": "noautodbgsym"})
-    assert not run("lintian", *first.glob("*.changes"), timeout=600).stdout
+    run("git", "-C", SOURCE, "archive", "-o", tmp_path / "released.tar", "731f624")
+    shutil.unpack_archive(tmp_path / "released.tar", released)
+    for source in current, released:
+        run("dpkg-buildpackage", "-us", "-uc", "-b", cwd=source, timeout=1800,
+            env={"DEB_BUILD_OPTIONS": "noautodbgsym"})
+    assert not run("lintian", *current.parent.glob("*.changes"), timeout=600).stdout
 
-    run("dpkg-deb", "--raw-extract", *first.glob("mmapd_*.deb"), unpacked)
-    run("sed", "-i", "s/^Version: .*/&+1/", unpacked / "DEBIAN/control")
-    run("dpkg-deb", "--build", unpacked, debs / "upgrade.deb")
     # The guest has this machine's /usr, and so its packages.
     shutil.copy("/var/lib/dpkg/status", debs)
     boot("6.1", f"{INSIDE}/test_packages.py")
