@@ -12,6 +12,7 @@ from subprocess import DEVNULL
 from bench import MIB, PATIENCE, Bench, Ratio, Row, benchmark
 from harness import SOURCE, Log, PidNamespace, ask, wait_until, workload
 from recorders import Mmapd
+from runtimes import start_servers
 
 PROCESSES = 1000
 
@@ -128,6 +129,7 @@ def soak(bench: Bench) -> Iterator[Row]:
     """The recorder's memory while processes come and go, for --soak seconds."""
     with host(f"churn {PROCESSES}") as namespace:
         wait_until(lambda: len([*namespace.proc.glob("[0-9]*")]) > PROCESSES, "the processes")
+        start_servers(namespace, pythons=2, jvms=2, nodes=2)
         recorder = record_all(bench, namespace)
         start, resident = time.monotonic(), []
         for _ in range(40):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import pytest
 from harness import SOURCE, ask, at, now, parse_time, run, wait_until
+from harness.compilers import write_java_sources
 from harness.conda import conda
 from stacks import Stacks
 
@@ -317,23 +318,9 @@ def test_virtual_threads_lead_to_their_carrier(record, start):
     assert not stacks.having(r"^(?!.*\[unknown\])(?!.*(com\.shop\.Virtual\.work;){11})")
 
 
-def write_sources(directory, count):
-    for n in range(count):
-        methods = "".join(f"""
-            Map<String, List<Integer>> group{m}(List<? extends CharSequence> words) {{
-                return words.stream().filter(word -> word.length() > {m}).map(Object::toString)
-                    .collect(Collectors.groupingBy(word -> word + {n},
-                        Collectors.mapping(String::length, Collectors.toList())));
-            }}""" for m in range(20))
-        path = directory / f"Part{n}.java"
-        path.write_text("import java.util.*; import java.util.stream.*;"
-                        f"class Part{n} {{{methods}}}")
-        yield path
-
-
 def test_javac_is_whole_and_named(record, jdk, tmp_path):
     log = record("-F", 199, "--", jdk.home / "bin/javac", "-d", tmp_path,
-                 *write_sources(tmp_path, 40)).wait(timeout=240)
+                 *write_java_sources(tmp_path, 40)).wait(timeout=240)
 
     # Its last samples have their turn when it has gone.
     period = "--until", at(parse_time(log.events("sample")[-1]["time"]) - 600_000_000)
