@@ -218,10 +218,8 @@ static int show_process(const struct invocation *invocation)
 
 static void output_nearest_limit(struct output *out, const struct grower *row)
 {
-	const struct limit_outlook *limit = &row->outlook.memory, *count = &row->outlook.map_count;
+	const struct limit_outlook *limit = outlook_nearest(&row->outlook);
 
-	if (count->time_left && (!limit->time_left || count->time_left < limit->time_left))
-		limit = count;
 	output_string(out, NULL, "LIMIT", limit->kind ? limit_name(limit->kind) : NULL);
 	output_cell(out, "MET IN", "%s",
 		    row->has_ended     ? "ended"

@@ -4,7 +4,7 @@
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/symbols.h"
-#include "output/address-text.h"
+#include "output/ending-account.h"
 #include "output/ending-text.h"
 #include "output/fields.h"
 #include "output/growth-table.h"
@@ -23,14 +23,6 @@ struct why_state {
 	struct endings endings;
 };
 
-/* What `resolve` knows of a crash's address. It starts zeroed, and stays so if that is nothing. */
-struct crash_address {
-	struct moment moment;
-	struct resolver resolver;
-	struct resolver_row row;
-	struct symbol symbol;
-};
-
 static void why_state_done(struct why_state *state)
 {
 	endings_done(&state->endings);
@@ -38,64 +30,18 @@ static void why_state_done(struct why_state *state)
 	output_done(&state->out);
 }
 
-static void crash_address_done(struct crash_address *address)
-{
-	resolver_done(&address->resolver);
-	moment_done(&address->moment);
-}
-
-/* The rest of the answer stands without it, so only a lack of memory is an error. */
 static int resolve_address(struct why_state *state, const struct ending *ending,
 			   struct crash_address *address)
 {
-	const char *dir = state->invocation->dir;
-
-	if (!ending->signal.has_address || state->endings.rows.n > RESOLVED_ROWS_MAX)
-		return 0;
-	address->resolver = (struct resolver){ dir, &address->moment, .tell = progress_show,
-					       .tell_context = "Searching" };
-	int r = resolver_add(&address->resolver, ending->signal.address)
-			?: moment_open(&address->moment, dir, &(struct selection){ .pid = ending->id.text }, &ending->signalled_at, NULL)
-			?: resolver_run(&address->resolver, NULL);
-	if (r == 0 && resolver_next_row(&address->resolver, &address->row) && address->row.occupant)
-		r = occupant_symbol(address->row.occupant, ending->signal.address,
-				    state->symbolizer, &address->symbol);
-	return r == -ENOMEM ? r : 0;
-}
-
-/* A call into a library that has gone is named for the function that was there. */
-static size_t name_crash_stack(const struct why_state *state, const struct ending *ending,
-			       const struct crash_address *address, const char **functions)
-{
-	size_t depth = profile_stack_names(&state->endings.names, ending->stack, functions);
-
-	if (ending->jumped_astray && address->symbol.name)
-		functions[0] = address->symbol.name;
-	return depth;
+	return state->endings.rows.n > RESOLVED_ROWS_MAX
+		       ? 0
+		       : crash_address_resolve(address, state->invocation->dir, state->symbolizer,
+					       ending);
 }
 
 static bool is_any(const char *object _unused_)
 {
 	return true;
-}
-
-/* Puts "NAME at FILE:LINE" in place of each name whose object is chosen, and whose line is known.
- */
-static void add_lines(const struct profile *names, const struct profile_stack *stack, size_t depth,
-		      bool (*is_chosen)(const char *object), struct buffer *text,
-		      const char **functions)
-{
-	for (size_t i = 0; i < depth; i++) {
-		const struct profile_function *function =
-			names->functions.items[stack->functions[i]];
-
-		buffer_puts(text, functions[i]);
-		if (function->line && is_chosen(function->object))
-			buffer_printf(text, " at %s:%" PRIu32, function->file, function->line);
-		buffer_put_byte(text, '\0');
-	}
-	for (size_t i = 0, at = 0; i < depth && !text->failed; at += strlen(functions[i++]) + 1)
-		functions[i] = (const char *)text->data + at;
 }
 
 static void output_address_facts(struct output *out, const struct crash_address *address)
@@ -142,9 +88,9 @@ static int output_row(struct why_state *state, const struct ending *ending)
 	output_slice(out, NULL, "WHY", (struct slice){ (const char *)summary.data, summary.size });
 	out->cut_title = "STACK";
 
-	size_t depth = name_crash_stack(state, ending, &address, functions);
+	size_t depth = name_crash_stack(&state->endings.names, ending, &address, functions);
 	output_strings(out, "stack", "STACK", functions, out->json ? depth : MIN(depth, 8), " < ");
-	add_lines(&state->endings.names, ending->stack, depth, is_any, &lines, functions);
+	add_stack_lines(&state->endings.names, ending->stack, depth, is_any, &lines, functions);
 	output_strings(out, "stack_lines", NULL, functions, depth, "");
 	output_end_row(out, ending->certain);
 	return summary.failed || lines.failed ? -ENOMEM : 0;
@@ -197,28 +143,11 @@ static int print_what_grew(struct why_state *state, const struct ending *ending,
 static int print_account(struct why_state *state, const struct ending *ending)
 {
 	_cleanup_(crash_address_done) struct crash_address address = { 0 };
-	_cleanup_(buffer_done) struct buffer lines = { 0 };
-	const char *functions[STACK_DEPTH_MAX + 1];
-	struct buffer *text = &state->out.pending;
 	struct mmapd_error err;
 
 	if (resolve_address(state, ending, &address) < 0)
 		return fail_no_memory();
-	put_ending_headline(text, ending);
-	if (address.row.resolution && ending->signal.reason != REASON_NULL_POINTER) {
-		buffer_puts(text, "address   ");
-		put_address_sentence(text, &address.resolver, &address.row, &address.symbol);
-	} else if (ending->signal.has_address) {
-		buffer_printf(text, "address   0x%" PRIx64 "\n", ending->signal.address);
-	}
-
-	size_t depth = name_crash_stack(state, ending, &address, functions);
-	add_lines(&state->endings.names, ending->stack, depth, profile_is_of_language, &lines,
-		  functions);
-	text->failed |= lines.failed;
-	put_stack_lines(text, "stack", functions, depth);
-	put_ending_refusals(text, ending, &state->endings.names);
-	put_ending_memory(text, ending);
+	put_ending_account(&state->out.pending, ending, &state->endings.names, &address);
 	if (ending->cause != CAUSE_OOM)
 		return output_finish(&state->out);
 

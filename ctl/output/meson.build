@@ -1,5 +1,6 @@
 ctl_sources += files(
   'address-text.c',
+  'ending-account.c',
   'ending-text.c',
   'event-json.c',
   'event-text.c',

@@ -8,8 +8,7 @@
 #define PIPE_DEPTH_MAX 12
 #define NATIVE_LEAVES_MAX 3
 
-/* The insides of malloc or dlopen would fill a table's cell before it got to their caller. */
-static size_t first_shown(const struct profile *names, const struct profile_stack *stack)
+size_t stack_first_shown(const struct profile *names, const struct profile_stack *stack)
 {
 	size_t first = c_library_entry(names, stack, allocator_entry(names, stack));
 
@@ -46,7 +45,7 @@ void output_stack(struct output *out, const char *title, const struct profile *n
 		  const struct profile_stack *stack)
 {
 	const char *functions[STACK_DEPTH_MAX + 1];
-	size_t first = stack && !out->json ? first_shown(names, stack) : 0;
+	size_t first = stack && !out->json ? stack_first_shown(names, stack) : 0;
 	size_t depth = profile_stack_names(names, stack, functions) - first;
 	size_t depth_max = out->json		   ? SIZE_MAX
 			   : isatty(STDOUT_FILENO) ? 4 * PIPE_DEPTH_MAX

@@ -10,3 +10,6 @@
  */
 void output_stack(struct output *out, const char *title, const struct profile *names,
 		  const struct profile_stack *stack);
+
+/* Where a short form of @stack starts, since the insides of malloc or dlopen would fill it. */
+size_t stack_first_shown(const struct profile *names, const struct profile_stack *stack);

@@ -79,19 +79,25 @@ static int note_opening(struct baseline *baseline, const struct space *space,
 	return r;
 }
 
+const struct mapping *baseline_last_opening(const struct baseline *baseline,
+					    const struct mapping *mapping)
+{
+	const struct mapping *opening = space_find(&baseline->opened, mapping->start);
+
+	return opening && opening->born >= mapping->born && !mapping_is_reserved(mapping) ? opening
+											  : NULL;
+}
+
 const struct mapping *baseline_opening(const struct baseline *baseline,
 				       const struct mapping *mapping)
 {
-	const struct mapping *opening = space_find(&baseline->opened, mapping->start);
 	const struct mapping *before = mapping->born <= baseline->newest
 					       ? space_find(&baseline->space, mapping->start)
 					       : NULL;
 
 	/* A collector that closes pages for a moment has not grown. */
-	if (!opening || opening->born < mapping->born || mapping_is_reserved(mapping) ||
-	    (before && !mapping_is_reserved(before)))
-		return NULL;
-	return opening;
+	return before && !mapping_is_reserved(before) ? NULL
+						      : baseline_last_opening(baseline, mapping);
 }
 
 static int take_birth(struct baselines *baselines, struct replay *replay, const struct event *event)

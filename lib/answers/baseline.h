@@ -30,6 +30,24 @@ int baselines_take_state(struct baselines *baselines, const struct replay *repla
 int baselines_take_event(struct baselines *baselines, struct replay *replay,
 			 const struct event *event);
 
-/* The mprotect that made @mapping usable in the window, or NULL. */
+/* The last mprotect that made @mapping usable, whatever it was at the window's start; or NULL. */
+const struct mapping *baseline_last_opening(const struct baseline *baseline,
+					    const struct mapping *mapping);
+
+/* The same, unless it was usable then. */
 const struct mapping *baseline_opening(const struct baseline *baseline,
 				       const struct mapping *mapping);
+
+/* The call that is blamed for @mapping: itself, or its @opening, which may be NULL. */
+static inline const struct mapping *baseline_maker(const struct baseline *baseline,
+						   const struct mapping *mapping,
+						   const struct mapping *opening)
+{
+	return opening && (opening->stack || mapping->born <= baseline->newest) ? opening : mapping;
+}
+
+/* Whether a mapping that was made usable by @call may hold blocks that --heap did not see. */
+static inline bool baseline_missed(const struct baseline *baseline, const struct mapping *call)
+{
+	return space_find(&baseline->missed, call->born);
+}

@@ -6,16 +6,6 @@
 
 #include "profile/collector.h"
 
-struct ending_search {
-	struct endings *endings;
-	struct replay *replay;
-	struct collector *collector;
-	struct idmap
-		pending; /* By pid: those that are alive, and have had a signal or a refusal. */
-	uint64_t last_tag;
-	bool takes_all;
-};
-
 const char *ending_cause_name(enum ending_cause cause)
 {
 	static const char *const names[] = {
@@ -78,7 +68,7 @@ void endings_done(struct endings *endings)
 	profile_done(&endings->names);
 }
 
-static void search_done(struct ending_search *search)
+void ending_search_done(struct ending_search *search)
 {
 	struct ending *ending;
 
@@ -86,7 +76,6 @@ static void search_done(struct ending_search *search)
 		ending_free(ending);
 	idmap_done(&search->pending);
 	collector_free(search->collector);
-	replay_free(search->replay);
 }
 
 /* Damage or a reboot can have ended an earlier holder of its pid without an event. */
@@ -197,7 +186,15 @@ static int add_row(struct ending_search *search, const struct process *process,
 	return 0;
 }
 
-static int take_event(struct ending_search *search, const struct event *event)
+int ending_search_start(struct ending_search *search, struct endings *endings,
+			const struct replay *replay)
+{
+	*search = (struct ending_search){ endings, replay,
+					  collector_new(PROFILE_UNTYPED, OWNER_THREAD_NAME) };
+	return search->collector ? 0 : -ENOMEM;
+}
+
+int ending_search_take(struct ending_search *search, const struct event *event)
 {
 	const struct model *model = replay_model(search->replay);
 	const struct process *process = model_ending_process(model, event);
@@ -244,22 +241,27 @@ static int name_stacks(struct ending_search *search, struct symbolizer *symboliz
 	return r;
 }
 
-static int read_window(struct ending_search *search, struct mmapd_error *err)
+int ending_search_finish(struct ending_search *search, struct symbolizer *symbolizer)
 {
 	const struct process *process;
+
+	IDMAP_FOREACH(&replay_model(search->replay)->processes, process)
+		if (replay_selects(search->replay, process) && add_row(search, process, NULL) < 0)
+			return -ENOMEM;
+	search->endings->coverage = coverage_summary(replay_coverage(search->replay));
+	return name_stacks(search, symbolizer);
+}
+
+static int read_window(struct ending_search *search, struct replay *replay, struct mmapd_error *err)
+{
 	const struct event *event;
 	int r;
 
-	replay_skip_mappings(search->replay);
-	while ((r = replay_next(search->replay, &event, err)) > REPLAY_END)
-		if (r == REPLAY_EVENT && take_event(search, event) < 0)
+	replay_skip_mappings(replay);
+	while ((r = replay_next(replay, &event, err)) > REPLAY_END)
+		if (r == REPLAY_EVENT && ending_search_take(search, event) < 0)
 			return error_no_memory(err);
-	if (r < 0)
-		return r;
-	IDMAP_FOREACH(&replay_model(search->replay)->processes, process)
-		if (replay_selects(search->replay, process) && add_row(search, process, NULL) < 0)
-			return error_no_memory(err);
-	return replay_look_ahead(search->replay, err);
+	return r < 0 ? r : replay_look_ahead(replay, err);
 }
 
 /* A reboot ends a process without an event, and so leaves it without a row. */
@@ -280,36 +282,37 @@ int endings_find(struct endings *endings, const char *dir, const struct selectio
 		 struct symbolizer *symbolizer, progress_sink tell, void *tell_context,
 		 struct mmapd_error *err)
 {
-	_cleanup_(search_done) struct ending_search search = {
-		endings, .collector = collector_new(PROFILE_UNTYPED, OWNER_THREAD_NAME),
-		.takes_all = selection_is_one_process(selection)
-	};
+	_cleanup_(replay_freep) struct replay *replay = NULL;
+	_cleanup_(ending_search_done) struct ending_search search = { 0 };
+	bool is_one = selection_is_one_process(selection);
 	struct selection window = *selection;
 	struct found_process found = { 0 };
 
-	if (!search.collector)
-		return error_no_memory(err);
-	int r = search.takes_all ? process_find(dir, selection, &found, err) : 0;
+	int r = is_one ? process_find(dir, selection, &found, err) : 0;
 	if (r < 0)
 		return r;
-	if (search.takes_all) {
+	if (is_one) {
 		window = process_life(&found, selection);
 		window.exact_until = instant_by(&found.last, found.last.monotonic + found.ended);
 		window.until = window.exact_until.wall;
 	}
-	r = replay_open(dir, &window, &search.replay, err);
+	r = replay_open(dir, &window, &replay, err);
 	if (r < 0)
 		return r;
-	replay_set_progress(search.replay, tell, tell_context);
-	r = read_window(&search, err);
+	if (ending_search_start(&search, endings, replay) < 0)
+		return error_no_memory(err);
+	search.takes_all = is_one;
+	replay_set_progress(replay, tell, tell_context);
+	r = read_window(&search, replay, err);
 	if (r < 0)
 		return r;
+	if (ending_search_finish(&search, symbolizer) < 0)
+		return error_no_memory(err);
 
-	endings->coverage = coverage_summary(replay_coverage(search.replay));
-	if (search.takes_all && found.ended && endings->rows.n == 1 &&
+	if (is_one && found.ended && endings->rows.n == 1 &&
 	    endings->rows.items[0]->cause == CAUSE_ALIVE)
 		ending_free(endings->rows.items[--endings->rows.n]);
-	if (search.takes_all && endings->rows.n == 0 && add_vanished(endings, &found) < 0)
+	if (is_one && endings->rows.n == 0 && add_vanished(endings, &found) < 0)
 		return error_no_memory(err);
-	return name_stacks(&search, symbolizer) < 0 ? error_no_memory(err) : 0;
+	return 0;
 }

@@ -69,6 +69,27 @@ int endings_find(struct endings *endings, const char *dir, const struct selectio
 		 struct symbolizer *symbolizer, progress_sink tell, void *tell_context,
 		 struct mmapd_error *err);
 
+/* The same search, for a caller that reads the log itself. Functions return 0 or -ENOMEM. */
+struct ending_search {
+	struct endings *endings;
+	const struct replay *replay;
+	struct collector *collector;
+	/* By pid: those that are alive, and have had a signal or a refusal. */
+	struct idmap pending;
+	uint64_t last_tag;
+	bool takes_all;
+};
+
+int ending_search_start(struct ending_search *search, struct endings *endings,
+			const struct replay *replay);
+void ending_search_done(struct ending_search *search);
+
+/* Takes each event before it is applied. */
+int ending_search_take(struct ending_search *search, const struct event *event);
+
+/* After replay_look_ahead(). */
+int ending_search_finish(struct ending_search *search, struct symbolizer *symbolizer);
+
 /* These are -1 and 0 where it did not end so, or that is unknown. */
 int exit_code_of(const struct event_exit *exit);
 unsigned fatal_signal_of(const struct event_exit *exit);

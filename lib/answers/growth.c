@@ -94,9 +94,7 @@ static int count_mapping(struct growth_count *counting, const struct baseline *b
 			 const struct mapping *mapping, struct growth_process *totals)
 {
 	const struct mapping *opening = baseline_opening(baseline, mapping);
-	const struct mapping *made =
-		opening && (opening->stack || mapping->born <= baseline->newest) ? opening
-										 : mapping;
+	const struct mapping *made = baseline_maker(baseline, mapping, opening);
 	uint64_t size = mapping->end - mapping->start;
 
 	if (made->born <= baseline->newest) {
@@ -113,7 +111,7 @@ static int count_mapping(struct growth_count *counting, const struct baseline *b
 		.lines = !mapping->joined,
 		.shape = mapping_shape(counting->process->memory, mapping, opening),
 	};
-	if (part.shape != SHAPE_OTHER && space_find(&baseline->missed, (opening ?: mapping)->born))
+	if (part.shape != SHAPE_OTHER && baseline_missed(baseline, opening ?: mapping))
 		totals->missed_bytes += size - part.reserved_bytes;
 	return add_part(counting, made, part);
 }
@@ -229,30 +227,27 @@ static void merge_namesakes(struct growth *growth)
 	}
 }
 
-static void find_pools(struct growth *growth)
+void growth_find_pool(struct growth_row *row, const struct profile *names, bool is_followed)
 {
-	for (struct growth_row *row = growth->rows.items;
-	     row && row < growth->rows.items + growth->rows.n; row++) {
-		if (row->kind != GROWTH_MAPPING || row->split)
-			continue;
-		row->pool = pool_of(row->shape, &growth->names, row->stack,
-				    growth->processes.items[row->process].allocated_bytes);
-		if (!row->pool)
-			continue;
-		row->kind = GROWTH_POOL;
-		row->stack = NULL;
-		row->bytes -= row->reserved_bytes;
-		row->reserved_bytes = 0;
-	}
+	if (row->kind != GROWTH_MAPPING || row->split)
+		return;
+	row->pool = pool_of(row->shape, names, row->stack, is_followed);
+	if (!row->pool)
+		return;
+	row->kind = GROWTH_POOL;
+	row->stack = NULL;
+	row->bytes -= row->reserved_bytes;
+	row->reserved_bytes = 0;
 }
 
-/* Without a stack, a pool of musl's or jemalloc's passes for any anonymous memory. */
-static bool may_hold_allocations(const struct growth_row *row, bool is_sure)
+enum growth_hosting growth_hosting_of(const struct growth_row *row)
 {
-	if (is_sure)
-		return row->pool && row->pool <= POOL_LAST_MALLOC;
+	if (row->pool)
+		return row->pool <= POOL_LAST_MALLOC ? HOSTS_SURELY : HOSTS_NOTHING;
 	return row->kind == GROWTH_MAPPING && !row->split && !row->file &&
-	       (!row->stack || row->stack->depth <= 2);
+			       (!row->stack || row->stack->depth <= 2)
+		       ? HOSTS_MAYBE
+		       : HOSTS_NOTHING;
 }
 
 /* Or those bytes would be in two rows. */
@@ -263,12 +258,13 @@ static int take_allocations_from_pools(struct growth *growth)
 
 	if (!taken)
 		return -ENOMEM;
-	for (int is_sure = 1; is_sure >= 0; is_sure--) {
+	growth_sort(growth, GROWTH_BY_BYTES);
+	for (unsigned hosting = HOSTS_SURELY; hosting > HOSTS_NOTHING; hosting--) {
 		for (size_t i = 0; i < growth->rows.n; i++) {
 			struct growth_row *row = &growth->rows.items[i];
 			uint64_t left = growth->processes.items[row->process].allocated_bytes -
 					taken[row->process];
-			uint64_t part = may_hold_allocations(row, is_sure)
+			uint64_t part = growth_hosting_of(row) == hosting
 						? MIN(left, row->bytes - row->reserved_bytes)
 						: 0;
 
@@ -324,7 +320,12 @@ int growth_measure(struct replay *replay, struct symbolizer *symbolizer, struct 
 
 		growth->rows.items[stack->owner.tag].stack = stack;
 	}
-	find_pools(growth);
+	for (size_t i = 0; i < growth->rows.n; i++) {
+		struct growth_row *row = &growth->rows.items[i];
+
+		growth_find_pool(row, &growth->names,
+				 growth->processes.items[row->process].allocated_bytes);
+	}
 	merge_namesakes(growth);
 	return take_allocations_from_pools(growth) < 0 ? error_no_memory(err) : 0;
 }

@@ -49,6 +49,18 @@ struct growth_row {
 	bool scaled; /* Its figures are estimates. */
 };
 
+/* Turns a row of mappings into one of a pool, if it is that. @is_followed is as for pool_of(). */
+void growth_find_pool(struct growth_row *row, const struct profile *names, bool is_followed);
+
+/* Whether the blocks that --heap samples lie in a row's bytes. The largest rows give them up. */
+enum growth_hosting {
+	HOSTS_NOTHING,
+	HOSTS_MAYBE, /* Without a stack, a pool of musl's passes for any anonymous memory. */
+	HOSTS_SURELY,
+};
+
+enum growth_hosting growth_hosting_of(const struct growth_row *row);
+
 /* It starts zeroed. */
 struct growth {
 	ARRAY(struct growth_row) rows;

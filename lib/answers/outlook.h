@@ -49,6 +49,16 @@ struct outlook {
 		memory; /* Of the first two, the one met first, or else with less room. */
 };
 
+/* The limit that is met first, or else that on memory. */
+static inline const struct limit_outlook *outlook_nearest(const struct outlook *outlook)
+{
+	const struct limit_outlook *memory = &outlook->memory, *count = &outlook->map_count;
+
+	return count->time_left && (!memory->time_left || count->time_left < memory->time_left)
+		       ? count
+		       : memory;
+}
+
 /* A process that has ended gets no forecast: pass zeroed @rates. */
 struct outlook outlook_of(const struct process *process, uint64_t max_map_count,
 			  const struct memory_rates *rates);
