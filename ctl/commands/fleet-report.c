@@ -28,6 +28,8 @@ struct fleet_page {
 	struct fleet_query query;
 	struct report report;
 	struct sample_extent extent;
+	const char *usage_where;
+	uint64_t since, until; /* Of the samples and the readings of memory. */
 	bool by_host;
 	uint64_t slices_max;
 	const char *entity, *slice; /* Expressions of a row's host and minute. */
@@ -44,8 +46,7 @@ static const char *keep(struct fleet_page *page, struct slice text)
 	return text.size ? report_keep(&page->report, "%.*s", (int)text.size, text.bytes) : NULL;
 }
 
-#define ADD(page, list, ...) \
-	((page)->report.out_of_memory |= array_push(&(page)->report.list, __VA_ARGS__) < 0)
+#define ADD(page, ...) REPORT_ADD(&(page)->report, __VA_ARGS__)
 
 /* @host is from keep(), so equal names are one pointer. */
 static uint32_t entity_of(const struct fleet_page *page, const char *host)
@@ -81,17 +82,45 @@ static int choose_detail(struct fleet_page *page, struct mmapd_error *err)
 	return clickhouse_check_rows(db, &rows, err);
 }
 
+/* A host may have readings of its memory where none has samples. */
+static int measure_window(struct fleet_page *page, struct mmapd_error *err)
+{
+	struct clickhouse *db = &page->query.db;
+	struct cursor rows;
+
+	int r = fleet_query_where(&page->query, &page->query.scope, TABLE_USAGE, &page->usage_where, err);
+	if (r >= 0)
+		r = clickhouse_select(db, &rows, err,
+				      "SELECT count(), toUInt64(toUInt32(min(minute))),"
+				      " toUInt64(toUInt32(max(minute))) FROM usage WHERE %s",
+				      page->usage_where);
+	if (r < 0)
+		return r;
+
+	uint64_t readings = cursor_u64(&rows), first = cursor_u64(&rows), last = cursor_u64(&rows);
+	if (first > last || last > UINT32_MAX)
+		cursor_fail(&rows);
+	page->since = page->extent.samples ? page->extent.since : UINT64_MAX;
+	page->until = page->extent.samples ? page->extent.until : 0;
+	if (readings) {
+		page->since = MIN(page->since, first * SECOND);
+		page->until = MAX(page->until, last * SECOND);
+	} else if (!page->extent.samples) {
+		page->report.empty = "No samples meet the filters.";
+		page->since = page->until = page->query.scope.selection.since ?: clock_read(CLOCK_REALTIME);
+	}
+	return clickhouse_check_rows(db, &rows, err);
+}
+
 /* Slices are whole minutes, as the rows are. */
 static void set_window(struct fleet_page *page)
 {
 	struct report *report = &page->report;
-	uint64_t first = page->extent.since / MINUTE,
-		 minutes = page->extent.until / MINUTE - first + 1;
+	uint64_t first = page->since / MINUTE, minutes = page->until / MINUTE - first + 1;
 	uint64_t step = (minutes + page->slices_max - 1) / page->slices_max;
+	uint64_t n_slices = (minutes + step - 1) / step;
 
-	report->n_slices = (uint32_t)((minutes + step - 1) / step);
-	report->since = first * MINUTE;
-	report->until = report->since + report->n_slices * step * MINUTE;
+	report_set_window(report, first * MINUTE, (first + n_slices * step) * MINUTE, (uint32_t)n_slices);
 	page->slice =
 		report_keep(report,
 			    "toUInt64(least(intDiv(greatest(toInt64(toUInt32(minute)) - %" PRIu64
@@ -109,10 +138,12 @@ static int add_hosts(struct fleet_page *page, struct mmapd_error *err)
 	ADD(page, entities, (struct report_entity){ .name = "All hosts" });
 	if (page->by_host)
 		r = clickhouse_select(db, &rows, err,
-				      "SELECT host, arrayStringConcat(argMax(labels, until), ', ')"
-				      " FROM profiles FINAL WHERE %s GROUP BY host"
-				      " ORDER BY sum(cpu) DESC, host LIMIT %d",
-				      page->extent.where, HOSTS_MAX);
+				      "SELECT host, arrayStringConcat(argMax(labels, minute), ', ') FROM"
+				      " (SELECT host, labels, minute, cpu AS load FROM profiles FINAL WHERE %s"
+				      " UNION ALL SELECT host, labels, minute, toUInt64(0) AS load"
+				      " FROM usage WHERE %s)"
+				      " GROUP BY host ORDER BY sum(load) DESC, host LIMIT %d",
+				      page->extent.where, page->usage_where, HOSTS_MAX);
 	else
 		ADD(page, notes,
 		    "There are too many stacks to tell hosts apart. --host, --unit or a shorter window gives more detail.");
@@ -179,18 +210,16 @@ static int add_remainders(struct fleet_page *page, const struct sample_extent *e
 
 static bool is_sound_tag(const struct report *report, uint64_t tag)
 {
-	uint32_t entity = report_tag_entity(tag), slice = report_tag_first(tag);
+	uint32_t entity = report_tag_entity(tag), slice = report_tag_slice(tag);
 
-	return entity < report->entities.n && slice < report->n_slices &&
-	       tag == report_tag(entity, slice, 0);
+	return entity < report->entities.n && slice < report->n_slices;
 }
 
 static int add_stacks(struct fleet_page *page, const struct sample_extent *extent,
 		      const char *slice, struct profile *profile, struct mmapd_error *err)
 {
 	struct stack_grouping grouping = {
-		.tag = report_keep(&page->report, "%s * %" PRIu64 " + %s * %" PRIu64, page->entity,
-				   report_tag(1, 0, 0), slice, report_tag(0, 1, 0)),
+		.tag = report_keep(&page->report, "%s * %" PRIu64 " + %s", page->entity, report_tag(1, 0), slice),
 		.limit = GROUPS_MAX,
 	};
 
@@ -220,12 +249,9 @@ static void end_points(struct fleet_page *page, const struct report_point *next)
 static int add_memory(struct fleet_page *page, struct mmapd_error *err)
 {
 	struct clickhouse *db = &page->query.db;
-	const char *where;
 	struct cursor rows;
 
-	int r = fleet_query_where(&page->query, &page->query.scope, TABLE_USAGE, &where, err);
-	if (r >= 0)
-		r = clickhouse_select(
+	int r = clickhouse_select(
 			db, &rows, err,
 			"SELECT subject, %s AS slice,"
 			" (arrayMap(x -> toUInt64(x), avgForEach(sums)) AS means)[1],"
@@ -237,7 +263,7 @@ static int add_memory(struct fleet_page *page, struct mmapd_error *err)
 			" AND minute >= toDateTime(%" PRIu64 ") AND minute < toDateTime(%" PRIu64
 			")"
 			" GROUP BY subject, minute) GROUP BY subject, slice ORDER BY subject, slice",
-			page->slice, page->entity, page->entity, where, page->report.since / SECOND,
+			page->slice, page->entity, page->entity, page->usage_where, page->report.since / SECOND,
 			page->report.until / SECOND);
 	if (r < 0)
 		return r;
@@ -248,7 +274,7 @@ static int add_memory(struct fleet_page *page, struct mmapd_error *err)
 		bool is_sound = entity < page->report.entities.n && slice < page->report.n_slices;
 
 		point.mappings = cursor_u64(&rows);
-		point.resident_bytes = cursor_u64(&rows);
+		point.resident[RESIDENT_UNKNOWN] = cursor_u64(&rows);
 		for (size_t i = 0; i < ARRAY_SIZE(usage_kinds); i++)
 			point.bytes[usage_kinds[i]] = cursor_u64(&rows);
 		if (!is_sound)
@@ -285,6 +311,18 @@ static int add_stale(struct fleet_page *page, struct mmapd_error *err)
 	return clickhouse_check_rows(&page->query.db, &rows, err);
 }
 
+static void mark_gap(struct fleet_page *page, const struct report_gap *gap)
+{
+	struct report *report = &page->report;
+
+	/* Of those after the last that was fetched, nothing is known. */
+	if (report->gaps.n > LISTED_MAX)
+		report_mark_time(report, REPORT_EVERYTHING, gap->since, report->until, MARK_GAP);
+	else if (gap->since < report->until && gap->until >= report->since)
+		report_mark(report, gap->entity, report_slice(report, gap->since),
+			    report_slice(report, gap->until), mark_of_gap(gap->samples_only));
+}
+
 static int add_gaps(struct fleet_page *page, struct mmapd_error *err)
 {
 	const char *where;
@@ -307,6 +345,7 @@ static int add_gaps(struct fleet_page *page, struct mmapd_error *err)
 		gap.lost = cursor_u64(&rows);
 		gap.samples_only = cursor_byte(&rows);
 		ADD(page, gaps, gap);
+		mark_gap(page, &gap);
 	}
 	return clickhouse_check_rows(&page->query.db, &rows, err);
 }
@@ -334,12 +373,7 @@ static int fill(struct fleet_page *page, const struct query_scope *baseline,
 				" host%s fell silent more than %s before the end of the window.",
 				coverage->silent, plural(coverage->silent),
 				format_span(SILENT_AFTER).text));
-	if (page->extent.samples == 0) {
-		report->empty = "No samples meet the filters.";
-		page->extent.since = page->extent.until =
-			page->query.scope.selection.since ?: clock_read(CLOCK_REALTIME);
-	}
-	r = choose_detail(page, err);
+	r = measure_window(page, err) ?: choose_detail(page, err);
 	if (r < 0)
 		return r;
 	set_window(page);
@@ -353,8 +387,10 @@ static int fill(struct fleet_page *page, const struct query_scope *baseline,
 	r = profiles_measure(&page->query, baseline, &before, err);
 	if (r < 0)
 		return r;
-	if (before.coverage.gaps)
-		ADD(page, notes, REPORT_BASELINE_GAP_NOTE);
+	report->has_baseline = true;
+	report->baseline_has_gap = before.coverage.gaps;
+	report->baseline.since = before.since;
+	report->baseline.until = before.until;
 	return add_stacks(page, &before, "0", &report->baseline, err);
 }
 

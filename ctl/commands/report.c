@@ -6,34 +6,51 @@
 #include "cli/options.h"
 #include "cli/symbols.h"
 #include "output/top-table.h"
-#include "report/gather.h"
+#include "report/comparison.h"
 
 static void add_fact(struct report *report, const char *name, const char *value)
 {
-	report->out_of_memory |=
-		array_push(&report->facts, (struct report_fact){ name, value }) < 0;
+	REPORT_ADD(report, facts, (struct report_fact){ name, value });
 }
 
 static void add_note(struct report *report, const char *note)
 {
-	report->out_of_memory |= array_push(&report->notes, note) < 0;
+	REPORT_ADD(report, notes, note);
+}
+
+static void put_shell_word(struct buffer *line, const char *word)
+{
+	buffer_put_byte(line, '\'');
+	for (; *word; word++)
+		if (*word == '\'')
+			buffer_puts(line, "'\\''");
+		else
+			buffer_put_byte(line, (uint8_t)*word);
+	buffer_put_byte(line, '\'');
 }
 
 static void describe_selection(struct report *report, const struct selection *selection)
 {
+	_cleanup_(buffer_done) struct buffer options = { 0 };
 	const struct report_fact filters[] = {
-		{ "Only pid", selection->pid },
-		{ "Only comm", selection->comm },
-		{ "Only unit", selection->unit },
-		{ "Only cgroup", selection->cgroup },
-		{ "Only container", selection->container },
-		{ "Only pod", selection->pod },
-		{ "Only namespace", selection->namespace_name },
+		{ "pid", selection->pid },
+		{ "comm", selection->comm },
+		{ "unit", selection->unit },
+		{ "cgroup", selection->cgroup },
+		{ "container", selection->container },
+		{ "pod", selection->pod },
+		{ "namespace", selection->namespace_name },
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(filters); i++)
-		if (filters[i].value)
-			add_fact(report, filters[i].name, filters[i].value);
+	for (size_t i = 0; i < ARRAY_SIZE(filters); i++) {
+		if (!filters[i].value)
+			continue;
+		add_fact(report, report_keep(report, "Only %s", filters[i].name), filters[i].value);
+		buffer_printf(&options, "%s--%s ", options.size ? " " : "", filters[i].name);
+		put_shell_word(&options, filters[i].value);
+	}
+	report->filters = report_keep(report, "%s", buffer_string(&options) ?: "");
+	report->out_of_memory |= options.failed;
 }
 
 static void describe_recording(struct report *report, const struct recording *recording,
@@ -52,7 +69,7 @@ static void describe_recording(struct report *report, const struct recording *re
 	if (prescan->rest.n_processes)
 		add_note(report,
 			 report_keep(report,
-				     "Aggregated: the %zu busiest and longest-lived processes "
+				     "Aggregated: the %zu busiest, largest and most troubled processes "
 				     "are shown singly, and %" PRIu64
 				     " minor ones by name. --pid shows any one.",
 				     prescan->processes.n, prescan->rest.n_processes));
@@ -76,45 +93,59 @@ static void describe_coverage(struct report *report, const struct coverage *cove
 	if (coverage->missing_ever & RECORDED_DATA)
 		add_note(report,
 			 "mmapd ran with --no-data, so only executable mappings are shown.");
-	if (coverage->missing_ever & RECORDED_UNMAPS)
-		add_note(report, "Unmaps were found by polling, so mappings seem to end later than "
-				 "they did. mmapd --unmaps=trace is exact.");
-	if (coverage->unsettled)
-		add_note(report, "A gap before the window may have left some mappings wrong.");
-	if (coverage->mapping_gaps.count + coverage->sample_gaps.count > coverage->gaps.n)
-		add_note(report,
-			 report_keep(report,
-				     "There are %" PRIu64 " gaps, of which only "
-				     "the first are shown.",
-				     coverage->mapping_gaps.count + coverage->sample_gaps.count));
+	if (!(coverage->recorded_ever & RECORDED_UNMAPS))
+		report->no_map_stacks = "mmapd was polling, which gives no stacks of mappings; "
+					"those take --unmaps=trace";
 }
 
-static uint32_t entity_of_gap(const struct prescan *prescan, const struct gap *gap)
+static uint32_t entity_of_gap(const struct report *report, const struct gap *gap)
 {
-	for (size_t i = 0; gap->pid && i < prescan->processes.n; i++) {
-		const struct process_stats *process = prescan->processes.items[i];
+	for (uint32_t i = 0; gap->pid && i < report->entities.n; i++) {
+		const struct report_entity *entity = &report->entities.items[i];
 
-		if (process->pid == gap->pid && process->since <= gap->until &&
-		    (!process->until || process->until >= gap->since))
-			return (uint32_t)i + 1;
+		if (entity->pid == gap->pid && entity->since <= gap->until &&
+		    (!entity->until || entity->until >= gap->since))
+			return i;
 	}
 	return REPORT_EVERYTHING;
 }
 
-static void add_gaps(struct report *report, const struct coverage *coverage,
-		     const struct prescan *prescan)
+static void add_gap(struct report *report, const struct gap *gap)
 {
-	for (size_t i = 0; i < coverage->gaps.n; i++) {
-		const struct gap *gap = &coverage->gaps.items[i];
-		struct report_gap shown = { entity_of_gap(prescan, gap),
-					    gap_cause_name(gap->cause),
-					    gap->since,
-					    gap->until,
-					    gap->lost,
-					    gap->samples_only };
+	uint32_t entity = entity_of_gap(report, gap);
+	enum slice_mark mark = mark_of_gap(gap->samples_only);
 
-		report->out_of_memory |= array_push(&report->gaps, shown) < 0;
+	REPORT_ADD(report, gaps,
+		   (struct report_gap){ entity, gap_cause_name(gap->cause), gap->since, gap->until,
+					gap->lost, gap->samples_only });
+	if (entity || !gap->pid) {
+		report_mark_time(report, entity, gap->since, gap->until, mark);
+		return;
 	}
+	/* Its process is in one of the groups. */
+	for (uint32_t i = 0; i < report->entities.n; i++)
+		if (!report->entities.items[i].pid)
+			report_mark(report, i, report_slice(report, gap->since),
+				    report_slice(report, gap->until), mark);
+}
+
+static void add_gaps(struct report *report, const struct coverage *coverage)
+{
+	const struct gap_totals *totals[] = { &coverage->mapping_gaps, &coverage->sample_gaps };
+	uint64_t count = totals[0]->count + totals[1]->count;
+
+	for (size_t i = 0; i < coverage->gaps.n; i++)
+		add_gap(report, &coverage->gaps.items[i]);
+	if (count <= coverage->gaps.n)
+		return;
+
+	add_note(report, report_keep(report,
+				     "There are %" PRIu64 " gaps, so all between the first and the "
+				     "last counts as uncertain.", count));
+	for (size_t i = 0; i < ARRAY_SIZE(totals); i++)
+		if (totals[i]->count)
+			report_mark_time(report, REPORT_EVERYTHING, totals[i]->since, totals[i]->until,
+					 mark_of_gap(i));
 }
 
 static int fill(struct report *report, const struct invocation *invocation,
@@ -135,9 +166,7 @@ static int fill(struct report *report, const struct invocation *invocation,
 	/* A log that is being written has grown since. */
 	selection.exact_until = prescan.until;
 	selection.until = prescan.until.wall;
-	report->since = prescan.since;
-	report->until = MAX(prescan.until.wall, prescan.since);
-	if (entities_index(&entities, &prescan) < 0 || entities_describe(&prescan, report) < 0)
+	if (entities_index(&entities, &prescan) < 0 || entities_describe(&entities, report) < 0)
 		return error_no_memory(err);
 	r = replay_open(invocation->dir, &selection, &replay, err);
 	if (r == 0)
@@ -155,11 +184,12 @@ static int fill(struct report *report, const struct invocation *invocation,
 	if (r < 0)
 		return r;
 
-	say_coverage(replay_coverage(replay), BASIS_MAPPINGS);
+	say_coverage(replay_coverage(replay), BASIS_BOTH);
+	say_profile_doubts(&report->cpu);
 	describe_selection(report, &selection);
 	describe_recording(report, &replay_model(replay)->recording, &prescan);
 	describe_coverage(report, replay_coverage(replay));
-	add_gaps(report, replay_coverage(replay), &prescan);
+	add_gaps(report, replay_coverage(replay));
 	if (prescan.all.n_processes == 0)
 		report->empty = "This log is empty: it has no process that fits the filters and "
 				"the window.";
@@ -177,7 +207,7 @@ static int run(const struct invocation *invocation)
 		return usage_error(invocation, "say where the page is to go, with -o FILE.html");
 
 	_cleanup_(report_done) struct report report =
-		REPORT_INIT(.entity_noun = "Process", .n_slices = 1);
+		REPORT_INIT(.entity_noun = "Process");
 	struct mmapd_error err;
 	int r = fill(&report, invocation, &windows, &err);
 
@@ -194,9 +224,9 @@ static int run(const struct invocation *invocation)
 const struct command command_report = {
 	.name = "report",
 	.summary = "Write one HTML page about memory and CPU, which works offline",
-	.details = "It has the top growth, the hottest functions, stale objects and gaps; memory\n"
-		   "over time; each address space as a picture; and flame graphs. A large log is\n"
-		   "aggregated to keep the page under 10 MB, and the page says how.\n",
+	.details = "It says who died and why, whose memory grows and where the CPU time went. It has\n"
+		   "memory over time, each address space as a picture, and flame graphs. A large log\n"
+		   "is aggregated to keep the page under 10 MB, and the page says how.\n",
 	.examples = "  mmapctl report -o incident.html --unit nginx --since -1h\n"
 		    "  mmapctl report -o deploy.html --baseline 13:00..14:00\n",
 	.options =

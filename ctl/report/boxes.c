@@ -1,12 +1,14 @@
 #include "report/boxes.h"
 
+#include <math.h>
+
 #include "report/entities.h"
 
 #define MERGED_MAX 8000
 #define KEPT_MAX (REPORT_BOXES_MAX - MERGED_MAX)
 /* The first entities are the most important, and may have this many boxes each in any case. */
 #define FAVOURED_ENTITIES 6U
-#define FAVOURED_BOXES 1500
+#define FAVOURED_BOXES 4000
 
 struct ranked_box {
 	struct report_box box;
@@ -29,6 +31,8 @@ static double rank_of(const struct report *report, const struct report_box *box)
 	uint64_t life = box->until ? saturating_sub(box->until, MAX(box->since, report->since))
 				   : report->until - report->since;
 
+	if (box->is_needed)
+		return INFINITY;
 	return (double)(box->end - box->start) * (double)(life + 1) * (double)(life + 1);
 }
 
@@ -147,7 +151,14 @@ int boxes_add(struct boxes *boxes, const struct report_box *box)
 		return merge(boxes, box);
 	if (array_push(&boxes->kept, (struct ranked_box){ *box, rank_of(boxes->report, box) }) < 0)
 		return -ENOMEM;
-	return boxes->kept.n < 2UL * KEPT_MAX ? 0 : trim(boxes);
+	return boxes->kept.n < 3UL * KEPT_MAX / 2 ? 0 : trim(boxes);
+}
+
+static int compare_places(const void *first, const void *second)
+{
+	const struct report_box *a = first, *b = second;
+
+	return COMPARE(a->entity, b->entity) ?: COMPARE(a->start, b->start) ?: COMPARE(a->since, b->since);
 }
 
 int boxes_finish(struct boxes *boxes)
@@ -160,5 +171,6 @@ int boxes_finish(struct boxes *boxes)
 			r = array_push(&boxes->report->boxes, *cell);
 	for (size_t i = 0; r == 0 && i < boxes->kept.n; i++)
 		r = array_push(&boxes->report->boxes, boxes->kept.items[i].box);
+	array_sort(&boxes->report->boxes, compare_places);
 	return r;
 }

@@ -1,6 +1,5 @@
 #include "report/calltree.h"
 
-#include <assert.h>
 #include <string.h>
 
 #include "report/time-sums.h"
@@ -13,6 +12,8 @@
 
 struct node {
 	uint32_t parent, function;
+	const struct profile_function *line; /* The heaviest, or NULL. */
+	uint64_t line_weight;
 	float share;	      /* Of its profile's weight; the sum, if in both. */
 	uint32_t shown;	      /* Its number on the page; 0 for the root, or if it is cut. */
 	uint32_t shown_other; /* That of its "[other]" child, or 0. */
@@ -22,9 +23,10 @@ struct node {
 struct tree {
 	ARRAY(struct node) nodes;
 	struct idmap children;	  /* By parent and function, the node's index. */
+	struct idmap lines; /* By node and line, the weight in the profile at hand. */
 	struct profile functions; /* Those of both profiles, matched by name. */
 	ARRAY(uint32_t) leaves;	  /* The node of each stack; the baseline's come last. */
-	ARRAY(uint32_t) shown;	  /* Parent and function, for each node on the page. */
+	ARRAY(uint32_t) shown;	  /* For each node on the page, its parent there and its index here. */
 	struct time_sums rows, baseline_rows;
 	bool cut;
 };
@@ -33,6 +35,7 @@ static void tree_done(struct tree *tree)
 {
 	free(tree->nodes.items);
 	idmap_done(&tree->children);
+	idmap_done(&tree->lines);
 	profile_done(&tree->functions);
 	free(tree->leaves.items);
 	free(tree->shown.items);
@@ -55,8 +58,22 @@ static uint32_t child_of(struct tree *tree, uint32_t parent, uint32_t function)
 	return (uint32_t)index;
 }
 
-static int add_stack(struct tree *tree, const struct profile_stack *stack, const uint32_t *numbers,
-		     float share)
+static int weigh_line(struct tree *tree, uint32_t index, const struct profile_function *line,
+		      uint64_t weight)
+{
+	struct node *node = &tree->nodes.items[index];
+	uint64_t key = (uint64_t)index << 32 | line->index;
+	uint64_t sum = idmap_get_number(&tree->lines, key) + weight;
+
+	if (sum > node->line_weight) {
+		node->line = line;
+		node->line_weight = sum;
+	}
+	return idmap_put_number(&tree->lines, key, sum);
+}
+
+static int add_stack(struct tree *tree, const struct profile *profile,
+		     const struct profile_stack *stack, const uint32_t *numbers, float share)
 {
 	uint32_t node = 0;
 
@@ -70,7 +87,7 @@ static int add_stack(struct tree *tree, const struct profile_stack *stack, const
 			i = 1;
 		}
 		node = child_of(tree, node, function);
-		if (!node)
+		if (!node || (function && weigh_line(tree, node, profile->functions.items[stack->functions[i - 1]], stack->count) < 0))
 			return -ENOMEM;
 		tree->nodes.items[node].share += share;
 	}
@@ -82,6 +99,10 @@ static int add_profile(struct tree *tree, const struct profile *profile)
 	_cleanup_free_ uint32_t *numbers = calloc(profile->functions.n + 1, sizeof(*numbers));
 	int r = numbers ? 0 : -ENOMEM;
 
+	/* The baseline's lines may be those of another version, and only fill in. */
+	idmap_done(&tree->lines);
+	for (size_t i = 0; i < tree->nodes.n; i++)
+		tree->nodes.items[i].line_weight = UINT64_MAX;
 	for (size_t i = 0; r == 0 && i < profile->functions.n; i++)
 		r = profile_add_function(&tree->functions, profile->functions.items[i]->name,
 					 profile->functions.items[i]->object, &numbers[i]);
@@ -91,10 +112,10 @@ static int add_profile(struct tree *tree, const struct profile *profile)
 		if (stack->count == 0)
 			r = array_push(&tree->leaves, 0);
 		else if (profile->weight)
-			r = add_stack(tree, stack, numbers,
+			r = add_stack(tree, profile, stack, numbers,
 				      (float)stack->weight / (float)profile->weight);
 		else
-			r = add_stack(tree, stack, numbers,
+			r = add_stack(tree, profile, stack, numbers,
 				      (float)stack->count / (float)profile->count);
 	}
 	return r;
@@ -124,10 +145,10 @@ static int find_threshold(const struct tree *tree, size_t limit, float *ret)
 	return 0;
 }
 
-static int show(struct tree *tree, uint32_t parent, uint32_t function, uint32_t *ret)
+static int show(struct tree *tree, uint32_t parent, uint32_t node, uint32_t *ret)
 {
 	*ret = (uint32_t)tree->shown.n / 2 + 1;
-	return array_push(&tree->shown, parent) < 0 ? -ENOMEM : array_push(&tree->shown, function);
+	return array_push(&tree->shown, parent) < 0 ? -ENOMEM : array_push(&tree->shown, node);
 }
 
 static int choose_nodes(struct tree *tree, size_t limit)
@@ -145,7 +166,7 @@ static int choose_nodes(struct tree *tree, size_t limit)
 		/* Where many weigh the same, the first get what room is left. */
 		if (nodes[i].share >= threshold && (parent == nodes || parent->shown) &&
 		    (nodes[i].share > threshold || tree->shown.n / 2 < limit))
-			r = show(tree, parent->shown, nodes[i].function, &nodes[i].shown);
+			r = show(tree, parent->shown, (uint32_t)i, &nodes[i].shown);
 	}
 	return r;
 }
@@ -176,7 +197,7 @@ static int add_rows(struct tree *tree, struct time_sums *rows, const struct prof
 	return 0;
 }
 
-static int fit(struct tree *tree, const struct calltree_source *source, unsigned reduction)
+static int fit(struct tree *tree, const struct report *report, unsigned reduction)
 {
 	size_t rows_max = ROWS_MAX >> reduction;
 
@@ -184,16 +205,16 @@ static int fit(struct tree *tree, const struct calltree_source *source, unsigned
 		time_sums_done(&tree->rows);
 		time_sums_done(&tree->baseline_rows);
 		tree->rows = tree->baseline_rows =
-			(struct time_sums){ source->n_slices, source->shift };
+			(struct time_sums){ report->n_slices };
 
 		int r = choose_nodes(tree, limit);
 		if (r == 0)
-			r = add_rows(tree, &tree->rows, source->profile, tree->leaves.items);
+			r = add_rows(tree, &tree->rows, &report->cpu, tree->leaves.items);
 		if (r == 0)
 			r = time_sums_limit(&tree->rows, rows_max, limit > 0 ? RUNS_MIN : 1);
-		if (r == 0 && source->baseline && source->baseline->stacks.n > 0)
-			r = add_rows(tree, &tree->baseline_rows, source->baseline,
-				     tree->leaves.items + source->profile->stacks.n);
+		if (r == 0 && report->baseline.stacks.n > 0)
+			r = add_rows(tree, &tree->baseline_rows, &report->baseline,
+				     tree->leaves.items + report->cpu.stacks.n);
 		if (r < 0 || limit == 0 ||
 		    MAX(hashset_size(&tree->rows.set), hashset_size(&tree->baseline_rows.set)) <=
 			    rows_max)
@@ -210,53 +231,36 @@ static void encode_rows(struct page_data *data, const char *key, const struct ti
 	HASHSET_FOREACH(&rows->set, entry) {
 		json_signed(&data->json, entry->id);
 		json_signed(&data->json, report_tag_entity(entry->tag));
-		json_signed(&data->json, report_tag_first(entry->tag));
-		json_signed(&data->json, report_tag_end(entry->tag));
+		json_signed(&data->json, report_tag_slice(entry->tag));
 		json_signed(&data->json, (int64_t)entry->count);
 		json_signed(&data->json, (int64_t)entry->weight);
 	}
 	json_close(&data->json, ']');
 }
 
-static void encode_type(struct page_data *data, enum profile_type type)
-{
-	const struct profile_values *values = profile_values_of(type);
-
-	json_key(&data->json, "type");
-	json_open(&data->json, '{');
-	page_data_text_field(data, "count", values->count.label);
-	page_data_text_field(data, "weight", values->weight.label);
-	page_data_text_field(data, "unit", value_unit_name(values->weight.unit));
-	json_close(&data->json, '}');
-}
-
-void encode_calltree(struct page_data *data, const struct calltree_source *source)
+void encode_calltree(struct page_data *data, const struct report *report)
 {
 	_cleanup_(tree_done) struct tree tree = { 0 };
 	uint32_t other;
 
-	assert(!source->baseline || source->baseline->type == source->profile->type);
 	if (array_push(&tree.nodes, (struct node){ 0 }) < 0 ||
 	    profile_add_function(&tree.functions, OTHER, "", &other) < 0 ||
-	    add_profile(&tree, source->profile) < 0 ||
-	    (source->baseline && add_profile(&tree, source->baseline) < 0) ||
-	    fit(&tree, source, data->reduction) < 0) {
+	    add_profile(&tree, &report->cpu) < 0 || add_profile(&tree, &report->baseline) < 0 ||
+	    fit(&tree, report, data->reduction) < 0) {
 		data->json.failed = true;
 		return;
 	}
 
 	json_open(&data->json, '{');
-	encode_type(data, source->profile->type);
 	page_data_number_field(data, "step", 1U << tree.rows.shift);
 	page_data_number_field(data, "cut", tree.cut);
 	json_key(&data->json, "nodes");
 	json_open(&data->json, '[');
 	for (size_t i = 0; i < tree.shown.n; i += 2) {
-		const struct profile_function *function =
-			tree.functions.functions.items[tree.shown.items[i + 1]];
+		const struct node *node = &tree.nodes.items[tree.shown.items[i + 1]];
 
 		json_signed(&data->json, tree.shown.items[i]);
-		page_data_function(data, function);
+		page_data_function(data, node->line ?: tree.functions.functions.items[other]);
 	}
 	json_close(&data->json, ']');
 	encode_rows(data, "rows", &tree.rows);

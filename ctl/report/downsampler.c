@@ -1,6 +1,7 @@
 #include "report/downsampler.h"
 
 #include <assert.h>
+#include <inttypes.h>
 
 #define SAMPLES_MAX 100000
 #define FRAMES_MAX 1500000
@@ -48,10 +49,8 @@ void downsampler_free(struct downsampler *downsampler)
 int downsampler_take(struct downsampler *downsampler, uint32_t entity, const struct replay *replay,
 		     const struct event *event, uint64_t tag)
 {
-	if (event->type != EVENT_SAMPLE)
-		return collector_take(downsampler->collector, replay, event, tag);
-
 	struct sample_run *run = &downsampler->runs[entity < downsampler->n_runs ? entity : 0];
+
 	if (run->position == run->length) {
 		downsampler->random =
 			hash_bytes(&downsampler->random, sizeof(downsampler->random), 0);
@@ -65,17 +64,25 @@ int downsampler_take(struct downsampler *downsampler, uint32_t entity, const str
 		event->sample.stack, run->length, run->length * event->sample.weight, tag);
 }
 
-int downsampler_finish(struct downsampler *downsampler, struct symbolizer *symbolizer,
-		       struct profile *profile)
+int downsampler_pass(struct downsampler *downsampler, const struct replay *replay,
+		     const struct event *event)
 {
-	return collector_finish(downsampler->collector, symbolizer, profile);
+	return collector_take(downsampler->collector, replay, event, 0);
 }
 
-uint64_t downsampler_factor(const struct downsampler *downsampler)
+int downsampler_finish(struct downsampler *downsampler, struct symbolizer *symbolizer,
+		       struct report *report, struct profile *profile)
 {
 	uint64_t longest = 1;
 
 	for (size_t i = 0; i < downsampler->n_runs; i++)
 		longest = MAX(longest, downsampler->runs[i].length);
-	return longest;
+	if (longest > 1)
+		REPORT_ADD(report, notes,
+			   report_keep(report,
+				       "Aggregated: of the busiest processes' %s, one in up to %" PRIu64
+				       " was drawn at random and scaled up. mmapctl top counts all.",
+				       profile == &report->cpu ? "CPU samples" : "samples in the baseline",
+				       longest));
+	return collector_finish(downsampler->collector, symbolizer, profile);
 }

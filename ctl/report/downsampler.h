@@ -15,12 +15,14 @@ struct downsampler *downsampler_new(const struct prescan *prescan);
 void downsampler_free(struct downsampler *downsampler);
 DEFINE_CLEANUP(struct downsampler *, downsampler_free)
 
-/* Sums a sample of one of the prescan's entities under @tag. Other events help to name code. */
+/* Functions return 0 or -ENOMEM. This sums a sample of one of the prescan's entities under @tag. */
 int downsampler_take(struct downsampler *downsampler, uint32_t entity, const struct replay *replay,
 		     const struct event *event, uint64_t tag);
 
-int downsampler_finish(struct downsampler *downsampler, struct symbolizer *symbolizer,
-		       struct profile *profile);
+/* Takes every other event, which may name code or raise a doubt. */
+int downsampler_pass(struct downsampler *downsampler, const struct replay *replay,
+		     const struct event *event);
 
-/* The longest run: 1 if every sample is kept. */
-uint64_t downsampler_factor(const struct downsampler *downsampler);
+/* Fills one of the profiles of @report, and notes there if samples were left out. */
+int downsampler_finish(struct downsampler *downsampler, struct symbolizer *symbolizer,
+		       struct report *report, struct profile *profile);

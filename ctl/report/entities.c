@@ -46,6 +46,13 @@ int entities_index(struct entities *entities, const struct prescan *prescan)
 	return r;
 }
 
+static const char *parent_of(struct report *report, const struct process_stats *stats)
+{
+	if (stats->parent_comm)
+		return report_keep(report, "%s (%u)", stats->parent_comm->bytes, stats->ppid);
+	return stats->ppid ? report_keep(report, "pid %u", stats->ppid) : NULL;
+}
+
 static int add_process(struct report *report, const struct process_stats *stats)
 {
 	struct slice unit = cgroup_unit(stats->cgroup);
@@ -57,8 +64,12 @@ static int add_process(struct report *report, const struct process_stats *stats)
 			.detail = report_keep(report, "pid %u%s%.*s", stats->pid,
 					      unit.size ? ", " : "", (int)unit.size,
 					      unit.size ? unit.bytes : ""),
+			.id = report_keep(report, "%s", stats->id.text),
 			.since = stats->since,
 			.until = stats->until,
+			.pid = stats->pid,
+			.started = stats->started,
+			.parent = parent_of(report, stats),
 		});
 }
 
@@ -69,27 +80,35 @@ static int add_group(struct report *report, const char *name, uint64_t n, const 
 				  .name = report_keep(report, "%s", name),
 				  .detail = report_keep(report, "%" PRIu64 " %sprocess%s", n,
 							adjective, n == 1 ? "" : "es"),
+.is_group = report->entities.n > 0,
 			  });
 }
 
 /* An entity has a point in each slice of its life, and one or two around that. */
-static uint32_t slices_with_room(const struct report *report)
+static uint32_t slices_with_room(const struct report *report, uint64_t since, uint64_t until)
 {
-	double lifetimes = 0, span = (double)MAX(report->until - report->since, 1);
+	double lifetimes = 0, span = (double)MAX(saturating_sub(until, since), 1);
 
 	for (size_t i = 0; i < report->entities.n; i++) {
 		const struct report_entity *entity = &report->entities.items[i];
-		uint64_t until = entity->until ? entity->until : report->until;
 
-		lifetimes +=
-			(double)saturating_sub(until, MAX(entity->since, report->since)) / span;
+		lifetimes += (double)saturating_sub(entity->until ?: until, MAX(entity->since, since)) / span;
 	}
 	double room = (double)(REPORT_POINTS_MAX - 3 * report->entities.n) / MAX(lifetimes, 1);
-	return (uint32_t)MIN(room, SLICES_WANTED);
+	return (uint32_t)CLAMP(room, 1, SLICES_WANTED);
 }
 
-int entities_describe(const struct prescan *prescan, struct report *report)
+static uint32_t group_of(const struct entities *entities, const struct text *comm)
 {
+	const struct prescan *prescan = entities->prescan;
+	uint32_t entity = find(&entities->by_comm, hash_comm(comm));
+
+	return entity > prescan->processes.n ? entity : (uint32_t)(1 + prescan->processes.n + prescan->groups.n);
+}
+
+int entities_describe(const struct entities *entities, struct report *report)
+{
+	const struct prescan *prescan = entities->prescan;
 	uint64_t ungrouped = prescan->rest.n_processes;
 	int r = add_group(report, "All processes", prescan->all.n_processes, "");
 
@@ -103,30 +122,32 @@ int entities_describe(const struct prescan *prescan, struct report *report)
 	}
 	if (r == 0 && prescan->rest.n_processes)
 		r = add_group(report, "Other processes", ungrouped, "ungrouped ");
-	report->n_slices = slices_with_room(report);
+	for (size_t i = 0; r == 0 && i < prescan->minors.n; i++) {
+		const struct minor_process *minor = &prescan->minors.items[i];
+
+		r = array_push(&report->members, (struct report_member){ minor->pid, group_of(entities, minor->comm) });
+	}
+	report->n_members = prescan->rest.n_processes;
+	report_set_window(report, prescan->since, prescan->until.wall,
+			  slices_with_room(report, prescan->since, prescan->until.wall));
 	return r;
 }
 
-uint32_t entity_like(const struct entities *entities, const struct process_id *id,
-		     const struct text *comm)
+uint64_t entity_baseline_tag(const struct entities *entities, const struct process_id *id,
+			     const struct text *comm)
 {
 	uint32_t entity = find(&entities->by_id, hash_id(id));
 
-	return entity ? entity : find(&entities->by_comm, hash_comm(comm));
+	return entity ? report_tag(entity, 0)
+		      : report_tag(find(&entities->by_comm, hash_comm(comm)), REPORT_NAMESAKE);
 }
 
 uint32_t entity_of(const struct entities *entities, const struct process_id *id,
 		   const struct text *comm)
 {
-	const struct prescan *prescan = entities->prescan;
 	uint32_t entity = find(&entities->by_id, hash_id(id));
 
-	if (entity || !prescan->rest.n_processes)
-		return entity;
-	entity = find(&entities->by_comm, hash_comm(comm));
-	if (entity > prescan->processes.n)
-		return entity;
-	return (uint32_t)(1 + prescan->processes.n + prescan->groups.n);
+	return entity || !entities->prescan->rest.n_processes ? entity : group_of(entities, comm);
 }
 
 void entities_done(struct entities *entities)

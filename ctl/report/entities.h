@@ -20,15 +20,15 @@ void entities_done(struct entities *entities);
 /* These return 0 or -ENOMEM. */
 int entities_index(struct entities *entities, const struct prescan *prescan);
 
-/* Also sets the number of slices, to what there is room for. */
-int entities_describe(const struct prescan *prescan, struct report *report);
+/* Also sets the window, with as many slices as there is room for. */
+int entities_describe(const struct entities *entities, struct report *report);
 
 uint32_t entity_of(const struct entities *entities, const struct process_id *id,
 		   const struct text *comm);
 
-/* For a process from another window: itself, else one of its name, else REPORT_EVERYTHING. */
-uint32_t entity_like(const struct entities *entities, const struct process_id *id,
-		     const struct text *comm);
+/* The tag of a sample from another window: its process's, else a namesake's, else the whole's. */
+uint64_t entity_baseline_tag(const struct entities *entities, const struct process_id *id,
+			     const struct text *comm);
 
 static inline bool entity_is_process(const struct entities *entities, uint32_t entity)
 {

@@ -1,40 +1,60 @@
 #include "report/gather.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "cli/message.h"
-#include "replay/cgroup.h"
+#include "replay/peek.h"
+#include "report/deaths.h"
 #include "report/downsampler.h"
+#include "report/holdings.h"
 #include "report/mapping-history.h"
 #include "report/series.h"
+#include "report/stale-files.h"
+#include "report/trends.h"
 
-#define STALE_MAX 100000
-
-/* A selected process. */
 struct selected_process {
-	uint32_t pid;
+	uint32_t pid, entity;
 	struct process_id id;
-	struct space_history owner;
+	bool is_single; /* It is an entity of its own. Only then it has a history and trends. */
+	bool borrows;	/* Its address space is another's, as after vfork, and counts there. */
 	struct report_point counted;
-	bool borrows;	  /* Its address space is another's, as after vfork, and counts there. */
-	bool being_found; /* Its first snapshot is still coming. */
+	struct holder holder;
+	struct space_history history;
+	struct memory_trends trends;
 };
 
 struct gathering {
 	struct report *report;
 	const struct entities *entities;
 	struct replay *replay;
+	const struct model *model;
 	struct idmap selected; /* By pid. */
+	uint32_t slice;	       /* It never goes back, even if the clock does. */
+	uint64_t polled_since; /* 0 while unmaps are traced. */
+
 	struct series series;
+	struct map_sites sites;
+	struct holdings holdings;
 	struct mapping_history history;
 	struct downsampler *downsampler;
-	struct lifetimes *lifetimes; /* NULL as long as no file is known to have been replaced. */
+	struct endings endings;
+	struct ending_search ending_search;
+	struct stale_files stale;
+};
+
+/* Why a process is no longer followed. */
+enum parting {
+	PARTING_UNSELECTED,
+	PARTING_DIED,
+	PARTING_DETACHED,
+	PARTING_WINDOW_ENDED,
 };
 
 static void selected_process_free(struct selected_process *selected)
 {
-	space_done(&selected->owner.redrawn);
+	holder_done(&selected->holder);
+	space_history_done(&selected->history);
+	memory_trends_done(&selected->trends);
 	free(selected);
 }
 
@@ -46,42 +66,114 @@ static void gathering_done(struct gathering *gathering)
 		selected_process_free(selected);
 	idmap_done(&gathering->selected);
 	series_done(&gathering->series);
-	mapping_history_done(&gathering->history);
+	map_sites_done(&gathering->sites);
+	holdings_done(&gathering->holdings);
+	boxes_done(&gathering->history.boxes);
 	downsampler_free(gathering->downsampler);
-	lifetimes_free(gathering->lifetimes);
+	ending_search_done(&gathering->ending_search);
+	endings_done(&gathering->endings);
+	lifetimes_free(gathering->stale.lifetimes);
 }
 
-static uint32_t slice_now(const struct gathering *gathering)
+static void mark(struct gathering *gathering, const struct selected_process *selected,
+		 enum slice_mark what)
 {
-	return report_slice(gathering->report, replay_now(gathering->replay));
+	report_mark(gathering->report, selected->entity, gathering->slice, gathering->slice, what);
+}
+
+static void set_polling(struct gathering *gathering, bool polls)
+{
+	uint64_t now = replay_now(gathering->replay);
+
+	if (gathering->polled_since && !polls)
+		report_mark_time(gathering->report, REPORT_EVERYTHING, gathering->polled_since, now,
+				 MARK_POLLED);
+	gathering->polled_since = polls ? gathering->polled_since ?: now : 0;
+}
+
+/* Ends the slices before @next. The model has been as it is through all but the first of them. */
+static int advance(struct gathering *gathering, uint32_t next)
+{
+	bool is_due = holdings_are_due(&gathering->holdings, gathering->slice, next);
+	uint32_t last = MIN(next, gathering->report->n_slices - 1);
+	struct selected_process *selected;
+
+	IDMAP_FOREACH(&gathering->selected, selected) {
+		const struct process *process = model_process(gathering->model, selected->pid);
+
+		if (process && process->memory->uncertain)
+			report_mark(gathering->report, selected->entity, gathering->slice + 1, last,
+				    MARK_UNSETTLED_AT_START);
+		if (is_due && selected->holder.has_changed &&
+		    holdings_count(&gathering->holdings, &selected->holder, selected->entity,
+				   selected->borrows ? NULL : process, gathering->slice) < 0)
+			return -ENOMEM;
+	}
+	gathering->slice = last;
+	return 0;
+}
+
+static int catch_up(struct gathering *gathering)
+{
+	const struct report *report = gathering->report;
+	uint64_t now = replay_now(gathering->replay);
+
+	if (gathering->slice + 1 == report->n_slices ||
+	    now < report->since + (gathering->slice + 1) * report->slice_span)
+		return 0;
+	return advance(gathering, report_slice(report, now));
 }
 
 static int recount(struct gathering *gathering, struct selected_process *selected,
 		   const struct process *process)
 {
-	selected->counted.slice = slice_now(gathering);
+	selected->counted.slice = gathering->slice;
 	return series_update(&gathering->series, &selected->counted,
 			     selected->borrows ? NULL : process);
 }
 
+static int take_last_state(struct gathering *gathering, struct selected_process *selected,
+			   const struct process *process, enum parting parting)
+{
+	static const enum box_end endings[] = { [PARTING_UNSELECTED] = BOX_UNWATCHED,
+						[PARTING_DIED] = BOX_EXITED,
+						[PARTING_DETACHED] = BOX_UNWATCHED,
+						[PARTING_WINDOW_ENDED] = BOX_LASTS };
+
+	if ((parting == PARTING_DIED || parting == PARTING_DETACHED) &&
+	    holdings_count_final(&gathering->holdings, &selected->holder, selected->entity, process,
+				 gathering->slice, selected->is_single) < 0)
+		return -ENOMEM;
+	if (!selected->is_single)
+		return 0;
+	if (parting != PARTING_UNSELECTED)
+		trends_describe(gathering->report, selected->entity, &selected->trends,
+				gathering->replay, process, parting == PARTING_DIED);
+	return mapping_history_end(&gathering->history, &selected->history, process,
+				   endings[parting]);
+}
+
 /* @process is NULL if the model has lost it, and its mappings with it. */
 static int drop(struct gathering *gathering, struct selected_process *selected,
-		const struct process *process, enum mappings_end how)
+		const struct process *process, enum parting parting)
 {
-	int r = process && !selected->borrows
-			? mapping_history_end(&gathering->history, &selected->owner, process, how)
-			: 0;
+	bool lasts = parting == PARTING_WINDOW_ENDED;
+	int r = process && !selected->borrows ? take_last_state(gathering, selected, process, parting)
+					      : 0;
 
-	if (r == 0 && how != MAPPINGS_LASTING)
+	if (r == 0)
+		r = holdings_count(&gathering->holdings, &selected->holder, selected->entity, NULL,
+				   lasts ? gathering->report->n_slices : gathering->slice);
+	if (r == 0 && !lasts)
 		r = recount(gathering, selected, NULL);
 	selected_process_free(idmap_remove(&gathering->selected, selected->pid));
 	return r;
 }
 
 /* With @only_lost, those that the model still has stay. */
-static int drop_all(struct gathering *gathering, bool only_lost, enum mappings_end how)
+static int drop_all(struct gathering *gathering, bool only_lost, enum parting parting)
 {
-	const struct model *model = replay_model(gathering->replay);
+	const struct model *model = gathering->model;
 	ARRAY(struct selected_process *) all = { 0 };
 	struct selected_process *selected;
 	int r = 0;
@@ -96,7 +188,7 @@ static int drop_all(struct gathering *gathering, bool only_lost, enum mappings_e
 		    strcmp(process_id_of(model, process).text, all.items[i]->id.text) != 0)
 			process = NULL;
 		if (!process || !only_lost)
-			r = drop(gathering, all.items[i], process, how);
+			r = drop(gathering, all.items[i], process, parting);
 	}
 	free(all.items);
 	return r;
@@ -105,8 +197,7 @@ static int drop_all(struct gathering *gathering, bool only_lost, enum mappings_e
 static struct selected_process *select_process(struct gathering *gathering,
 					       const struct process *process)
 {
-	const struct model *model = replay_model(gathering->replay);
-	const struct process *parent = model_process(model, process->ppid);
+	const struct process *parent = model_process(gathering->model, process->ppid);
 	struct selected_process *selected = calloc(1, sizeof(*selected));
 
 	if (!selected || idmap_put(&gathering->selected, process->pid, selected) < 0) {
@@ -114,14 +205,16 @@ static struct selected_process *select_process(struct gathering *gathering,
 		return NULL;
 	}
 	selected->pid = process->pid;
-	selected->id = process_id_of(model, process);
+	selected->id = process_id_of(gathering->model, process);
 	selected->borrows = parent && parent != process && parent->memory == process->memory;
-	selected->owner.older_until = process->since;
+	/* A filter may take it only now, after it has mapped something. */
+	selected->holder.has_grown = process->since < replay_instant(gathering->replay)->monotonic;
 	return selected;
 }
 
 /* After anything that can change who a process is, and so whether and where it counts. */
-static int meet(struct gathering *gathering, const struct process *process)
+static int meet(struct gathering *gathering, const struct process *process,
+		const struct event *event)
 {
 	if (!process)
 		return 0;
@@ -129,235 +222,198 @@ static int meet(struct gathering *gathering, const struct process *process)
 	struct selected_process *selected = idmap_get(&gathering->selected, process->pid);
 
 	if (!replay_selects(gathering->replay, process))
-		return selected ? drop(gathering, selected, process, MAPPINGS_GONE) : 0;
+		return selected ? drop(gathering, selected, process, PARTING_UNSELECTED) : 0;
 	if (!selected)
 		selected = select_process(gathering, process);
 	if (!selected)
 		return -ENOMEM;
 
 	uint32_t entity = entity_of(gathering->entities, &selected->id, process->comm);
-	if (entity != selected->counted.entity && recount(gathering, selected, NULL) < 0)
+	if (entity != selected->entity && recount(gathering, selected, NULL) < 0)
 		return -ENOMEM;
-	selected->counted.entity = selected->owner.entity = entity;
-	selected->owner.is_pictured = entity_is_process(gathering->entities, entity);
+	selected->entity = selected->counted.entity = selected->history.entity = entity;
+	selected->is_single = entity_is_process(gathering->entities, entity);
+	selected->holder.has_changed = true;
+
+	bool is_forked = event && event->type == EVENT_FORK && event->fork.kind != FORK_FOUND;
+	if (process->memory->uncertain && (!event || is_forked))
+		mark(gathering, selected, MARK_UNSETTLED);
+	if (selected->is_single && (!event || event->type == EVENT_EXEC) &&
+	    trends_take(&selected->trends, gathering->replay, process, event) < 0)
+		return -ENOMEM;
 	return recount(gathering, selected, process);
 }
 
-static int take_state(struct gathering *gathering, bool is_first)
+static int take_state(struct gathering *gathering)
 {
 	const struct process *process;
+	int r = baselines_take_state(&gathering->holdings.baselines, gathering->replay)
+			?: drop_all(gathering, true, PARTING_UNSELECTED);
 
-	if (drop_all(gathering, true, MAPPINGS_GONE) < 0)
-		return -ENOMEM;
-	IDMAP_FOREACH(&replay_model(gathering->replay)->processes, process) {
-		bool is_new = !idmap_get(&gathering->selected, process->pid);
+	IDMAP_FOREACH(&gathering->model->processes, process)
+		r = r ?: meet(gathering, process, NULL);
+	set_polling(gathering, gathering->model->has_recording &&
+				       gathering->model->recording.unmaps == UNMAPS_POLL);
+	return r;
+}
 
-		if (meet(gathering, process) < 0)
-			return -ENOMEM;
-		struct selected_process *selected = idmap_get(&gathering->selected, process->pid);
-		if (!selected || !is_new)
-			continue;
-		SPACE_FOREACH(&process->memory->space, mapping)
-			if (is_first || mapping->synthesized)
-				selected->owner.older_until =
-					MAX(selected->owner.older_until, mapping->born);
-	}
-	return 0;
+/* The baselines are the last to see an event before it is applied. */
+static int apply(struct gathering *gathering, const struct event *event)
+{
+	return baselines_take_event(&gathering->holdings.baselines, gathering->replay, event)
+		       ?: replay_apply(gathering->replay);
 }
 
 static int take_change(struct gathering *gathering, struct selected_process *selected,
 		       const struct event *event)
 {
-	const struct model *model = replay_model(gathering->replay);
-	const struct process *process = model_process(model, event->pid);
+	const struct process *process = model_process(gathering->model, event->pid);
 
 	if (selected->borrows) {
-		const struct process *lender = model_process(model, process->ppid);
+		const struct process *lender = model_process(gathering->model, process->ppid);
 
 		if (!lender || lender->memory != process->memory)
 			selected->borrows = false;
 		else if ((selected = idmap_get(&gathering->selected, lender->pid)))
 			process = lender;
 		else
-			return 0;
+			return apply(gathering, event);
 	}
-	if (selected->being_found)
-		selected->owner.older_until = event->time;
-	if ((event->type != EVENT_USAGE &&
-	     mapping_history_take(&gathering->history, &selected->owner, process, event) < 0) ||
-	    replay_apply(gathering->replay) < 0)
+	if ((selected->is_single &&
+	     mapping_history_take(&gathering->history, &selected->history, process, event) < 0) ||
+	    holdings_take(&gathering->holdings, &selected->holder, process, event) < 0 ||
+	    apply(gathering, event) < 0 ||
+	    (selected->is_single &&
+	     trends_take(&selected->trends, gathering->replay, process, event) < 0))
 		return -ENOMEM;
-	return recount(gathering, selected, process);
+	selected->counted.slice = gathering->slice;
+	return series_update_mappings(&gathering->series, &selected->counted, process);
 }
 
-static int take_identity(struct gathering *gathering, struct selected_process *selected,
-			 const struct event *event)
+static int take_sample(struct gathering *gathering, const struct selected_process *selected,
+		       const struct event *event)
 {
-	const struct model *model = replay_model(gathering->replay);
-
-	if (selected && event->type == EVENT_EXEC) {
-		if (!selected->borrows &&
-		    mapping_history_end(&gathering->history, &selected->owner,
-					model_process(model, event->pid), MAPPINGS_GONE) < 0)
-			return -ENOMEM;
-		selected->borrows = selected->being_found = false;
-	}
-	if (replay_apply(gathering->replay) < 0)
-		return -ENOMEM;
-
-	const struct process *process = model_process(model, event->pid);
-	if (meet(gathering, process) < 0)
-		return -ENOMEM;
-	/* A filter may take a found process only once it has a name or a cgroup. */
-	if (!selected && event->synthesized &&
-	    (selected = idmap_get(&gathering->selected, event->pid)))
-		selected->being_found = process->synthesized && !process->memory->checked_at;
-	return 0;
+	if (stack_is_of_exited_children(event->sample.stack))
+		mark(gathering, selected, MARK_EXITED_CHILDREN);
+	return downsampler_take(gathering->downsampler, selected->entity, gathering->replay, event,
+				report_tag(selected->entity, gathering->slice));
 }
 
-static int take_event(struct gathering *gathering, const struct event *event)
+/* Of a selected process, after the event was applied. */
+static int take_news(struct gathering *gathering, struct selected_process *selected,
+		     const struct event *event)
 {
-	const struct model *model = replay_model(gathering->replay);
-	struct selected_process *selected = idmap_get(&gathering->selected, event->pid);
-
-	if (event->type == EVENT_SAMPLE) {
-		if (!selected)
-			return 0;
-		return downsampler_take(
-			gathering->downsampler, selected->owner.entity, gathering->replay, event,
-			report_tag(selected->owner.entity, slice_now(gathering), 0));
-	}
-	if (downsampler_take(gathering->downsampler, 0, gathering->replay, event, 0) < 0)
-		return -ENOMEM;
-
-	const struct process *ending = selected ? model_ending_process(model, event) : NULL;
-	if (ending && drop(gathering, take_ptr(&selected), ending, MAPPINGS_EXITED) < 0)
-		return -ENOMEM;
+	const struct process *process = model_process(gathering->model, event->pid);
 
 	switch (event->type) {
-	case EVENT_FORK:
-	case EVENT_EXEC:
-	case EVENT_COMM:
-	case EVENT_CGROUP:
-		return take_identity(gathering, selected, event);
-	case EVENT_MAP:
-	case EVENT_UNMAP:
-	case EVENT_MOVE:
-	case EVENT_USAGE:
-		return selected ? take_change(gathering, selected, event) : 0;
 	case EVENT_SNAPSHOT:
-		if (selected)
-			selected->being_found = false;
+		selected->holder.has_changed = true;
+		if (process->memory->uncertain)
+			mark(gathering, selected, MARK_UNSETTLED);
 		return 0;
-	case EVENT_RECORDING:
-		return model_is_new_boot(model, event) ? drop_all(gathering, false, MAPPINGS_EXITED)
-						       : 0;
+	case EVENT_HEAP:
+		selected->holder.has_changed = true;
+		if (event->heap.state > HEAP_FOLLOWED)
+			mark(gathering, selected, MARK_HEAP_STOPPED);
+		return 0;
+	case EVENT_USAGE:
+	case EVENT_LIMITS:
+		if (selected->is_single &&
+		    trends_take(&selected->trends, gathering->replay, process, event) < 0)
+			return -ENOMEM;
+		return recount(gathering, selected, process);
 	default:
 		return 0;
 	}
 }
 
-static int take_lifetime(void *context, const struct lifetime *lifetime)
+static int take_recording(struct gathering *gathering, const struct event *event)
 {
-	struct gathering *gathering = context;
-	struct report *report = gathering->report;
-	uint64_t replaced = replaced_at(&gathering->entities->prescan->replaced, lifetime);
+	const struct selected_process *selected;
 
-	/* Those that are over must leave room for those that still run, which come last. */
-	if (!replaced || report->stale.n >= (lifetime->until ? STALE_MAX / 2 : STALE_MAX))
-		return 0;
-
-	char hex[BUILD_ID_HEX_SIZE];
-	struct slice unit = cgroup_unit(lifetime->cgroup);
-	struct report_stale stale = {
-		.entity = entity_of(gathering->entities, &lifetime->process, lifetime->comm),
-		.path = report_keep(report, "%s", lifetime->file->path->bytes),
-		.user = report_keep(report, "%s (%u)", lifetime->comm ? lifetime->comm->bytes : "?",
-				    lifetime->pid),
-		.since = lifetime->since,
-		.until = lifetime->until,
-		.replaced_at = replaced,
-	};
-	if (object_build_id_hex(lifetime->file->object, hex))
-		stale.build_id = report_keep(report, "%s", hex);
-	if (unit.size)
-		stale.unit = report_keep(report, "%.*s", (int)unit.size, unit.bytes);
-	return array_push(&report->stale, stale);
+	set_polling(gathering, event->recording->unmaps == UNMAPS_POLL);
+	if (model_is_new_boot(gathering->model, event))
+		return drop_all(gathering, false, PARTING_DIED);
+	IDMAP_FOREACH(&gathering->selected, selected)
+		if (gathering->model->recording.id != event->recording->id &&
+		    model_process(gathering->model, selected->pid)->heap.state == HEAP_FOLLOWED)
+			mark(gathering, selected, MARK_HEAP_STOPPED);
+	return 0;
 }
 
-static bool has_replaced_file(const struct model *model)
+/* Of a selected process, before an event that may end its program or its life. */
+static int take_ending(struct gathering *gathering, struct selected_process *selected,
+		       const struct event *event)
 {
-	const struct process *process;
+	const struct process *process = model_process(gathering->model, event->pid);
 
-	IDMAP_FOREACH(&model->processes, process)
-		SPACE_FOREACH(&process->memory->space, mapping)
-			if (mapping->file && mapping->file->object &&
-			    mapping->file->object->replaced_at)
-				return true;
-	return false;
-}
+	if (model_ending_process(gathering->model, event)) {
+		bool is_detached = event->type == EVENT_EXIT && event->exit.kind == EXIT_DETACHED;
 
-/* Most logs have nothing stale, and are spared the work. */
-static int track_lifetimes(struct gathering *gathering, enum replay_step step,
-			   const struct event *event)
-{
-	if (!gathering->lifetimes && step == REPLAY_STATE &&
-	    (gathering->entities->prescan->replaced.times.n > 0 ||
-	     has_replaced_file(replay_model(gathering->replay)))) {
-		gathering->lifetimes = lifetimes_new(take_lifetime, gathering);
-		if (!gathering->lifetimes)
-			return -ENOMEM;
+		mark(gathering, selected, MARK_EXIT);
+		return drop(gathering, selected, process, is_detached ? PARTING_DETACHED : PARTING_DIED);
 	}
-	return gathering->lifetimes
-		       ? lifetimes_take(gathering->lifetimes, gathering->replay, step, event)
-		       : 0;
+
+	int r = selected->is_single && !selected->borrows
+			? mapping_history_take(&gathering->history, &selected->history, process, event)
+			: 0;
+	if (event->type == EVENT_EXEC) {
+		selected->borrows = false;
+		reservations_done(&selected->holder.reservations);
+	}
+	return r;
 }
 
-static int compare_stale(const void *a, const void *b)
+static int take_event(struct gathering *gathering, const struct event *event)
 {
-	const struct report_stale *x = a, *y = b;
+	struct selected_process *selected = idmap_get(&gathering->selected, event->pid);
+	const struct replay *replay = gathering->replay;
 
-	/* Less one, so that 0, for one that still runs, is the latest of all. */
-	if (x->until != y->until)
-		return x->until - 1 > y->until - 1 ? -1 : 1;
-	int order = strcmp(x->path, y->path);
-	return order ? order : strcmp(x->user, y->user);
+	if (event->type == EVENT_SAMPLE && selected)
+		return take_sample(gathering, selected, event);
+	if (downsampler_pass(gathering->downsampler, replay, event) < 0 ||
+	    collector_take(gathering->sites.collector, replay, event, 0) < 0 ||
+	    ending_search_take(&gathering->ending_search, event) < 0)
+		return -ENOMEM;
+	if (selected && event_changes_mappings(event))
+		return take_change(gathering, selected, event);
+
+	bool may_end = event->type == EVENT_FORK || event->type == EVENT_EXEC || event->type == EVENT_EXIT;
+	if ((selected && may_end && take_ending(gathering, selected, event) < 0) ||
+	    (event->type == EVENT_RECORDING && take_recording(gathering, event) < 0) ||
+	    apply(gathering, event) < 0)
+		return -ENOMEM;
+
+	if (event_names_process(event) && !(event->type == EVENT_FORK && event->fork.kind == FORK_THREAD))
+		return meet(gathering, model_process(gathering->model, event->pid), event);
+	return selected && !may_end ? take_news(gathering, selected, event) : 0;
 }
 
-static int note_downsampling(struct report *report, const struct downsampler *downsampler,
-			     const char *what)
+static int take_step(struct gathering *gathering, enum replay_step step, const struct event *event)
 {
-	if (downsampler_factor(downsampler) == 1)
-		return 0;
-	return array_push(
-		&report->notes,
-		report_keep(report,
-			    "Aggregated: of the busiest processes' %s, one in up to %" PRIu64
-			    " was drawn at random and scaled up. mmapctl top counts all.",
-			    what, downsampler_factor(downsampler)));
+	if (stale_files_take(&gathering->stale, gathering->replay, step, event) < 0 ||
+	    catch_up(gathering) < 0)
+		return -ENOMEM;
+	if (step != REPLAY_END)
+		return step == REPLAY_EVENT ? take_event(gathering, event) : take_state(gathering);
+
+	set_polling(gathering, false);
+	return advance(gathering, gathering->report->n_slices)
+		       ?: drop_all(gathering, false, PARTING_WINDOW_ENDED);
 }
 
-static int finish(struct gathering *gathering, struct symbolizer *symbolizer)
+static int finish(struct gathering *gathering, const struct gather_source *source)
 {
 	struct report *report = gathering->report;
 
-	if (gathering->lifetimes &&
-	    (lifetimes_flush(gathering->lifetimes) < 0 ||
-	     lifetimes_visit_open(gathering->lifetimes, take_lifetime, gathering) < 0))
+	if (stale_files_finish(&gathering->stale) < 0 || series_finish(&gathering->series) < 0 ||
+	    boxes_finish(&gathering->history.boxes) < 0 ||
+	    holding_sums_finish(&gathering->holdings.sums, report) < 0 ||
+	    downsampler_finish(gathering->downsampler, source->symbolizer, report, &report->cpu) < 0 ||
+	    map_sites_finish(&gathering->sites, source->symbolizer, report) < 0 ||
+	    ending_search_finish(&gathering->ending_search, source->symbolizer) < 0)
 		return -ENOMEM;
-	if (series_finish(&gathering->series) < 0 ||
-	    downsampler_finish(gathering->downsampler, symbolizer, &report->cpu) < 0 ||
-	    note_downsampling(report, gathering->downsampler, "CPU samples") < 0 ||
-	    mapping_history_finish(&gathering->history, symbolizer) < 0)
-		return -ENOMEM;
-	if (report->stale.n > 1)
-		qsort(report->stale.items, report->stale.n, sizeof(*report->stale.items),
-		      compare_stale);
-	if (!gathering->history.sites.overflowed)
-		return 0;
-	return array_push(&report->notes,
-			  "Aggregated: mappings came from so many stacks that the later ones are "
-			  "shown by name only. mmapctl growth has them all.");
+	return deaths_describe(report, source, &gathering->endings);
 }
 
 int gather_window(struct report *report, const struct gather_source *source, struct replay *replay,
@@ -367,90 +423,29 @@ int gather_window(struct report *report, const struct gather_source *source, str
 		.report = report,
 		.entities = source->entities,
 		.replay = replay,
+		.model = replay_model(replay),
 		.series.report = report,
-		.history = mapping_history_for(report, replay),
+		.holdings = { report, replay, &gathering.sites, { report->n_slices, REPORT_HOLDINGS_MAX } },
+		.history = { replay, &gathering.sites, { report } },
 		.downsampler = downsampler_new(source->entities->prescan),
+		.stale = { report, source->entities },
 	};
 	const struct event *event = NULL;
 	int step = REPLAY_STATE;
 
-	if (!gathering.downsampler)
+	if (!gathering.downsampler || map_sites_start(&gathering.sites) < 0 ||
+	    ending_search_start(&gathering.ending_search, &gathering.endings, replay) < 0)
 		return error_no_memory(err);
 	replay_set_progress(replay, progress_show, "Reading");
-	for (bool is_first = true; step != REPLAY_END; is_first = false) {
+	while (step != REPLAY_END) {
 		step = replay_next(replay, &event, err);
 		if (step < 0)
 			return step;
-
-		int r = track_lifetimes(&gathering, step, event);
-		if (r == 0 && step == REPLAY_EVENT)
-			r = take_event(&gathering, event);
-		else if (r == 0 && step == REPLAY_STATE)
-			r = take_state(&gathering, is_first);
-		else if (r == 0)
-			r = drop_all(&gathering, false, MAPPINGS_LASTING);
-		if (r < 0)
+		if (take_step(&gathering, step, event) < 0)
 			return error_no_memory(err);
 	}
 	int r = replay_look_ahead(replay, err);
 	if (r < 0)
 		return r;
-	return finish(&gathering, source->symbolizer) < 0 ? error_no_memory(err) : 0;
-}
-
-static int take_baseline_event(struct downsampler *downsampler, const struct entities *own,
-			       const struct entities *shown, const struct replay *replay,
-			       const struct event *event)
-{
-	const struct model *model = replay_model(replay);
-
-	if (event->type != EVENT_SAMPLE)
-		return downsampler_take(downsampler, 0, replay, event, 0);
-	const struct process *process = model_process(model, event->pid);
-	if (!replay_selects(replay, process))
-		return 0;
-
-	struct process_id id = process_id_of(model, process);
-	return downsampler_take(downsampler, entity_of(own, &id, process->comm), replay, event,
-				report_tag(entity_like(shown, &id, process->comm), 0, 0));
-}
-
-int gather_baseline(struct report *report, const struct gather_source *source,
-		    const struct selection *selection, struct mmapd_error *err)
-{
-	_cleanup_(prescan_done) struct prescan prescan = { 0 };
-	_cleanup_(replay_freep) struct replay *replay = NULL;
-	int r = prescan_run(&prescan, source->dir, selection, err);
-	if (r == 0)
-		r = replay_open(source->dir, selection, &replay, err);
-	if (r < 0)
-		return r;
-
-	_cleanup_(entities_done) struct entities own = { 0 };
-	_cleanup_(downsampler_freep) struct downsampler *downsampler = downsampler_new(&prescan);
-	const struct event *event;
-	if (!downsampler || entities_index(&own, &prescan) < 0)
-		return error_no_memory(err);
-	replay_skip_mappings(replay);
-	while ((r = replay_next(replay, &event, err)) > 0)
-		if (r == REPLAY_EVENT &&
-		    take_baseline_event(downsampler, &own, source->entities, replay, event) < 0)
-			return error_no_memory(err);
-
-	const struct coverage *coverage = replay_coverage(replay);
-	if (r == 0)
-		r = replay_look_ahead(replay, err);
-	if (r == 0)
-		r = coverage_require(coverage, RECORDED_SAMPLES, err);
-	if (r < 0)
-		return r;
-
-	report->baseline.since = coverage->since;
-	report->baseline.until = coverage->until;
-	if (downsampler_finish(downsampler, source->symbolizer, &report->baseline) < 0 ||
-	    note_downsampling(report, downsampler, "samples in the baseline") < 0 ||
-	    (!say_coverage(coverage, BASIS_SAMPLES) &&
-	     array_push(&report->notes, REPORT_BASELINE_GAP_NOTE) < 0))
-		return error_no_memory(err);
-	return 0;
+	return finish(&gathering, source) < 0 ? error_no_memory(err) : 0;
 }

@@ -1,8 +1,8 @@
 /*
  * Fills a report from a log, in memory that does not grow with the log's length.
  *
- * After a prescan has chosen the entities, one reading feeds the memory series, the mapping
- * history, the CPU samples and the stale files. Each of those bounds itself by merging, and the
+ * After a prescan has chosen the entities, one reading feeds the memory series and trends, the holdings, the mapping
+ * history, the CPU samples, the deaths and the stale files. Each of those bounds itself by merging, and the
  * report notes what was merged. An address space that two processes share, as after vfork, counts
  * once.
  */
@@ -17,10 +17,6 @@ struct gather_source {
 	struct symbolizer *symbolizer;
 };
 
-/* Reads all of @replay, whose window is the report's: memory, mappings, samples, stale files. */
+/* Reads all of @replay, whose window is the report's. */
 int gather_window(struct report *report, const struct gather_source *source, struct replay *replay,
 		  struct mmapd_error *err);
-
-/* Reads the samples of another window. -ENOMSG if none were recorded there. */
-int gather_baseline(struct report *report, const struct gather_source *source,
-		    const struct selection *selection, struct mmapd_error *err);

@@ -1,38 +1,45 @@
 #include "report/map-sites.h"
 
-#include <assert.h>
-#include <string.h>
-
 #define WITH_STACK_MAX 30000
-#define WITH_NAME_MAX 60000
-#define FRAMES_MAX 600000
-#define DEPTH_MAX 96
+#define WITH_NAME_MAX 50000
+#define FRAMES_MAX 1000000
+#define LARGE_SIZE (4 * MIB)
 
 struct map_site {
-	struct stack *stack;
-	struct text *name;
-	uint32_t pid; /* If the stack has generated code, whose names are the process's own. */
-	bool nameless;
+	struct site_key key;
+	uint32_t pid; /* If the stack may have generated code, whose names are the process's own. */
 	uint32_t number;
-	const struct profile_stack *named;
 };
 
 void map_sites_done(struct map_sites *sites)
 {
 	for (size_t i = 0; i < sites->all.n; i++) {
-		stack_unref(sites->all.items[i]->stack);
-		text_unref(sites->all.items[i]->name);
+		stack_unref(sites->all.items[i]->key.stack);
+		file_unref(sites->all.items[i]->key.file);
 		free(sites->all.items[i]);
 	}
 	free(sites->all.items);
 	hashset_done(&sites->set);
 	collector_free(sites->collector);
-	profile_done(&sites->named);
+}
+
+static const struct text *name_of(const struct map_site *site)
+{
+	return site->key.file ? site->key.file->path : NULL;
+}
+
+static uint64_t sort_of(const struct map_site *site)
+{
+	const struct site_key *key = &site->key;
+
+	return (uint64_t)site->pid << 32 | key->shape << 3 | key->is_block << 2 |
+	       key->is_reserved << 1 | key->is_missed;
 }
 
 static uint64_t hash_site(const struct map_site *site)
 {
-	const uint64_t key[] = { (uintptr_t)site->stack, (uintptr_t)site->name, site->pid };
+	const uint64_t key[] = { (uintptr_t)site->key.stack, (uintptr_t)name_of(site),
+				 sort_of(site) };
 
 	return hash_bytes(key, sizeof(key), 0);
 }
@@ -41,98 +48,111 @@ static bool same_site(const void *item, const void *key)
 {
 	const struct map_site *a = item, *b = key;
 
-	return a->stack == b->stack && a->name == b->name && a->pid == b->pid &&
-	       a->nameless == b->nameless;
+	return a->key.stack == b->key.stack && name_of(a) == name_of(b) && sort_of(a) == sort_of(b);
 }
 
-static int add(struct map_sites *sites, const struct process *process, const struct map_site *like)
+static struct map_site *add(struct map_sites *sites, const struct map_site *like)
 {
 	struct map_site *site = malloc(sizeof(*site));
 
 	if (!site || array_push(&sites->all, site) < 0) {
 		free(site);
-		return -ENOMEM;
+		return NULL;
 	}
 	*site = *like;
-	stack_ref(site->stack);
-	text_ref(site->name);
-	if (hashset_add(&sites->set, hash_site(site), site) < 0)
-		return -ENOMEM;
-	if (!site->stack)
-		return 0;
+	stack_ref(site->key.stack);
+	file_ref(site->key.file);
+	return site;
+}
 
-	sites->frames += site->stack->depth;
-	if (!sites->collector)
-		sites->collector = collector_new(PROFILE_UNTYPED, OWNER_THREAD_NAME);
-	if (!sites->collector)
+int map_sites_start(struct map_sites *sites)
+{
+	sites->collector = collector_new(PROFILE_UNTYPED, OWNER_THREAD_NAME);
+	return sites->collector && add(sites, &(struct map_site){ .number = SITE_OTHER }) ? 0
+											  : -ENOMEM;
+}
+
+static int add_findable(struct map_sites *sites, const struct process *process,
+			const struct map_site *like)
+{
+	struct map_site *site = add(sites, like);
+
+	if (!site || hashset_add(&sites->set, hash_site(site), site) < 0)
 		return -ENOMEM;
-	return collector_add(sites->collector, process, 0, site->stack, 0, 0, site->number);
+	if (!site->key.stack)
+		return 0;
+	sites->frames += site->key.stack->depth;
+	return collector_add(sites->collector, process, 0, site->key.stack, 0, 0, site->number);
 }
 
 int map_sites_find(struct map_sites *sites, const struct process *process,
-		   const struct mapping *mapping, uint32_t *ret)
+		   const struct site_key *key, uint32_t *ret)
 {
-	struct map_site key = {
-		.stack = mapping->stack,
-		.name = mapping->file ? mapping->file->path : NULL,
-		.pid = mapping->stack && process->memory->jit.n_mappings ? process->pid : 0,
-		.number = (uint32_t)sites->all.n,
-	};
+	struct map_site like = { *key, .number = (uint32_t)sites->all.n };
+	size_t percent = key->size >= LARGE_SIZE ? 100 : 80;
 
+	if (key->stack && key->stack->depth == 0)
+		like.key.stack = NULL;
 	for (;;) {
+		like.pid = like.key.stack && process->memory->jit.n_mappings ? process->pid : 0;
 		const struct map_site *known =
-			hashset_find(&sites->set, hash_site(&key), same_site, &key);
+			hashset_find(&sites->set, hash_site(&like), same_site, &like);
 
-		*ret = known ? known->number : key.number;
+		*ret = known ? known->number : like.number;
 		if (known)
 			return 0;
-		if (key.stack && (sites->all.n >= WITH_STACK_MAX || sites->frames >= FRAMES_MAX))
-			key = (struct map_site){ .name = key.name, .number = key.number };
-		else if (key.name && sites->all.n >= WITH_NAME_MAX)
-			key = (struct map_site){ .nameless = true, .number = key.number };
-		else
-			return add(sites, process, &key);
+		if (like.key.stack ? sites->all.n < WITH_STACK_MAX / 100 * percent &&
+					     sites->frames < FRAMES_MAX / 100 * percent
+				   : sites->all.n < WITH_NAME_MAX / 100 * percent)
+			return add_findable(sites, process, &like);
+
 		sites->overflowed = true;
+		if (!like.key.stack) {
+			*ret = SITE_OTHER;
+			return 0;
+		}
+		like.key.stack = NULL;
 	}
 }
 
-static int add_named(const struct map_sites *sites, const struct map_site *site,
-		     struct profile *mapped)
+static void describe(struct report *report, const struct map_site *site, struct report_site *shown)
 {
-	const char *name = site->nameless ? "[other]" : "[anon]";
-	size_t depth = site->named ? site->named->depth : 0, n = 1;
-	uint32_t functions[1 + DEPTH_MAX + 1];
-	int r = profile_add_function(mapped, site->name ? site->name->bytes : name, "",
-				     &functions[0]);
+	const struct site_key *key = &site->key;
 
-	for (size_t i = 0; r == 0 && i < MIN(depth, DEPTH_MAX); i++) {
-		const struct profile_function *function =
-			sites->named.functions.items[site->named->functions[i]];
+	if (site->number == SITE_OTHER)
+		shown->name = "[other]";
+	else if (key->is_block)
+		shown->name = "[allocations]";
+	else
+		shown->name = key->file ? report_keep(report, "%s", key->file->path->bytes) : "[anon]";
+	shown->is_reserved = key->is_reserved;
+	shown->is_missed = key->is_missed;
 
-		r = profile_add_function(mapped, function->name, function->object, &functions[n++]);
+	for (int is_followed = 0; is_followed <= 1 && site->number != SITE_OTHER; is_followed++) {
+		struct growth_row row = { .stack = shown->stack,
+					  .file = key->file,
+					  .kind = key->is_block ? GROWTH_ALLOCATIONS : GROWTH_MAPPING,
+					  .shape = key->shape };
+
+		growth_find_pool(&row, &report->site_names, is_followed);
+		shown->roles[is_followed] = (struct site_role){ row.pool, growth_hosting_of(&row) };
 	}
-	if (r == 0 && depth > DEPTH_MAX)
-		r = profile_add_function(mapped, PROFILE_TRUNCATED, "", &functions[n++]);
-	if (r < 0)
-		return r;
-
-	/* No report_tag() is as large as this, so the stack stays one of its own. */
-	struct profile_owner owner = { .tag = UINT64_MAX - site->number };
-	return profile_add_stack(mapped, owner, functions, n, 0, 0);
 }
 
-int map_sites_name(struct map_sites *sites, struct symbolizer *symbolizer, struct profile *mapped)
+int map_sites_finish(struct map_sites *sites, struct symbolizer *symbolizer, struct report *report)
 {
-	int r = sites->collector ? collector_finish(sites->collector, symbolizer, &sites->named)
-				 : 0;
+	const struct profile *names = &report->site_names;
+	int r = collector_finish(sites->collector, symbolizer, &report->site_names);
 
-	assert(mapped->stacks.n == 0); /* A site's number is to be its index there. */
-	for (size_t i = 0; r == 0 && i < sites->named.stacks.n; i++) {
-		const struct profile_stack *stack = sites->named.stacks.items[i];
-
-		sites->all.items[stack->owner.tag]->named = stack;
-	}
+	while (r == 0 && report->sites.n < sites->all.n)
+		r = array_push(&report->sites, (struct report_site){ 0 });
+	for (size_t i = 0; r == 0 && i < names->stacks.n; i++)
+		report->sites.items[names->stacks.items[i]->owner.tag].stack = names->stacks.items[i];
 	for (size_t i = 0; r == 0 && i < sites->all.n; i++)
-		r = add_named(sites, sites->all.items[i], mapped);
-	return r;
+		describe(report, sites->all.items[i], &report->sites.items[i]);
+	if (r < 0 || !sites->overflowed)
+		return r;
+	return array_push(&report->notes,
+			  "Aggregated: mappings came from so many stacks that the later ones are "
+			  "shown by name only. mmapctl growth has them all.");
 }

@@ -1,32 +1,37 @@
 /*
- * A map site is to a mapping what an allocation site is to a block of memory: the stack that made
- * it, together with the name of what it maps. The page's data calls it an origin.
+ * A site is the stack that made a mapping or a block of memory, together with the name of what was
+ * mapped and with what `growth` needs in order to tell a pool.
  *
  * Sites are numbered in the order in which they are met, and named at the end. Their number is
- * bounded: beyond that, a new site loses its stack, and then its name.
+ * bounded: beyond that, a new site loses its stack, and then its name. A large one does so last.
  */
 #pragma once
 
 #include "profile/collector.h"
 #include "report/report.h"
 
+struct site_key {
+	struct stack *stack;
+	struct file *file; /* Only its path tells sites apart. */
+	uint64_t size;	   /* And this does not. */
+	enum mapping_shape shape;
+	bool is_block, is_reserved, is_missed;
+};
+
 /* It starts zeroed. Functions return 0 or -ENOMEM. */
 struct map_sites {
 	ARRAY(struct map_site *) all;
 	struct hashset set;
-	struct collector *collector;
-	struct profile named;
+	struct collector *collector; /* The caller passes it each event. */
 	size_t frames;
 	bool overflowed; /* There were too many, and later ones lost their stack or name. */
 };
 
+int map_sites_start(struct map_sites *sites);
 void map_sites_done(struct map_sites *sites);
 
 int map_sites_find(struct map_sites *sites, const struct process *process,
-		   const struct mapping *mapping, uint32_t *ret);
+		   const struct site_key *key, uint32_t *ret);
 
-/*
- * Gives the empty @mapped a stack without weight for each site, with the site's number as its
- * index, and the mapping's name as its leaf.
- */
-int map_sites_name(struct map_sites *sites, struct symbolizer *symbolizer, struct profile *mapped);
+/* Hands them to @report. */
+int map_sites_finish(struct map_sites *sites, struct symbolizer *symbolizer, struct report *report);

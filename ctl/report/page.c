@@ -2,61 +2,63 @@
  * A report as one HTML file: the embedded scripts and styles around the JSON that web/data.js
  * describes. The JSON is made again with less detail until the page fits REPORT_SIZE_MAX.
  */
-#include "base/clock.h"
+#include <time.h>
+
 #include "cli/destination.h"
 #include "cli/message.h"
 #include "report-assets.h"
 #include "report/calltree.h"
+#include "report/page-memory.h"
 
 #define LIST_ROWS_MAX 1000U
-#define SITE_DEPTH_MAX 24U
+#define ACCOUNT_LINES_MAX 64U
 #define REDUCTION_MAX 16
-#define ADDRESS_UNIT 4096 /* In these, any address fits a JavaScript number. */
 
-/* In microseconds from the report's start. 0 is null. */
-static void encode_time(struct page_data *data, const struct report *report, uint64_t time)
+static void encode_span(struct page_data *data, uint64_t since, uint64_t until)
 {
-	if (time)
-		json_signed(&data->json, (int64_t)(time / USEC) - (int64_t)(report->since / USEC));
-	else
-		json_null(&data->json);
+	page_data_time_field(data, "since", since);
+	page_data_time_field(data, "until", until);
 }
 
-static void encode_span(struct page_data *data, const struct report *report, uint64_t since,
-			uint64_t until)
+static void encode_doubts(struct page_data *data, const char *key, const struct profile *profile)
 {
-	json_key(&data->json, "since");
-	encode_time(data, report, since);
-	json_key(&data->json, "until");
-	encode_time(data, report, until);
-}
-
-static void open_list(struct page_data *data, const char *key)
-{
-	json_key(&data->json, key);
-	json_open(&data->json, '[');
+	page_data_open_list(data, key);
+	for (unsigned doubt = 1; doubt <= profile->doubts; doubt *= 2)
+		if (profile->doubts & doubt)
+			page_data_text(data, profile_doubt_text(profile, doubt));
+	json_close(&data->json, ']');
 }
 
 static void encode_heading(struct page_data *data, const struct report *report)
 {
+	time_t start = (time_t)(report->since / SECOND);
+	struct tm local = { 0 };
+
+	localtime_r(&start, &local);
 	page_data_text_field(data, "title", report->title);
 	page_data_text_field(data, "noun", report->entity_noun);
 	page_data_text_field(data, "empty", report->empty);
+	page_data_text_field(data, "filters", report->filters);
 	page_data_text_field(data, "noSamples", report->no_samples);
 	page_data_text_field(data, "noMapStacks", report->no_map_stacks);
 	page_data_number_field(data, "epoch", report->since / USEC);
-	page_data_number_field(data, "span", saturating_sub(report->until, report->since) / USEC);
+	page_data_number_field(data, "zone", (uint64_t)local.tm_gmtoff);
+	page_data_number_field(data, "span", (report->until - report->since + USEC - 1) / USEC);
+	page_data_number_field(data, "sliceSpan", report->slice_span / USEC);
 	page_data_number_field(data, "slices", report->n_slices);
-	json_key(&data->json, "baseline");
-	json_open(&data->json, '{');
-	encode_span(data, report, report->baseline.since, report->baseline.until);
-	json_close(&data->json, '}');
+	encode_doubts(data, "doubts", &report->cpu);
+	page_data_text_field(data, "childrenDoubt",
+			     profile_doubt_text(&report->cpu, DOUBT_EXITED_CHILDREN));
+	if (report->has_baseline) {
+		json_key(&data->json, "baseline");
+		json_open(&data->json, '{');
+		encode_span(data, report->baseline.since, report->baseline.until);
+		page_data_number_field(data, "hasGap", report->baseline_has_gap);
+		encode_doubts(data, "doubts", &report->baseline);
+		json_close(&data->json, '}');
+	}
 
-	open_list(data, "kinds");
-	for (int kind = 0; kind < KIND_COUNT; kind++)
-		page_data_text(data, mapping_kind_name(kind));
-	json_close(&data->json, ']');
-	open_list(data, "facts");
+	page_data_open_list(data, "facts");
 	for (size_t i = 0; i < report->facts.n; i++) {
 		json_open(&data->json, '[');
 		page_data_text(data, report->facts.items[i].name);
@@ -64,89 +66,93 @@ static void encode_heading(struct page_data *data, const struct report *report)
 		json_close(&data->json, ']');
 	}
 	json_close(&data->json, ']');
-	open_list(data, "notes");
+	page_data_open_list(data, "notes");
 	for (size_t i = 0; i < report->notes.n; i++)
 		page_data_text(data, report->notes.items[i]);
 	json_close(&data->json, ']');
 }
 
+/* Each slice at which the marks change, and what they are from there on. */
+static void encode_marks(struct page_data *data, const struct report *report, size_t entity)
+{
+	const uint8_t *marks = report->marks ? report->marks + entity * report->n_slices : NULL;
+
+	page_data_open_list(data, "marks");
+	for (uint32_t slice = 0; marks && slice < report->n_slices; slice++) {
+		if (marks[slice] != (slice ? marks[slice - 1] : 0)) {
+			json_unsigned(&data->json, slice);
+			json_unsigned(&data->json, marks[slice]);
+		}
+	}
+	json_close(&data->json, ']');
+}
+
 static void encode_entities(struct page_data *data, const struct report *report)
 {
-	open_list(data, "subjects");
+	page_data_open_list(data, "subjects");
 	for (size_t i = 0; i < report->entities.n; i++) {
 		const struct report_entity *entity = &report->entities.items[i];
 
 		json_open(&data->json, '{');
-		page_data_text_field(data, "name", entity->name ? entity->name : "");
-		page_data_text_field(data, "detail", entity->detail ? entity->detail : "");
-		encode_span(data, report, entity->since, entity->until);
+		page_data_text_field(data, "name", entity->name ?: "");
+		page_data_text_field(data, "detail", entity->detail ?: "");
+		page_data_text_field(data, "id", entity->id);
+		page_data_number_field(data, "isGroup", entity->is_group);
+		page_data_number_field(data, "pid", entity->pid);
+		page_data_text_field(data, "parent", entity->parent);
+		page_data_time_field(data, "started", entity->started);
+		encode_span(data, entity->since, entity->until);
+		encode_marks(data, report, i);
 		json_close(&data->json, '}');
 	}
 	json_close(&data->json, ']');
 
-	open_list(data, "points");
-	for (size_t i = 0; i < report->points.n; i++) {
-		const struct report_point *point = &report->points.items[i];
-
-		json_signed(&data->json, point->entity);
-		json_signed(&data->json, point->slice);
-		json_signed(&data->json, (int64_t)point->mappings);
-		json_signed(&data->json, (int64_t)(point->resident_bytes / KIB));
-		for (int kind = 0; kind < KIND_COUNT; kind++)
-			json_signed(&data->json, (int64_t)(point->bytes[kind] / KIB));
+	page_data_number_field(data, "memberCount", report->n_members);
+	page_data_open_list(data, "members");
+	for (size_t i = 0; i < report->members.n >> data->reduction / 2; i++) {
+		json_unsigned(&data->json, report->members.items[i].pid);
+		json_unsigned(&data->json, report->members.items[i].entity);
 	}
 	json_close(&data->json, ']');
 }
 
-/* Gives each stack that a box refers to its number on the page, counted from 1. */
-static void encode_sites(struct page_data *data, const struct report *report, uint32_t *numbers)
+static void encode_account(struct page_data *data, const char *account)
 {
-	const struct profile *mapped = &report->mapped;
-	uint32_t n = 0;
+	size_t lines_max = MAX(ACCOUNT_LINES_MAX >> data->reduction, 4);
 
-	open_list(data, "origins");
-	for (size_t i = 0; i < report->boxes.n; i++) {
-		uint32_t site = report->boxes.items[i].site;
-		if (report->boxes.items[i].merged || numbers[site])
-			continue;
+	page_data_open_list(data, "account");
+	for (size_t n = 0; *account && n <= lines_max; n++) {
+		size_t size = strcspn(account, "\n");
+		_cleanup_free_ char *line = strndup(account, size);
 
-		const struct profile_stack *stack = mapped->stacks.items[site];
-		size_t depth = MIN(stack->depth, MAX(SITE_DEPTH_MAX >> data->reduction, 1));
-
-		numbers[site] = ++n;
-		json_open(&data->json, '[');
-		for (size_t j = 0; j < depth; j++) {
-			const struct profile_function *function =
-				mapped->functions.items[stack->functions[j]];
-
-			page_data_function(data, function);
-		}
-		json_close(&data->json, ']');
+		data->json.failed |= !line;
+		page_data_text(data, n < lines_max ? line : "…");
+		account += size + (account[size] == '\n');
 	}
 	json_close(&data->json, ']');
 }
 
-static void encode_boxes(struct page_data *data, const struct report *report)
+static void encode_deaths(struct page_data *data, const struct report *report)
 {
-	_cleanup_free_ uint32_t *numbers = calloc(report->mapped.stacks.n + 1, sizeof(*numbers));
-	if (!numbers) {
-		data->json.failed = true;
-		return;
-	}
+	page_data_number_field(data, "deathCount", report->n_deaths);
+	page_data_number_field(data, "unknownEnds", report->n_unknown_ends);
+	page_data_open_list(data, "deaths");
+	for (size_t i = 0; i < report->deaths.n; i++) {
+		const struct report_death *death = &report->deaths.items[i];
 
-	encode_sites(data, report, numbers);
-	open_list(data, "boxes");
-	for (size_t i = 0; i < report->boxes.n; i++) {
-		const struct report_box *box = &report->boxes.items[i];
-
-		json_signed(&data->json, box->entity);
-		json_signed(&data->json,
-			    box->merged ? -(int64_t)box->merged : (int64_t)numbers[box->site] - 1);
-		json_signed(&data->json, (int64_t)(box->start / ADDRESS_UNIT));
-		json_signed(&data->json, (int64_t)((box->end - box->start) / ADDRESS_UNIT));
-		encode_time(data, report, box->since);
-		encode_time(data, report, box->until);
-		json_signed(&data->json, box->perms | box->found << 4 | box->kind << 5);
+		json_open(&data->json, '{');
+		page_data_number_field(data, "subject", death->entity);
+		page_data_number_field(data, "pid", death->pid);
+		page_data_time_field(data, "time", death->time);
+		page_data_text_field(data, "id", death->id);
+		page_data_text_field(data, "name", death->name);
+		page_data_text_field(data, "cause", death->cause);
+		page_data_text_field(data, "signal", death->signal);
+		page_data_text_field(data, "summary", death->summary);
+		page_data_text_field(data, "culprit", death->culprit);
+		page_data_number_field(data, "certain", death->certain);
+		encode_account(data, death->account);
+		json_close(&data->json, '}');
 	}
 	json_close(&data->json, ']');
 }
@@ -154,7 +160,7 @@ static void encode_boxes(struct page_data *data, const struct report *report)
 static void encode_stale(struct page_data *data, const struct report *report)
 {
 	page_data_number_field(data, "staleCount", report->stale.n);
-	open_list(data, "stale");
+	page_data_open_list(data, "stale");
 	for (size_t i = 0; i < MIN(report->stale.n, LIST_ROWS_MAX >> data->reduction); i++) {
 		const struct report_stale *stale = &report->stale.items[i];
 
@@ -164,9 +170,8 @@ static void encode_stale(struct page_data *data, const struct report *report)
 		page_data_text_field(data, "buildId", stale->build_id);
 		page_data_text_field(data, "user", stale->user);
 		page_data_text_field(data, "unit", stale->unit);
-		encode_span(data, report, stale->since, stale->until);
-		json_key(&data->json, "replaced");
-		encode_time(data, report, stale->replaced_at);
+		encode_span(data, stale->since, stale->until);
+		page_data_time_field(data, "replaced", stale->replaced_at);
 		json_close(&data->json, '}');
 	}
 	json_close(&data->json, ']');
@@ -175,14 +180,14 @@ static void encode_stale(struct page_data *data, const struct report *report)
 static void encode_gaps(struct page_data *data, const struct report *report)
 {
 	page_data_number_field(data, "gapCount", report->gaps.n);
-	open_list(data, "gaps");
+	page_data_open_list(data, "gaps");
 	for (size_t i = 0; i < MIN(report->gaps.n, LIST_ROWS_MAX); i++) {
 		const struct report_gap *gap = &report->gaps.items[i];
 
 		json_open(&data->json, '{');
 		page_data_number_field(data, "subject", gap->entity);
 		page_data_text_field(data, "cause", gap->cause);
-		encode_span(data, report, gap->since, gap->until);
+		encode_span(data, gap->since, gap->until);
 		page_data_number_field(data, "lost", gap->lost);
 		page_data_number_field(data, "samplesOnly", gap->samples_only);
 		json_close(&data->json, '}');
@@ -195,22 +200,13 @@ static void encode_report(struct page_data *data, const struct report *report)
 	json_open(&data->json, '{');
 	encode_heading(data, report);
 	encode_entities(data, report);
-	encode_boxes(data, report);
+	encode_memory(data, report);
+	encode_deaths(data, report);
 	encode_stale(data, report);
 	encode_gaps(data, report);
 	json_key(&data->json, "cpu");
-	encode_calltree(data, &(struct calltree_source){ &report->cpu, &report->baseline,
-							 report->n_slices });
-	json_key(&data->json, "mapped");
-	encode_calltree(data, &(struct calltree_source){ &report->mapped, NULL, report->n_slices,
-							 report->mapped_shift });
-
-	open_list(data, "functions");
-	for (size_t i = 0; i < data->functions.functions.n; i++) {
-		page_data_text(data, data->functions.functions.items[i]->name);
-		page_data_text(data, data->functions.functions.items[i]->object);
-	}
-	json_close(&data->json, ']');
+	encode_calltree(data, report);
+	page_data_end_functions(data);
 	json_close(&data->json, '}');
 }
 
@@ -228,7 +224,7 @@ static int write_page(const char *path, const struct buffer *data)
 int report_write(const struct report *report, const char *path)
 {
 	for (unsigned reduction = 0;; reduction++) {
-		_cleanup_(page_data_done) struct page_data data = { .reduction = reduction };
+		_cleanup_(page_data_done) struct page_data data = PAGE_DATA_INIT(report, reduction);
 		_cleanup_(buffer_done) struct buffer script = { 0 };
 
 		encode_report(&data, report);

@@ -1,11 +1,13 @@
 #include "report/prescan.h"
 
+#include <signal.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "answers/endings.h"
 #include "cli/message.h"
 
 #define NAMES_MAX 4096
+#define MINORS_MAX 50000
 
 struct prescanner {
 	struct prescan *prescan;
@@ -18,6 +20,7 @@ static void process_stats_free(struct process_stats *stats)
 {
 	text_unref(stats->comm);
 	text_unref(stats->cgroup);
+	text_unref(stats->parent_comm);
 	free(stats);
 }
 
@@ -26,7 +29,8 @@ static void add_to(struct process_stats *sum, const struct process_stats *stats)
 	sum->n_processes++;
 	sum->samples += stats->samples;
 	sum->frames += stats->frames;
-	sum->importance += stats->importance;
+	for (int merit = 0; merit < MERIT_COUNT; merit++)
+		sum->merits[merit] += stats->merits[merit];
 }
 
 static int join_group(struct prescanner *scanner, const struct process_stats *process)
@@ -35,6 +39,11 @@ static int join_group(struct prescanner *scanner, const struct process_stats *pr
 	struct process_stats *group = idmap_get(&scanner->groups, (uintptr_t)process->comm);
 
 	add_to(&prescan->rest, process);
+	if (prescan->minors.n < MINORS_MAX) {
+		if (array_push(&prescan->minors, (struct minor_process){ process->pid, process->comm }) < 0)
+			return -ENOMEM;
+		text_ref(process->comm);
+	}
 	if (!group && process->comm && prescan->groups.n < NAMES_MAX) {
 		group = calloc(1, sizeof(*group));
 		if (!group || array_push(&prescan->groups, group) < 0) {
@@ -50,12 +59,33 @@ static int join_group(struct prescanner *scanner, const struct process_stats *pr
 	return 0;
 }
 
-static int compare_importance(const void *a, const void *b)
+static int compare_by(const void *first, const void *second, void *merit)
 {
-	const struct process_stats *x = *(struct process_stats *const *)a,
-				   *y = *(struct process_stats *const *)b;
+	const struct process_stats *a = *(struct process_stats *const *)first,
+				   *b = *(struct process_stats *const *)second;
+	int index = *(int *)merit;
 
-	return COMPARE(y->importance, x->importance) ?: COMPARE(x->pid, y->pid);
+	return COMPARE(b->merits[index], a->merits[index]) ?: COMPARE(a->pid, b->pid);
+}
+
+static int compare_ranks(const void *first, const void *second)
+{
+	const struct process_stats *a = *(struct process_stats *const *)first,
+				   *b = *(struct process_stats *const *)second;
+
+	return COMPARE(a->rank, b->rank) ?: compare_by(first, second, &(int){ MERIT_ACTIVITY });
+}
+
+/* Bytes and samples cannot be added up, so each merit gets an equal share of the first places. */
+static void sort_by_importance(struct process_stats **all, size_t n)
+{
+	for (int merit = 0; n > 1 && merit < MERIT_COUNT; merit++) {
+		qsort_r(all, n, sizeof(struct process_stats *), compare_by, &merit);
+		for (size_t i = 0; i < n; i++)
+			if (merit == 0 || (all[i]->merits[merit] && i < all[i]->rank))
+				all[i]->rank = i;
+	}
+	sort_items(all, n, sizeof(struct process_stats *), compare_ranks);
 }
 
 static int keep_most_important(struct prescanner *scanner)
@@ -63,9 +93,7 @@ static int keep_most_important(struct prescanner *scanner)
 	struct prescan *prescan = scanner->prescan;
 	int r = 0;
 
-	if (prescan->processes.n > 1)
-		qsort(prescan->processes.items, prescan->processes.n,
-		      sizeof(struct process_stats *), compare_importance);
+	sort_by_importance(prescan->processes.items, prescan->processes.n);
 	while (r == 0 && prescan->processes.n > PRESCAN_PROCESSES_MAX) {
 		struct process_stats *least = prescan->processes.items[--prescan->processes.n];
 
@@ -82,7 +110,7 @@ static int retire(struct prescanner *scanner, struct process_stats *stats, bool 
 	uint64_t now = replay_now(scanner->replay);
 
 	stats->until = ended ? now : 0;
-	stats->importance += 8 * (stats->samples + saturating_sub(now, stats->since) / SECOND);
+	stats->merits[MERIT_ACTIVITY] += 8 * (stats->samples + saturating_sub(now, stats->since) / SECOND);
 	add_to(&prescan->all, stats);
 	if (array_push(&prescan->processes, stats) < 0) {
 		process_stats_free(stats);
@@ -113,6 +141,23 @@ static int retire_absent(struct prescanner *scanner, const struct model *model, 
 	return r;
 }
 
+static void introduce(struct process_stats *stats, const struct replay *replay,
+		      const struct process *process)
+{
+	const struct model *model = replay_model(replay);
+	const struct process *parent = model_process(model, process->ppid);
+
+	stats->id = process_id_of(model, process);
+	stats->pid = process->pid;
+	stats->ppid = process->ppid;
+	stats->parent_comm = text_ref(parent ? parent->comm : NULL);
+	stats->since = replay_now(replay);
+	stats->started = process->synthesized
+				 ? model->clock.realtime - (model->clock.boottime - process->start)
+				 : replay_wall_time(replay, process->since);
+	stats->first_resident = process->usage.resident_bytes;
+}
+
 static int meet(struct prescanner *scanner, const struct process *process)
 {
 	if (!replay_selects(scanner->replay, process))
@@ -125,9 +170,7 @@ static int meet(struct prescanner *scanner, const struct process *process)
 			free(stats);
 			return -ENOMEM;
 		}
-		stats->id = process_id_of(replay_model(scanner->replay), process);
-		stats->pid = process->pid;
-		stats->since = replay_now(scanner->replay);
+		introduce(stats, scanner->replay, process);
 	}
 	text_assign(&stats->comm, process->comm);
 	text_assign(&stats->cgroup, process->cgroup);
@@ -146,12 +189,55 @@ static int take_state(struct prescanner *scanner)
 	return r;
 }
 
+/* Without mappings, what a map event replaces is unknown. So this is an estimate. */
+static void weigh(struct process_stats *stats, const struct model *model, const struct event *event)
+{
+	uint64_t *merits = stats->merits;
+
+	switch (event->type) {
+	case EVENT_SAMPLE:
+		stats->samples++;
+		stats->frames += event->sample.stack ? event->sample.stack->depth : 0;
+		break;
+	case EVENT_MAP:
+		merits[MERIT_ACTIVITY]++;
+		if (event->map.call != CALL_MPROTECT &&
+		    (!event->synthesized || model_process(model, event->pid)->memory->checked_at))
+			merits[MERIT_GROWTH] += event->map.end - event->map.start;
+		merits[MERIT_PEAK] = MAX(merits[MERIT_PEAK], merits[MERIT_GROWTH]);
+		break;
+	case EVENT_UNMAP:
+		merits[MERIT_GROWTH] = saturating_sub(merits[MERIT_GROWTH], event->unmap.bytes);
+		break;
+	case EVENT_EXEC:
+		merits[MERIT_GROWTH] = stats->first_resident = 0;
+		break;
+	case EVENT_USAGE:
+		stats->first_resident = stats->first_resident ?: event->usage.resident_bytes;
+		merits[MERIT_RESIDENT] = saturating_sub(event->usage.resident_bytes, stats->first_resident);
+		break;
+	case EVENT_SIGNAL:
+		merits[MERIT_TROUBLE] |= (event->signal.reason > REASON_KERNEL) << 1;
+		break;
+	case EVENT_REFUSAL:
+		merits[MERIT_TROUBLE] |= 1;
+		break;
+	case EVENT_EXIT:
+		merits[MERIT_TROUBLE] |= fatal_signal_of(&event->exit) == SIGKILL;
+		break;
+	default:
+		break;
+	}
+}
+
 static int take_event(struct prescanner *scanner, const struct event *event)
 {
 	const struct model *model = replay_model(scanner->replay);
 	struct process_stats *stats = idmap_get(&scanner->living, event->pid);
 
 	scanner->prescan->events++;
+	if (stats)
+		weigh(stats, model, event);
 	if (stats && model_ending_process(model, event) &&
 	    retire(scanner, idmap_remove(&scanner->living, event->pid), true) < 0)
 		return -ENOMEM;
@@ -168,16 +254,6 @@ static int take_event(struct prescanner *scanner, const struct event *event)
 		return model_is_new_boot(model, event) ? retire_absent(scanner, NULL, true) : 0;
 	case EVENT_OBJECT:
 		return replaced_take(&scanner->prescan->replaced, &event->object);
-	case EVENT_SAMPLE:
-		if (stats) {
-			stats->samples++;
-			stats->frames += event->sample.stack ? event->sample.stack->depth : 0;
-		}
-		return 0;
-	case EVENT_MAP:
-		if (stats)
-			stats->importance++;
-		return 0;
 	default:
 		return 0;
 	}
@@ -191,9 +267,7 @@ static int finish(struct prescanner *scanner)
 	prescan->until = *replay_instant(scanner->replay);
 	if (retire_absent(scanner, NULL, false) < 0 || keep_most_important(scanner) < 0)
 		return -ENOMEM;
-	if (prescan->groups.n > 1)
-		qsort(prescan->groups.items, prescan->groups.n, sizeof(struct process_stats *),
-		      compare_importance);
+	sort_by_importance(prescan->groups.items, prescan->groups.n);
 	while (prescan->groups.n > PRESCAN_GROUPS_MAX)
 		process_stats_free(prescan->groups.items[--prescan->groups.n]);
 	return 0;
@@ -239,6 +313,9 @@ void prescan_done(struct prescan *prescan)
 		process_stats_free(prescan->processes.items[i]);
 	for (size_t i = 0; i < prescan->groups.n; i++)
 		process_stats_free(prescan->groups.items[i]);
+	for (size_t i = 0; i < prescan->minors.n; i++)
+		text_unref(prescan->minors.items[i].comm);
+	free(prescan->minors.items);
 	free(prescan->processes.items);
 	free(prescan->groups.items);
 	replaced_done(&prescan->replaced);

@@ -32,15 +32,42 @@ const char *report_keep(struct report *report, const char *format, ...)
 	return "";
 }
 
-uint32_t report_slice(const struct report *report, uint64_t time)
+void report_set_window(struct report *report, uint64_t since, uint64_t until, uint32_t slices_max)
 {
-	if (time <= report->since)
-		return 0;
-	if (time >= report->until)
-		return report->n_slices - 1;
+	report->since = since / USEC * USEC;
+	report->until = MAX(until, since);
 
-	double part = (double)(time - report->since) / (double)(report->until - report->since);
-	return MIN((uint32_t)(part * report->n_slices), report->n_slices - 1);
+	uint64_t span = MAX((report->until - report->since + USEC - 1) / USEC, 1);
+	uint64_t each = (span + slices_max - 1) / slices_max;
+	report->slice_span = each * USEC;
+	report->n_slices = (uint32_t)((span + each - 1) / each);
+}
+
+void report_mark(struct report *report, uint32_t entity, uint32_t first, uint32_t last,
+		 enum slice_mark mark)
+{
+	if (!report->marks)
+		report->marks = calloc(report->entities.n, report->n_slices);
+	report->out_of_memory |= !report->marks;
+	for (uint32_t slice = first; report->marks && slice <= last; slice++) {
+		report->marks[(size_t)entity * report->n_slices + slice] |= mark;
+		report->marks[slice] |= mark;
+	}
+}
+
+void report_mark_time(struct report *report, uint32_t entity, uint64_t since, uint64_t until,
+		      enum slice_mark mark)
+{
+	size_t end = entity == REPORT_EVERYTHING ? report->entities.n : entity + 1;
+
+	for (uint32_t i = entity; i < end; i++) {
+		const struct report_entity *each = &report->entities.items[i];
+		uint64_t from = MAX(since, each->since), to = MIN(until, each->until ?: UINT64_MAX);
+
+		if (from <= to)
+			report_mark(report, i, report_slice(report, from), report_slice(report, to),
+				    mark);
+	}
 }
 
 void report_done(struct report *report)
@@ -48,12 +75,19 @@ void report_done(struct report *report)
 	free(report->facts.items);
 	free(report->notes.items);
 	free(report->entities.items);
+	free(report->members.items);
 	free(report->points.items);
+	free(report->trends.items);
+	free(report->deaths.items);
+	free(report->sites.items);
+	free(report->holdings.items);
 	free(report->boxes.items);
+	free(report->threads.items);
 	free(report->stale.items);
 	free(report->gaps.items);
+	free(report->marks);
+	profile_done(&report->site_names);
 	profile_done(&report->cpu);
 	profile_done(&report->baseline);
-	profile_done(&report->mapped);
 	idmap_free_values(&report->strings.by_hash);
 }

@@ -13,13 +13,13 @@ void series_done(struct series *series)
 	free(series->tracks);
 }
 
-static uint64_t total_of(const struct report_point *point)
+static uint64_t sum_of(const uint64_t *parts, size_t n)
 {
-	uint64_t total = 0;
+	uint64_t sum = 0;
 
-	for (int kind = 0; kind < KIND_COUNT; kind++)
-		total += point->bytes[kind];
-	return total;
+	for (size_t i = 0; i < n; i++)
+		sum += parts[i];
+	return sum;
 }
 
 /* Ends the track's slice. What it was left with lasts until the slice @next. */
@@ -37,7 +37,7 @@ static int close_slice(struct report *report, struct series_track *track, uint32
 }
 
 static int change(struct series *series, uint32_t entity, const struct report_point *from,
-		  const struct report_point *to)
+		  const struct report_point *to, bool only_mappings)
 {
 	struct series_track *track = &series->tracks[entity];
 	struct report_point *now = &track->now, *peak = &track->peak;
@@ -52,14 +52,60 @@ static int change(struct series *series, uint32_t entity, const struct report_po
 	}
 	for (int kind = 0; kind < KIND_COUNT; kind++)
 		now->bytes[kind] += to->bytes[kind] - from->bytes[kind];
-	now->resident_bytes += to->resident_bytes - from->resident_bytes;
 	now->mappings += to->mappings - from->mappings;
-
-	if (total_of(now) >= total_of(peak))
-		memcpy(peak->bytes, now->bytes, sizeof(peak->bytes));
-	peak->resident_bytes = MAX(peak->resident_bytes, now->resident_bytes);
 	peak->mappings = MAX(peak->mappings, now->mappings);
+	if (sum_of(now->bytes, KIND_COUNT) >= sum_of(peak->bytes, KIND_COUNT))
+		memcpy(peak->bytes, now->bytes, sizeof(peak->bytes));
+	if (only_mappings)
+		return 0;
+
+	for (int kind = 0; kind < RESIDENT_KIND_COUNT; kind++)
+		now->resident[kind] += to->resident[kind] - from->resident[kind];
+	now->swap_bytes += to->swap_bytes - from->swap_bytes;
+	peak->swap_bytes = MAX(peak->swap_bytes, now->swap_bytes);
+	if (sum_of(now->resident, RESIDENT_KIND_COUNT) >= sum_of(peak->resident, RESIDENT_KIND_COUNT))
+		memcpy(peak->resident, now->resident, sizeof(peak->resident));
+	if (from->high_water && to->high_water > from->high_water)
+		peak->high_water = MAX(peak->high_water, to->high_water);
+	if (series->report->entities.items[entity].pid && to->mappings)
+		peak->limits = now->limits = to->limits;
 	return 0;
+}
+
+static void read_usage(struct report_point *point, const struct process *process)
+{
+	const struct event_usage *usage = &process->usage;
+
+	point->resident[usage->peak_bytes ? RESIDENT_ANONYMOUS : RESIDENT_UNKNOWN] =
+		usage_anonymous_bytes(usage);
+	point->resident[RESIDENT_FILE] = usage->file_bytes;
+	point->resident[RESIDENT_SHARED] = usage->shared_bytes;
+	point->swap_bytes = usage->swap_bytes;
+	point->limits = process->limits;
+	/* The first mark that is read may be from before the recording, unless that saw the fork. */
+	point->high_water = usage->peak_bytes ?: !process->synthesized;
+}
+
+static int update(struct series *series, struct report_point *counted,
+		  const struct report_point *fresh, bool only_mappings)
+{
+	assert(counted->entity < series->report->entities.n);
+	if (!series->tracks)
+		series->tracks = calloc(series->report->entities.n, sizeof(*series->tracks));
+	if (!series->tracks)
+		return -ENOMEM;
+
+	int r = change(series, REPORT_EVERYTHING, counted, fresh, only_mappings);
+	if (r == 0 && fresh->entity != REPORT_EVERYTHING)
+		r = change(series, fresh->entity, counted, fresh, only_mappings);
+	*counted = *fresh;
+	return r;
+}
+
+static void read_mappings(struct report_point *point, const struct process *process)
+{
+	memcpy(point->bytes, process->memory->space.bytes, sizeof(point->bytes));
+	point->mappings = process->memory->space.n_lines;
 }
 
 int series_update(struct series *series, struct report_point *counted,
@@ -67,22 +113,20 @@ int series_update(struct series *series, struct report_point *counted,
 {
 	struct report_point fresh = { counted->entity, counted->slice };
 
-	assert(counted->entity < series->report->entities.n);
-	if (!series->tracks)
-		series->tracks = calloc(series->report->entities.n, sizeof(*series->tracks));
-	if (!series->tracks)
-		return -ENOMEM;
 	if (process) {
-		memcpy(fresh.bytes, process->memory->space.bytes, sizeof(fresh.bytes));
-		fresh.resident_bytes = process->usage.resident_bytes;
-		fresh.mappings = process->memory->space.n_lines;
+		read_mappings(&fresh, process);
+		read_usage(&fresh, process);
 	}
+	return update(series, counted, &fresh, false);
+}
 
-	int r = change(series, REPORT_EVERYTHING, counted, &fresh);
-	if (r == 0 && fresh.entity != REPORT_EVERYTHING)
-		r = change(series, fresh.entity, counted, &fresh);
-	*counted = fresh;
-	return r;
+int series_update_mappings(struct series *series, struct report_point *counted,
+			   const struct process *process)
+{
+	struct report_point fresh = *counted;
+
+	read_mappings(&fresh, process);
+	return update(series, counted, &fresh, true);
 }
 
 int series_finish(struct series *series)

@@ -1,6 +1,6 @@
 /*
  * Memory over time, for each entity and for the whole. A slice shows the moment within it at which
- * most was mapped, so that a short peak is not lost.
+ * most was mapped, and that at which most was resident, so that a short peak is not lost.
  *
  * An entity's level is the sum of what its processes last reported. A point is written only for a
  * slice in which something changed, and holds until the next.
@@ -24,5 +24,9 @@ void series_done(struct series *series);
  */
 int series_update(struct series *series, struct report_point *counted,
 		  const struct process *process);
+
+/* The same, but faster, where only its mappings have changed. */
+int series_update_mappings(struct series *series, struct report_point *counted,
+			   const struct process *process);
 
 int series_finish(struct series *series);

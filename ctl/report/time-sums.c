@@ -1,7 +1,5 @@
 #include "report/time-sums.h"
 
-#include <assert.h>
-
 void time_sums_done(struct time_sums *sums)
 {
 	idmap_free_values(&sums->set.by_hash);
@@ -16,16 +14,7 @@ static bool same_key(const void *item, const void *key)
 
 int time_sums_add(struct time_sums *sums, struct time_sum entry)
 {
-	uint32_t mask = ~0U << sums->shift;
-	uint32_t first = report_tag_first(entry.tag) & mask, end = report_tag_end(entry.tag);
-
-	assert(sums->n_slices < REPORT_OLDER); /* That bit shares a field with the slice. */
-	if (end > 0 && end < sums->n_slices) {
-		end &= mask;
-		if (end <= (first & ~REPORT_OLDER))
-			return 0;
-	}
-	entry.tag = report_tag(report_tag_entity(entry.tag), first, end);
+	entry.tag &= ~UINT64_C(0) << sums->shift;
 
 	uint64_t hash = hash_bytes(&entry.tag, sizeof(entry.tag), entry.id);
 	struct time_sum *sum = hashset_find(&sums->set, hash, same_key, &entry);

@@ -2,7 +2,7 @@
  * Counts and weights, summed by an id and a report_tag(). There is one entry for each such pair.
  *
  * To bound their number, slices of time are merged in aligned runs whose length is a power of two.
- * Merging keeps the total of samples, and the bytes that are live at the end of each run.
+ * Merging keeps the totals.
  */
 #pragma once
 
@@ -23,7 +23,6 @@ struct time_sums {
 
 void time_sums_done(struct time_sums *sums);
 
-/* Leaves out a mapping that is there at the end of no run of slices. */
 int time_sums_add(struct time_sums *sums, struct time_sum entry);
 
 /* Merges slices until at most @limit sums are left, or fewer than twice @min_runs runs. */

@@ -265,7 +265,7 @@ int collector_add(struct collector *collector, const struct process *process, ui
 	return process ? unread_note(&collector->unread, process, stack, weight) : 0;
 }
 
-static bool is_of_exited_children(const struct stack *stack)
+bool stack_is_of_exited_children(const struct stack *stack)
 {
 	return stack && stack->depth == 2 &&
 	       frame_is_label(&stack->frames[1], EXITED_CHILDREN_LABEL);
@@ -284,7 +284,7 @@ int collector_take(struct collector *collector, const struct replay *replay,
 			return 0;
 		if (!replay_selects(replay, process)) {
 			collector->passed_over_children |=
-				is_of_exited_children(event->sample.stack);
+				stack_is_of_exited_children(event->sample.stack);
 			return 0;
 		}
 		return collector_add(collector, process, event->tid, event->sample.stack, 1,

@@ -48,3 +48,6 @@ int collector_finish(struct collector *collector, struct symbolizer *symbolizer,
 
 /* How many distinct stacks it holds, for a caller that bounds its memory. */
 size_t collector_size(const struct collector *collector);
+
+/* Whether a sample's @stack stands for the time of children that have exited. */
+bool stack_is_of_exited_children(const struct stack *stack);

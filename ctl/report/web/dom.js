@@ -1,4 +1,5 @@
 // Builds elements. Text only ever becomes a text node or an attribute's value, never markup.
+import { clamp } from "./numbers.js";
 
 /** @typedef {Node | string | null | false} Child */
 
@@ -40,31 +41,6 @@ export function button(attributes, action, ...children) {
 }
 
 /**
- * Buttons of which one is pressed.
- * @param {string[]} labels
- * @param {string} initial
- * @param {(label: string) => void} choose
- */
-export function segments(labels, initial, choose) {
-  const group = el("div", { class: "segments", role: "group" });
-  for (const label of labels) {
-    group.append(
-      button(
-        { "aria-pressed": String(label === initial) },
-        () => {
-          for (const each of group.children) {
-            each.setAttribute("aria-pressed", String(each.textContent === label));
-          }
-          choose(label);
-        },
-        label,
-      ),
-    );
-  }
-  return group;
-}
-
-/**
  * Names and values. A row whose value is missing is left out.
  * @param {[Child, Child][]} rows
  */
@@ -85,9 +61,24 @@ export function swatch(name) {
   return element;
 }
 
+/** @param {string} text The program's name stays as it is. */
+export function capitalized(text) {
+  return text.startsWith("mmap") ? text : text[0].toUpperCase() + text.slice(1);
+}
+
 /** @param {string} text */
 export function notice(text) {
-  return el("p", { class: "notice" }, text[0].toUpperCase() + text.slice(1));
+  return el("p", { class: "notice" }, capitalized(text));
+}
+
+/** @param {string} selector */
+export function focusOn(selector) {
+  const element = document.querySelector(selector);
+  if (element instanceof HTMLElement) element.focus({ preventScroll: true });
+}
+
+export function focusGraph() {
+  focusOn("main .flame, main canvas, main a, main .scroller");
 }
 
 /**
@@ -122,13 +113,4 @@ export function showTooltip(at, ...children) {
 
 export function hideTooltip() {
   byId("tooltip").hidden = true;
-}
-
-/**
- * @param {number} value
- * @param {number} low
- * @param {number} high
- */
-export function clamp(value, low, high) {
-  return Math.max(low, Math.min(value, high));
 }

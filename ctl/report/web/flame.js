@@ -1,10 +1,10 @@
 // A flame graph: callers above, callees below, each as wide as its weight.
 import { el, fill, hideTooltip, onKeys, showTooltip } from "./dom.js";
 import { baseName } from "./format.js";
-import { state } from "./state.js";
+import { option, update } from "./state.js";
 
 /**
- * @typedef {import("./selection.js").Frame} Frame
+ * @typedef {import("./frames.js").Frame} Frame
  * @typedef {object} FlameStyle
  * @property {(frame: Frame) => number} weigh
  * @property {(frame: Frame) => string} color
@@ -20,14 +20,14 @@ function labelOf({ func: { name, object } }) {
   return !object && name.startsWith("/") && !name.startsWith("/dev/") ? baseName(name) : name;
 }
 
-/** @param {Frame} frame */
-function matchesSearch(frame) {
-  return frame.id !== 0 && frame.func.name.toLowerCase().includes(state.search.toLowerCase());
-}
-
 export class Flame {
-  /** @param {string} label */
-  constructor(label) {
+  /**
+   * @param {string} name That of its options.
+   * @param {string} label
+   */
+  constructor(name, label) {
+    this.name = name;
+    this.search = "";
     this.element = el("div", { class: "flame", role: "tree", tabindex: "0", "aria-label": label });
     /** @type {Frame[]} */
     this.frames = [];
@@ -45,15 +45,24 @@ export class Flame {
    */
   show(frames, style) {
     Object.assign(this, { frames, style });
-    if (!style.weigh(frames[this.zoomed])) this.zoomed = 0;
-    if (!style.weigh(frames[this.chosen])) this.chosen = this.zoomed;
+    const wanted = frames[Number(option(`${this.name}.zoom`))];
+    const zoomed = wanted && style.weigh(wanted) ? wanted.id : 0;
+
+    if (zoomed !== this.zoomed || !style.weigh(frames[this.chosen])) this.chosen = zoomed;
+    this.zoomed = zoomed;
+    this.search = option(`${this.name}.search`).toLowerCase();
     this.draw();
+  }
+
+  /** @param {Frame} frame */
+  isFound({ id, func }) {
+    return id !== 0 && func.name.toLowerCase().includes(this.search);
   }
 
   /** The weight of the stacks that have a function which the search finds. */
   foundWeight(frame = this.frames[0]) {
     /** @type {number} */
-    let sum = matchesSearch(frame) ? this.style.weigh(frame) : 0;
+    let sum = this.isFound(frame) ? this.style.weigh(frame) : 0;
     if (sum === 0) for (const child of frame.children) sum += this.foundWeight(child);
     return sum;
   }
@@ -75,7 +84,7 @@ export class Flame {
     const place = (frame, depth, left, width) => {
       const bar = el(
         "div",
-        { id: `frame-${frame.id}`, role: "treeitem", "aria-level": String(depth + 1) },
+        { id: `${this.name}-frame-${frame.id}`, role: "treeitem", "aria-level": String(depth + 1) },
         (width * pixels >= PIXELS_FOR_TEXT || frame.id === this.chosen) && labelOf(frame),
       );
       Object.assign(bar.style, {
@@ -84,7 +93,8 @@ export class Flame {
         width: `${100 * width}%`,
       });
       bar.style.setProperty("--color", color(frame));
-      if (state.search) bar.classList.add(matchesSearch(frame) ? "found" : "faded");
+      bar.classList.toggle("inlined", frame.func.inlined);
+      if (this.search) bar.classList.add(this.isFound(frame) ? "found" : "faded");
       rows = Math.max(rows, depth + 1);
       return graph.appendChild(bar);
     };
@@ -114,7 +124,7 @@ export class Flame {
    * @param {Frame | null | undefined} frame
    */
   choose(frame) {
-    const bar = frame && this.element.querySelector(`#frame-${frame.id}`);
+    const bar = frame && this.element.querySelector(`#${this.name}-frame-${frame.id}`);
     if (!frame || !bar) return null;
 
     for (const old of this.element.querySelectorAll("[aria-selected]"))
@@ -137,14 +147,12 @@ export class Flame {
 
   /** @param {number} id */
   zoomTo(id) {
-    this.zoomed = this.chosen = id;
-    hideTooltip();
-    this.draw();
+    update({ options: { [`${this.name}.zoom`]: id ? String(id) : "" } });
   }
 
   /** @param {MouseEvent} event */
   frameAt({ target }) {
-    const match = /^frame-(\d+)$/.exec(/** @type {Element} */ (target).id);
+    const match = /-frame-(\d+)$/.exec(/** @type {Element} */ (target).id);
     return match && this.frames[Number(match[1])];
   }
 

@@ -11,7 +11,7 @@ const FOLDS_MAX = 12;
 const FOLD_PAGES_MIN = 1024;
 const FOLD_HEIGHT = 0.023;
 
-/** @param {import("./data.js").Box[]} list */
+/** @param {import("./memory-data.js").Box[]} list */
 function stretchesOf(list) {
   /** @type {Map<number, number>} */
   const changes = new Map();
@@ -29,7 +29,7 @@ function stretchesOf(list) {
 }
 
 /**
- * @param {import("./data.js").Box[]} list
+ * @param {import("./memory-data.js").Box[]} list
  * @returns {Folding}
  */
 export function foldAddresses(list) {

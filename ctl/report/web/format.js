@@ -3,6 +3,7 @@ import { PAGE_SIZE, report } from "./data.js";
 
 const SECOND = 1e6;
 const DAY = 86400 * SECOND;
+const TEXT_MAX = 160;
 
 /** @param {number} value */
 function threeDigits(value) {
@@ -85,10 +86,32 @@ export function zoneOffset() {
   return -dateOf(0).getTimezoneOffset() * 60 * SECOND;
 }
 
-export function formatZone() {
-  const minutes = Math.abs(zoneOffset()) / (60 * SECOND);
+export function formatZone(offset = zoneOffset()) {
+  const minutes = Math.abs(offset) / (60 * SECOND);
   const rest = minutes % 60 ? `:${minutes % 60}` : "";
-  return minutes ? `UTC${signed(zoneOffset(), () => `${Math.floor(minutes / 60)}${rest}`)}` : "UTC";
+  return minutes ? `UTC${signed(offset, () => `${Math.floor(minutes / 60)}${rest}`)}` : "UTC";
+}
+
+/** @param {number} time Gives seconds since 1970, to the microsecond. */
+export function formatEpoch(time) {
+  return String(report.epoch + time).replace(/\d{6}$/, ".$&");
+}
+
+/** @param {number} nanoseconds */
+export function formatCpu(nanoseconds) {
+  return formatSpan(nanoseconds / 1000);
+}
+
+/** @param {import("./data.js").Func} func */
+export function formatSource({ file, line }) {
+  return file && line ? `${file}:${line}` : file;
+}
+
+/** @param {string} text Loses its middle if it would crowd out what follows. */
+export function shortened(text) {
+  return text.length > TEXT_MAX
+    ? `${text.slice(0, TEXT_MAX / 2)}…${text.slice(-TEXT_MAX / 2)}`
+    : text;
 }
 
 /** @param {number} page */

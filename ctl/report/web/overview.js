@@ -1,193 +1,39 @@
-// What matters, first: top growth, top CPU, stale objects and gaps.
-import { EVERYTHING, cpu, hasBaseline, mapped, points, report } from "./data.js";
-import { button, el, fill, notice, pairs } from "./dom.js";
+// What matters, first: a summary, top growth, top CPU, deaths, stale objects and gaps.
+import { TOP_ROWS, figure, table, titledCard } from "./cards.js";
+import { MARK, doubtBadge, mappingDoubts, marksIn, sampleDoubts } from "./certainty.js";
+import { CPU_CUT_NOTE } from "./cpu.js";
+import { EVERYTHING, cpu, report } from "./data.js";
+import { fateOf } from "./deaths.js";
+import { el, fill, notice, pairs } from "./dom.js";
 import {
-  baseName,
   formatBytes,
   formatClock,
   formatCount,
+  formatCpu,
   formatDate,
-  formatShare,
   formatSpan,
-  plural,
-  signed,
 } from "./format.js";
-import { aggregationOf, formatWeight, shareOf } from "./profiles.js";
+import { growthDoubts, rankedGrowth } from "./growth.js";
+import { holdings, points } from "./memory-data.js";
+import { amountOf, cpuRows } from "./ranking.js";
 import {
-  baselineRows,
+  chosenDeaths,
   chosenGaps,
-  cpuRows,
+  commandFor,
   isChosen,
   isInRange,
-  mappedRows,
+  mappedBytes,
   memoryBySlice,
-  stackOf,
-  totalBytes,
+  residentPeak,
+  subjectLabel,
+  widenedRange,
 } from "./selection.js";
-import { state, update } from "./state.js";
+import { link, state } from "./state.js";
+import { summaryCard } from "./summary.js";
+import { cpuCard } from "./top-cpu.js";
+import { growthCard } from "./top-growth.js";
 
 /** @typedef {import("./dom.js").Child} Child */
-
-const TOP_ROWS = 6;
-const CALLERS_SHOWN = 4;
-const CHANGE_MIN = 0.005; // Less gets no colour.
-// Whoever maps memory does it through these, so their functions tell nothing apart.
-const C_LIBRARY = /^(libc\.so|ld-)/;
-
-/**
- * @param {string} id
- * @param {string} title
- * @param {string} summary
- * @param {Child[]} body
- */
-function summaryCard(id, title, summary, ...body) {
-  return el(
-    "section",
-    { id, class: "card" },
-    el("div", { class: "toolbar" }, el("h2", {}, title, el("small", {}, summary))),
-    ...body,
-  );
-}
-
-/**
- * @param {{name: string, detail: string, value: string, extra: Child, part: number,
- *          action: () => void}} row
- */
-function rankedRow({ name, detail, value, extra, part, action }) {
-  const row = button(
-    { class: "ranked", title: `${name}\n${detail}` },
-    action,
-    el("code", {}, name),
-    el("b", {}, value),
-    el("small", {}, detail),
-    el("small", {}, extra),
-  );
-  row.style.setProperty("--part", `${100 * part}%`);
-  return row;
-}
-
-/**
- * @template T
- * @param {Map<T, {now: number, before: number, count: number}>} sums
- * @param {T} key
- */
-function sumFor(sums, key) {
-  const sum = sums.get(key) || { now: 0, before: 0, count: 0 };
-  sums.set(key, sum);
-  return sum;
-}
-
-function growthCard() {
-  const sums = new Map();
-  /** @type {Map<number, Set<string>>} */
-  const names = new Map();
-  for (const row of mappedRows(true)) {
-    // As in mmapctl growth: by stack, else by name.
-    const { parent, func } = mapped.nodes[row.node];
-    const key = (parent || row.node) * report.subjects.length + row.subject;
-    const sum = sumFor(sums, key);
-    names.set(key, (names.get(key) || new Set()).add(func.name));
-    sum.now += row.weight;
-    sum.count += row.count;
-  }
-
-  const ranked = [...sums].sort((a, b) => b[1].now - a[1].now).slice(0, TOP_ROWS);
-  const rows = ranked.map(([key, sum]) => {
-    const subject = key % report.subjects.length;
-    const stack = stackOf(mapped, Math.floor(key / report.subjects.length));
-    const [file, ...others] = names.get(key) || [];
-    const culprit = stack.findIndex(({ object }) => !C_LIBRARY.test(object));
-    const callers = stack.slice(Math.max(culprit, 0)).map(({ name }) => name);
-    const [name] = callers;
-    const detail = [
-      state.subject === EVERYTHING && report.subjects.length > 2 && subjectLabel(subject),
-      name !== file &&
-        baseName(file) + (others.length > 0 ? ` and ${plural(others.length, "other")}` : ""),
-      callers
-        .slice(1, 1 + CALLERS_SHOWN)
-        .map((caller) => `← ${caller}`)
-        .join(" "),
-    ];
-    return rankedRow({
-      name,
-      detail: detail.filter(Boolean).join(" · "),
-      value: `+${formatBytes(sum.now)}`,
-      extra: plural(sum.count, "mapping"),
-      part: sum.now / ranked[0][1].now,
-      action: () => update({ view: "mapped", search: name }),
-    });
-  });
-  return summaryCard(
-    "top-growth",
-    "Top growth",
-    "mapped in the range, and still there",
-    ...rows,
-    rows.length === 0 && notice("Nothing that was mapped in this range is left."),
-    report.noMapStacks && notice(report.noMapStacks),
-  );
-}
-
-/** @param {number} index */
-function subjectLabel(index) {
-  const { name, detail } = report.subjects[index];
-  return detail ? `${name} (${detail.split(",")[0]})` : name;
-}
-
-function cpuCard() {
-  const sums = new Map();
-  const whole = { now: 0, before: 0 };
-  for (const row of cpuRows()) {
-    sumFor(sums, cpu.nodes[row.node].func).now += row.weight;
-    whole.now += row.weight;
-  }
-  for (const row of baselineRows()) {
-    sumFor(sums, cpu.nodes[row.node].func).before += row.weight;
-    whole.before += row.weight;
-  }
-
-  const ranked = [...sums].filter((each) => each[1].now).sort((a, b) => b[1].now - a[1].now);
-  const rows = ranked.slice(0, TOP_ROWS).map(([func, sum]) => {
-    const change = sum.now / whole.now - shareOf(sum.before, whole.before);
-    return rankedRow({
-      name: func.name,
-      detail: func.object,
-      value: formatShare(sum.now / whole.now),
-      extra: hasBaseline
-        ? el(
-            "span",
-            { class: Math.abs(change) < CHANGE_MIN ? "" : change > 0 ? "more" : "less" },
-            `${signed(change, formatShare)} on the baseline`,
-          )
-        : formatWeight(cpu, sum.now),
-      part: sum.now / ranked[0][1].now,
-      action: () => update({ view: "cpu", search: func.name }),
-    });
-  });
-  return summaryCard(
-    "top-cpu",
-    "Top CPU",
-    "by time in the function itself",
-    ...rows,
-    rows.length === 0 && notice(report.noSamples || "There is no sample in this range."),
-  );
-}
-
-/**
- * @param {string[]} titles
- * @param {Child[][]} rows
- */
-function table(titles, rows) {
-  return el(
-    "div",
-    { class: "scroller", tabindex: "0" },
-    el(
-      "table",
-      {},
-      el("thead", {}, el("tr", {}, ...titles.map((title) => el("th", {}, title)))),
-      el("tbody", {}, ...rows.map((row) => el("tr", {}, ...row.map((cell) => el("td", {}, cell))))),
-    ),
-  );
-}
 
 /**
  * @param {number} shown
@@ -196,8 +42,22 @@ function table(titles, rows) {
 function leftOut(shown, all) {
   return (
     all > shown &&
-    notice(
-      `Aggregated: the page has the first ${formatCount(shown)} of at least ${formatCount(all)}.`,
+    notice(`Aggregated: the page has ${formatCount(shown)} of at least ${formatCount(all)}.`)
+  );
+}
+
+function deathsCard() {
+  const rows = chosenDeaths().map((death) => [
+    link({}, { why: death.id }, `${death.name} (${death.pid})`),
+    el("span", { class: "prose" }, fateOf(death)),
+  ]);
+  return (
+    (rows.length > 0 || report.deathCount > report.deaths.length) &&
+    titledCard(
+      "deaths",
+      ["Deaths", el("small", {}, "the gravest first")],
+      table(["Process", "What happened"], rows),
+      leftOut(report.deaths.length, report.deathCount),
     )
   );
 }
@@ -212,10 +72,9 @@ function staleCard(stale) {
       ? el("span", { class: "badge" }, "still runs")
       : `until ${formatClock(each.until, 60e6)}`,
   ]);
-  return summaryCard(
+  return titledCard(
     "stale",
-    "Stale objects",
-    "code since replaced on disk",
+    ["Stale objects", el("small", {}, "code since replaced on disk")],
     rows.length > 0
       ? table(["File", report.noun || "User", "Replaced", "State"], rows)
       : notice("Nothing is known to have run a replaced file."),
@@ -225,6 +84,7 @@ function staleCard(stale) {
 
 /** @param {import("./data.js").Gap[]} gaps */
 function gapsCard(gaps) {
+  const bits = marksIn(state, state.subject);
   const rows = gaps.map((gap) => [
     el("span", { class: "badge" }, gap.cause),
     formatClock(gap.since || 0),
@@ -237,91 +97,120 @@ function gapsCard(gaps) {
     ),
     gap.lost ? formatCount(gap.lost) : "unknown",
   ]);
-  return summaryCard(
+  const ifNone =
+    bits & (MARK.gap | MARK.sampleGap)
+      ? "The gaps of this range are not among those listed."
+      : bits & (MARK.unsettled | MARK.unsettledAtStart)
+        ? "There is no gap in this range, but mappings were not yet exact again at its start."
+        : "There is no gap in this range.";
+
+  return titledCard(
     "gaps",
-    "Gaps",
-    "what the recorder missed",
-    rows.length > 0
-      ? table(["Cause", "From", "For", "Missed", "Records"], rows)
-      : notice("There is no gap in this range."),
+    ["Gaps", el("small", {}, "what the recorder missed")],
+    rows.length > 0 ? table(["Cause", "From", "For", "Missed", "Records"], rows) : notice(ifNone),
     leftOut(report.gaps.length, report.gapCount),
   );
 }
 
 function aboutCard() {
-  const notes = [
-    ...report.notes,
-    ...aggregationOf(cpu),
-    ...aggregationOf(mapped),
-  ];
+  const notes = [...report.notes, ...(cpu.cut ? [CPU_CUT_NOTE] : [])];
   /** @type {[Child, Child][]} */
   const facts = report.facts.map(([name, value]) => [name, value]);
+  const commands = [
+    commandFor("growth", widenedRange(report.holdingStep)),
+    commandFor("usage", state),
+    commandFor("top", widenedRange(cpu.step)),
+  ].flatMap((command) => (command ? [el("code", {}, command)] : []));
 
-  return summaryCard(
+  return titledCard(
     "about",
-    "This report",
-    "",
-    pairs([["From", formatDate(0)], ["Until", formatDate(report.span)], ...facts]),
+    ["This report"],
+    pairs([
+      ["From", formatDate(0)],
+      ["Until", formatDate(report.span)],
+      ...facts,
+      ["In a terminal", commands.length > 0 && el("div", { id: "commands" }, ...commands)],
+    ]),
     notes.length > 0 && el("ul", { id: "notes" }, ...notes.map((note) => el("li", {}, note))),
   );
 }
 
 /**
- * @param {number} staleCount
- * @param {number} gapCount
+ * @param {string} name
+ * @param {number} value
+ * @param {(value: number) => string} format
+ * @param {string[]} doubts
  */
-function tiles(staleCount, gapCount) {
-  const memory = memoryBySlice().slice(state.first, state.end);
-  const peak = (/** @type {"resident" | "mappings"} */ key) =>
-    Math.max(...memory.map((point) => (point ? point[key] : 0)));
-  const tile = (/** @type {string} */ name, /** @type {string} */ value, isAlarming = false) =>
-    el(
-      "div",
-      { class: isAlarming ? "card tile warning" : "card tile" },
-      el("small", {}, name),
-      el("b", {}, value),
-    );
-
+function tile(name, value, format, doubts) {
   return el(
     "div",
-    { id: "tiles" },
-    points.length > 0 && tile("Mapped, at most", formatBytes(Math.max(...memory.map(totalBytes)))),
-    peak("resident") > 0 && tile("Resident, at most", formatBytes(peak("resident"))),
-    peak("mappings") > 0 && tile("Mappings, at most", formatCount(peak("mappings"))),
-    cpu.rows.length > 0 &&
-      tile(
-        cpu.type.weight,
-        formatWeight(
-          cpu,
-          cpuRows().reduce((sum, row) => sum + row.weight, 0),
-        ),
-      ),
-    tile("Stale objects", formatCount(staleCount), staleCount > 0),
-    tile("Gaps", formatCount(gapCount), gapCount > 0),
+    { class: "card tile" },
+    el("small", {}, name),
+    el("b", {}, figure(value, format(value)), doubtBadge(doubts)),
   );
+}
+
+/**
+ * @param {string} name
+ * @param {number} count
+ * @param {boolean} hasMore Than the page lists.
+ */
+function alarmTile(name, count, hasMore) {
+  const element = tile(name, count, (n) => formatCount(n) + (hasMore ? "+" : ""), []);
+  element.classList.toggle("warning", count > 0 || hasMore);
+  return element;
+}
+
+function memoryTiles() {
+  const memory = memoryBySlice().slice(state.first, state.end);
+  const resident = Math.max(...memory.map(residentPeak));
+  const mappings = Math.max(...memory.map((point) => (point ? point.mappings : 0)));
+  const doubts = mappingDoubts();
+
+  return [
+    resident > 0 && tile("Resident, at most", resident, formatBytes, doubts),
+    tile("Mapped, at most", Math.max(...memory.map(mappedBytes)), formatBytes, doubts),
+    mappings > 0 && tile("Mappings, at most", mappings, formatCount, doubts),
+  ];
 }
 
 /** @returns {import("./state.js").View} */
 export function overviewView() {
   const element = el("div", { class: "overview" });
+  const cpuDoubts = () => (cpu.rows.length > 0 ? sampleDoubts(widenedRange(cpu.step)) : []);
 
+  function draw() {
+    const stale = report.stale.filter((each) => isChosen(each) && isInRange(each));
+    const gaps = chosenGaps().filter((gap) => isInRange(gap));
+    const hasGap = (marksIn(state, state.subject) & (MARK.gap | MARK.sampleGap)) > 0;
+
+    element.classList.toggle("without-growth", holdings.length === 0);
+    fill(
+      element,
+      summaryCard(),
+      el(
+        "div",
+        { id: "tiles" },
+        ...(points.length > 0 ? memoryTiles() : []),
+        cpu.rows.length > 0 && tile("CPU time", amountOf(cpuRows()).weight, formatCpu, cpuDoubts()),
+        alarmTile("Stale objects", new Set(stale.map((each) => each.path)).size, false),
+        alarmTile("Gaps", gaps.length, hasGap && report.gapCount > report.gaps.length),
+      ),
+      holdings.length > 0 && growthCard(),
+      cpuCard(),
+      deathsCard(),
+      staleCard(stale),
+      gapsCard(gaps),
+      aboutCard(),
+    );
+  }
   return {
     element,
-    draw() {
-      const stale = report.stale.filter((each) => isChosen(each) && isInRange(each));
-      const gaps = chosenGaps().filter(isInRange);
-      const hasMappings = mapped.rows.length > 0;
-
-      element.classList.toggle("without-growth", !hasMappings);
-      fill(
-        element,
-        tiles(new Set(stale.map((each) => each.path)).size, gaps.length),
-        hasMappings && growthCard(),
-        cpuCard(),
-        staleCard(stale),
-        gapsCard(gaps),
-        aboutCard(),
-      );
-    },
+    draw,
+    doubts: () => [
+      ...mappingDoubts(),
+      ...growthDoubts(rankedGrowth().slice(0, TOP_ROWS)),
+      ...cpuDoubts(),
+    ],
   };
 }

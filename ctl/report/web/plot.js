@@ -1,9 +1,10 @@
 // A canvas with time from left to right: its axis, gaps, and choosing a range by dragging.
+import { MARK, marks } from "./certainty.js";
 import { report, timeOf } from "./data.js";
-import { clamp, el, hideTooltip } from "./dom.js";
+import { el, hideTooltip } from "./dom.js";
 import { formatClock, zoneOffset } from "./format.js";
-import { chosenGaps } from "./selection.js";
-import { resetRange, update } from "./state.js";
+import { clamp } from "./numbers.js";
+import { state, update } from "./state.js";
 
 const AXIS_HEIGHT = 22;
 const TICK_SPACING = 120;
@@ -35,7 +36,6 @@ export class Plot {
     this.end = report.slices;
     this.watchDrags();
     this.canvas.addEventListener("pointerleave", hideTooltip);
-    this.canvas.addEventListener("dblclick", resetRange);
   }
 
   /**
@@ -61,7 +61,7 @@ export class Plot {
 
   /** @param {number} time */
   xOfTime(time) {
-    const slice = (time / Math.max(report.span, 1)) * report.slices;
+    const slice = time >= report.span ? report.slices : time / report.sliceSpan;
     return this.xOfSlice(clamp(slice, this.first, this.end));
   }
 
@@ -101,21 +101,27 @@ export class Plot {
     this.context.fillRect(this.left, this.bottom, this.right - this.left, 1);
   }
 
-  /** @param {boolean} ofSamplesToo */
-  drawGaps(ofSamplesToo) {
-    const { context, top, bottom } = this;
+  /** @param {number} bits Gives the area of the slices that have one of these marks. */
+  markedArea(bits) {
     const area = new Path2D();
 
-    for (const gap of chosenGaps().filter((each) => ofSamplesToo || !each.samplesOnly)) {
-      const [since, until] = [gap.since || 0, gap.until || 0];
-      if (until < timeOf(this.first) || since > timeOf(this.end)) continue;
-      const x = Math.min(this.xOfTime(since), this.right - 3);
-      area.rect(x, top, Math.max(this.xOfTime(until) - x, 3), bottom - top);
+    for (let slice = this.first; slice < this.end; slice++) {
+      const x = Math.min(this.xOfSlice(slice), this.right - 3);
+      if (marks[state.subject][slice] & bits)
+        area.rect(x, this.top, Math.max(this.xOfSlice(slice + 1) - x, 3), this.bottom - this.top);
     }
-    context.save();
-    context.clip(area);
+    return area;
+  }
+
+  /** @param {boolean} ofSamplesToo Gaps are hatched, and tinted up to the next exact snapshot. */
+  drawGaps(ofSamplesToo) {
+    const { context, top, bottom } = this;
+    const gaps = MARK.gap | (ofSamplesToo ? MARK.sampleGap : 0);
+
     context.fillStyle = themed("gap-wash");
-    context.fill(area);
+    context.fill(this.markedArea(gaps | MARK.unsettled | MARK.unsettledAtStart));
+    context.save();
+    context.clip(this.markedArea(gaps));
     context.strokeStyle = themed("warning");
     context.beginPath();
     for (let x = top - bottom; x < this.right; x += 7) {
@@ -190,24 +196,34 @@ export class Plot {
 }
 
 /**
- * Stacks the kinds of mapping on each other.
+ * Stacks layers on each other, the first on top.
  * @param {Plot} plot
- * @param {(import("./data.js").Point | null)[]} memory
- * @param {string[]} kinds Those to show.
- * @param {(bytes: number) => number} yOf
+ * @param {{color: string, values: number[]}[]} layers With a value for each slice.
+ * @param {(value: number) => number} yOf
  */
-export function drawKinds(plot, memory, kinds, yOf) {
-  let below = memory.map(() => 0);
+export function drawLayers(plot, layers, yOf) {
+  let below = Array(report.slices).fill(0);
 
-  for (const kind of [...kinds].reverse()) {
-    const index = report.kinds.indexOf(kind);
+  for (const { color, values } of [...layers].reverse()) {
     const lower = below;
-    const upper = memory.map((point, slice) => lower[slice] + (point ? point.bytes[index] : 0));
+    const upper = values.map((value, slice) => lower[slice] + value);
     plot.fillSteps(
-      kind,
+      color,
       (slice) => yOf(lower[slice]),
       (slice) => yOf(upper[slice]),
     );
     below = upper;
   }
+}
+
+/**
+ * @param {(import("./memory-data.js").Point | null)[]} memory
+ * @param {"bytes" | "resident"} key
+ * @param {string[]} kinds The names of its parts, which are colours too.
+ */
+export function layersOf(memory, key, kinds) {
+  return kinds.map((color, i) => ({
+    color,
+    values: memory.map((point) => (point ? point[key][i] : 0)),
+  }));
 }

@@ -1,13 +1,13 @@
 // The report's data, narrowed to the chosen subject and time range.
-import { EVERYTHING, cpu, mapped, points, report, sliceOf, timeOf } from "./data.js";
+import { EVERYTHING, cpu, report, sliceOf, timeOf } from "./data.js";
+import { formatClock, formatEpoch } from "./format.js";
+import { points } from "./memory-data.js";
+import { sumOf } from "./numbers.js";
 import { state } from "./state.js";
 
 /**
- * @typedef {import("./data.js").Row} Row
- * @typedef {import("./data.js").Point} Point
- * @typedef {{func: import("./data.js").Func, parent: Frame | null, children: Frame[], id: number,
- *            total: number, self: number, count: number, baseline: number,
- *            baselineSelf: number}} Frame
+ * @typedef {import("./memory-data.js").Point} Point
+ * @typedef {{first: number, end: number}} Range Of slices.
  */
 
 /** @param {{subject: number}} item */
@@ -15,31 +15,88 @@ export function isChosen(item) {
   return state.subject === EVERYTHING || item.subject === state.subject;
 }
 
-/** @param {import("./data.js").Span} span */
-export function isInRange(span) {
+/**
+ * @param {import("./data.js").Span} span
+ * @param {Range} [range]
+ */
+export function isInRange({ since, until }, range = state) {
   return (
-    (span.since === null || span.since <= timeOf(state.end) || state.end === report.slices) &&
-    (span.until === null || span.until >= timeOf(state.first))
+    (since === null || sliceOf(since) < range.end) &&
+    (until === null || sliceOf(until) >= range.first)
   );
+}
+
+/**
+ * The chosen range, widened to whole runs of slices.
+ * @param {number} step
+ * @returns {Range}
+ */
+export function widenedRange(step) {
+  return {
+    first: state.first - (state.first % step),
+    end: Math.min(Math.ceil(state.end / step) * step, report.slices),
+  };
+}
+
+/** @param {number} step Gives a sentence if that has widened the range. */
+export function wideningOf(step) {
+  const { first, end } = widenedRange(step);
+  return (
+    (first !== state.first || end !== state.end) &&
+    `Aggregated: this is for ${formatClock(timeOf(first))} – ${formatClock(timeOf(end))}. `
+  );
+}
+
+/**
+ * The command that gives the same answer, if there is one.
+ * @param {string} name
+ * @param {Range} range
+ */
+export function commandFor(name, { first, end }) {
+  const { id, isGroup } = report.subjects[state.subject];
+  // A window includes its last nanosecond, which is the one before the next slice.
+  const until = `${formatEpoch(timeOf(end) - 1)}999`;
+  const window = `--since @${formatEpoch(timeOf(first))} --until @${until}`;
+  const words = ["mmapctl", name, id ? `--pid ${id}` : report.filters, window];
+  return report.filters !== null && !isGroup && words.filter(Boolean).join(" ");
+}
+
+/** @param {number} subject */
+export function subjectLabel(subject) {
+  const { name, pid, isGroup, detail } = report.subjects[subject];
+  return pid || isGroup ? `${name} (${pid || detail})` : name;
 }
 
 export function chosenGaps() {
   return report.gaps.filter((gap) => gap.subject === EVERYTHING || isChosen(gap));
 }
 
+export function chosenDeaths() {
+  return report.deaths.filter(
+    (death) => isChosen(death) && isInRange({ since: death.time, until: death.time }),
+  );
+}
+
 /** @param {Point | null} point */
-export function totalBytes(point) {
-  return point ? point.bytes.reduce((sum, bytes) => sum + bytes, 0) : 0;
+export function mappedBytes(point) {
+  return point ? sumOf(point.bytes, Number) : 0;
+}
+
+/** @param {Point | null} point The kernel's high-water mark tells of peaks between readings. */
+export function residentPeak(point) {
+  return point ? Math.max(sumOf(point.resident, Number), point.highWater) : 0;
 }
 
 /** The chosen subject's memory in each slice of the report; null where it is not there. */
 export function memoryBySlice() {
-  const { until } = report.subjects[state.subject];
+  // Only a process has limits, and the whole may be just one.
+  const subject = report.subjects.length === 2 && report.subjects[1].pid ? 1 : state.subject;
+  const { until } = report.subjects[subject];
   /** @type {(Point | null)[]} */
   const slices = Array(report.slices).fill(null);
 
   for (const point of points) {
-    if (point.subject === state.subject) slices.fill(point, point.slice);
+    if (point.subject === subject) slices.fill(point, point.slice);
   }
   return slices.fill(null, until === null ? report.slices : sliceOf(until) + 1);
 }
@@ -49,98 +106,8 @@ export function cpuBySlice() {
   const slices = Array(report.slices).fill(0);
 
   for (const row of cpu.rows.filter(isChosen)) {
-    const end = Math.min(row.first + cpu.step, report.slices);
-    for (let i = row.first; i < end; i++) slices[i] += row.weight / (end - row.first);
+    const end = Math.min(row.slice + cpu.step, report.slices);
+    for (let i = row.slice; i < end; i++) slices[i] += row.weight / (end - row.slice);
   }
   return slices;
-}
-
-/** @param {import("./data.js").Profile} profile */
-function widenedRange({ step }) {
-  return [
-    state.first - (state.first % step),
-    Math.min(Math.ceil(state.end / step) * step, report.slices),
-  ];
-}
-
-export function cpuRows() {
-  const [first, end] = widenedRange(cpu);
-  return cpu.rows.filter((row) => isChosen(row) && row.first >= first && row.first < end);
-}
-
-/** A process that is not in the baseline, as after a restart, is compared with its namesakes. */
-export function baselineRows() {
-  const own = cpu.baseline.filter(isChosen);
-  const { name } = report.subjects[state.subject];
-  return own.length
-    ? own
-    : cpu.baseline.filter((row) => report.subjects[row.subject].name === name);
-}
-
-/**
- * What is mapped at the end of the range, or was when its process ended within the range.
- * @param {boolean} onlyGrowth Leaves out what was there before the range.
- */
-export function mappedRows(onlyGrowth) {
-  const [first, end] = widenedRange(mapped);
-  const isThere = report.subjects.map(isInRange);
-
-  return mapped.rows.filter(
-    (row) =>
-      isChosen(row) &&
-      isThere[row.subject] &&
-      row.first < end &&
-      row.end >= end &&
-      !(onlyGrowth && (row.older || row.first < first)),
-  );
-}
-
-/**
- * Every node of @profile with its sums, the root first. Only those with a weight are linked.
- * @param {import("./data.js").Profile} profile
- * @param {Row[]} rows
- * @param {Row[]} baseline
- */
-export function sumFrames(profile, rows, baseline) {
-  /** @type {Frame[]} */
-  const frames = profile.nodes.map(({ func }, id) => ({
-    func,
-    id,
-    parent: null,
-    children: [],
-    total: 0,
-    self: 0,
-    count: 0,
-    baseline: 0,
-    baselineSelf: 0,
-  }));
-
-  for (const row of rows) {
-    frames[row.node].self += row.weight;
-    frames[row.node].count += row.count;
-  }
-  for (const row of baseline) frames[row.node].baselineSelf += row.weight;
-  for (const frame of [...frames].reverse()) {
-    frame.total += frame.self;
-    frame.baseline += frame.baselineSelf;
-    if (frame.id === 0 || !(frame.total || frame.baseline)) continue;
-    const parent = frames[profile.nodes[frame.id].parent];
-    frame.parent = parent;
-    parent.children.push(frame);
-    parent.total += frame.total;
-    parent.count += frame.count;
-    parent.baseline += frame.baseline;
-  }
-  return frames;
-}
-
-/**
- * The functions from a node up to the root, which is left out.
- * @param {import("./data.js").Profile} profile
- * @param {number} node
- */
-export function stackOf(profile, node) {
-  const stack = [];
-  for (let id = node; id !== 0; id = profile.nodes[id].parent) stack.push(profile.nodes[id].func);
-  return stack;
 }

@@ -1,9 +1,12 @@
 // The strip above every view: the whole report at a glance, and the chosen time range within it.
-import { cpu, points, report, timeOf } from "./data.js";
+import { cpu, report, timeOf } from "./data.js";
+import { deathMarks } from "./deaths.js";
 import { button, byId, el, fill, onKeys } from "./dom.js";
 import { formatClock, formatSpan } from "./format.js";
-import { Plot, drawKinds } from "./plot.js";
-import { cpuBySlice, memoryBySlice, totalBytes } from "./selection.js";
+import { RESIDENT_KINDS, points } from "./memory-data.js";
+import { sumOf } from "./numbers.js";
+import { Plot, drawLayers, layersOf } from "./plot.js";
+import { cpuBySlice, memoryBySlice } from "./selection.js";
 import { isWholeRange, resetRange, state, update } from "./state.js";
 
 const TRACK_GAP = 5;
@@ -23,7 +26,7 @@ function rangeHandle(plot, side) {
     "aria-valuemax": String(report.slices),
   });
   const moveTo = (/** @type {number} */ slice) =>
-    update(side === "first" ? { first: Math.min(slice, state.end - 1) } : { end: slice });
+    update(side === "first" ? { first: Math.min(slice, state.end - 1) } : { end: slice }, true);
   const stride = (/** @type {KeyboardEvent} */ event) =>
     event.shiftKey ? 1 : Math.ceil(report.slices / 48);
 
@@ -42,27 +45,28 @@ function rangeHandle(plot, side) {
 
 /** @param {Plot} plot */
 function drawTracks(plot) {
-  const hasBoth = points.length > 0 && cpu.rows.length > 0;
-  const middle = hasBoth ? Math.round(plot.top + (plot.bottom - plot.top) * 0.6) : 0;
+  const memory = memoryBySlice();
+  const tracks = [
+    points.length > 0 && { name: "Mapped", layers: layersOf(memory, "bytes", report.kinds) },
+    points.some(({ resident }) => resident.some(Boolean)) && {
+      name: "Resident",
+      layers: layersOf(memory, "resident", RESIDENT_KINDS),
+    },
+    cpu.rows.length > 0 && {
+      name: "CPU",
+      layers: [{ color: "cpu", values: smoothed(cpuBySlice()) }],
+    },
+  ].flatMap((track) => (track ? [track] : []));
+  const height = (plot.bottom - plot.top + TRACK_GAP) / tracks.length - TRACK_GAP;
 
-  if (points.length > 0) {
-    const memory = memoryBySlice();
-    const floor = middle || plot.bottom;
-    const peak = Math.max(...memory.map(totalBytes), 1);
-    drawKinds(plot, memory, report.kinds, (bytes) => floor - (bytes / peak) * (floor - plot.top));
-    plot.label("Mapped", plot.left - 12, (plot.top + floor) / 2, "right");
-  }
-  if (cpu.rows.length > 0) {
-    const ceiling = middle ? middle + TRACK_GAP : plot.top;
-    const load = smoothed(cpuBySlice());
-    const peak = Math.max(...load, Number.MIN_VALUE);
-    plot.fillSteps(
-      "cpu",
-      () => plot.bottom,
-      (slice) => plot.bottom - (load[slice] / peak) * (plot.bottom - ceiling),
+  tracks.forEach(({ name, layers }, i) => {
+    const floor = plot.top + i * (height + TRACK_GAP) + height;
+    const peak = Math.max(
+      ...memory.map((_, slice) => sumOf(layers, ({ values }) => values[slice])),
     );
-    plot.label("CPU", plot.left - 12, (ceiling + plot.bottom) / 2, "right");
-  }
+    drawLayers(plot, layers, (value) => floor - (value / (peak || 1)) * height);
+    plot.label(name, plot.left - 10, floor - height / 2, "right");
+  });
 }
 
 /**
@@ -84,7 +88,7 @@ function smoothed(values) {
 
 /** Returns the function that draws it. */
 export function setUpTimeline() {
-  const plot = new Plot("Mapped bytes and CPU time. Drag to choose a time range.", 64);
+  const plot = new Plot("Memory and CPU time. Drag to choose a time range.", 64);
   const handles = { first: rangeHandle(plot, "first"), end: rangeHandle(plot, "end") };
   const shades = [el("div", { class: "shade" }), el("div", { class: "shade" })];
   const text = el("span", { id: "range-text", "aria-live": "polite" });
@@ -93,8 +97,10 @@ export function setUpTimeline() {
     resetRange,
     "Reset",
   );
+  const deaths = el("div", {});
 
-  plot.element.append(...shades, handles.first, handles.end);
+  plot.canvas.addEventListener("dblclick", resetRange);
+  plot.element.append(...shades, handles.first, handles.end, deaths);
   byId("timeline").append(plot.element);
   fill(byId("range"), text, reset);
 
@@ -104,6 +110,7 @@ export function setUpTimeline() {
     plot.drawTimeAxis();
     drawTracks(plot);
     plot.drawGaps(true);
+    fill(deaths, ...deathMarks((time) => plot.xOfTime(time)));
 
     for (const side of /** @type {("first" | "end")[]} */ (["first", "end"])) {
       handles[side].style.left = `${plot.xOfSlice(state[side])}px`;

@@ -1,5 +1,6 @@
 """Headless Chromium, driven with a real pointer and real keys through its debugging pipe."""
 
+import base64
 import json
 import os
 import select
@@ -70,7 +71,7 @@ class Browser:
             event = message.get("method")
             assert event not in ("Runtime.exceptionThrown", "Log.entryAdded"), message
             if event == "Network.requestWillBeSent":
-                assert message["params"]["request"]["url"] == self._url, message
+                assert message["params"]["request"]["url"].partition("#")[0] == self._url, message
         assert "error" not in message, message
         return dict(message["result"])
 
@@ -80,13 +81,14 @@ class Browser:
         return answer["result"].get("value")
 
     def open(self, path: Path, dark: bool = False, width: int = 1280, height: int = 800,
-             scale: float = 1) -> None:
+             scale: float = 1, link: str = "") -> None:
+        """`link` is what follows the file in an address: "#view=cpu"."""
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height,
                   deviceScaleFactor=scale, mobile=False)
         self.call("Emulation.setEmulatedMedia", features=[
             {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}])
         self._url = f"{path.as_uri()}?{self._last_id}"  # Never the same document as before.
-        self.call("Page.navigate", url=self._url)
+        self.call("Page.navigate", url=self._url + link)
         loaded = (f"location.href.startsWith({json.dumps(self._url)}) && "
                   "document.readyState == 'complete'")
         wait_until(lambda: bool(self.evaluate(loaded)), "the page to load")
@@ -101,15 +103,18 @@ class Browser:
 
     def point(self, selector: str, text: str = "", x: float = 0.5, y: float = 0.5) -> Point:
         """A place in the first element that has the text, as parts of its width and height."""
-        boxes = self.each(selector, f"e.textContent.includes({json.dumps(text)}) && "
-                                    "e.getBoundingClientRect().toJSON()")
-        assert any(boxes), f"the page has no {selector} with {text!r}"
-        box = next(each for each in boxes if each)
+        box = self.evaluate(f"""(() => {{
+            const e = [...document.querySelectorAll({json.dumps(selector)})]
+                .find(e => e.textContent.includes({json.dumps(text)}));
+            e?.scrollIntoView({{block: "nearest"}});
+            return e?.getBoundingClientRect().toJSON();
+        }})()""")
+        assert box, f"the page has no {selector} with {text!r}"
         return box["x"] + x * box["width"], box["y"] + y * box["height"]
 
-    def _mouse(self, kind: str, point: Point, button: str = "left") -> None:
+    def _mouse(self, kind: str, point: Point, button: str = "left", count: int = 1) -> None:
         self.call("Input.dispatchMouseEvent", type=f"mouse{kind}", x=point[0], y=point[1],
-                  button=button, clickCount=1)
+                  button=button, clickCount=count)
 
     def hover(self, point: Point) -> None:
         self._mouse("Moved", point, "none")
@@ -123,6 +128,18 @@ class Browser:
         point = self.point(selector, text)
         self._mouse("Pressed", point)
         self._mouse("Released", point)
+
+    def double_click(self, point: Point) -> None:
+        for count in 1, 2:
+            self._mouse("Pressed", point, count=count)
+            self._mouse("Released", point, count=count)
+
+    def screenshot(self) -> bytes:
+        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
+
+    def print(self) -> bytes:
+        """A PDF, with the print dialog's defaults."""
+        return base64.b64decode(self.call("Page.printToPDF")["data"])
 
     def press(self, *keys: str) -> None:
         for key in keys:
