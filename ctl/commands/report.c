@@ -113,11 +113,14 @@ static uint32_t entity_of_gap(const struct report *report, const struct gap *gap
 static void add_gap(struct report *report, const struct gap *gap)
 {
 	uint32_t entity = entity_of_gap(report, gap);
+	uint32_t first = report_slice(report, gap->since), last = report_slice(report, gap->until);
 	enum slice_mark mark = mark_of_gap(gap->samples_only);
 
 	REPORT_ADD(report, gaps,
 		   (struct report_gap){ entity, gap_cause_name(gap->cause), gap->since, gap->until,
 					gap->lost, gap->samples_only });
+	if (!gap->pid)
+		report_mark(report, REPORT_EVERYTHING, first, last, MARK_HOST_GAP);
 	if (entity || !gap->pid) {
 		report_mark_time(report, entity, gap->since, gap->until, mark);
 		return;
@@ -125,8 +128,7 @@ static void add_gap(struct report *report, const struct gap *gap)
 	/* Its process is in one of the groups. */
 	for (uint32_t i = 0; i < report->entities.n; i++)
 		if (!report->entities.items[i].pid)
-			report_mark(report, i, report_slice(report, gap->since),
-				    report_slice(report, gap->until), mark);
+			report_mark(report, i, first, last, mark);
 }
 
 static void add_gaps(struct report *report, const struct coverage *coverage)
@@ -186,6 +188,7 @@ static int fill(struct report *report, const struct invocation *invocation,
 
 	say_coverage(replay_coverage(replay), BASIS_BOTH);
 	say_profile_doubts(&report->cpu);
+	say_unread_runtimes(&report->cpu);
 	describe_selection(report, &selection);
 	describe_recording(report, &replay_model(replay)->recording, &prescan);
 	describe_coverage(report, replay_coverage(replay));

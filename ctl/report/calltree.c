@@ -64,8 +64,10 @@ static int weigh_line(struct tree *tree, uint32_t index, const struct profile_fu
 	struct node *node = &tree->nodes.items[index];
 	uint64_t key = (uint64_t)index << 32 | line->index;
 	uint64_t sum = idmap_get_number(&tree->lines, key) + weight;
+	const struct profile_function *function = tree->functions.functions.items[node->function];
+	bool has_moved = profile_is_of_language(line->object) && strcmp(line->file, function->file) != 0;
 
-	if (sum > node->line_weight) {
+	if (sum > node->line_weight && !has_moved) {
 		node->line = line;
 		node->line_weight = sum;
 	}
@@ -94,18 +96,36 @@ static int add_stack(struct tree *tree, const struct profile *profile,
 	return array_push(&tree->leaves, node);
 }
 
+/*
+ * Gives each line of @profile the number of its function in the tree. As in `top`, one of the
+ * baseline may be matched with a function that has moved to another directory.
+ */
+static int number_functions(struct tree *tree, const struct profile *profile, uint32_t *numbers)
+{
+	_cleanup_(profile_done) struct profile own = { 0 };
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < profile->functions.n; i++)
+		r = profile_add_like(&own, profile->functions.items[i], &numbers[i]);
+	for (size_t i = 0; r == 0 && i < profile->functions.n; i++) {
+		const struct profile_function *function = own.functions.items[numbers[i]];
+
+		r = profile_add_like(&tree->functions,
+				     profile_find_successor(&tree->functions, &own, function) ?: function,
+				     &numbers[i]);
+	}
+	return r;
+}
+
 static int add_profile(struct tree *tree, const struct profile *profile)
 {
 	_cleanup_free_ uint32_t *numbers = calloc(profile->functions.n + 1, sizeof(*numbers));
-	int r = numbers ? 0 : -ENOMEM;
+	int r = numbers ? number_functions(tree, profile, numbers) : -ENOMEM;
 
 	/* The baseline's lines may be those of another version, and only fill in. */
 	idmap_done(&tree->lines);
 	for (size_t i = 0; i < tree->nodes.n; i++)
 		tree->nodes.items[i].line_weight = UINT64_MAX;
-	for (size_t i = 0; r == 0 && i < profile->functions.n; i++)
-		r = profile_add_function(&tree->functions, profile->functions.items[i]->name,
-					 profile->functions.items[i]->object, &numbers[i]);
 	for (size_t i = 0; r == 0 && i < profile->stacks.n; i++) {
 		const struct profile_stack *stack = profile->stacks.items[i];
 
@@ -260,7 +280,7 @@ void encode_calltree(struct page_data *data, const struct report *report)
 		const struct node *node = &tree.nodes.items[tree.shown.items[i + 1]];
 
 		json_signed(&data->json, tree.shown.items[i]);
-		page_data_function(data, node->line ?: tree.functions.functions.items[other]);
+		page_data_function(data, node->line ?: tree.functions.functions.items[node->function]);
 	}
 	json_close(&data->json, ']');
 	encode_rows(data, "rows", &tree.rows);

@@ -75,12 +75,14 @@ static int add_process(struct report *report, const struct process_stats *stats)
 
 static int add_group(struct report *report, const char *name, uint64_t n, const char *adjective)
 {
+	bool is_part = report->entities.n > 0;
+
 	return array_push(&report->entities,
 			  (struct report_entity){
 				  .name = report_keep(report, "%s", name),
 				  .detail = report_keep(report, "%" PRIu64 " %sprocess%s", n,
 							adjective, n == 1 ? "" : "es"),
-.is_group = report->entities.n > 0,
+.is_group = is_part,
 			  });
 }
 

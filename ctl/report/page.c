@@ -29,6 +29,19 @@ static void encode_doubts(struct page_data *data, const char *key, const struct 
 	json_close(&data->json, ']');
 }
 
+static void encode_unread(struct page_data *data, const char *key, const struct profile *profile)
+{
+	page_data_open_list(data, key);
+	for (size_t i = 0; i < profile->unread.n; i++) {
+		_cleanup_(buffer_done) struct buffer text = { 0 };
+
+		if (unread_explain(&profile->unread, i, &text))
+			page_data_text(data, buffer_string(&text) ?: "");
+		data->json.failed |= text.failed;
+	}
+	json_close(&data->json, ']');
+}
+
 static void encode_heading(struct page_data *data, const struct report *report)
 {
 	time_t start = (time_t)(report->since / SECOND);
@@ -47,6 +60,8 @@ static void encode_heading(struct page_data *data, const struct report *report)
 	page_data_number_field(data, "sliceSpan", report->slice_span / USEC);
 	page_data_number_field(data, "slices", report->n_slices);
 	encode_doubts(data, "doubts", &report->cpu);
+	encode_unread(data, "unreadInSamples", &report->cpu);
+	encode_unread(data, "unreadInSites", &report->site_names);
 	page_data_text_field(data, "childrenDoubt",
 			     profile_doubt_text(&report->cpu, DOUBT_EXITED_CHILDREN));
 	if (report->has_baseline) {
@@ -75,7 +90,7 @@ static void encode_heading(struct page_data *data, const struct report *report)
 /* Each slice at which the marks change, and what they are from there on. */
 static void encode_marks(struct page_data *data, const struct report *report, size_t entity)
 {
-	const uint8_t *marks = report->marks ? report->marks + entity * report->n_slices : NULL;
+	const uint16_t *marks = report->marks ? report->marks + entity * report->n_slices : NULL;
 
 	page_data_open_list(data, "marks");
 	for (uint32_t slice = 0; marks && slice < report->n_slices; slice++) {

@@ -175,6 +175,7 @@ enum slice_mark {
 	MARK_HEAP_STOPPED = 32,
 	MARK_EXIT = 64,
 	MARK_EXITED_CHILDREN = 128, /* It has a sample that stands for those. */
+	MARK_HOST_GAP = 256, /* Of the whole. To `top` it counts even outside a process's life. */
 };
 
 struct report_fact {
@@ -226,7 +227,7 @@ struct report {
 	ARRAY(struct report_thread) threads;
 	ARRAY(struct report_stale) stale; /* The page has room for the first thousand. */
 	ARRAY(struct report_gap) gaps;	  /* Likewise. */
-	uint8_t *marks;			  /* For each entity and slice; or NULL. */
+	uint16_t *marks;			  /* For each entity and slice; or NULL. */
 
 	/* The whole is the sum of all stacks. Of an owner, only the tag matters. */
 	struct profile cpu;

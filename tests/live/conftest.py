@@ -18,7 +18,7 @@ from harness import (  # noqa: E402
     TIMEOUT, Cgroup, MemoryCgroup, Nobody, PidNamespace, Place, Recording, run)
 from harness.build import check_no_sanitizer_report  # noqa: E402
 
-pytest_plugins = ["fleet_fixtures"]
+pytest_plugins = ["fleet_fixtures", "report_fixtures"]
 
 
 @pytest.fixture(autouse=True)

@@ -9,6 +9,7 @@ workloads = {
   'leaks': ['-fno-optimize-sibling-calls', '-fno-builtin'],
   'lineage': [],
   'mix': [],
+  'restless': ['-fno-optimize-sibling-calls'],
   'scenes': [],
   'service': ['-fno-optimize-sibling-calls'],
   'storm': [],

@@ -16,7 +16,7 @@ const MATCH_HEIGHT = 14;
 const HEX_ADDRESS = /^(?:0x([0-9a-f]{1,16})|([0-9a-f]{8,16}))$/;
 
 /**
- * The boxes that hold an address, or else have the text in their name or stack.
+ * The boxes that hold an address, the latest first, or that have the text in their name or stack.
  * @param {Box[]} list
  * @param {string} search
  */
@@ -33,7 +33,9 @@ function findBoxes(list, search) {
   const found = list.filter(
     (box) => (box.start <= page && page < box.end) || (!box.merged && named.has(box.site)),
   );
-  return found.sort((a, b) => Math.sign(a.merged) - Math.sign(b.merged));
+  return found.sort(
+    (a, b) => Math.sign(a.merged) - Math.sign(b.merged) || (address ? b.since - a.since : 0),
+  );
 }
 
 /** @type {{key: string, list: Box[], others: Box[]}} */

@@ -1,7 +1,8 @@
 // Why an answer is uncertain. The rules are those of lib/replay/coverage.c, applied to the marks
 // that report.h describes.
-import { EVERYTHING, records, report } from "./data.js";
+import { EVERYTHING, cpu, records, report } from "./data.js";
 import { capitalized, el } from "./dom.js";
+import { widenedRange } from "./selection.js";
 import { state } from "./state.js";
 
 /** @typedef {import("./selection.js").Range} Range */
@@ -15,11 +16,12 @@ export const MARK = {
   heapStopped: 32,
   exit: 64,
   exitedChildren: 128,
+  hostGap: 256,
 };
 
 /** For each subject and slice. */
 export const marks = report.subjects.map((subject) => {
-  const slices = new Uint8Array(report.slices);
+  const slices = new Uint16Array(report.slices);
   records(subject.marks, 2, ([slice, bits]) => slices.fill(bits, slice));
   return slices;
 });
@@ -60,8 +62,11 @@ export function mappingDoubts(range = state, subject = state.subject) {
   ]);
 }
 
-/** @param {Range} range For CPU time. */
-export function sampleDoubts(range) {
+/** For CPU time. */
+export function sampleDoubts() {
+  if (report.noSamples) return [];
+
+  const range = widenedRange(cpu.step);
   const bits = marksIn(range, state.subject);
   const lacksChildren =
     bits & MARK.exit &&
@@ -75,7 +80,9 @@ export function sampleDoubts(range) {
   return sentencesAmong([
     ...new Set([
       bits & MARK.gap && GAP_DOUBT,
-      bits & MARK.sampleGap && SAMPLE_GAP_DOUBT,
+      (bits & MARK.sampleGap ||
+        (!(bits & MARK.gap) && marksIn(range, EVERYTHING) & MARK.hostGap)) &&
+        SAMPLE_GAP_DOUBT,
       hasGap && "a gap touches the baseline, so it lacks samples",
       lacksChildren && report.childrenDoubt,
       ...report.doubts,
@@ -98,4 +105,10 @@ export function doubtBadge(doubts) {
     doubts.length > 0 &&
     el("span", { class: "badge uncertain", title: doubtSentences(doubts) }, "uncertain")
   );
+}
+
+/** @param {string[]} unread Why runtimes were not read. The answer stays certain. */
+export function unreadRemark(unread) {
+  const sentences = unread.map((each) => `In the whole report, ${each}. `);
+  return unread.length > 0 && el("span", { class: "warning unread" }, ...sentences);
 }

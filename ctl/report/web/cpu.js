@@ -1,5 +1,5 @@
 // The view of CPU time: a flame graph, which can be compared with the baseline.
-import { sampleDoubts } from "./certainty.js";
+import { sampleDoubts, unreadRemark } from "./certainty.js";
 import { cpu, report } from "./data.js";
 import { el, pairs, swatch } from "./dom.js";
 import { colorOfRuntime, flameCard, frameHeading, runtimeLegend } from "./flame-card.js";
@@ -7,7 +7,7 @@ import { formatClock, formatCount, formatCpu, formatShare, plural, signed } from
 import { sumFrames } from "./frames.js";
 import { shareOf } from "./numbers.js";
 import { chosenBaseline, cpuRows } from "./ranking.js";
-import { widenedRange, wideningOf } from "./selection.js";
+import { wideningOf } from "./selection.js";
 
 /** @typedef {import("./frames.js").Frame} Frame */
 
@@ -86,7 +86,6 @@ function changeLegend(mode) {
 /** @returns {import("./state.js").View} */
 export function cpuView() {
   const card = flameCard("cpu", "CPU time");
-  const doubts = () => (cpu.rows.length > 0 ? sampleDoubts(widenedRange(cpu.step)) : []);
   const amount = (/** @type {number} */ weight, /** @type {number} */ count) =>
     `${formatCpu(weight)} in ${plural(count, "sample")}`;
 
@@ -104,10 +103,11 @@ export function cpuView() {
         mode === "Baseline"
           ? amount(frame.baseline, frame.baselineCount)
           : amount(frame.total, frame.count),
-      doubts: doubts(),
+      doubts: sampleDoubts(),
       caption: [
         mode === "Profile" || !root.total ? runtimeLegend(frames) : changeLegend(mode),
         el("span", { class: "warning" }, baseline.remark),
+        unreadRemark(report.unreadInSamples),
         "Click a function to zoom. ",
         cpu.cut && CPU_CUT_NOTE,
         wideningOf(cpu.step),
@@ -115,5 +115,5 @@ export function cpuView() {
       ifEmpty: report.noSamples || "There is no sample here.",
     });
   }
-  return { element: card.element, draw, doubts };
+  return { element: card.element, draw, doubts: sampleDoubts };
 }

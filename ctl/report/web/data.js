@@ -21,7 +21,8 @@
  * @typedef {{title: string | null, noun: string | null, empty: string | null,
  *            filters: string | null, noSamples: string | null, noMapStacks: string | null,
  *            epoch: number, zone: number, span: number, sliceSpan: number, slices: number,
- *            doubts: string[], childrenDoubt: string,
+ *            doubts: string[], childrenDoubt: string, unreadInSamples: string[],
+ *            unreadInSites: string[],
  *            baseline?: Span & {hasGap: number, doubts: string[]}, facts: string[][],
  *            notes: string[], subjects: Subject[], members: number[], memberCount: number,
  *            deaths: Death[], deathCount: number, unknownEnds: number, trends: Trend[],
@@ -53,11 +54,17 @@ export const report = JSON.parse(
   String(/** @type {Element} */ (document.getElementById("data")).textContent),
 );
 
+/** @param {{runtime: string}} func Such a function goes by its file too. */
+export function isOfLanguage({ runtime }) {
+  return !["", "native", "kernel", "jit"].includes(runtime);
+}
+
 /** @type {Func[]} */
 export const functions = records(report.functions, 6, (fields) => {
   const [name, object, runtime, file] = fields.map((index) => report.texts[index]);
   const [line, inlined] = fields.slice(4);
-  return { name, object, runtime, file, line, inlined: inlined > 0, key: `${name}\n${object}` };
+  const key = [name, object, isOfLanguage({ runtime }) ? file : ""].join("\n");
+  return { name, object, runtime, file, line, inlined: inlined > 0, key };
 });
 
 /**
@@ -65,7 +72,7 @@ export const functions = records(report.functions, 6, (fields) => {
  * @returns {Func}
  */
 export function labelFunc(name) {
-  return { name, object: "", runtime: "", file: "", line: 0, inlined: false, key: `${name}\n` };
+  return { name, object: "", runtime: "", file: "", line: 0, inlined: false, key: `${name}\n\n` };
 }
 
 /**

@@ -1,5 +1,5 @@
 // Flame graphs of bytes: those that are mapped, and the blocks that --heap has sampled.
-import { mappingDoubts } from "./certainty.js";
+import { mappingDoubts, unreadRemark } from "./certainty.js";
 import { report, sliceOf } from "./data.js";
 import { el, pairs } from "./dom.js";
 import { colorOfRuntime, flameCard, frameHeading, runtimeLegend } from "./flame-card.js";
@@ -105,6 +105,7 @@ export function bytesView(name) {
         caption: [
           runtimeLegend(frames),
           bytes.remark,
+          unreadRemark(report.unreadInSites),
           ofBlocks && "It is estimated from the blocks that --heap sampled. ",
           wideningOf(report.holdingStep),
           !ofBlocks &&

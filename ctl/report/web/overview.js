@@ -177,7 +177,6 @@ function memoryTiles() {
 /** @returns {import("./state.js").View} */
 export function overviewView() {
   const element = el("div", { class: "overview" });
-  const cpuDoubts = () => (cpu.rows.length > 0 ? sampleDoubts(widenedRange(cpu.step)) : []);
 
   function draw() {
     const stale = report.stale.filter((each) => isChosen(each) && isInRange(each));
@@ -192,7 +191,8 @@ export function overviewView() {
         "div",
         { id: "tiles" },
         ...(points.length > 0 ? memoryTiles() : []),
-        cpu.rows.length > 0 && tile("CPU time", amountOf(cpuRows()).weight, formatCpu, cpuDoubts()),
+        cpu.rows.length > 0 &&
+          tile("CPU time", amountOf(cpuRows()).weight, formatCpu, sampleDoubts()),
         alarmTile("Stale objects", new Set(stale.map((each) => each.path)).size, false),
         alarmTile("Gaps", gaps.length, hasGap && report.gapCount > report.gaps.length),
       ),
@@ -210,7 +210,7 @@ export function overviewView() {
     doubts: () => [
       ...mappingDoubts(),
       ...growthDoubts(rankedGrowth().slice(0, TOP_ROWS)),
-      ...cpuDoubts(),
+      ...sampleDoubts(),
     ],
   };
 }

@@ -1,7 +1,7 @@
 // What happened, in a few sentences: who died, whose memory grows, and where the CPU time went.
 import { figure } from "./cards.js";
 import { doubtBadge, mappingDoubts, sampleDoubts } from "./certainty.js";
-import { EVERYTHING, cpu, report, sliceOf } from "./data.js";
+import { EVERYTHING, report, sliceOf } from "./data.js";
 import { fateOf } from "./deaths.js";
 import { el } from "./dom.js";
 import {
@@ -175,7 +175,7 @@ function cpuSentence() {
     named(hottest),
     `, with ${formatShare(hottest.share)}. `,
     ...(isCompared ? change : []),
-    doubtBadge(sampleDoubts(widenedRange(cpu.step))),
+    doubtBadge(sampleDoubts()),
   );
 }
 

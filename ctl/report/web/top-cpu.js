@@ -1,11 +1,11 @@
 // The card with the first rows of `mmapctl top`.
 import { TOP_ROWS, figure, rankedRow, titledCard } from "./cards.js";
-import { doubtBadge, sampleDoubts } from "./certainty.js";
+import { doubtBadge, sampleDoubts, unreadRemark } from "./certainty.js";
 import { cpu, report } from "./data.js";
 import { el, notice } from "./dom.js";
 import { baseName, formatCpu, formatShare, signed } from "./format.js";
 import { chosenBaseline, rankFunctions } from "./ranking.js";
-import { widenedRange, wideningOf } from "./selection.js";
+import { wideningOf } from "./selection.js";
 import { link } from "./state.js";
 
 /**
@@ -38,7 +38,7 @@ export function cpuCard() {
     [
       "Top CPU",
       el("small", {}, isCompared ? "by change in share" : "by time in the function itself"),
-      cpu.rows.length > 0 && doubtBadge(sampleDoubts(widenedRange(cpu.step))),
+      doubtBadge(sampleDoubts()),
     ],
     ...shown.map((row) =>
       rankedRow(functionLink(row.func), {
@@ -51,5 +51,6 @@ export function cpuCard() {
     ),
     rows.length === 0 && notice(report.noSamples || "There is no sample in this range."),
     remarks.length > 0 && notice(remarks.join("")),
+    unreadRemark(report.unreadInSamples),
   );
 }

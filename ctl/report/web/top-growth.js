@@ -1,7 +1,7 @@
 // The card with the first rows of `mmapctl growth`.
 import { TOP_ROWS, figure, rankedRow, titledCard } from "./cards.js";
 import { doubtBadge } from "./certainty.js";
-import { EVERYTHING, report } from "./data.js";
+import { EVERYTHING, isOfLanguage, report } from "./data.js";
 import { el, notice } from "./dom.js";
 import { baseName, formatBytes, plural } from "./format.js";
 import { callersOf, growthDoubts, growthRows, rankedGrowth } from "./growth.js";
@@ -15,10 +15,15 @@ const CALLERS_SHOWN = 4;
 // Whoever maps or allocates memory does it through these, so their functions tell nothing apart.
 const C_LIBRARY = /^(libc\.so|libc\.musl|ld-)/;
 
-/** @param {GrowthRow} row What only the loader has mapped is better known by its file. */
+/**
+ * A runtime's insides are left out. What only the loader has mapped is better known by its file.
+ * @param {GrowthRow} row
+ */
 function culpritsOf(row) {
   const callers = callersOf(row);
   const first = callers.findIndex(({ object }) => !C_LIBRARY.test(object));
+  if (callers.some(isOfLanguage)) return callers.filter(isOfLanguage).map(({ name }) => name);
+
   const isLoaded = first < 0 && row.parts[0].site.func.name.startsWith("/");
   return isLoaded ? [] : callers.slice(Math.max(first, 0)).map(({ name }) => name);
 }

@@ -93,6 +93,20 @@ class Browser:
                   "document.readyState == 'complete'")
         wait_until(lambda: bool(self.evaluate(loaded)), "the page to load")
 
+    def _await_step(self, step: str) -> None:
+        self.evaluate("window.hasStepped = false; "
+                      f"addEventListener('popstate', () => hasStepped = true); {step}")
+        wait_until(lambda: bool(self.evaluate("hasStepped")), "the address to change")
+
+    def follow(self, link: str) -> None:
+        """As when an address of the open page is pasted."""
+        if link != self.evaluate("location.hash"):
+            self._await_step(f"location.hash = {json.dumps(link)}")
+
+    def go(self, steps: int) -> None:
+        """Back for -1, and Forward for 1."""
+        self._await_step(f"history.go({steps})")
+
     def each(self, selector: str, expression: str = "e.innerText") -> list[Any]:
         """The expression's value for each element e."""
         return list(self.evaluate(
