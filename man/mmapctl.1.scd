@@ -639,11 +639,31 @@ into a pipe leaves those frames without names.
 
 ## report -o FILE [--baseline SINCE..UNTIL]
 
-Writes a single HTML page that works offline. The first view shows the largest
-growth, the hottest functions, stale objects and gaps. The other views show
-memory over time, a picture of each address space, and flame graphs of CPU time
-and of the bytes that are still mapped. The process and time range chosen on the
-page apply to every view. Press *?* for the keyboard shortcuts.
+Writes a single HTML page that works offline. It has these views:
+
+[[ Overview
+:< Who died and why, whose resident memory grows and when it meets its limit,
+   and where the CPU time went. Then come the first rows of *growth* and *top*,
+   stale objects and gaps.
+|  Memory
+:  Resident and mapped bytes by kind, against their limits. With *mmapd --heap*,
+   a flame graph of the live blocks.
+|  Address space
+:  A picture of one process's mappings over time. Each has its stack, and the
+   threads that mapped and unmapped it. The search takes a name or an address.
+|  CPU
+:  A flame graph. Colours tell runtimes apart, and inlined calls are striped.
+   A frame shows the file and line at which it has the most samples.
+|  Mapped bytes
+:  A flame graph of what was mapped at the peak or at the end, or of growth.
+
+The process and time range chosen on the page apply to every view. The figures
+are those of *growth*, *usage* and *top* for that choice, and the Overview ends
+with those three commands. An answer that they call uncertain is marked, and the
+top of the page says why. A mark on the timeline opens what *why* says.
+
+The page's address holds all that is chosen, so a link leads to the same view.
+Printing gives every view. Press *?* for the keyboard shortcuts.
 
 The page contains paths, function names and the host's name, so a new file is
 created with mode 0640. For an empty log, the page says that it is empty.
@@ -652,8 +672,9 @@ created with mode 0640. For an empty log, the page says that it is empty.
 	The file to write, or *-* for standard output.
 
 *--baseline* _SINCE_.._UNTIL_
-	As for *top*. The CPU flame graph then shows which functions gained or lost
-	share.
+	As for *top*. The Overview and the CPU flame graph then show which functions
+	gained or lost share. A process that is not in the baseline is compared with
+	others of its name, if there are any.
 
 *--no-inlines*
 	As for *top*.
@@ -665,16 +686,21 @@ more detail.
 [[ Time
 :< Up to 768 slices. Each shows the moment in it at which the most was mapped.
 |  Processes
-:  The 200 busiest and longest-lived are shown individually. The others are
-   grouped by name.
+:  200 are shown individually: the busiest, those that grew the most, and those
+   that crashed or were killed. The others are grouped by name.
+|  Deaths
+:  The 200 gravest.
+|  Growth
+:  If many mappings come and go, it is given for a somewhat longer range than
+   the one chosen. After that, small stacks are merged into *[other]*.
 |  Pictures
-:  The 16,000 largest and longest-lived mappings are drawn individually. The
+:  The 48,000 largest and longest-lived mappings are drawn individually. The
    others are drawn as grey areas.
 |  CPU
 :  Up to 100,000 samples. Beyond that, the busiest processes keep a random
    subset of their samples, which is scaled up.
-|  Flame graphs
-:  30,000 frames each. Smaller frames are merged into *[other]*.
+|  Frames
+:  30,000 in the CPU flame graph. Smaller ones are merged into *[other]*.
 
 ## status
 
@@ -859,7 +885,8 @@ Like *export*, but the output does not distinguish processes.
 
 Like *report*, but it shows hosts instead of processes, and no individual
 mappings. It accepts *--baseline* and *--baseline-label*. The page also lists
-silent hosts and gaps.
+silent hosts and gaps. A chosen host is compared with its own samples in the
+baseline, and the page says if it has none there.
 
 Up to 200 hosts can be selected on the page. If there are many distinct stacks,
 the page uses fewer time slices. If that is not enough, it shows only the sum of

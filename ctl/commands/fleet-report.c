@@ -88,7 +88,8 @@ static int measure_window(struct fleet_page *page, struct mmapd_error *err)
 	struct clickhouse *db = &page->query.db;
 	struct cursor rows;
 
-	int r = fleet_query_where(&page->query, &page->query.scope, TABLE_USAGE, &page->usage_where, err);
+	int r = fleet_query_where(&page->query, &page->query.scope, TABLE_USAGE, &page->usage_where,
+				  err);
 	if (r >= 0)
 		r = clickhouse_select(db, &rows, err,
 				      "SELECT count(), toUInt64(toUInt32(min(minute))),"
@@ -107,7 +108,8 @@ static int measure_window(struct fleet_page *page, struct mmapd_error *err)
 		page->until = MAX(page->until, last * SECOND);
 	} else if (!page->extent.samples) {
 		page->report.empty = "No samples meet the filters.";
-		page->since = page->until = page->query.scope.selection.since ?: clock_read(CLOCK_REALTIME);
+		page->since = page->until =
+			page->query.scope.selection.since ?: clock_read(CLOCK_REALTIME);
 	}
 	return clickhouse_check_rows(db, &rows, err);
 }
@@ -120,7 +122,8 @@ static void set_window(struct fleet_page *page)
 	uint64_t step = (minutes + page->slices_max - 1) / page->slices_max;
 	uint64_t n_slices = (minutes + step - 1) / step;
 
-	report_set_window(report, first * MINUTE, (first + n_slices * step) * MINUTE, (uint32_t)n_slices);
+	report_set_window(report, first * MINUTE, (first + n_slices * step) * MINUTE,
+			  (uint32_t)n_slices);
 	page->slice =
 		report_keep(report,
 			    "toUInt64(least(intDiv(greatest(toInt64(toUInt32(minute)) - %" PRIu64
@@ -137,13 +140,14 @@ static int add_hosts(struct fleet_page *page, struct mmapd_error *err)
 
 	ADD(page, entities, (struct report_entity){ .name = "All hosts" });
 	if (page->by_host)
-		r = clickhouse_select(db, &rows, err,
-				      "SELECT host, arrayStringConcat(argMax(labels, minute), ', ') FROM"
-				      " (SELECT host, labels, minute, cpu AS load FROM profiles FINAL WHERE %s"
-				      " UNION ALL SELECT host, labels, minute, toUInt64(0) AS load"
-				      " FROM usage WHERE %s)"
-				      " GROUP BY host ORDER BY sum(load) DESC, host LIMIT %d",
-				      page->extent.where, page->usage_where, HOSTS_MAX);
+		r = clickhouse_select(
+			db, &rows, err,
+			"SELECT host, arrayStringConcat(argMax(labels, minute), ', ') FROM"
+			" (SELECT host, labels, minute, cpu AS load FROM profiles FINAL WHERE %s"
+			" UNION ALL SELECT host, labels, minute, toUInt64(0) AS load"
+			" FROM usage WHERE %s)"
+			" GROUP BY host ORDER BY sum(load) DESC, host LIMIT %d",
+			page->extent.where, page->usage_where, HOSTS_MAX);
 	else
 		ADD(page, notes,
 		    "There are too many stacks to tell hosts apart. --host, --unit or a shorter window gives more detail.");
@@ -219,7 +223,8 @@ static int add_stacks(struct fleet_page *page, const struct sample_extent *exten
 		      const char *slice, struct profile *profile, struct mmapd_error *err)
 {
 	struct stack_grouping grouping = {
-		.tag = report_keep(&page->report, "%s * %" PRIu64 " + %s", page->entity, report_tag(1, 0), slice),
+		.tag = report_keep(&page->report, "%s * %" PRIu64 " + %s", page->entity,
+				   report_tag(1, 0), slice),
 		.limit = GROUPS_MAX,
 	};
 
@@ -252,19 +257,18 @@ static int add_memory(struct fleet_page *page, struct mmapd_error *err)
 	struct cursor rows;
 
 	int r = clickhouse_select(
-			db, &rows, err,
-			"SELECT subject, %s AS slice,"
-			" (arrayMap(x -> toUInt64(x), avgForEach(sums)) AS means)[1],"
-			" means[2], means[3], means[4], means[5], means[6], means[7], means[8]"
-			" FROM (SELECT arrayJoin(if(%s > 0, [0, %s], [toUInt64(0)])) AS subject, minute,"
-			" [sum(toUInt64(mappings)), sum(resident_bytes), sum(heap_bytes),"
-			" sum(stack_bytes), sum(anonymous_bytes), sum(file_bytes), sum(shared_bytes),"
-			" sum(code_bytes)] AS sums FROM usage FINAL WHERE %s"
-			" AND minute >= toDateTime(%" PRIu64 ") AND minute < toDateTime(%" PRIu64
-			")"
-			" GROUP BY subject, minute) GROUP BY subject, slice ORDER BY subject, slice",
-			page->slice, page->entity, page->entity, page->usage_where, page->report.since / SECOND,
-			page->report.until / SECOND);
+		db, &rows, err,
+		"SELECT subject, %s AS slice,"
+		" (arrayMap(x -> toUInt64(x), avgForEach(sums)) AS means)[1],"
+		" means[2], means[3], means[4], means[5], means[6], means[7], means[8]"
+		" FROM (SELECT arrayJoin(if(%s > 0, [0, %s], [toUInt64(0)])) AS subject, minute,"
+		" [sum(toUInt64(mappings)), sum(resident_bytes), sum(heap_bytes),"
+		" sum(stack_bytes), sum(anonymous_bytes), sum(file_bytes), sum(shared_bytes),"
+		" sum(code_bytes)] AS sums FROM usage FINAL WHERE %s"
+		" AND minute >= toDateTime(%" PRIu64 ") AND minute < toDateTime(%" PRIu64 ")"
+		" GROUP BY subject, minute) GROUP BY subject, slice ORDER BY subject, slice",
+		page->slice, page->entity, page->entity, page->usage_where,
+		page->report.since / SECOND, page->report.until / SECOND);
 	if (r < 0)
 		return r;
 
@@ -332,7 +336,9 @@ static int add_gaps(struct fleet_page *page, struct mmapd_error *err)
 	if (r >= 0)
 		r = clickhouse_select(&page->query.db, &rows, err,
 				      "SELECT host, cause, since, until, lost, samples_only"
-				      " FROM gaps FINAL WHERE %s ORDER BY since LIMIT %d",
+				      " FROM gaps FINAL WHERE %s AND cause != '" CAUSE_DUMPED_NAMES
+				      "'"
+				      " ORDER BY since LIMIT %d",
 				      where, LISTED_MAX + 1);
 	if (r < 0)
 		return r;
@@ -366,6 +372,7 @@ static int fill(struct fleet_page *page, const struct query_scope *baseline,
 				  report_keep(report, "%" PRIu64 " of %" PRIu64 " answered",
 					      coverage->answered, coverage->hosts) });
 	ADD(page, facts, (struct report_fact){ "Memory", "The mean of one reading a minute" });
+	report->cpu.doubts = coverage->dumps ? DOUBT_DUMPED_NAMES : 0;
 	if (coverage->silent)
 		ADD(page, notes,
 		    report_keep(report,
@@ -388,7 +395,8 @@ static int fill(struct fleet_page *page, const struct query_scope *baseline,
 	if (r < 0)
 		return r;
 	report->has_baseline = true;
-	report->baseline_has_gap = before.coverage.gaps;
+	report->baseline_has_gap = before.coverage.gaps > before.coverage.dumps;
+	report->baseline.doubts = before.coverage.dumps ? DOUBT_DUMPED_NAMES : 0;
 	report->baseline.since = before.since;
 	report->baseline.until = before.until;
 	return add_stacks(page, &before, "0", &report->baseline, err);

@@ -68,11 +68,12 @@ static void describe_recording(struct report *report, const struct recording *re
 	add_fact(report, "Recorder", report_keep(report, "mmapd %s", recording->version));
 	if (prescan->rest.n_processes)
 		add_note(report,
-			 report_keep(report,
-				     "Aggregated: the %zu busiest, largest and most troubled processes "
-				     "are shown singly, and %" PRIu64
-				     " minor ones by name. --pid shows any one.",
-				     prescan->processes.n, prescan->rest.n_processes));
+			 report_keep(
+				 report,
+				 "Aggregated: the %zu busiest, largest and most troubled processes "
+				 "are shown singly, and %" PRIu64
+				 " minor ones by name. --pid shows any one.",
+				 prescan->processes.n, prescan->rest.n_processes));
 }
 
 static void describe_coverage(struct report *report, const struct coverage *coverage)
@@ -143,11 +144,12 @@ static void add_gaps(struct report *report, const struct coverage *coverage)
 
 	add_note(report, report_keep(report,
 				     "There are %" PRIu64 " gaps, so all between the first and the "
-				     "last counts as uncertain.", count));
+				     "last counts as uncertain.",
+				     count));
 	for (size_t i = 0; i < ARRAY_SIZE(totals); i++)
 		if (totals[i]->count)
-			report_mark_time(report, REPORT_EVERYTHING, totals[i]->since, totals[i]->until,
-					 mark_of_gap(i));
+			report_mark_time(report, REPORT_EVERYTHING, totals[i]->since,
+					 totals[i]->until, mark_of_gap(i));
 }
 
 static int fill(struct report *report, const struct invocation *invocation,
@@ -209,8 +211,7 @@ static int run(const struct invocation *invocation)
 	if (!path)
 		return usage_error(invocation, "say where the page is to go, with -o FILE.html");
 
-	_cleanup_(report_done) struct report report =
-		REPORT_INIT(.entity_noun = "Process");
+	_cleanup_(report_done) struct report report = REPORT_INIT(.entity_noun = "Process");
 	struct mmapd_error err;
 	int r = fill(&report, invocation, &windows, &err);
 
@@ -227,9 +228,10 @@ static int run(const struct invocation *invocation)
 const struct command command_report = {
 	.name = "report",
 	.summary = "Write one HTML page about memory and CPU, which works offline",
-	.details = "It says who died and why, whose memory grows and where the CPU time went. It has\n"
-		   "memory over time, each address space as a picture, and flame graphs. A large log\n"
-		   "is aggregated to keep the page under 10 MB, and the page says how.\n",
+	.details =
+		"It says who died and why, whose memory grows and where the CPU time went. It has\n"
+		"memory over time, each address space as a picture, and flame graphs. A large log\n"
+		"is aggregated to keep the page under 10 MB, and the page says how.\n",
 	.examples = "  mmapctl report -o incident.html --unit nginx --since -1h\n"
 		    "  mmapctl report -o deploy.html --baseline 13:00..14:00\n",
 	.options =

@@ -51,6 +51,7 @@ static int count_gaps(struct fleet_query *query, const struct query_scope *scope
 	if (r >= 0)
 		r = clickhouse_select(&query->db, &rows, err,
 				      "SELECT count(), uniqExact(host),"
+				      " countIf(cause = '" CAUSE_DUMPED_NAMES "'),"
 				      " arrayStringConcat(arraySort(groupUniqArray(cause)), ', ')"
 				      " FROM gaps FINAL WHERE %s%s",
 				      where, needs_samples ? "" : " AND NOT samples_only");
@@ -59,6 +60,7 @@ static int count_gaps(struct fleet_query *query, const struct query_scope *scope
 
 	ret->gaps = cursor_u64(&rows);
 	ret->hosts_with_gaps = cursor_u64(&rows);
+	ret->dumps = cursor_u64(&rows);
 	struct slice causes = row_slice(&rows);
 	if (ret->gaps)
 		say("the %s is uncertain: %" PRIu64 " gap%s (%.*s) on %" PRIu64

@@ -15,6 +15,7 @@ struct host_coverage {
 	uint64_t answered; /* Of those, the ones whose logs reach into the window. */
 	uint64_t silent;   /* Of those, the ones whose logs end well before it does. */
 	uint64_t gaps, hosts_with_gaps;
+	uint64_t dumps; /* Of the gaps, those whose cause is CAUSE_DUMPED_NAMES. */
 };
 
 /*

@@ -60,3 +60,6 @@ int schema_check(const struct clickhouse *db, const struct schema *schema, struc
 
 /* Reads the schema and checks it. It has to exist. */
 int schema_require(struct clickhouse *db, struct schema *ret, struct mmapd_error *err);
+
+/* The cause of a row of gaps that stands for DOUBT_DUMPED_NAMES, and not for anything lost. */
+#define CAUSE_DUMPED_NAMES "dumped-names"

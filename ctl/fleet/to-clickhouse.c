@@ -267,6 +267,20 @@ static void enter_block(struct receiver *to, const struct log_chunk *chunk, bool
 	batcher->block.recording = chunk->recording;
 }
 
+static void add_gap_row(struct receiver *to, const struct recording *recording,
+			const struct gap *gap, const char *cause, uint64_t id)
+{
+	struct buffer *row = start_host_row(to, TABLE_GAPS, gap->until, recording);
+
+	row_put_u64(row, id);
+	row_put_u64(row, gap->since);
+	row_put_u64(row, gap->until);
+	row_put_string(row, cause);
+	row_put_u64(row, gap->lost);
+	row_put_u32(row, gap->pid);
+	buffer_put_byte(row, gap->samples_only);
+}
+
 static int add_chunk(struct receiver *to, const struct log_chunk *chunk, struct profile *profile,
 		     bool settled, struct mmapd_error *err)
 {
@@ -278,6 +292,11 @@ static int add_chunk(struct receiver *to, const struct log_chunk *chunk, struct 
 		return error_no_memory(err);
 	for (size_t i = 0; i < n_functions; i++)
 		ids[i] = add_function(batcher, profile->functions.items[i], chunk->minute);
+
+	if (profile->doubts & DOUBT_DUMPED_NAMES)
+		add_gap_row(to, &chunk->recording,
+			    &(struct gap){ chunk->since, chunk->until, .samples_only = true },
+			    CAUSE_DUMPED_NAMES, chunk->id);
 
 	enter_block(to, chunk, settled);
 	for (size_t first = 0, end; first < profile->stacks.n; first = end) {
@@ -351,16 +370,7 @@ static void add_usage(struct receiver *to, const struct model *model, const stru
 static void add_gap(struct receiver *to, const struct recording *recording, const struct gap *gap,
 		    uint64_t id)
 {
-	struct buffer *row = start_host_row(to, TABLE_GAPS, gap->until, recording);
-
-	row_put_u64(row, id);
-	row_put_u64(row, gap->since);
-	row_put_u64(row, gap->until);
-	row_put_string(row, gap_cause_name(gap->cause));
-	row_put_u64(row, gap->lost);
-	row_put_u32(row, gap->pid);
-	buffer_put_byte(row, gap->samples_only);
-
+	add_gap_row(to, recording, gap, gap_cause_name(gap->cause), id);
 	if (gap->cause == GAP_VACUUMED || gap->cause == GAP_DAMAGE)
 		batcher_of(to)->blind_until = gap->until;
 }

@@ -43,8 +43,8 @@ size_t name_crash_stack(const struct profile *names, const struct ending *ending
 }
 
 void add_stack_lines(const struct profile *names, const struct profile_stack *stack, size_t depth,
-		      bool (*is_chosen)(const char *object), struct buffer *text,
-		      const char **functions)
+		     bool (*is_chosen)(const char *object), struct buffer *text,
+		     const char **functions)
 {
 	for (size_t i = 0; i < depth; i++) {
 		const struct profile_function *function =

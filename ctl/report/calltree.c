@@ -23,10 +23,10 @@ struct node {
 struct tree {
 	ARRAY(struct node) nodes;
 	struct idmap children;	  /* By parent and function, the node's index. */
-	struct idmap lines; /* By node and line, the weight in the profile at hand. */
+	struct idmap lines;	  /* By node and line, the weight in the profile at hand. */
 	struct profile functions; /* Those of both profiles, matched by name. */
 	ARRAY(uint32_t) leaves;	  /* The node of each stack; the baseline's come last. */
-	ARRAY(uint32_t) shown;	  /* For each node on the page, its parent there and its index here. */
+	ARRAY(uint32_t) shown; /* For each node on the page, its parent there and its index here. */
 	struct time_sums rows, baseline_rows;
 	bool cut;
 };
@@ -65,7 +65,8 @@ static int weigh_line(struct tree *tree, uint32_t index, const struct profile_fu
 	uint64_t key = (uint64_t)index << 32 | line->index;
 	uint64_t sum = idmap_get_number(&tree->lines, key) + weight;
 	const struct profile_function *function = tree->functions.functions.items[node->function];
-	bool has_moved = profile_is_of_language(line->object) && strcmp(line->file, function->file) != 0;
+	bool has_moved =
+		profile_is_of_language(line->object) && strcmp(line->file, function->file) != 0;
 
 	if (sum > node->line_weight && !has_moved) {
 		node->line = line;
@@ -89,7 +90,10 @@ static int add_stack(struct tree *tree, const struct profile *profile,
 			i = 1;
 		}
 		node = child_of(tree, node, function);
-		if (!node || (function && weigh_line(tree, node, profile->functions.items[stack->functions[i - 1]], stack->count) < 0))
+		if (!node ||
+		    (function &&
+		     weigh_line(tree, node, profile->functions.items[stack->functions[i - 1]],
+				stack->count) < 0))
 			return -ENOMEM;
 		tree->nodes.items[node].share += share;
 	}
@@ -111,7 +115,8 @@ static int number_functions(struct tree *tree, const struct profile *profile, ui
 		const struct profile_function *function = own.functions.items[numbers[i]];
 
 		r = profile_add_like(&tree->functions,
-				     profile_find_successor(&tree->functions, &own, function) ?: function,
+				     profile_find_successor(&tree->functions, &own, function)
+					     ?: function,
 				     &numbers[i]);
 	}
 	return r;
@@ -224,8 +229,7 @@ static int fit(struct tree *tree, const struct report *report, unsigned reductio
 	for (size_t limit = NODES_SHOWN_MAX >> reduction;; limit /= 2) {
 		time_sums_done(&tree->rows);
 		time_sums_done(&tree->baseline_rows);
-		tree->rows = tree->baseline_rows =
-			(struct time_sums){ report->n_slices };
+		tree->rows = tree->baseline_rows = (struct time_sums){ report->n_slices };
 
 		int r = choose_nodes(tree, limit);
 		if (r == 0)
@@ -280,7 +284,8 @@ void encode_calltree(struct page_data *data, const struct report *report)
 		const struct node *node = &tree.nodes.items[tree.shown.items[i + 1]];
 
 		json_signed(&data->json, tree.shown.items[i]);
-		page_data_function(data, node->line ?: tree.functions.functions.items[node->function]);
+		page_data_function(data,
+				   node->line ?: tree.functions.functions.items[node->function]);
 	}
 	json_close(&data->json, ']');
 	encode_rows(data, "rows", &tree.rows);

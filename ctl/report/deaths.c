@@ -20,7 +20,8 @@ static unsigned gravity_of(const struct ending *ending)
 
 static int compare_endings(const void *first, const void *second)
 {
-	const struct ending *a = *(struct ending *const *)first, *b = *(struct ending *const *)second;
+	const struct ending *a = *(struct ending *const *)first,
+			    *b = *(struct ending *const *)second;
 
 	return COMPARE(gravity_of(b), gravity_of(a)) ?: COMPARE(b->time.wall, a->time.wall);
 }
@@ -53,7 +54,8 @@ static int add_death(struct report *report, const struct gather_source *source,
 	_cleanup_(buffer_done) struct buffer summary = { 0 }, account = { 0 };
 	unsigned signal = fatal_signal_of(&ending->exit);
 
-	if (resolves && crash_address_resolve(&address, source->dir, source->symbolizer, ending) < 0)
+	if (resolves &&
+	    crash_address_resolve(&address, source->dir, source->symbolizer, ending) < 0)
 		return -ENOMEM;
 	put_ending_summary(&summary, ending);
 	put_ending_account(&account, ending, names, &address);
@@ -68,7 +70,8 @@ static int add_death(struct report *report, const struct gather_source *source,
 			.id = report_keep(report, "%s", ending->id.text),
 			.name = report_keep(report, "%s", ending->comm ? ending->comm->bytes : "?"),
 			.cause = ending_cause_name(ending->cause),
-			.signal = signal ? report_keep(report, "%s", signal_name(signal).text) : NULL,
+			.signal =
+				signal ? report_keep(report, "%s", signal_name(signal).text) : NULL,
 			.summary = keep_buffer(report, &summary),
 			.culprit = culprit_of(report, names, ending, &address),
 			.account = keep_buffer(report, &account),

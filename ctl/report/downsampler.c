@@ -78,11 +78,13 @@ int downsampler_finish(struct downsampler *downsampler, struct symbolizer *symbo
 	for (size_t i = 0; i < downsampler->n_runs; i++)
 		longest = MAX(longest, downsampler->runs[i].length);
 	if (longest > 1)
-		REPORT_ADD(report, notes,
-			   report_keep(report,
-				       "Aggregated: of the busiest processes' %s, one in up to %" PRIu64
-				       " was drawn at random and scaled up. mmapctl top counts all.",
-				       profile == &report->cpu ? "CPU samples" : "samples in the baseline",
-				       longest));
+		REPORT_ADD(
+			report, notes,
+			report_keep(
+				report,
+				"Aggregated: of the busiest processes' %s, one in up to %" PRIu64
+				" was drawn at random and scaled up. mmapctl top counts all.",
+				profile == &report->cpu ? "CPU samples" : "samples in the baseline",
+				longest));
 	return collector_finish(downsampler->collector, symbolizer, profile);
 }

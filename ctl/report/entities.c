@@ -82,7 +82,7 @@ static int add_group(struct report *report, const char *name, uint64_t n, const 
 				  .name = report_keep(report, "%s", name),
 				  .detail = report_keep(report, "%" PRIu64 " %sprocess%s", n,
 							adjective, n == 1 ? "" : "es"),
-.is_group = is_part,
+				  .is_group = is_part,
 			  });
 }
 
@@ -94,7 +94,9 @@ static uint32_t slices_with_room(const struct report *report, uint64_t since, ui
 	for (size_t i = 0; i < report->entities.n; i++) {
 		const struct report_entity *entity = &report->entities.items[i];
 
-		lifetimes += (double)saturating_sub(entity->until ?: until, MAX(entity->since, since)) / span;
+		lifetimes +=
+			(double)saturating_sub(entity->until ?: until, MAX(entity->since, since)) /
+			span;
 	}
 	double room = (double)(REPORT_POINTS_MAX - 3 * report->entities.n) / MAX(lifetimes, 1);
 	return (uint32_t)CLAMP(room, 1, SLICES_WANTED);
@@ -105,7 +107,9 @@ static uint32_t group_of(const struct entities *entities, const struct text *com
 	const struct prescan *prescan = entities->prescan;
 	uint32_t entity = find(&entities->by_comm, hash_comm(comm));
 
-	return entity > prescan->processes.n ? entity : (uint32_t)(1 + prescan->processes.n + prescan->groups.n);
+	return entity > prescan->processes.n
+		       ? entity
+		       : (uint32_t)(1 + prescan->processes.n + prescan->groups.n);
 }
 
 int entities_describe(const struct entities *entities, struct report *report)
@@ -127,7 +131,9 @@ int entities_describe(const struct entities *entities, struct report *report)
 	for (size_t i = 0; r == 0 && i < prescan->minors.n; i++) {
 		const struct minor_process *minor = &prescan->minors.items[i];
 
-		r = array_push(&report->members, (struct report_member){ minor->pid, group_of(entities, minor->comm) });
+		r = array_push(
+			&report->members,
+			(struct report_member){ minor->pid, group_of(entities, minor->comm) });
 	}
 	report->n_members = prescan->rest.n_processes;
 	report_set_window(report, prescan->since, prescan->until.wall,

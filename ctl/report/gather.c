@@ -158,8 +158,9 @@ static int drop(struct gathering *gathering, struct selected_process *selected,
 		const struct process *process, enum parting parting)
 {
 	bool lasts = parting == PARTING_WINDOW_ENDED;
-	int r = process && !selected->borrows ? take_last_state(gathering, selected, process, parting)
-					      : 0;
+	int r = process && !selected->borrows
+			? take_last_state(gathering, selected, process, parting)
+			: 0;
 
 	if (r == 0)
 		r = holdings_count(&gathering->holdings, &selected->holder, selected->entity, NULL,
@@ -351,11 +352,13 @@ static int take_ending(struct gathering *gathering, struct selected_process *sel
 		bool is_detached = event->type == EVENT_EXIT && event->exit.kind == EXIT_DETACHED;
 
 		mark(gathering, selected, MARK_EXIT);
-		return drop(gathering, selected, process, is_detached ? PARTING_DETACHED : PARTING_DIED);
+		return drop(gathering, selected, process,
+			    is_detached ? PARTING_DETACHED : PARTING_DIED);
 	}
 
 	int r = selected->is_single && !selected->borrows
-			? mapping_history_take(&gathering->history, &selected->history, process, event)
+			? mapping_history_take(&gathering->history, &selected->history, process,
+					       event)
 			: 0;
 	if (event->type == EVENT_EXEC) {
 		selected->borrows = false;
@@ -378,13 +381,15 @@ static int take_event(struct gathering *gathering, const struct event *event)
 	if (selected && event_changes_mappings(event))
 		return take_change(gathering, selected, event);
 
-	bool may_end = event->type == EVENT_FORK || event->type == EVENT_EXEC || event->type == EVENT_EXIT;
+	bool may_end =
+		event->type == EVENT_FORK || event->type == EVENT_EXEC || event->type == EVENT_EXIT;
 	if ((selected && may_end && take_ending(gathering, selected, event) < 0) ||
 	    (event->type == EVENT_RECORDING && take_recording(gathering, event) < 0) ||
 	    apply(gathering, event) < 0)
 		return -ENOMEM;
 
-	if (event_names_process(event) && !(event->type == EVENT_FORK && event->fork.kind == FORK_THREAD))
+	if (event_names_process(event) &&
+	    !(event->type == EVENT_FORK && event->fork.kind == FORK_THREAD))
 		return meet(gathering, model_process(gathering->model, event->pid), event);
 	return selected && !may_end ? take_news(gathering, selected, event) : 0;
 }
@@ -409,7 +414,8 @@ static int finish(struct gathering *gathering, const struct gather_source *sourc
 	if (stale_files_finish(&gathering->stale) < 0 || series_finish(&gathering->series) < 0 ||
 	    boxes_finish(&gathering->history.boxes) < 0 ||
 	    holding_sums_finish(&gathering->holdings.sums, report) < 0 ||
-	    downsampler_finish(gathering->downsampler, source->symbolizer, report, &report->cpu) < 0 ||
+	    downsampler_finish(gathering->downsampler, source->symbolizer, report, &report->cpu) <
+		    0 ||
 	    map_sites_finish(&gathering->sites, source->symbolizer, report) < 0 ||
 	    ending_search_finish(&gathering->ending_search, source->symbolizer) < 0)
 		return -ENOMEM;
@@ -425,7 +431,10 @@ int gather_window(struct report *report, const struct gather_source *source, str
 		.replay = replay,
 		.model = replay_model(replay),
 		.series.report = report,
-		.holdings = { report, replay, &gathering.sites, { report->n_slices, REPORT_HOLDINGS_MAX } },
+		.holdings = { report,
+			      replay,
+			      &gathering.sites,
+			      { report->n_slices, REPORT_HOLDINGS_MAX } },
 		.history = { replay, &gathering.sites, { report } },
 		.downsampler = downsampler_new(source->entities->prescan),
 		.stale = { report, source->entities },

@@ -106,9 +106,10 @@ int holding_sums_finish(struct holding_sums *sums, struct report *report)
 	report->holdings_shift = sums->shift;
 	if (r < 0 || !sums->threshold)
 		return r;
-	return array_push(&report->notes,
-			  report_keep(report,
-				      "Aggregated: where a stack holds less than %s, that may be shown "
-				      "as [other]. mmapctl growth has it all.",
-				      format_size(sums->threshold).text));
+	return array_push(
+		&report->notes,
+		report_keep(report,
+			    "Aggregated: where a stack holds less than %s, that may be shown "
+			    "as [other]. mmapctl growth has it all.",
+			    format_size(sums->threshold).text));
 }

@@ -129,7 +129,8 @@ static int count_mapping(const struct tally *tally, const struct mapping *mappin
 static int count_block(const struct tally *tally, const struct mapping *block)
 {
 	struct report_holding holding = tally->like;
-	const struct site_key site = { block->stack, .size = block_weight(block), .is_block = true };
+	const struct site_key site = { block->stack, .size = block_weight(block),
+				       .is_block = true };
 
 	if (block->born > tally->baseline->since)
 		holding.young_until = slice_after(tally->holdings, block->born);

@@ -124,14 +124,16 @@ static void describe(struct report *report, const struct map_site *site, struct 
 	else if (key->is_block)
 		shown->name = "[allocations]";
 	else
-		shown->name = key->file ? report_keep(report, "%s", key->file->path->bytes) : "[anon]";
+		shown->name =
+			key->file ? report_keep(report, "%s", key->file->path->bytes) : "[anon]";
 	shown->is_reserved = key->is_reserved;
 	shown->is_missed = key->is_missed;
 
 	for (int is_followed = 0; is_followed <= 1 && site->number != SITE_OTHER; is_followed++) {
 		struct growth_row row = { .stack = shown->stack,
 					  .file = key->file,
-					  .kind = key->is_block ? GROWTH_ALLOCATIONS : GROWTH_MAPPING,
+					  .kind = key->is_block ? GROWTH_ALLOCATIONS
+								: GROWTH_MAPPING,
 					  .shape = key->shape };
 
 		growth_find_pool(&row, &report->site_names, is_followed);
@@ -147,7 +149,8 @@ int map_sites_finish(struct map_sites *sites, struct symbolizer *symbolizer, str
 	while (r == 0 && report->sites.n < sites->all.n)
 		r = array_push(&report->sites, (struct report_site){ 0 });
 	for (size_t i = 0; r == 0 && i < names->stacks.n; i++)
-		report->sites.items[names->stacks.items[i]->owner.tag].stack = names->stacks.items[i];
+		report->sites.items[names->stacks.items[i]->owner.tag].stack =
+			names->stacks.items[i];
 	for (size_t i = 0; r == 0 && i < sites->all.n; i++)
 		describe(report, sites->all.items[i], &report->sites.items[i]);
 	if (r < 0 || !sites->overflowed)

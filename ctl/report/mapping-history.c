@@ -107,7 +107,8 @@ static int take_move(struct box_ending *ending, const struct event *event)
 	SPACE_FOREACH_IN(&ending->process->memory->space, move->start, move->end, mapping) {
 		struct mapping part = mapping_clip(mapping, move->start, move->end);
 
-		if ((!move->keeps_source && end_range(ending, part.start, part.end, BOX_MOVED) < 0) ||
+		if ((!move->keeps_source &&
+		     end_range(ending, part.start, part.end, BOX_MOVED) < 0) ||
 		    end_range(ending, part.start + shift, part.end + shift, BOX_REPLACED) < 0 ||
 		    redraw(ending->owner, part.start + shift, part.end + shift, event->time) < 0)
 			return -ENOMEM;
@@ -124,15 +125,17 @@ static int take_map(struct box_ending *ending, const struct event *event)
 					      : BOX_REPLACED;
 
 	return end_range(ending, map->start, map->end, how)
-		       ?: protects ? redraw(ending->owner, map->start, map->end, event->time) : 0;
+		       ?: protects ? redraw(ending->owner, map->start, map->end, event->time)
+				   : 0;
 }
 
 static void remember_thread(struct report *report, uint32_t entity, const struct thread *thread)
 {
 	if (thread && thread->comm && report->threads.n < THREADS_MAX)
-		REPORT_ADD(report, threads,
-			   (struct report_thread){ entity, thread->tid,
-						   report_keep(report, "%s", thread->comm->bytes) });
+		REPORT_ADD(
+			report, threads,
+			(struct report_thread){ entity, thread->tid,
+						report_keep(report, "%s", thread->comm->bytes) });
 }
 
 int mapping_history_take(struct mapping_history *history, struct space_history *owner,
@@ -147,7 +150,8 @@ int mapping_history_take(struct mapping_history *history, struct space_history *
 		return take_map(&ending, event);
 	case EVENT_UNMAP:
 		if (event->unmap.since)
-			ending.like.last_seen = replay_wall_time(history->replay, event->unmap.since);
+			ending.like.last_seen =
+				replay_wall_time(history->replay, event->unmap.since);
 		return end_range(&ending, event->unmap.start, event->unmap.end,
 				 event->synthesized ? BOX_VANISHED : BOX_UNMAPPED);
 	case EVENT_MOVE:

@@ -55,7 +55,8 @@ void page_data_function(struct page_data *data, const struct profile_function *f
 void page_data_time(struct page_data *data, uint64_t time)
 {
 	if (time)
-		json_signed(&data->json, (int64_t)(time / USEC) - (int64_t)(data->report->since / USEC));
+		json_signed(&data->json,
+			    (int64_t)(time / USEC) - (int64_t)(data->report->since / USEC));
 	else
 		json_null(&data->json);
 }
@@ -81,7 +82,8 @@ void page_data_end_functions(struct page_data *data)
 	for (size_t i = 0; i < data->functions.functions.n; i++) {
 		const struct profile_function *function = data->functions.functions.items[i];
 		const char *parts[] = { function->name, function->object,
-					profile_runtime_of(function->object) ?: "", function->file };
+					profile_runtime_of(function->object) ?: "",
+					function->file };
 
 		for (size_t j = 0; j < ARRAY_SIZE(parts); j++) {
 			uint32_t index = 0;

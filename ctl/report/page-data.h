@@ -19,7 +19,10 @@ struct page_data {
 	struct buffer scratch;
 };
 
-#define PAGE_DATA_INIT(report, reduction) { report, reduction, .functions.by_line = true }
+#define PAGE_DATA_INIT(report, reduction)                    \
+	{                                                    \
+		report, reduction, .functions.by_line = true \
+	}
 
 void page_data_done(struct page_data *data);
 

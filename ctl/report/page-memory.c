@@ -3,6 +3,7 @@
 #include "output/stacks.h"
 
 #define ADDRESS_UNIT 4096 /* In these, any address fits a JavaScript number. */
+#define SITES_MAX 400000U /* More than there are, until stacks have been cut short. */
 
 static void encode_names(struct page_data *data)
 {
@@ -111,13 +112,15 @@ static uint32_t encode_call(struct page_data *data, struct site_tree *tree, uint
 static uint32_t encode_stack(struct page_data *data, struct site_tree *tree,
 			     const struct profile_stack *stack)
 {
-	static const struct profile_function cut = { PROFILE_TRUNCATED, "", "", .index = UINT32_MAX };
+	static const struct profile_function cut = { PROFILE_TRUNCATED, "", "",
+						     .index = UINT32_MAX };
 	const struct profile *names = &data->report->site_names;
 	size_t depth = stack ? MIN(stack->depth, (STACK_DEPTH_MAX + 1U) >> data->reduction) : 0;
 	uint32_t node = depth && depth < stack->depth ? encode_call(data, tree, 0, &cut) : 0;
 
 	while (depth-- > 0)
-		node = encode_call(data, tree, node, names->functions.items[stack->functions[depth]]);
+		node = encode_call(data, tree, node,
+				   names->functions.items[stack->functions[depth]]);
 	return node;
 }
 
@@ -135,7 +138,8 @@ static void encode_site(struct page_data *data, const struct report_site *site, 
 	json_unsigned(&data->json, roles[1].pool);
 }
 
-/* Writes those for which @numbers is not 0, and turns that into their number on the page. */
+/* Writes those for which @numbers is not 0, and turns that into their number on the page.
+ * The others keep 0, which is SITE_OTHER. */
 static void encode_sites(struct page_data *data, const struct report *report, uint32_t *numbers)
 {
 	_cleanup_(site_tree_done) struct site_tree tree = { 0 };
@@ -143,7 +147,10 @@ static void encode_sites(struct page_data *data, const struct report *report, ui
 	page_data_open_list(data, "calltree");
 	for (size_t i = 0; i < report->sites.n; i++)
 		if (numbers[i])
-			data->json.failed |= array_push(&tree.leaves, encode_stack(data, &tree, report->sites.items[i].stack)) < 0;
+			data->json.failed |=
+				array_push(&tree.leaves,
+					   encode_stack(data, &tree,
+							report->sites.items[i].stack)) < 0;
 	json_close(&data->json, ']');
 
 	page_data_open_list(data, "sites");
@@ -165,10 +172,14 @@ static void encode_holdings(struct page_data *data, const struct report *report,
 		const struct report_holding *each = &report->holdings.items[i];
 		bool is_in_pages = !(each->flags & HOLDING_BLOCKS);
 		const uint64_t fields[] = {
-			numbers[each->site], each->entity,
-			each->flags,	     each->from,
-			each->until,	     each->young_from,
-			each->young_until,   each->count,
+			numbers[each->site],
+			each->entity,
+			each->flags,
+			each->from,
+			each->until,
+			each->young_from,
+			each->young_until,
+			each->count,
 			is_in_pages ? each->bytes / ADDRESS_UNIT : each->bytes,
 		};
 
@@ -192,7 +203,8 @@ static void encode_threads(struct page_data *data, const struct report *report,
 	for (size_t i = 0; i < report->threads.n >> data->reduction; i++) {
 		struct report_thread *thread = &report->threads.items[i];
 
-		data->json.failed |= idmap_put(&known, thread_key(thread->entity, thread->tid), thread) < 0;
+		data->json.failed |=
+			idmap_put(&known, thread_key(thread->entity, thread->tid), thread) < 0;
 	}
 	page_data_open_list(data, "threads");
 	for (size_t i = 0; i < 2 * report->boxes.n; i++) {
@@ -230,21 +242,54 @@ static void encode_boxes(struct page_data *data, const struct report *report, co
 
 		json_signed(&data->json, box->entity - before.entity);
 		json_signed(&data->json, box->merged ? -(int64_t)box->merged : sites[box->site]);
-		json_signed(&data->json, (int64_t)(box->start / ADDRESS_UNIT - before.start / ADDRESS_UNIT));
+		json_signed(&data->json,
+			    (int64_t)(box->start / ADDRESS_UNIT - before.start / ADDRESS_UNIT));
 		json_unsigned(&data->json, (box->end - box->start) / ADDRESS_UNIT);
 		page_data_time(data, box->since);
 		encode_length(data, box->since, box->until);
 		encode_length(data, box->last_seen, box->until);
-		json_unsigned(&data->json, idmap_get_number(&threads, thread_key(box->entity, box->mapped_by)));
-		json_unsigned(&data->json, idmap_get_number(&threads, thread_key(box->entity, box->ended_by)));
+		json_unsigned(&data->json,
+			      idmap_get_number(&threads, thread_key(box->entity, box->mapped_by)));
+		json_unsigned(&data->json,
+			      idmap_get_number(&threads, thread_key(box->entity, box->ended_by)));
 		json_signed(&data->json, box->perms | box->kind << 4 | box->ending << 7 |
 						 box->call << 11 | box->birth << 15 |
- box->uncertain << 17);
+						 box->uncertain << 17);
 	}
 	json_close(&data->json, ']');
 }
 
 _Static_assert(KIND_COUNT <= 8 && CALL_COUNT <= 16, "they fit their bits of a box");
+
+static int compare_sizes(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)b, *(const uint64_t *)a);
+}
+
+/* Sets @chosen for the sites that are used; if there is no room for all, for the largest. */
+static void choose_sites(struct page_data *data, const struct report *report, uint32_t *chosen)
+{
+	size_t n = report->sites.n, room = SITES_MAX >> data->reduction;
+	_cleanup_free_ uint64_t *sizes = calloc(2 * n + 1, sizeof(*sizes));
+	if (!sizes) {
+		data->json.failed = true;
+		return;
+	}
+
+	for (size_t i = 0; i < report->holdings.n; i++)
+		sizes[report->holdings.items[i].site] += report->holdings.items[i].bytes;
+	for (const struct report_box *box = report->boxes.items;
+	     box && box < report->boxes.items + report->boxes.n; box++)
+		if (!box->merged)
+			sizes[box->site] = MAX(sizes[box->site], box->end - box->start);
+
+	uint64_t *sorted = memcpy(sizes + n, sizes, n * sizeof(*sizes));
+	sort_items(sorted, n, sizeof(*sorted), compare_sizes);
+	uint64_t threshold = room < n ? sorted[room] : 0;
+	for (size_t i = 0; i < n; i++)
+		chosen[i] = i == SITE_OTHER || sizes[i] > threshold;
+	page_data_number_field(data, "sitesCut", threshold > 0);
+}
 
 void encode_memory(struct page_data *data, const struct report *report)
 {
@@ -254,11 +299,7 @@ void encode_memory(struct page_data *data, const struct report *report)
 		return;
 	}
 
-	sites[SITE_OTHER] = true;
-	for (size_t i = 0; i < report->holdings.n; i++)
-		sites[report->holdings.items[i].site] = true;
-	for (size_t i = 0; i < report->boxes.n; i++)
-		sites[report->boxes.items[i].site] |= !report->boxes.items[i].merged;
+	choose_sites(data, report, sites);
 	encode_names(data);
 	encode_points(data, report);
 	encode_trends(data, report);

@@ -40,7 +40,8 @@ static int join_group(struct prescanner *scanner, const struct process_stats *pr
 
 	add_to(&prescan->rest, process);
 	if (prescan->minors.n < MINORS_MAX) {
-		if (array_push(&prescan->minors, (struct minor_process){ process->pid, process->comm }) < 0)
+		if (array_push(&prescan->minors,
+			       (struct minor_process){ process->pid, process->comm }) < 0)
 			return -ENOMEM;
 		text_ref(process->comm);
 	}
@@ -110,7 +111,8 @@ static int retire(struct prescanner *scanner, struct process_stats *stats, bool 
 	uint64_t now = replay_now(scanner->replay);
 
 	stats->until = ended ? now : 0;
-	stats->merits[MERIT_ACTIVITY] += 8 * (stats->samples + saturating_sub(now, stats->since) / SECOND);
+	stats->merits[MERIT_ACTIVITY] +=
+		8 * (stats->samples + saturating_sub(now, stats->since) / SECOND);
 	add_to(&prescan->all, stats);
 	if (array_push(&prescan->processes, stats) < 0) {
 		process_stats_free(stats);
@@ -214,7 +216,8 @@ static void weigh(struct process_stats *stats, const struct model *model, const 
 		break;
 	case EVENT_USAGE:
 		stats->first_resident = stats->first_resident ?: event->usage.resident_bytes;
-		merits[MERIT_RESIDENT] = saturating_sub(event->usage.resident_bytes, stats->first_resident);
+		merits[MERIT_RESIDENT] =
+			saturating_sub(event->usage.resident_bytes, stats->first_resident);
 		break;
 	case EVENT_SIGNAL:
 		merits[MERIT_TROUBLE] |= (event->signal.reason > REASON_KERNEL) << 1;

@@ -47,7 +47,8 @@ void report_mark(struct report *report, uint32_t entity, uint32_t first, uint32_
 		 enum slice_mark mark)
 {
 	if (!report->marks)
-		report->marks = calloc(report->entities.n * report->n_slices, sizeof(*report->marks));
+		report->marks =
+			calloc(report->entities.n * report->n_slices, sizeof(*report->marks));
 	report->out_of_memory |= !report->marks;
 	for (uint32_t slice = first; report->marks && slice <= last; slice++) {
 		report->marks[(size_t)entity * report->n_slices + slice] |= mark;

@@ -56,7 +56,7 @@ struct report_point {
 	uint64_t bytes[KIND_COUNT];
 	uint64_t resident[RESIDENT_KIND_COUNT];
 	uint64_t swap_bytes, mappings;
-	uint64_t high_water;	    /* A resident size that was reached between two readings, or 0. */
+	uint64_t high_water; /* A resident size that was reached between two readings, or 0. */
 	struct event_limits limits; /* Of a single process. */
 };
 
@@ -222,12 +222,12 @@ struct report {
 	ARRAY(struct report_site) sites;
 	struct profile site_names;
 	ARRAY(struct report_holding) holdings;
-	unsigned holdings_shift;       /* Their slices are merged in runs of 1 << this. */
+	unsigned holdings_shift;	/* Their slices are merged in runs of 1 << this. */
 	ARRAY(struct report_box) boxes; /* By entity, and then by address. */
 	ARRAY(struct report_thread) threads;
 	ARRAY(struct report_stale) stale; /* The page has room for the first thousand. */
 	ARRAY(struct report_gap) gaps;	  /* Likewise. */
-	uint16_t *marks;			  /* For each entity and slice; or NULL. */
+	uint16_t *marks;		  /* For each entity and slice; or NULL. */
 
 	/* The whole is the sum of all stacks. Of an owner, only the tag matters. */
 	struct profile cpu;

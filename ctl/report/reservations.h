@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "model/model.h"
 #include "base/array.h"
+#include "model/model.h"
 
 /* The slices from @first to before @end start within it. An earlier mapping's may be listed too. */
 struct reservation {

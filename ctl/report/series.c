@@ -63,7 +63,8 @@ static int change(struct series *series, uint32_t entity, const struct report_po
 		now->resident[kind] += to->resident[kind] - from->resident[kind];
 	now->swap_bytes += to->swap_bytes - from->swap_bytes;
 	peak->swap_bytes = MAX(peak->swap_bytes, now->swap_bytes);
-	if (sum_of(now->resident, RESIDENT_KIND_COUNT) >= sum_of(peak->resident, RESIDENT_KIND_COUNT))
+	if (sum_of(now->resident, RESIDENT_KIND_COUNT) >=
+	    sum_of(peak->resident, RESIDENT_KIND_COUNT))
 		memcpy(peak->resident, now->resident, sizeof(peak->resident));
 	if (from->high_water && to->high_water > from->high_water)
 		peak->high_water = MAX(peak->high_water, to->high_water);
@@ -82,7 +83,8 @@ static void read_usage(struct report_point *point, const struct process *process
 	point->resident[RESIDENT_SHARED] = usage->shared_bytes;
 	point->swap_bytes = usage->swap_bytes;
 	point->limits = process->limits;
-	/* The first mark that is read may be from before the recording, unless that saw the fork. */
+	/* The first mark that is read may be from before the recording, unless that saw the fork.
+	 */
 	point->high_water = usage->peak_bytes ?: !process->synthesized;
 }
 

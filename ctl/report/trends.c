@@ -10,7 +10,8 @@ int trends_take(struct memory_trends *trends, const struct replay *replay,
 
 	if (event && event->type == EVENT_EXEC)
 		memory_trends_done(trends);
-	if ((!event || event->type == EVENT_USAGE) && memory_trends_add_usage(trends, process, now) < 0)
+	if ((!event || event->type == EVENT_USAGE) &&
+	    memory_trends_add_usage(trends, process, now) < 0)
 		return -ENOMEM;
 	return trends->resident.points.n ? memory_trends_add_mappings(trends, process, now) : 0;
 }

@@ -24,7 +24,7 @@ def report(bench: Bench) -> Iterator[Row]:
 
     usage = measure(MMAPCTL, "-D", long, "report", "-o", page)
     yield Row(f"Report on {events:,} events: time", "s", [usage.wall],
-              must=10.0 * max(bench.scale, 1))
+              must=5.0 * max(bench.scale, 1))
     yield Row("The same: memory", "MiB", [usage.peak / MIB], must=256.0)
     yield Row("The same: size of the page", "MB", [page.stat().st_size / 1e6], must=10.0)
 

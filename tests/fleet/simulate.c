@@ -28,6 +28,7 @@ enum {
 	STEPS,
 	ROTATE,
 	SPLICE,
+	DUMPED,
 	SETTING_COUNT
 };
 
@@ -44,6 +45,7 @@ static struct {
 	[STEPS] = { "steps", 0 },      /* Every so many seconds, the clock goes back. */
 	[ROTATE] = { "rotate", 3600 }, /* Seconds. */
 	[SPLICE] = { "splice", 0 }, /* Make a stack of so many further ones: few are alike then. */
+	[DUMPED] = { "dumped", 0 }, /* Each second has a sample that a JVM's perf map names. */
 };
 
 struct program {
@@ -196,6 +198,17 @@ static struct stack *splice_stacks(struct stack *leaf)
 	return pool_stack(pool, frames, depth, false);
 }
 
+static void sample_dumped_code(void)
+{
+	struct frame frame = { .kind = FRAME_ANONYMOUS, .address = CODE_SIZE };
+	_cleanup_(stack_unrefp) struct stack *stack = pool_stack(pool, &frame, 1, false);
+	_cleanup_(text_unrefp) struct text *name = pool_text(pool, "App.run", strlen("App.run"));
+
+	emit(EVENT_JIT, FIRST_PID,
+	     (struct event){ .jit = { CODE_SIZE, 2 * CODE_SIZE, name, .is_from_dump = true } });
+	emit(EVENT_SAMPLE, FIRST_PID, (struct event){ .sample = { stack, SECOND / FREQUENCY } });
+}
+
 static void run_for_a_second(uint64_t second)
 {
 	uint64_t start = now, rate = settings[RATE].value;
@@ -209,6 +222,8 @@ static void run_for_a_second(uint64_t second)
 		emit(EVENT_SAMPLE, FIRST_PID + (uint32_t)process,
 		     (struct event){ .sample = { stack, SECOND / FREQUENCY } });
 	}
+	if (settings[DUMPED].value)
+		sample_dumped_code();
 	for (uint32_t i = 0; second % 30 == 0 && i < count_processes(); i++)
 		emit(EVENT_USAGE, FIRST_PID + i,
 		     (struct event){ .usage.resident_bytes =

@@ -1,8 +1,6 @@
 """The fleet's answers, against those that each host gives for itself."""
 
-import contextlib
 import functools
-import json
 import os
 import random
 import re
@@ -13,7 +11,6 @@ from collections import Counter
 import pytest
 
 from harness import at, now, parse_time, run, wait_until, workload
-from harness.browser import Browser
 from harness.chdb import CurrentEngine
 from harness.clickhouse import Database
 from harness.fleet import local_sums, record_service, ship, simulate, sums
@@ -86,32 +83,57 @@ def test_two_shards_answer_as_one_node(start_clickhouse, specimen, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_page_shows_the_fleet(db, specimen, tmp_path):
+def test_the_page_shows_the_fleet(db, specimen, browser, tmp_path):
     ship_hosts(db, specimen, tmp_path, 2, seconds=190, boots=2)
     db.fleet("report", "-o", tmp_path / "fleet.html")
     hottest = db.json("top")[0]["function"]
-    with contextlib.closing(Browser()) as browser:
-        browser.open(tmp_path / "fleet.html")
-        shown = wait_until(lambda: hottest in (text := browser.text("body")) and text, "the page")
+    browser.open(tmp_path / "fleet.html")
+    shown = browser.text("body")
+    assert hottest in shown
     assert "2 of 2 answered" in shown and "restart" in shown and "Resident" in shown
 
 
-def test_the_page_tells_of_silent_hosts_and_of_gaps_in_the_baseline(db, specimen, tmp_path):
+def test_the_page_tells_of_silent_hosts_gaps_and_doubts(db, specimen, browser, tmp_path):
     # The steps leave this host's clock more than ten minutes behind.
-    hosts = {"silent": dict(steps=10), "rebooted": dict(boots=2), "sound": {}}
+    hosts = {"silent": dict(steps=10), "rebooted": dict(boots=2), "sound": {},
+             "jvm": dict(dumped=1)}
     for seed, (kind, settings) in enumerate(hosts.items()):
         log = simulate(specimen, tmp_path / kind, seed=seed, seconds=100, rate=1, **settings)
         ship(log, *db.options, "--label", f"kind={kind}")
 
-    def notes(kind, baseline):
-        page = db.fleet("report", "-o", "-", "--label", f"kind={kind}",
-                        "--baseline-label", f"kind={baseline}").stdout
-        return json.loads(re.search(r'"notes":(\[.*?\]),"subjects"', page)[1])
+    def remarks(kind, baseline):
+        db.fleet("report", "-o", tmp_path / "fleet.html", "--label", f"kind={kind}",
+                 "--baseline-label", f"kind={baseline}")
+        browser.open(tmp_path / "fleet.html")
+        return browser.text("#notes, #doubts")
 
-    assert notes("sound", "sound") == []
-    assert notes("silent", "sound") == [
-        "1 host fell silent more than 10 min before the end of the window."]
-    assert notes("sound", "rebooted") == ["A gap touches the baseline, so it lacks samples."]
+    assert remarks("sound", "sound") == ""
+    assert "1 host fell silent more than 10 min before the end" in remarks("silent", "sound")
+    assert remarks("sound", "rebooted") \
+        == "Uncertain. A gap touches the baseline, so it lacks samples."
+    assert "The recorder missed events" in remarks("rebooted", "sound")
+    for doubts in remarks("jvm", "sound"), remarks("sound", "jvm"):
+        assert re.fullmatch(r"Uncertain. A JVM's perf map names its code [^.]*\.", doubts)
+    assert not db.json("top", "--label", "kind=jvm")[0]["certain"]
+
+
+def test_any_host_can_be_chosen_and_is_compared_fairly(db, specimen, browser, tmp_path):
+    ship_hosts(db, specimen, tmp_path, 3, seconds=100)
+    idle = simulate(specimen, tmp_path / "idle", seed=9, seconds=100, rate=0)
+    ship(idle, *db.options, "--host", "idle", "--label", "side=a")
+    sides = "--label", "side=a", "--baseline-label", "side=b"
+    db.fleet("report", "-o", tmp_path / "fleet.html", *sides)
+
+    browser.open(tmp_path / "fleet.html")
+    change = browser.each("#top-cpu .ranked small data", "Number(e.value)")[0]
+    assert abs(change) == pytest.approx(abs(db.json("top", *sides)[0]["change"]), abs=1e-5)
+    browser.press("p", *"host-2", "Enter")
+    assert "No baseline" in browser.text("#top-cpu")
+    assert "on the baseline" not in browser.text("main")
+    browser.press("p", *"idle", "Enter")
+    assert "host=idle" in browser.evaluate("location.hash")
+    assert "no sample" in browser.text("#top-cpu")
+    assert re.search(r"Mapped, at most\s+[\d.]+ [MG]iB", browser.text("#tiles"))
 
 
 def without_sources(rows):

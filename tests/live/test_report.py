@@ -1,36 +1,47 @@
-"""mmapctl report, in a real browser. A browser is slow to start, so each test does much."""
+"""mmapctl report, as a reader uses it. test_report_truth.py has its figures."""
 
+import contextlib
 import json
 import os
 import re
 import shutil
+from collections import Counter
 
 import pytest
-from harness import BUILD, SOURCE, Log, ask, at, now, parse_time, run, wait_until, workload
-from harness.browser import Browser
+from harness import (
+    BUILD, SOURCE, Log, Place, Recording, ask, at, now, parse_time, run, wait_until, workload)
+from harness.firefox import Firefox
 
 ODD_FILE = os.fsdecode(b"<img src=x onerror=x>\"'\x1b[31m\xff<!--")
 ODD_FILE_SHOWN = "<img src=x onerror=x>\"'\\x1b[31m\\xff<!--"
 ODD_SYMBOL = "</script><b>bold</b>"
 AXIS_WIDTH = 64
+NATIVE_SHADES = (0xb7, 0xcf, 0xfb), (0xb4, 0xe1, 0xf0), (0xcd, 0xd9, 0xf2), (0x9f, 0xc4, 0xee)
 
 
-@pytest.fixture
-def browser():
-    browser = Browser()
-    yield browser
-    browser.close()
-
-
-@pytest.fixture
-def release(record, spawn, tmp_path):
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
     """A process with odd names runs one function; then, after a gap, another, and it leaks.
 
     Its program is replaced meanwhile. Returns the log, the pid, and the moments around the gap.
     """
-    program = tmp_path / "server"
+    with contextlib.ExitStack() as ends:
+        place, directory = Place(), tmp_path_factory.mktemp("release")
+        ends.callback(place.close)
+
+        def record(*options):
+            recording = Recording(directory / "log", *options, place=place)
+            ends.callback(recording.close)
+            recording.wait_ready()
+            return recording
+
+        return record_release(record, place.spawn, directory)
+
+
+def record_release(record, spawn, directory):
+    program = directory / "server"
     run("objcopy", "--redefine-sym", f"open_session={ODD_SYMBOL}", workload("incidents"), program)
-    process = spawn(program, "release", tmp_path / ODD_FILE)
+    process = spawn(program, "release", directory / ODD_FILE)
     bystander = spawn("cat")
     assert process.stdout.readline() == "ready\n"
     options = ("-F", 499, "--map-stacks", "--pid", f"{process.pid},{bystander.pid}")
@@ -103,16 +114,15 @@ def check_range(browser, log, before):
 
 def check_memory(browser, log, before):
     browser.click("#tab-memory")
-    sizes, plot = [], "main canvas"
+    sizes, plot = [], "#kinds canvas"
     for point in browser.point(plot, x=0.99), place_of(browser, plot, log, before):
         browser.hover(point)
         sizes.append(re.search(r"anonymous\s+([\d.]+ \w+)", browser.text("#tooltip"))[1])
     assert re.match(r"2\.\d+ MiB", sizes[0]) and "MiB" not in sizes[1]
 
-    picture = "e.toDataURL()"
-    with_shared = browser.each("main canvas", picture)[0]
-    browser.click(".chip", "shared")
-    assert browser.each("main canvas", picture)[0] != with_shared
+    with_shared = browser.each(plot, "e.toDataURL()")
+    browser.click("#kinds .chip", "shared")
+    assert browser.each(plot, "e.toDataURL()") != with_shared
 
 
 def check_addresses(browser):
@@ -130,10 +140,10 @@ def check_picker(browser, pid):
     browser.click("button[aria-pressed]", "Growth")
     assert "2 MiB in 8 mappings" in browser.text("main h2")
     browser.click("#picker-button")
-    browser.click("#subjects li", "cat")
+    browser.click("#subjects [role=option]", "cat")
     assert "0 B" in browser.text("main h2")
     browser.click("#picker-button")
-    browser.click("#subjects li", f"pid {pid}")
+    browser.click("#subjects [role=option]", f"pid {pid}")
     assert ODD_SYMBOL in browser.each(".frames div")
     assert browser.text("#picker-button").startswith(ODD_FILE_SHOWN[:15])
 
@@ -153,7 +163,9 @@ def check_keyboard(browser):
     assert browser.text("#range-text") != whole
     browser.press("0", "?")
     assert browser.text("#range-text") == whole and browser.each("#help", "e.open") == [True]
-    browser.press("Escape")
+    browser.press("1", "t", "Escape")
+    assert browser.text("[role=tab][aria-selected=true]") == "Address space"
+    assert browser.each("html", "e.className") == [""]
 
     background = "getComputedStyle(e).backgroundColor"
     light = browser.each("body", background)
@@ -169,17 +181,17 @@ def check_difference(browser):
             return Number(getComputedStyle(bar).backgroundColor.split(' ')[1]);
         }})()""")  # The second axis of Oklab runs from green to red.
 
+    assert re.search(r"parse_headers\n0.0%\n.*\n−\d\d.\d% on the", browser.text("#top-cpu"))
     browser.click("#tab-cpu")
-    assert redness("compress_body") > 0.05 and not width_of(browser, "parse_headers")
+    assert redness("compress_body") > 0.05 and redness("parse_headers") < 0
+    assert min(width_of(browser, "parse_headers"), width_of(browser, "compress_body")) > 0.1
     browser.click("button[aria-pressed]", "Baseline")
     assert redness("parse_headers") < 0 and not width_of(browser, "compress_body")
 
 
-def test_every_view_by_pointer_and_keyboard(release, browser, tmp_path):
+def test_every_view_by_pointer_and_keyboard(release, show, browser):
     log, pid, before, after = release
-    page = tmp_path / "page.html"
-    log.run("report", "-o", page)
-    browser.open(page)
+    show(log)
 
     check_overview(browser, log, pid)
     check_flame_graph(browser)
@@ -190,14 +202,257 @@ def test_every_view_by_pointer_and_keyboard(release, browser, tmp_path):
     check_keyboard(browser)
     assert not browser.each("img, b > b, body > b") and len(browser.each("script")) == 2
 
-    log.run("report", "-o", page, "--baseline", f"..{at(before)}", "--since", at(after))
-    browser.open(page, dark=True)
-    assert browser.each("html", "e.className") == ["dark"]
-    check_difference(browser)
-
     for command in ["objects"], ["growth", pid]:
         text = log.run(*command, text=False).stdout.decode()
         assert (ODD_SYMBOL in text or ODD_FILE_SHOWN in text) and "\x1b" not in text
+
+
+def test_a_function_that_vanished_is_in_the_difference(release, show, browser):
+    log, _, before, after = release
+    windows = "--baseline", f"..{at(before)}", "--since", at(after)
+    show(log, *windows, dark=True)
+    assert browser.each("html", "e.className") == ["dark"]
+
+    rows = log.json("top", *windows, "--limit", 0)
+    changes = browser.each("#top-cpu small data", "[Number(e.value), e.innerText[0] == '~']")
+    assert len(changes) >= 2 and [abs(change) for change, _ in changes] == pytest.approx(
+        [abs(row["change"]) for row in rows[:len(changes)]], abs=1e-5)
+    assert changes[0][1] == rows[0]["change_is_noise"]
+    check_difference(browser)
+    assert f"in {sum(row['baseline_self'] for row in rows)} samples" in browser.text("main h2")
+
+
+def test_a_process_is_compared_with_its_namesake_or_with_nothing(record, show, browser, tmp_path):
+    def run_as(*names):
+        for name in names:
+            recording = record("-F", 499, "--", workload("incidents"), "release", tmp_path / name)
+            recording.process.communicate("\n\n")
+        return recording.wait()
+
+    run_as("veteran")
+    edge = at(now())
+    show(run_as("veteran", "newcomer"), "--baseline", f"..{edge}")
+    browser.press("p", *"veteran", "Enter")
+    assert re.search(r"(?s)on the baseline.*other processes of this name", browser.text("#top-cpu"))
+    browser.press("p", *"newcomer", "Enter")
+    assert "No baseline" in browser.text("#top-cpu") and not browser.each(".more, .less")
+    assert "on the baseline" not in browser.text("main")
+    browser.press("4")
+    browser.hover(browser.point(".frames div", "compress_body"))
+    assert "No baseline" in browser.text(".caption") and "Change" not in browser.text("#tooltip")
+
+
+def test_a_row_of_top_growth_leads_to_its_own_figures(release, show, browser):
+    log, pid, before, _ = release
+    show(log, link=f"#since={at(before)[1:]}")
+    assert "+2 MiB" in browser.each("#top-growth .ranked")[0]
+    browser.evaluate("document.querySelector('#top-growth .ranked').focus()")
+    browser.press("Enter")
+    assert browser.text(".zoomed") == "zoomed to 2 MiB in 8 mappings"
+    assert f"pid {pid}" in browser.text("#picker-button")
+    assert browser.evaluate("document.activeElement.className") == "flame"
+
+    browser.press("1")
+    browser.click("#top-cpu .ranked")
+    assert browser.each(".frames .faded")
+    for key in "3", "5":
+        browser.press(key)
+        assert browser.each("main input", "e.value") == [""] and not browser.each(".faded")
+
+
+def test_a_link_restores_the_whole_view(release, show, browser):
+    def view():
+        return (browser.text("header, nav, main"), browser.each("main input", "e.value"),
+                browser.each("[aria-pressed=true]"), browser.each("main canvas", "e.toDataURL()"))
+
+    def settled_link(part):
+        wait_until(lambda: part in browser.evaluate("location.hash"), part)
+        return browser.evaluate("location.hash")
+
+    log, pid, _, _ = release
+    page = show(log)
+    views = {"": view()}
+    browser.press("p", *str(pid), "Enter", "]", "ArrowLeft", "3", "/", *"libc", "Enter", "Enter")
+    browser.click("[aria-label='Zoom in']")
+    browser.click("#tab-mapped")
+    browser.click("button[aria-pressed]", "End")
+    browser.click(".frames div", "main")
+    views[settled_link("mapped.zoom")] = view()
+    browser.click("#tab-addresses")
+    views[settled_link("view=addresses")] = view()
+    start, flame, picture = views
+    assert log.json("ps", "--pid", pid)[0]["process"] in picture
+    assert "3 of " in views[picture][0] and "Protection" in views[picture][0]
+
+    browser.go(-1)
+    assert view() == views[flame]
+    browser.go(1)
+    assert view() == views[picture]
+    for link in flame, picture:
+        browser.open(page)
+        assert view() == views[start]
+        browser.follow(link)
+        assert view() == views[link]
+        browser.open(page, link=link)
+        assert view() == views[link]
+
+    browser.follow("#process=0123456789abcdef-7-1&since=x&cpu.zoom=1e9&view=cpu")
+    assert "0123456789abcdef-7-1" in browser.text("#doubts") and browser.each(".frames div")
+
+
+def test_paper_has_every_view_in_colour(release, show, browser, tmp_path):
+    show(release[0], dark=True)
+    pdf = tmp_path / "report.pdf"
+    pdf.write_bytes(browser.print())
+    assert browser.each("html", "e.className") == ["dark"] and len(browser.each("main > *")) == 1
+
+    pages = run("pdftotext", pdf, "-").stdout.split("\f")[:-1]
+    for heading in "Top growth", "Resident memory", "Empty stretches", "Live mapped bytes":
+        assert heading in "".join(pages)
+    number = next(i + 1 for i, text in enumerate(pages) if "Click a function" in text)
+    image = run("pdftoppm", "-r", 100, "-f", number, "-l", number, pdf, text=False).stdout
+    samples = image.split(b"\n", 3)[3]
+    colors = Counter(zip(samples[::3], samples[1::3], samples[2::3]))
+    assert number > 1 and colors.most_common(1)[0][0] == (255, 255, 255)
+    assert sum(colors[shade] for shade in NATIVE_SHADES) > 5000
+    assert sum(count for color, count in colors.items() if max(color) < 110) > 200
+
+
+def test_a_narrow_page_keeps_its_heading(release, show, browser):
+    show(release[0], width=400)
+    assert browser.each("#title, #subtitle", "e.clientWidth >= 200") == [True, True]
+    assert browser.each("#subtitle", "e.scrollWidth <= e.clientWidth") == [True]
+    for key in "12345p":
+        browser.press(key)
+        assert browser.each("html, main", "e.scrollWidth <= e.clientWidth") == [True, True]
+
+
+def test_firefox_shows_the_same(release, show, browser):
+    log, pid, _, _ = release
+    page = show(log)
+    with contextlib.closing(Firefox()) as firefox:
+        firefox.start()
+        firefox.call("Navigate", url=page.as_uri())
+        texts = "#summary li, .tile, .ranked", "e.textContent"
+        assert firefox.each(*texts) == browser.each(*texts)
+        firefox.click("#top-growth .ranked")
+        assert firefox.each(".zoomed") == ["zoomed to 2 MiB in 8 mappings"]
+        firefox.call("Back")
+        wait_until(lambda: firefox.each("#top-growth"), "the view before")
+
+        painted = "e.getContext('2d').getImageData(0, 0, e.width, e.height).data.some(Boolean)"
+        for view in "memory", "addresses":
+            firefox.click(f"#tab-{view}")
+            assert set(firefox.each("main canvas", painted)) == {True}
+        firefox.click("#tab-cpu")
+        assert "compress_body" in firefox.each(".frames div")
+
+
+HAYSTACK = r"""
+    #include <fcntl.h>
+    #include <pthread.h>
+    #include <stdio.h>
+    #include <sys/mman.h>
+    #include <sys/prctl.h>
+    #include <unistd.h>
+    static char *needle;
+    __attribute__((noipa)) void *hide_needle(void *path)
+    {
+        prctl(PR_SET_NAME, "hider");
+        needle = mmap(0, 8192, PROT_READ, MAP_PRIVATE, open(path, O_RDONLY | O_CREAT, 0600), 0);
+        printf("%p %d ", needle, gettid());
+        return 0;
+    }
+    void *drop_needle(void *unused)
+    {
+        prctl(PR_SET_NAME, "dropper");
+        munmap(needle, 8192);
+        printf("%d ", gettid());
+        return 0;
+    }
+    int main(int argc, char **argv)
+    {
+        pthread_t thread;
+        pthread_create(&thread, 0, hide_needle, argv[1]);
+        pthread_join(thread, 0);
+        mmap(0, 1 << 30, PROT_READ, MAP_SHARED, open(argv[1], O_RDONLY), 0);
+        pthread_create(&thread, 0, drop_needle, 0);
+        pthread_join(thread, 0);
+        for (int i = 0; i < 40000; i++) {
+            char *straw = mmap(0, 4096, i % 2, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            if (i == 12345) printf("%p %d", straw, getpid());
+        }
+        puts("");
+        fflush(0);
+        return getchar() != EOF;
+    }"""
+
+
+def test_one_mapping_is_found_among_40000(record, compile_c, show, browser, tmp_path):
+    directory = tmp_path.joinpath(*["W" * 250] * 12)
+    directory.mkdir(parents=True)
+    recording = record("-F", 0, "--map-stacks=8K", "--", compile_c(HAYSTACK, "-g", "-pthread"),
+                       directory / "needle.dat")
+    needle, hider, dropper, straw, pid = recording.process.stdout.readline().split()
+    wait_until(lambda: any(row["mappings"] > 40000 and row["certain"] for row in
+                           recording.log.json("usage", pid, status=None)[-1:]), "all mappings")
+    show(recording.finish(), link="#view=addresses")
+
+    def search(text):
+        browser.press("/", "Escape", "/")
+        browser.call("Input.insertText", text=text)
+        return browser.text(".found-share")
+
+    assert search(hex(int(straw, 16) + 1)) == "1 of 1 match" and straw in browser.text("#mapping")
+    assert search("needle.dat") == "1 of 2 matches"
+    browser.press("Enter")
+    details = browser.text("#mapping")
+    assert browser.text(".found-share") == "2 of 2 matches" and needle in details
+    assert f"Mapped by thread\n{hider} hider" in details
+    assert f"Unmapped by thread\n{dropper} dropper" in details
+    assert re.search(r"hide_needle\n\S+:\d+", details)
+
+    # It is large enough to point at, and a double click on it leaves the range alone.
+    assert browser.each(".outline", "e.offsetHeight")[0] >= 10
+    browser.press("Tab", "Tab", "]", "ArrowLeft")
+    chosen = browser.text("#range-text")
+    browser.double_click(browser.point(".outline"))
+    assert browser.text("#range-text") == chosen and needle in browser.text("#mapping")
+
+    assert search("no such thing") == "No match" and "Protection" not in browser.text("#mapping")
+    assert search("0x1000") == "No match"
+    browser.press("Escape", "0")
+    check_top_address(browser)
+
+    browser.press("5")
+    browser.hover(browser.point(".frames div", "needle.dat"))
+    assert "needle.dat" in browser.text("#tooltip h3")
+    assert 0 < browser.point("#tooltip dl", y=1)[1] < 800 and browser.point("#tooltip", y=0)[1] > 0
+
+
+def check_top_address(browser):
+    """Each label of an address lies whole on the canvas, and the highest has one."""
+    labels = browser.evaluate("""(() => {
+        const context = document.querySelector("main canvas").getContext("2d"), labels = [];
+        context.fillText = (text, x, y) =>
+            labels.push([text, x - context.measureText(text).width, y]);
+        dispatchEvent(new Event("resize"));
+        delete context.fillText;
+        return labels.filter(([text]) => text.startsWith("0x"));
+    })()""")
+    assert min(left for _, left, _ in labels) >= 0 and 5 <= min(y for _, _, y in labels) < 10
+
+
+def test_flame_graphs_show_inlined_calls_and_lines(record, compile_c, show, browser, tmp_path):
+    source = tmp_path / "mixer.c"
+    source.write_text("""#include <time.h>
+        static inline __attribute__((always_inline)) void stir(void)
+        { for (volatile int i = 0; i < 1000000;) i++; }
+        int main(void) { while (clock() < CLOCKS_PER_SEC / 4) stir(); }""")
+    show(record("-F", 499, "--", compile_c(source, "-O2", "-g")).wait(), link="#view=cpu")
+    assert "stir" in browser.each(".frames .inlined") and "main" not in browser.each(".inlined")
+    browser.hover(browser.point(".frames div", "stir"))
+    assert "mixer.c:3 · inlined" in browser.text("#tooltip")
 
 
 def test_pages_say_what_they_lack(record, browser, tmp_path):
@@ -223,7 +478,7 @@ def test_pages_say_what_they_lack(record, browser, tmp_path):
     assert browser.evaluate(f"{json.dumps(declarations)}.filter(d => !CSS.supports(...d))") == []
     used, defined = (set(re.findall(pattern, styles)) for pattern in (r"var\((--[\w-]+)",
                                                                       r"(--[\w-]+):"))
-    assert used - defined == {"--color", "--part"}  # Scripts set these.
+    assert used - defined == {"--part"}  # A script sets it.
 
 
 def test_a_large_log_is_aggregated_and_its_sums_hold(browser, tmp_path):
@@ -238,7 +493,7 @@ def test_a_large_log_is_aggregated_and_its_sums_hold(browser, tmp_path):
     browser.press("4")
     shown = int(re.search(r"in ([\d,]+) samples", browser.text("main h2"))[1].replace(",", ""))
     assert shown == pytest.approx(sum(row["self"] for row in log.json("top")), rel=0.001)
-    browser.press("p", *"pid 1000,", "Enter", "3")
+    browser.press("p", *"1000", "Enter", "3")
     assert "Aggregated" in browser.text(".caption")
 
     browser.press("5")

@@ -51,7 +51,10 @@ def compare_growth(browser, log, command):
 
     assert all(any(is_like(row, *each) for row in rows) for each in shown), (shown, rows[:6])
     if rows:
-        assert is_marked(browser, "#top-growth") != all(row["certain"] for row in rows[:6])
+        # Of the rows that tie for the last place, any may be shown.
+        ties = [row for row in rows if row["bytes"] == rows[:6][-1]["bytes"]]
+        if len({row["certain"] for row in ties}) == 1:
+            assert is_marked(browser, "#top-growth") != all(row["certain"] for row in rows[:6])
     return rows
 
 
@@ -156,22 +159,23 @@ def test_any_range_of_any_process_has_the_commands_answers(record, spawn, show, 
     assert "--heap=64K" not in options or seen["allocations"]
 
 
-def test_every_view_is_uncertain_from_a_gap_to_the_next_exact_snapshot(record, spawn, show, browser):
+def test_every_view_is_uncertain_until_the_next_exact_snapshot(record, spawn, show, browser):
     process = spawn(workload("restless"), 1)
     process.stdout.readline()
-    recording = record("-F", 0, "--map-stacks", "--buffer-size", "64K", "--pid", process.pid)
+    recording = record("-F", 0, "--buffer-size", "64K", "--pid", process.pid)
     with recording.frozen():
         ask(process, "3000 0")
+    log = recording.log
 
-    def settled():
-        [*_, gap] = [each for each in recording.log.gaps() if not each["samples_only"]] or [None]
-        return gap and [(parse_time(gap["time"]), parse_time(row["time"])) for row in
-                        recording.log.events("snapshot", "--since", gap["time"], "--pid", process.pid)
-                        if row["exact"]]
+    def last_gap_and_snapshot():
+        return [(parse_time(gap["time"]), parse_time(row["time"])) for gap in log.gaps()[-1:]
+                for row in log.events("snapshot", "--since", gap["time"], "--pid", process.pid)
+                if row["exact"]]
 
-    gap, snapshot = wait_until(settled, "an exact snapshot")[0]
-    ask(process, "100 0")
-    log = recording.stop()
+    wait_until(last_gap_and_snapshot, "an exact snapshot")
+    ask(process, "20 0")
+    recording.stop()
+    gap, snapshot = last_gap_and_snapshot()[0]
 
     def doubts(*window):
         """Of each view that is about mappings."""
@@ -281,15 +285,15 @@ def test_deaths_come_first_and_open_what_why_says(record, compile_c, show, brows
 
 
 def test_a_growing_process_is_shown_against_its_limit(record, limited, show, browser):
-    script = ("import time; print(flush=True); kept = []\n"
-              "while True: kept.append(b'x' * 500000); time.sleep(0.01 if len(kept) < 200 else 0)")
+    script = ("kept = []\nwhile not input(): kept.append(b'x' * 500000); print('.', flush=True)\n"
+              "while True: kept.append(b'x' * 500000)")
     process = limited.spawn(sys.executable, "-c", script)
-    process.stdout.readline()
+    ask(process)
     recording = record("-F", 0, "--pid", process.pid)
-    process.wait()
+    midway = wait_until(lambda: ask(process) and recording.log.events("usage")[2:],
+                        "readings")[0]["time"]
+    process.communicate("go\n")
     log = recording.wait()
-    rows = log.events("usage")
-    midway = next(row["time"] for row in reversed(rows) if row["resident_bytes"] < 110 * MIB)
 
     show(log, "--until", midway)
     last = log.json("usage", process.pid, "--until", midway)[-1]
@@ -314,7 +318,8 @@ def test_heap_stacks_and_pools(record, spawn, show, browser, tmp_path):
     for options, kind in ((), "pool"), (("--heap",), "allocations"):
         process = spawn(workload("leaks"), "malloc", 1000, "wait")
         assert process.stdout.readline() == "ready\n"
-        recording = record(*options, "--map-stacks", "--pid", process.pid, directory=tmp_path / kind)
+        recording = record(*options, "--map-stacks", "--pid", process.pid,
+                           directory=tmp_path / kind)
         wait_until(lambda: not options or recording.log.events("heap"), "the probes")
         assert ask(process) == "done"
         log = recording.stop()
@@ -349,7 +354,8 @@ def test_flame_graphs_tell_runtimes_apart_and_say_which_were_not_read(record, sh
                       "    while time.process_time() < 0.5: sum(range(9999))\ncrunch()\n")
     show(record("-F", 199, "--", sys.executable, script).wait(), link="#view=cpu")
     assert {"python", "native"} <= set(browser.each(".legend .key"))
-    colors = dict(browser.each(".frames div", "[e.textContent, getComputedStyle(e).backgroundColor]"))
+    colors = dict(browser.each(".frames div",
+                               "[e.textContent, getComputedStyle(e).backgroundColor]"))
     assert colors["crunch"] == colors["<module>"] != colors["Py_BytesMain"]
     browser.hover(browser.point(".frames div", "crunch"))
     assert "app.py:3 · python" in browser.text("#tooltip")

@@ -44,7 +44,8 @@ static void protect(int protection)
 {
 	size_t first = pick(2) * pick(region->pages);
 
-	REQUIRE(mprotect(region->start + first * PAGE, (region->pages - first) * PAGE, protection) == 0);
+	REQUIRE(mprotect(region->start + first * PAGE, (region->pages - first) * PAGE,
+			 protection) == 0);
 }
 
 STEP void open_pages(void)
@@ -100,9 +101,9 @@ STEP void run_child(void)
 
 int main(int argc, char **argv)
 {
-	static void (*const steps[])(void) = { map_buffer, reserve,	 open_pages, open_pages,
+	static void (*const steps[])(void) = { map_buffer,  reserve,	 open_pages, open_pages,
 					       close_pages, close_pages, trim,	     leak_mapping,
-					       allocate,   allocate,	 compute,    run_child };
+					       allocate,    allocate,	 compute,    run_child };
 	char line[64], *rest;
 
 	seed = (uint64_t)number_argument(argc, argv, 1, 1);

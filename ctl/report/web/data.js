@@ -29,7 +29,8 @@
  *            stale: Stale[], staleCount: number, gaps: Gap[], gapCount: number,
  *            kinds: string[], calls: string[], pools: {name: string, advice: string}[],
  *            points: number[], calltree: number[], sites: number[], holdings: number[],
- *            holdingStep: number, threads: (number | string)[], boxes: number[],
+ *            holdingStep: number, sitesCut: number, threads: (number | string)[],
+ *            boxes: number[],
  *            cpu: {step: number, cut: number, nodes: number[], rows: number[], baseline: number[]},
  *            functions: number[], texts: string[]}} Report
  */

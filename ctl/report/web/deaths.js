@@ -74,7 +74,7 @@ export function setUpWhy() {
     const { subject } = death;
     const show = (/** @type {string} */ view, /** @type {string} */ label) =>
       link({}, { why: "", subject, view, first: 0, end: report.slices }, label);
-    fill(byId("why-title"), `Why ${death.name} (${death.pid}) ended`);
+    fill(byId("why-title"), `What happened to ${death.name} (${death.pid})`);
     fill(
       byId("why-text"),
       ...accountOf(death),

@@ -114,6 +114,8 @@ function gapsCard(gaps) {
 
 function aboutCard() {
   const notes = [...report.notes, ...(cpu.cut ? [CPU_CUT_NOTE] : [])];
+  if (report.sitesCut) notes.push("Aggregated: the smallest mappings are shown as [other].");
+
   /** @type {[Child, Child][]} */
   const facts = report.facts.map(([name, value]) => [name, value]);
   const commands = [

@@ -26,8 +26,8 @@ class Firefox:
             f"user_pref({json.dumps(name)}, {json.dumps(value)});\n"
             for name, value in _PREFERENCES.items()))
         self._place = Place()
-        self._place.spawn(program, "--headless", "--marionette", "--no-remote", "--profile", profile,
-                          env={"HOME": str(profile)}, stdout=subprocess.DEVNULL,
+        self._place.spawn(program, "--headless", "--marionette", "--no-remote", "--profile",
+                          profile, env={"HOME": str(profile)}, stdout=subprocess.DEVNULL,
                           stderr=subprocess.DEVNULL)
         self._socket = socket.socket()
         self._stream = self._socket.makefile("rb")
