@@ -7,6 +7,7 @@
 #include "cli/symbols.h"
 #include "output/top-table.h"
 #include "report/comparison.h"
+#include "report/gather.h"
 
 static void add_fact(struct report *report, const char *name, const char *value)
 {
@@ -176,7 +177,8 @@ static int fill(struct report *report, const struct invocation *invocation,
 	if (r == 0)
 		r = symbols_open(invocation->dir, &symbolizer, err);
 
-	if (r == 0 && option_value(invocation, "no-inlines"))
+	report->omits_inlines = option_value(invocation, "no-inlines");
+	if (r == 0 && report->omits_inlines)
 		symbolizer_omit_inlines(symbolizer);
 	struct gather_source source = { invocation->dir, &entities, symbolizer };
 	if (r == 0)

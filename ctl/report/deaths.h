@@ -2,7 +2,7 @@
 #pragma once
 
 #include "answers/endings.h"
-#include "report/gather.h"
+#include "report/source.h"
 
 /* Adds the gravest of @endings, and of those alike the latest. Returns 0 or -ENOMEM. */
 int deaths_describe(struct report *report, const struct gather_source *source,

@@ -8,14 +8,7 @@
  */
 #pragma once
 
-#include "report/entities.h"
-#include "symbols/symbolizer.h"
-
-struct gather_source {
-	const char *dir;
-	const struct entities *entities;
-	struct symbolizer *symbolizer;
-};
+#include "report/source.h"
 
 /* Reads all of @replay, whose window is the report's. */
 int gather_window(struct report *report, const struct gather_source *source, struct replay *replay,

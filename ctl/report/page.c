@@ -52,6 +52,7 @@ static void encode_heading(struct page_data *data, const struct report *report)
 	page_data_text_field(data, "noun", report->entity_noun);
 	page_data_text_field(data, "empty", report->empty);
 	page_data_text_field(data, "filters", report->filters);
+	page_data_number_field(data, "noInlines", report->omits_inlines);
 	page_data_text_field(data, "noSamples", report->no_samples);
 	page_data_text_field(data, "noMapStacks", report->no_map_stacks);
 	page_data_number_field(data, "epoch", report->since / USEC);

@@ -232,7 +232,7 @@ struct report {
 	/* The whole is the sum of all stacks. Of an owner, only the tag matters. */
 	struct profile cpu;
 	struct profile baseline; /* With its own since and until, or empty. */
-	bool has_baseline, baseline_has_gap;
+	bool has_baseline, baseline_has_gap, omits_inlines;
 
 	/* Sentences that say what was not recorded, and name the option; else NULL. */
 	const char *no_samples, *no_map_stacks;

@@ -181,7 +181,7 @@ def check_difference(browser):
             return Number(getComputedStyle(bar).backgroundColor.split(' ')[1]);
         }})()""")  # The second axis of Oklab runs from green to red.
 
-    assert re.search(r"parse_headers\n0.0%\n.*\n−\d\d.\d% on the", browser.text("#top-cpu"))
+    assert re.search(r"parse_headers\n0.0%\n.*\n−\d\d+.\d% on the", browser.text("#top-cpu"))
     browser.click("#tab-cpu")
     assert redness("compress_body") > 0.05 and redness("parse_headers") < 0
     assert min(width_of(browser, "parse_headers"), width_of(browser, "compress_body")) > 0.1
@@ -214,6 +214,7 @@ def test_a_function_that_vanished_is_in_the_difference(release, show, browser):
     assert browser.each("html", "e.className") == ["dark"]
 
     rows = log.json("top", *windows, "--limit", 0)
+    assert log.json(*browser.each("#commands code")[-1].split()[1:], "--limit", 0) == rows
     changes = browser.each("#top-cpu small data", "[Number(e.value), e.innerText[0] == '~']")
     assert len(changes) >= 2 and [abs(change) for change, _ in changes] == pytest.approx(
         [abs(row["change"]) for row in rows[:len(changes)]], abs=1e-5)

@@ -168,7 +168,8 @@ def test_every_view_is_uncertain_until_the_next_exact_snapshot(record, spawn, sh
     log = recording.log
 
     def last_gap_and_snapshot():
-        return [(parse_time(gap["time"]), parse_time(row["time"])) for gap in log.gaps()[-1:]
+        return [(parse_time(max(gap["time"], gap["until"])), parse_time(row["time"]))
+                for gap in log.gaps()[-1:]
                 for row in log.events("snapshot", "--since", gap["time"], "--pid", process.pid)
                 if row["exact"]]
 

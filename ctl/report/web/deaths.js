@@ -1,6 +1,6 @@
 // How processes ended: in a sentence, as marks on the timeline, and in full as `why` tells it.
 import { report } from "./data.js";
-import { byId, el, fill, notice } from "./dom.js";
+import { byId, el, fill, focusOn, notice } from "./dom.js";
 import { formatClock, formatZone, shortened, zoneOffset } from "./format.js";
 import { isChosen } from "./selection.js";
 import { link, state, update } from "./state.js";
@@ -87,6 +87,8 @@ export function setUpWhy() {
           show("addresses", "Its address space"),
         ),
     );
-    if (!dialog.open) dialog.showModal();
+    if (dialog.open) return;
+    dialog.showModal();
+    focusOn("#why button");
   };
 }

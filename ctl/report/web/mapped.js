@@ -6,7 +6,7 @@ import { colorOfRuntime, flameCard, frameHeading, runtimeLegend } from "./flame-
 import { formatBytes, formatClock, formatCount, formatShare, plural } from "./format.js";
 import { sumFrames } from "./frames.js";
 import { growthDoubts, growthRows, liveHoldings } from "./growth.js";
-import { siteTree } from "./memory-data.js";
+import { poolNodes, siteTree } from "./memory-data.js";
 import { shareOf, sumOf } from "./numbers.js";
 import { widenedRange, wideningOf } from "./selection.js";
 
@@ -60,7 +60,11 @@ function liveBytes(ofBlocks, atPeak) {
 
   return {
     title: ofBlocks ? "Live heap" : "Live mapped bytes",
-    sums: parts.map(sumOfHolding),
+    sums: parts.map((part) => {
+      const [{ pool }] = part.site.roles;
+      // As in growth, no caller is blamed for a pool.
+      return { ...sumOfHolding(part), node: pool ? poolNodes[pool - 1] : part.site.leaf };
+    }),
     noun: ofBlocks ? "block" : "mapping",
     doubts: ofBlocks
       ? growthDoubts(growthRows().filter(({ kind }) => kind === "allocations"))

@@ -15,7 +15,7 @@ import {
 } from "./format.js";
 import { growthDoubts, rankedGrowth } from "./growth.js";
 import { holdings, points } from "./memory-data.js";
-import { amountOf, cpuRows } from "./ranking.js";
+import { amountOf, cpuRows, topCommand } from "./ranking.js";
 import {
   chosenDeaths,
   chosenGaps,
@@ -121,7 +121,7 @@ function aboutCard() {
   const commands = [
     commandFor("growth", widenedRange(report.holdingStep)),
     commandFor("usage", state),
-    commandFor("top", widenedRange(cpu.step)),
+    commandFor(topCommand(), widenedRange(cpu.step)),
   ].flatMap((command) => (command ? [el("code", {}, command)] : []));
 
   return titledCard(

@@ -1,5 +1,6 @@
 // The rows of `mmapctl top` for the chosen subject and range, by the rules of ranking.c.
 import { EVERYTHING, cpu, report } from "./data.js";
+import { formatEpoch } from "./format.js";
 import { groupBy, shareOf, sumOf } from "./numbers.js";
 import { isChosen, widenedRange } from "./selection.js";
 import { state } from "./state.js";
@@ -84,4 +85,18 @@ export function rankFunctions() {
     (a, b) => Math.abs(b.change) - Math.abs(a.change) || a.func.key.localeCompare(b.func.key),
   );
   return { rows, whole, isCompared: before.length > 0 };
+}
+
+/** With the options that make it rank as the page does, as far as it has such. */
+export function topCommand() {
+  const { baseline } = report;
+  const words = ["top", report.noInlines && "--no-inlines"];
+
+  if (baseline && !chosenBaseline().remark) {
+    const [since, until] = [baseline.since, baseline.until].map((time) =>
+      formatEpoch(Number(time)),
+    );
+    words.push(`--baseline @${since}..@${until}999`);
+  }
+  return words.filter(Boolean).join(" ");
 }

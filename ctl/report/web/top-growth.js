@@ -31,7 +31,7 @@ function culpritsOf(row) {
 /** @param {GrowthRow} row */
 export function growthName(row) {
   if (row.pool) return `the ${report.pools[row.pool - 1].name} pool`;
-  return culpritsOf(row)[0] || row.parts[0].site.func.name;
+  return culpritsOf(row)[0] || baseName(row.parts[0].site.func.name);
 }
 
 /**
@@ -53,7 +53,10 @@ function originOf(row) {
   const reserved = sumOf(row.parts, (part) => (part.site.isReserved ? part.bytes : 0));
   const parts = [
     row.kind === "mapping" &&
-      [culprit && baseName(name), others.length && `and ${plural(others.length, "other")}`]
+      [
+        culprit && baseName(name),
+        others.length && `and ${plural(others.length, culprit ? "other" : "other file")}`,
+      ]
         .filter(Boolean)
         .join(" "),
     reserved > row.bytes / 2 && "reserved",

@@ -34,7 +34,8 @@ class Firefox:
 
     def start(self) -> None:
         port_file = Path(self._profile.name, "MarionetteActivePort")
-        port = wait_until(lambda: port_file.exists() and port_file.read_text(), "Firefox to listen")
+        port = wait_until(lambda: port_file.read_text() if port_file.exists() else "",
+                          "Firefox to listen")
         self._socket.settimeout(TIMEOUT)
         self._socket.connect(("127.0.0.1", int(port)))
         self._receive()
