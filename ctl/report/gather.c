@@ -239,6 +239,8 @@ static int meet(struct gathering *gathering, const struct process *process,
 	bool is_forked = event && event->type == EVENT_FORK && event->fork.kind != FORK_FOUND;
 	if (process->memory->uncertain && (!event || is_forked))
 		mark(gathering, selected, MARK_UNSETTLED);
+	if (!event && process->heap.state > HEAP_FOLLOWED && process->memory->blocks.n_mappings)
+		mark(gathering, selected, MARK_HEAP_STOPPED);
 	if (selected->is_single && (!event || event->type == EVENT_EXEC) &&
 	    trends_take(&selected->trends, gathering->replay, process, event) < 0)
 		return -ENOMEM;

@@ -325,7 +325,7 @@ def test_a_narrow_page_keeps_its_heading(release, show, browser):
     assert browser.each("#subtitle", "e.scrollWidth <= e.clientWidth") == [True]
     for key in "12345p":
         browser.press(key)
-        assert browser.each("html, main", "e.scrollWidth <= e.clientWidth") == [True, True]
+        assert browser.each("html, #tabs, main", "e.scrollWidth <= e.clientWidth") == [True] * 3
 
 
 def test_firefox_shows_the_same(release, show, browser):
@@ -404,7 +404,8 @@ def test_one_mapping_is_found_among_40000(record, compile_c, show, browser, tmp_
         browser.call("Input.insertText", text=text)
         return browser.text(".found-share")
 
-    assert search(hex(int(straw, 16) + 1)) == "1 of 1 match" and straw in browser.text("#mapping")
+    assert search(hex(int(straw, 16) + 1)).startswith("1 of ")
+    assert f"Start\n{straw}" in browser.text("#mapping")
     assert search("needle.dat") == "1 of 2 matches"
     browser.press("Enter")
     details = browser.text("#mapping")

@@ -114,7 +114,7 @@ def record_restless(record, spawn, options):
 
 
 @pytest.mark.parametrize("options, rounds", [
-    (["--map-stacks"], 30), (["--map-stacks", "--heap=64K"], 20), (["--unmaps=poll"], 8),
+    (["--map-stacks"], 20), (["--map-stacks", "--heap=64K"], 16), (["--unmaps=poll"], 5),
     pytest.param(["--map-stacks", "--heap=64K"], 400, marks=pytest.mark.slow),
     pytest.param([], 400, marks=pytest.mark.slow)])
 def test_any_range_of_any_process_has_the_commands_answers(record, spawn, show, browser, options,

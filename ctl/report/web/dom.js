@@ -114,3 +114,7 @@ export function showTooltip(at, ...children) {
 export function hideTooltip() {
   byId("tooltip").hidden = true;
 }
+
+export function isPrinting() {
+  return document.documentElement.classList.contains("printing");
+}

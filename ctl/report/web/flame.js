@@ -1,5 +1,5 @@
 // A flame graph: callers above, callees below, each as wide as its weight.
-import { el, fill, hideTooltip, onKeys, showTooltip } from "./dom.js";
+import { el, fill, hideTooltip, isPrinting, onKeys, showTooltip } from "./dom.js";
 import { baseName } from "./format.js";
 import { option, update } from "./state.js";
 
@@ -12,6 +12,7 @@ import { option, update } from "./state.js";
  */
 
 const ROW_HEIGHT = 21;
+const ROWS_A_PAGE = 45; // Bars without a name are not worth further sheets of paper.
 const PIXELS_MIN = 1.5;
 const PIXELS_FOR_TEXT = 24;
 
@@ -104,7 +105,8 @@ export class Flame {
       let at = left;
       for (const child of this.childrenOf(frame)) {
         const width = weigh(child) / weigh(top);
-        if (width * pixels < PIXELS_MIN) break;
+        const isOffPage = isPrinting() && depth > ROWS_A_PAGE;
+        if (width * pixels < (isOffPage ? PIXELS_FOR_TEXT : PIXELS_MIN)) break;
         placeTree(child, depth + 1, at);
         at += width;
       }

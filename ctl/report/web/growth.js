@@ -71,6 +71,17 @@ function takeAllocationsFromPools(rows, allocated) {
 }
 
 /**
+ * @param {import("./selection.js").Range} range
+ * @param {number} subject
+ */
+export function stoppedHeapDoubts(range, subject) {
+  const doubt =
+    `mmapd stopped following the heap of ${subjectLabel(subject)}, ` +
+    "so its allocations are as of then";
+  return marksIn(range, subject) & MARK.heapStopped ? [doubt] : [];
+}
+
+/**
  * @param {Holding[]} young Of one subject.
  * @param {import("./selection.js").Range} range
  */
@@ -81,11 +92,7 @@ function growthOfSubject(young, range) {
   const missed = sumOf(young, (part) => (part.site.isMissed ? part.bytes : 0));
   const [doubts, ofHeap] = [mappingDoubts(range), /** @type {string[]} */ ([])];
 
-  if (marksIn(range, subject) & MARK.heapStopped)
-    doubts.push(
-      `mmapd stopped following the heap of ${subjectLabel(subject)}, ` +
-        "so its allocations are as of then",
-    );
+  doubts.push(...stoppedHeapDoubts(range, subject));
   if (marksIn(range, state.subject) & MARK.sampleGap) ofHeap.push(SAMPLE_GAP_DOUBT);
   if (missed > Math.max(allocated / 10, MISSED_BYTES_MAX))
     ofHeap.push(

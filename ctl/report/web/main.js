@@ -4,7 +4,17 @@ import { doubtSentences } from "./certainty.js";
 import { cpuView } from "./cpu.js";
 import { report } from "./data.js";
 import { accountOf, setUpWhy } from "./deaths.js";
-import { button, byId, el, fill, focusGraph, focusOn, hideTooltip, onKeys } from "./dom.js";
+import {
+  button,
+  byId,
+  el,
+  fill,
+  focusGraph,
+  focusOn,
+  hideTooltip,
+  isPrinting,
+  onKeys,
+} from "./dom.js";
 import { formatDate, formatSpan, formatZone } from "./format.js";
 import { bytesView } from "./mapped.js";
 import { boxes, holdings, points } from "./memory-data.js";
@@ -26,10 +36,6 @@ function showDoubts(doubts) {
     doubts.length > 0 && el("b", {}, "Uncertain. "),
     doubtSentences(doubts),
   );
-}
-
-function isPrinting() {
-  return document.documentElement.classList.contains("printing");
 }
 
 /** @param {import("./state.js").View[]} views On paper, they follow one another. */

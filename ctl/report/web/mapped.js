@@ -5,7 +5,7 @@ import { el, pairs } from "./dom.js";
 import { colorOfRuntime, flameCard, frameHeading, runtimeLegend } from "./flame-card.js";
 import { formatBytes, formatClock, formatCount, formatShare, plural } from "./format.js";
 import { sumFrames } from "./frames.js";
-import { growthDoubts, growthRows, liveHoldings } from "./growth.js";
+import { growthDoubts, growthRows, liveHoldings, stoppedHeapDoubts } from "./growth.js";
 import { poolNodes, siteTree } from "./memory-data.js";
 import { shareOf, sumOf } from "./numbers.js";
 import { widenedRange, wideningOf } from "./selection.js";
@@ -57,6 +57,8 @@ function grownBytes(ofBlocks) {
  */
 function liveBytes(ofBlocks, atPeak) {
   const { time, parts } = liveHoldings(ofBlocks, atPeak);
+  const subjects = [...new Set(parts.map(({ subject }) => subject))];
+  const range = widenedRange(report.holdingStep);
 
   return {
     title: ofBlocks ? "Live heap" : "Live mapped bytes",
@@ -67,8 +69,11 @@ function liveBytes(ofBlocks, atPeak) {
     }),
     noun: ofBlocks ? "block" : "mapping",
     doubts: ofBlocks
-      ? growthDoubts(growthRows().filter(({ kind }) => kind === "allocations"))
-      : mappingDoubts(widenedRange(report.holdingStep)),
+      ? [
+          ...growthDoubts(growthRows().filter(({ kind }) => kind === "allocations")),
+          ...subjects.flatMap((subject) => stoppedHeapDoubts({ ...range, first: 0 }, subject)),
+        ]
+      : mappingDoubts(range),
     remark: `What was ${ofBlocks ? "allocated" : "mapped"} at ${formatClock(time)}. `,
   };
 }

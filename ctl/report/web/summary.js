@@ -157,10 +157,11 @@ function cpuSentence() {
   const { rows, whole, isCompared } = rankFunctions();
   if (rows.length === 0) return false;
 
-  const [moved] = rows;
+  const moved = rows.find((row) => !row.isNoise);
   const [hottest] = [...rows].sort((a, b) => b.share - a.share);
-  const named = (/** @type {typeof moved} */ { func }) => functionLink(func, shortened(func.name));
-  const change = moved.isNoise
+  const named = (/** @type {typeof hottest} */ { func }) =>
+    functionLink(func, shortened(func.name));
+  const change = !moved
     ? ["No share differs from the baseline's by more than sampling noise. "]
     : [
         "Against the baseline, ",
