@@ -34,13 +34,13 @@ const struct reservation *reservation_before(const struct reservations *reservat
 /* Ends the reservation of @pages. Those that end alike in one slice share one. */
 static int end_reservation(struct reservations *reservations, struct mapping *pages, uint16_t end)
 {
-	const struct reservation *newest = numbered(reservations, (uint32_t)reservations->all.n);
+	size_t n = reservations->all.n;
 	const struct reservation ended = { (uint16_t)pages->born, end,
-					   reservations->all.n < CHAINED_MAX ? pages->tid : 0 };
+					   n < CHAINED_MAX ? pages->tid : 0 };
 
 	if (ended.first >= end)
 		return 0;
-	if ((!newest || memcmp(newest, &ended, sizeof(ended)) != 0) &&
+	if ((n == 0 || memcmp(&reservations->all.items[n - 1], &ended, sizeof(ended)) != 0) &&
 	    array_push(&reservations->all, ended) < 0)
 		return -ENOMEM;
 	pages->tid = (uint32_t)reservations->all.n;

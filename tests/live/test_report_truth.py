@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from harness import ask, at, parse_time, wait_until, workload
+from harness import ask, at, now, parse_time, wait_until, workload
 
 MIB = 1 << 20
 UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
@@ -93,13 +93,15 @@ def work(processes, line):
 
 
 def record_restless(record, spawn, options):
-    """Three processes and their children, with an overflow, a restart and an exit."""
+    """Three processes and their children, with an overflow, an exit and a restart.
+
+    Returns the log, their pids, and a moment from which on nothing is in doubt.
+    """
     processes = [spawn(workload("restless"), seed) for seed in range(3)]
     assert all(process.stdout.readline() == "ready\n" for process in processes)
-    pids = ",".join(str(process.pid) for process in processes)
-    options = *options, "-F", 199, "--buffer-size", "64K", "--pid", pids
+    pids = [process.pid for process in processes]
 
-    recording = record(*options)
+    recording = record(*options, "-F", 199, "--buffer-size", "64K", "--pid", "%d,%d,%d" % (*pids,))
     work(processes, "200 2000")
     with recording.frozen():
         work(processes[:1], "3000 0")
@@ -108,9 +110,11 @@ def record_restless(record, spawn, options):
     work(processes[:2], "100 2000")
     recording.stop()
     work(processes[:2], "20 0")
-    recording = record(*options[:-1], pids.rpartition(",")[0])
-    work(processes[:2], "300 2000")
-    return recording.stop(), [process.pid for process in processes]
+    recording = record(*options, "-F", 499, "--pid", f"{pids[0]},{pids[1]}")
+    work(processes[:2], "150 2000")
+    calm = now()
+    work(processes[:2], "150 2000")
+    return recording.stop(), pids, calm
 
 
 @pytest.mark.parametrize("options, rounds", [
@@ -119,7 +123,7 @@ def record_restless(record, spawn, options):
     pytest.param([], 400, marks=pytest.mark.slow)])
 def test_any_range_of_any_process_has_the_commands_answers(record, spawn, show, browser, options,
                                                            rounds):
-    log, pids = record_restless(record, spawn, options)
+    log, pids, calm = record_restless(record, spawn, options)
     assert {"overflow", "restart"} <= {gap["cause"] for gap in log.gaps()}
     since, until = (parse_time(log.status()[end]) for end in ("since", "until"))
     show(log)
@@ -134,6 +138,9 @@ def test_any_range_of_any_process_has_the_commands_answers(record, spawn, show, 
     for turn in range(rounds):
         length = (until - since) // chance.choice([1, 2, 4, 10, 10, 30, 30])
         start = since + int(chance.random() * (until - since - length))
+        if turn < 2:
+            start = (calm, since)[turn]
+            length = until - start
         pool = processes if turn % 4 == 0 else [row for row in processes if row["pid"] in pids]
         process = pool[int(chance.random() * len(pool))]["process"] if turn % 3 else ""
         browser.follow("#" + urlencode({"process": process, "since": seconds(start),

@@ -82,7 +82,7 @@ STEP void allocate(void)
 
 STEP void compute(void)
 {
-	for (volatile int i = 0; i < 200000;)
+	for (volatile int i = 0; i < 3000000;)
 		i++;
 }
 
