@@ -787,10 +787,10 @@ from the local commands in these ways:
 ## ship --clickhouse URL | --pyroscope URL | --otlp URL
 
 Follows the log and sends its CPU profiles, with function names. ClickHouse also
-receives memory usage, gaps, and the programs and libraries that ran. Data that
-is sent twice counts once in ClickHouse, but may count twice in Pyroscope.
-Pyroscope accepts nothing older than an hour. Shipping to Pyroscope is tested
-only against a mock server.
+receives crashes, memory usage, the stacks of growth, gaps, and the programs and
+libraries that ran. Data that is sent twice counts once in ClickHouse, but may
+count twice in Pyroscope. Pyroscope accepts nothing older than an hour. Shipping
+to Pyroscope is tested only against a mock server.
 
 *--otlp* sends OpenTelemetry's profiles signal over HTTP. A _URL_ with no path
 gets */v1development/profiles*. That signal is in alpha, and *ship* writes it as
@@ -798,10 +798,11 @@ opentelemetry-proto 1.10 and 1.11 define it. What is sent twice may count twice.
 If the receiver rejects a request or a part of one, *ship* says so and goes on;
 with *--once* it then exits with status 1.
 
-If the server is down or busy, *ship* retries. The delay starts at 0.5 s and
-grows to at most 5 min. *ship* exits with status 1 on wrong credentials, a bad
-certificate, a missing or newer schema, or a batch that ClickHouse rejects. The
-next run sends whatever is missing. If Pyroscope rejects a profile, or stays
+If the server is down or busy, *ship* retries. Without *--once*, it also waits
+for a database of an earlier release to be migrated. The delay starts at 0.5 s
+and grows to at most 5 min. *ship* exits with status 1 on wrong credentials, a
+bad certificate, a missing or newer schema, or a batch that ClickHouse rejects.
+The next run sends whatever is missing. If Pyroscope rejects a profile, or stays
 unavailable until the profile is an hour old, *ship* skips that profile and
 counts the loss.
 
@@ -841,8 +842,12 @@ older than the retention period. That period defaults to its previous setting,
 or to 30d for a new database. With *--cluster*, give *--clickhouse* once for
 each node, and run it again after adding a shard.
 
-It is safe to run *fleet init* again. ClickHouse before version 20 cannot expire
-rows itself, so run it daily on such a server.
+It migrates a database of an earlier release and keeps all its rows. Hosts that
+run that release go on shipping to it. Run it before you use the other *fleet*
+commands of a new release.
+
+It is safe to interrupt *fleet init*, and to run it again. ClickHouse before
+version 20 cannot expire rows itself, so run it daily on such a server.
 
 ## fleet hosts [--silent] [--silent-after SPAN]
 
@@ -855,10 +860,32 @@ shipped.
 JSON: *host*, *silent*, *since*, *until*, *reported_at*, *version*, *kernel*,
 *machine*, *boot*, *cpus*, *frequency*, *gaps*, *lost*, *causes*, *labels*.
 
+## fleet why [--baseline SINCE..UNTIL] [--baseline-label KEY=VALUE] [-n ROWS]
+
+Shows the processes that crashed or were killed, grouped by cause and stack. The
+grouping goes by the names of functions, and leaves out the C library, so it
+holds across hosts and builds. A crash in stripped code has a row for each
+build. An OOM kill or another end without a stack is grouped by process name and
+service. The most frequent come first, but SIGTERM, SIGINT, SIGHUP and SIGPIPE
+come last. A table has 40 rows unless you give *-n*.
+
+With a baseline, which is chosen as for *fleet top*, the groups that it lacks
+are marked as new and come first. The window is exact, not in whole minutes.
+
+JSON: *signature* (the same for this group in every query), *count*, *hosts* and
+*builds* (how many), *first_seen*, *last_seen*, and the lists *host_names*,
+*build_ids* (of the programs) and *comms*, with up to 20 items each. With a
+baseline, *baseline_count* and *new*. The other keys describe the last process
+of the group: *host*, *labels*, *unit*, *namespace*, *pod*, *container_name*,
+*workload*, and those of *why* except *time*, *tid* and the three that
+describe the address. *certain* is also false if a host ran an earlier release, or could not see how a
+process ended.
+
 ## fleet top
 
 Like *top* by function. It has no *--by* or *--no-inlines*, and its JSON lacks
-*file*, *line* and *inlined*. It has one more option:
+*file*, *line* and *inlined*. The *object* of a Python, Java or Node.js function
+includes its file's name. It has one more option:
 
 *--baseline-label* _KEY_=_VALUE_
 	Use the data that was shipped with this label as the baseline. For the
@@ -868,25 +895,30 @@ Like *top* by function. It has no *--by* or *--no-inlines*, and its JSON lacks
 ## fleet objects [PATH|BUILD_ID] [--stale] [-n ROWS]
 
 Shows which hosts and units run, or ran, a program or library. There is a row
-for each combination of host, unit, container, path and build. The argument is
-as for *objects*, but data files are not shipped and cannot be found here.
+for each combination of host, unit, container, pod, path and build. The argument
+is as for *objects*, but data files are not shipped and cannot be found here.
 
-JSON: *host*, *unit*, *container*, *path*, *build_id*, *processes*, *running*,
-*lapsed*, *mapped_at*, *unmapped_at*, *stale*, *replaced_at*. *running* counts
-the processes that had the file mapped at the host's last report. *lapsed*
-counts those whose state is unknown: the host has stopped confirming the
-mapping, but never shipped its end.
+JSON: *host*, *unit*, *container*, *namespace*, *pod*, *path*, *build_id*,
+*processes*, *running*, *lapsed*, *mapped_at*, *unmapped_at*, *stale*,
+*replaced_at*. *running* counts the processes that had the file mapped at the
+host's last report. *lapsed* counts those whose state is unknown: the host has
+stopped confirming the mapping, but never shipped its end.
 
-## fleet export --format folded|pprof [-o FILE]
+## fleet export --format folded|pprof [--profile cpu|growth] [-o FILE]
 
 Like *export*, but the output does not distinguish processes.
+
+*--profile growth* is net growth: for each process and stack, what it has at the
+end of the window less what it had at the start, where that is positive.
+Reserved addresses do not count. Page faults are not shipped.
 
 ## fleet report -o FILE.html
 
 Like *report*, but it shows hosts instead of processes, and no individual
-mappings. It accepts *--baseline* and *--baseline-label*. The page also lists
-silent hosts and gaps. A chosen host is compared with its own samples in the
-baseline, and the page says if it has none there.
+mappings. Its growth is as in *fleet export*. It accepts *--baseline* and
+*--baseline-label*. The page also lists silent hosts and gaps. A chosen host is
+compared with its own samples in the baseline, and the page says if it has none
+there.
 
 Up to 200 hosts can be selected on the page. If there are many distinct stacks,
 the page uses fewer time slices. If that is not enough, it shows only the sum of

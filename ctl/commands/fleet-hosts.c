@@ -3,6 +3,7 @@
 #include "cli/message.h"
 #include "cli/options.h"
 #include "fleet/host-coverage.h"
+#include "fleet/string-array.h"
 #include "fleet/where.h"
 #include "output/output.h"
 
@@ -35,39 +36,13 @@ static int select_hosts(struct fleet_query *query, struct cursor *ret, struct mm
 		hosts, buffer_string(&labels), gaps);
 }
 
-struct strings {
-	ARRAY(char *) all;
-};
-
-static void strings_done(struct strings *strings)
-{
-	for (size_t i = 0; i < strings->all.n; i++)
-		free(strings->all.items[i]);
-	free(strings->all.items);
-}
-
-static int print_array(struct output *out, const char *key, const char *title, struct cursor *row)
-{
-	_cleanup_(strings_done) struct strings strings = { 0 };
-	size_t n = row_length(row);
-
-	if (array_reserve(&strings.all, n) < 0)
-		return -ENOMEM;
-	while (strings.all.n < n)
-		if (!(strings.all.items[strings.all.n++] = slice_copy(row_slice(row))))
-			return -ENOMEM;
-	if (out)
-		output_strings(out, key, title, (const char *const *)strings.all.items, n, ",");
-	return 0;
-}
-
 struct host_counts {
 	uint64_t silent_before;
 	bool only_silent;
 	uint64_t hosts, silent;
 };
 
-static int print_host(struct output *out, struct cursor *row, struct host_counts *counts)
+static void print_host(struct output *out, struct cursor *row, struct host_counts *counts)
 {
 	struct slice host = row_slice(row);
 	uint64_t until = cursor_u64(row), reported_at = cursor_u64(row), since = cursor_u64(row);
@@ -75,12 +50,13 @@ static int print_host(struct output *out, struct cursor *row, struct host_counts
 	struct slice machine = row_slice(row), boot = row_slice(row);
 	uint32_t cpus = cursor_u32(row), frequency = cursor_u32(row);
 	uint64_t gaps = cursor_u64(row), lost = cursor_u64(row);
+	struct cursor causes = row_strings(row), labels = row_strings(row);
 	bool silent = until < counts->silent_before;
 
 	counts->hosts++;
 	counts->silent += silent;
 	if (counts->only_silent && !silent)
-		return print_array(NULL, NULL, NULL, row) ?: print_array(NULL, NULL, NULL, row);
+		return;
 
 	output_slice(out, "host", "HOST", host);
 	output_string(out, NULL, "STATE", silent ? "silent" : "ok");
@@ -96,10 +72,9 @@ static int print_host(struct output *out, struct cursor *row, struct host_counts
 	output_count(out, "frequency", NULL, frequency);
 	output_count(out, "gaps", "GAPS", gaps);
 	output_count(out, "lost", NULL, lost);
-	int r = print_array(out, "causes", "CAUSES", row)
-			?: print_array(out, "labels", "LABELS", row);
+	output_string_array(out, "causes", "CAUSES", causes);
+	output_string_array(out, "labels", "LABELS", labels);
 	output_end_row(out, gaps == 0);
-	return r;
 }
 
 static int run(const struct invocation *invocation)
@@ -120,8 +95,7 @@ static int run(const struct invocation *invocation)
 
 	counts.silent_before = saturating_sub(clock_read(CLOCK_REALTIME), silent_after);
 	while (cursor_left(&rows))
-		if (print_host(&out, &rows, &counts) < 0)
-			return fail_no_memory();
+		print_host(&out, &rows, &counts);
 	if (clickhouse_check_rows(&query.db, &rows, &err) < 0)
 		return fail(&err);
 

@@ -1,4 +1,8 @@
-/* Every step can be repeated, so an interrupted run is finished by the next. */
+/*
+ * Every step can be repeated, so an interrupted run is finished by the next, and shippers work
+ * between any two. So the tables that hold rows come first, on all nodes. The Distributed tables
+ * that lead to them follow, and the row that announces the revision is last.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -66,6 +70,48 @@ static int read_own_schema(struct clickhouse *db, struct schema *ret, struct mma
 	return r == -ENOENT ? 0 : r;
 }
 
+/* Appends to @clauses, for ALTER TABLE, the columns that the table with @suffix lacks. */
+static int find_missing_columns(struct clickhouse *db, const struct table *table,
+				const char *suffix, struct buffer *clauses, struct mmapd_error *err)
+{
+	struct cursor rows;
+
+	int r = clickhouse_select(
+		db, &rows, err,
+		"SELECT name FROM system.columns WHERE database = '%s' AND table = '%s%s'",
+		db->database, table->name, suffix);
+	if (r < 0)
+		return r;
+
+	/* The first column is in every revision. */
+	for (const struct column *column = table->columns + 1; column->name; column++) {
+		struct cursor names = rows;
+		bool found = false;
+
+		while (!found && cursor_left(&names))
+			found = slice_is(row_slice(&names), column->name);
+		if (names.failed)
+			return clickhouse_bad_answer(db, err);
+		if (!found)
+			buffer_printf(clauses, "%s ADD COLUMN `%s` %s AFTER `%s`",
+				      clauses->size ? "," : "", column->name, column->type,
+				      column[-1].name);
+	}
+	return buffer_string(clauses) ? 0 : error_no_memory(err);
+}
+
+/* The server rewrites no rows for that. */
+static int add_columns(struct clickhouse *db, const struct table *table, struct mmapd_error *err)
+{
+	_cleanup_(buffer_done) struct buffer clauses = { 0 };
+
+	int r = find_missing_columns(db, table, local_suffix(db), &clauses, err);
+	if (r < 0 || clauses.size == 0)
+		return r;
+	return clickhouse_execute(db, err, "ALTER TABLE `%s`.%s%s%s", db->database, table->name,
+				  local_suffix(db), buffer_string(&clauses));
+}
+
 static int create_table(struct clickhouse *db, const struct table *table, struct mmapd_error *err)
 {
 	_cleanup_(buffer_done) struct buffer columns = { 0 };
@@ -123,8 +169,11 @@ static int distribute(struct clickhouse *db, const struct shard_history *history
 	int is_current = shards_are_current(db, history, err), r = MIN(is_current, 0);
 
 	for (const struct table *table = tables; r == 0 && table < tables + TABLE_COUNT; table++) {
-		r = create_distributed(db, table, "", history, err);
-		if (r == 0 && !is_current && !is_new)
+		_cleanup_(buffer_done) struct buffer missing = { 0 };
+
+		r = create_distributed(db, table, "", history, err)
+			    ?: find_missing_columns(db, table, "", &missing, err);
+		if (r == 0 && (missing.size || (!is_current && !is_new)))
 			r = replace_distributed(db, table, history, err);
 	}
 	return r < 0 || is_current ? r : shards_store(db, history, err);
@@ -167,82 +216,145 @@ static int describe_schema(struct clickhouse *db, uint32_t days, struct mmapd_er
 
 	return clickhouse_execute(
 		db, err,
-		"INSERT INTO `%s`.versions%s (day, applied_at, version, retention_days, cluster)"
-		" VALUES (%" PRIu64 ", %" PRIu64 ", %d, %" PRIu32 ", '%s')",
-		db->database, local_suffix(db), now / DAY, now, SCHEMA_VERSION, days,
-		db->cluster ?: "");
+		"INSERT INTO `%s`.versions%s (day, applied_at, version, revision, retention_days, cluster)"
+		" VALUES (%" PRIu64 ", %" PRIu64 ", %d, %d, %" PRIu32 ", '%s')",
+		db->database, local_suffix(db), now / DAY, now, SCHEMA_VERSION, SCHEMA_REVISION,
+		days, db->cluster ?: "");
 }
 
-/* @days is 0 to keep the retention as it is. */
-static int init_node(struct clickhouse *db, uint32_t days, const struct shard_history *history,
-		     struct mmapd_error *err)
+struct server_node {
+	struct clickhouse db;
+	struct schema old;
+	uint32_t days; /* Of retention. At first 0, to keep that as it is. */
+	bool has_ttl;
+};
+
+struct nodes {
+	ARRAY(struct server_node *) all;
+};
+
+static void nodes_done(struct nodes *nodes)
 {
-	struct schema old = { 0 };
+	for (size_t i = 0; i < nodes->all.n; i++) {
+		clickhouse_done(&nodes->all.items[i]->db);
+		free(nodes->all.items[i]);
+	}
+	free(nodes->all.items);
+}
+
+static int prepare_storage(struct server_node *node, struct mmapd_error *err)
+{
+	struct clickhouse *db = &node->db;
+	struct schema *old = &node->old;
 	uint64_t server = 0;
 
 	int r = clickhouse_execute(db, err, "CREATE DATABASE IF NOT EXISTS `%s`", db->database);
 	if (r >= 0)
 		r = select_number(db, "splitByChar('.', version())[1]", &server, err);
 	if (r >= 0)
-		r = read_own_schema(db, &old, err);
-	if (r >= 0 && old.version)
-		r = schema_check(db, &old, err);
-	if (r >= 0 && old.cluster[0] && !db->cluster)
+		r = read_own_schema(db, old, err);
+	if (r >= 0 && old->version)
+		r = schema_check(db, old, err);
+	if (r >= 0 && old->cluster[0] && !db->cluster)
 		r = error_set(err, EINVAL,
 			      "database %s at %s was made for a cluster; add --cluster %s",
-			      db->database, db->http.url, old.cluster);
+			      db->database, db->http.url, old->cluster);
 	if (r >= 0 && db->cluster)
 		r = check_cluster(db, err);
 
-	days = days ?: old.retention_days ?: RETENTION_DEFAULT_DAYS;
+	node->days = node->days ?: old->retention_days ?: RETENTION_DEFAULT_DAYS;
+	node->has_ttl = server >= SERVER_WITH_TTL;
 	for (const struct table *table = tables; r >= 0 && table < tables + TABLE_COUNT; table++) {
-		r = create_table(db, table, err);
+		r = create_table(db, table, err) ?: add_columns(db, table, err);
 		if (r < 0 || table == &tables[TABLE_VERSIONS])
 			continue;
-		r = drop_expired(db, table, days, err);
-		if (r >= 0 && server >= SERVER_WITH_TTL)
+		r = drop_expired(db, table, node->days, err);
+		if (r >= 0 && node->has_ttl)
 			r = clickhouse_execute(
 				db, err,
 				"ALTER TABLE `%s`.%s%s MODIFY TTL day + INTERVAL %" PRIu32
 				" DAY SETTINGS materialize_ttl_after_modify = 0",
-				db->database, table->name, local_suffix(db), days + 1);
+				db->database, table->name, local_suffix(db), node->days + 1);
 	}
+	return r;
+}
+
+/* Otherwise a shard would refuse the new columns, which a Distributed table adds to every row. */
+static int check_shards_are_prepared(struct clickhouse *db, struct mmapd_error *err)
+{
+	struct cursor rows;
+
+	int r = clickhouse_select(db, &rows, err,
+				  "SELECT max(revision) FROM cluster('%s', '%s', 'versions_local')",
+				  db->cluster, db->database);
+	if (r < 0 && clickhouse_lacks_column(db))
+		return error_set(
+			err, ESTALE,
+			"other nodes of cluster %s have the schema of an earlier release; give --clickhouse once for each node",
+			db->cluster);
+	return r;
+}
+
+static int publish(struct server_node *node, const struct shard_history *history,
+		   struct mmapd_error *err)
+{
+	struct clickhouse *db = &node->db;
+	const struct schema *old = &node->old;
+	bool migrates = old->version && old->revision < SCHEMA_REVISION;
+
+	int r = db->cluster && migrates ? check_shards_are_prepared(db, err) : 0;
 	if (r >= 0 && db->cluster)
-		r = distribute(db, history, !old.version, err);
-	if (r >= 0 && (old.version != SCHEMA_VERSION || old.retention_days != days))
-		r = describe_schema(db, days, err);
+		r = distribute(db, history, !old->version, err);
+	if (r >= 0 &&
+	    (migrates || old->version != SCHEMA_VERSION || old->retention_days != node->days))
+		r = describe_schema(db, node->days, err);
 	if (r < 0)
 		return r;
 
-	say("database %s at %s has schema version %d, and keeps %" PRIu32 " days%s", db->database,
-	    db->http.url, SCHEMA_VERSION, days,
-	    server >= SERVER_WITH_TTL
+	say("database %s at %s %s schema version %d, revision %d, and keeps %" PRIu32 " days%s",
+	    db->database, db->http.url, migrates ? "was migrated to" : "has", SCHEMA_VERSION,
+	    SCHEMA_REVISION, node->days,
+	    node->has_ttl
 		    ? ""
 		    : "; this server has no TTL, so repeat this command daily to drop older ones");
 	return 0;
 }
 
-static int survey_cluster(const struct invocation *invocation, struct shard_history *history)
+static int survey_cluster(const struct nodes *nodes, struct shard_history *history,
+			  struct mmapd_error *err)
 {
-	struct mmapd_error err;
-	const char *url;
+	int r = 0;
 
-	for (size_t position = 0; (url = option_next(invocation, "clickhouse", &position));) {
-		_cleanup_(clickhouse_done) struct clickhouse db = { 0 };
+	for (size_t i = 0; r >= 0 && i < nodes->all.n; i++) {
+		struct clickhouse *db = &nodes->all.items[i]->db;
 
-		int status = clickhouse_open(&db, invocation, url);
-		if (status)
-			return status;
-		if (clickhouse_execute(&db, &err, "CREATE DATABASE IF NOT EXISTS `%s`",
-				       db.database) < 0 ||
-		    shards_survey(&db, history, &err) < 0)
-			return fail(&err);
+		r = clickhouse_execute(db, err, "CREATE DATABASE IF NOT EXISTS `%s`", db->database)
+			    ?: shards_survey(db, history, err);
 	}
-	return shards_conclude(history, &err) < 0 ? fail(&err) : 0;
+	return r < 0 ? r : shards_conclude(history, err);
+}
+
+static int init_nodes(const struct nodes *nodes, struct mmapd_error *err)
+{
+	_cleanup_(shard_history_done) struct shard_history history = { 0 };
+	struct clickhouse *last = &nodes->all.items[nodes->all.n - 1]->db;
+	struct schema schema;
+
+	int r = last->cluster ? survey_cluster(nodes, &history, err) : 0;
+	for (size_t i = 0; r >= 0 && i < nodes->all.n; i++)
+		r = prepare_storage(nodes->all.items[i], err);
+	for (size_t i = 0; r >= 0 && i < nodes->all.n; i++)
+		r = publish(nodes->all.items[i], &history, err);
+	if (r >= 0 && last->cluster && schema_require(last, &schema, err) < 0)
+		say("cluster %s is not ready until its other nodes are: %s", last->cluster,
+		    err->message);
+	return r;
 }
 
 static int run(const struct invocation *invocation)
 {
+	_cleanup_(nodes_done) struct nodes nodes = { 0 };
+	struct mmapd_error err;
 	uint64_t retention = 0;
 	size_t position = 0;
 
@@ -254,34 +366,25 @@ static int run(const struct invocation *invocation)
 		return usage_error(invocation, "--retention takes from 1d to %dd",
 				   RETENTION_MAX_DAYS);
 
-	_cleanup_(shard_history_done) struct shard_history history = { 0 };
-	status = option_value(invocation, "cluster") ? survey_cluster(invocation, &history) : 0;
-	if (status)
-		return status;
-
 	const char *url = option_next(invocation, "clickhouse", &position);
 	do {
-		_cleanup_(clickhouse_done) struct clickhouse db = { 0 };
-		struct mmapd_error err;
-		struct schema schema;
+		struct server_node *node = calloc(1, sizeof(*node));
 
-		status = clickhouse_open(&db, invocation, url);
-		if (status)
-			return status;
-		if (init_node(&db, (uint32_t)((retention + DAY - 1) / DAY), &history, &err) < 0)
-			return fail(&err);
-
-		url = option_next(invocation, "clickhouse", &position);
-		if (!url && db.cluster && schema_require(&db, &schema, &err) < 0)
-			say("cluster %s is not ready until its other nodes are: %s", db.cluster,
-			    err.message);
-	} while (url);
-	return STATUS_ANSWERED;
+		if (!node || array_push(&nodes.all, node) < 0) {
+			free(node);
+			return fail_no_memory();
+		}
+		node->days = (uint32_t)((retention + DAY - 1) / DAY);
+		status = clickhouse_open(&node->db, invocation, url);
+	} while (!status && (url = option_next(invocation, "clickhouse", &position)));
+	if (status)
+		return status;
+	return init_nodes(&nodes, &err) < 0 ? fail(&err) : STATUS_ANSWERED;
 }
 
 const struct command command_fleet_init = {
 	.name = "fleet init",
-	.summary = "Create the fleet's tables in ClickHouse, and apply their retention",
+	.summary = "Create or migrate the fleet's tables, and apply their retention",
 	.details = "It is safe to repeat. With --cluster, give --clickhouse once for each node.\n",
 	.examples =
 		"  mmapctl fleet init --clickhouse http://db:8123 --retention 90d\n"

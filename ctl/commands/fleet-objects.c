@@ -15,6 +15,8 @@ static void print_row(struct output *out, struct object_use row, bool certain)
 	output_slice(out, "host", "HOST", row.host);
 	output_slice(out, "unit", "UNIT", row.unit);
 	output_slice(out, "container", NULL, row.container);
+	output_slice(out, "namespace", NULL, row.namespace_name);
+	output_slice(out, "pod", row.pod.size ? "POD" : NULL, row.pod);
 	output_count(out, "processes", "PROCESSES", row.processes);
 	output_count(out, "running", "RUNNING", row.running);
 	output_count(out, "lapsed", NULL, row.lapsed);

@@ -6,8 +6,9 @@
 #include "base/format.h"
 #include "cli/message.h"
 #include "cli/options.h"
+#include "fleet/doubts.h"
+#include "fleet/holdings.h"
 #include "fleet/objects.h"
-#include "fleet/profiles.h"
 #include "fleet/tags.h"
 #include "fleet/where.h"
 
@@ -28,8 +29,9 @@ struct fleet_page {
 	struct fleet_query query;
 	struct report report;
 	struct sample_extent extent;
+	struct growth_extent growth;
 	const char *usage_where;
-	uint64_t since, until; /* Of the samples and the readings of memory. */
+	uint64_t since, until; /* Of all that it shows. */
 	bool by_host;
 	uint64_t slices_max;
 	const char *entity, *slice; /* Expressions of a row's host and minute. */
@@ -82,6 +84,12 @@ static int choose_detail(struct fleet_page *page, struct mmapd_error *err)
 	return clickhouse_check_rows(db, &rows, err);
 }
 
+static void widen_window(struct fleet_page *page, uint64_t since, uint64_t until)
+{
+	page->since = MIN(page->since, since);
+	page->until = MAX(page->until, until);
+}
+
 /* A host may have readings of its memory where none has samples. */
 static int measure_window(struct fleet_page *page, struct mmapd_error *err)
 {
@@ -101,12 +109,14 @@ static int measure_window(struct fleet_page *page, struct mmapd_error *err)
 	uint64_t readings = cursor_u64(&rows), first = cursor_u64(&rows), last = cursor_u64(&rows);
 	if (first > last || last > UINT32_MAX)
 		cursor_fail(&rows);
-	page->since = page->extent.samples ? page->extent.since : UINT64_MAX;
-	page->until = page->extent.samples ? page->extent.until : 0;
-	if (readings) {
-		page->since = MIN(page->since, first * SECOND);
-		page->until = MAX(page->until, last * SECOND);
-	} else if (!page->extent.samples) {
+	page->since = UINT64_MAX;
+	if (page->extent.samples)
+		widen_window(page, page->extent.since, page->extent.until);
+	if (readings)
+		widen_window(page, first * SECOND, last * SECOND);
+	if (page->growth.until)
+		widen_window(page, page->growth.since, page->growth.until);
+	if (page->since > page->until) {
 		page->report.empty = "No samples meet the filters.";
 		page->since = page->until =
 			page->query.scope.selection.since ?: clock_read(CLOCK_REALTIME);
@@ -212,13 +222,6 @@ static int add_remainders(struct fleet_page *page, const struct sample_extent *e
 	return clickhouse_check_rows(&page->query.db, &rows, err);
 }
 
-static bool is_sound_tag(const struct report *report, uint64_t tag)
-{
-	uint32_t entity = report_tag_entity(tag), slice = report_tag_slice(tag);
-
-	return entity < report->entities.n && slice < report->n_slices;
-}
-
 static int add_stacks(struct fleet_page *page, const struct sample_extent *extent,
 		      const char *slice, struct profile *profile, struct mmapd_error *err)
 {
@@ -232,7 +235,7 @@ static int add_stacks(struct fleet_page *page, const struct sample_extent *exten
 	if (r >= 0 && profile->count < extent->samples)
 		r = add_remainders(page, extent, grouping.tag, profile, err);
 	for (size_t i = 0; r >= 0 && i < profile->stacks.n; i++)
-		if (!is_sound_tag(&page->report, profile->stacks.items[i]->owner.tag))
+		if (!report_has_tag(&page->report, profile->stacks.items[i]->owner.tag))
 			r = clickhouse_bad_answer(&page->query.db, err);
 	return r;
 }
@@ -250,6 +253,21 @@ static void end_points(struct fleet_page *page, const struct report_point *next)
 		    (struct report_point){ .entity = last.entity, .slice = last.slice + 1 });
 }
 
+/* An earlier release ships the resident size without its parts. */
+static void read_means(struct cursor *row, struct report_point *point)
+{
+	row_length(row);
+	point->mappings = cursor_u64(row);
+
+	uint64_t rest = cursor_u64(row);
+	for (enum resident_kind kind = RESIDENT_FILE; kind < RESIDENT_KIND_COUNT; kind++)
+		rest = saturating_sub(rest, point->resident[kind] = cursor_u64(row));
+	point->resident[RESIDENT_UNKNOWN] = rest < KIB ? 0 : rest;
+	point->swap_bytes = cursor_u64(row);
+	for (size_t i = 0; i < ARRAY_SIZE(usage_kinds); i++)
+		point->bytes[usage_kinds[i]] = cursor_u64(row);
+}
+
 /* A point is the mean, over the minutes of its slice, of the sums over all processes. */
 static int add_memory(struct fleet_page *page, struct mmapd_error *err)
 {
@@ -259,10 +277,10 @@ static int add_memory(struct fleet_page *page, struct mmapd_error *err)
 	int r = clickhouse_select(
 		db, &rows, err,
 		"SELECT subject, %s AS slice,"
-		" (arrayMap(x -> toUInt64(x), avgForEach(sums)) AS means)[1],"
-		" means[2], means[3], means[4], means[5], means[6], means[7], means[8]"
+		" arrayMap(x -> toUInt64(x), avgForEach(sums))"
 		" FROM (SELECT arrayJoin(if(%s > 0, [0, %s], [toUInt64(0)])) AS subject, minute,"
-		" [sum(toUInt64(mappings)), sum(resident_bytes), sum(heap_bytes),"
+		" [sum(toUInt64(mappings)), sum(resident_bytes), sum(resident_file_bytes),"
+		" sum(resident_shared_bytes), sum(resident_anon_bytes), sum(swap_bytes), sum(heap_bytes),"
 		" sum(stack_bytes), sum(anonymous_bytes), sum(file_bytes), sum(shared_bytes),"
 		" sum(code_bytes)] AS sums FROM usage FINAL WHERE %s"
 		" AND minute >= toDateTime(%" PRIu64 ") AND minute < toDateTime(%" PRIu64 ")"
@@ -277,10 +295,7 @@ static int add_memory(struct fleet_page *page, struct mmapd_error *err)
 		struct report_point point = { (uint32_t)entity, (uint32_t)slice };
 		bool is_sound = entity < page->report.entities.n && slice < page->report.n_slices;
 
-		point.mappings = cursor_u64(&rows);
-		point.resident[RESIDENT_UNKNOWN] = cursor_u64(&rows);
-		for (size_t i = 0; i < ARRAY_SIZE(usage_kinds); i++)
-			point.bytes[usage_kinds[i]] = cursor_u64(&rows);
+		read_means(&rows, &point);
 		if (!is_sound)
 			cursor_fail(&rows);
 		end_points(page, &point);
@@ -288,6 +303,25 @@ static int add_memory(struct fleet_page *page, struct mmapd_error *err)
 	}
 	end_points(page, NULL);
 	return clickhouse_check_rows(db, &rows, err);
+}
+
+static int add_growth(struct fleet_page *page, struct mmapd_error *err)
+{
+	const struct host_coverage *coverage = &page->extent.coverage;
+	uint64_t lacking = coverage->outdated + coverage->without_data;
+
+	if (lacking)
+		ADD(page, notes,
+		    report_keep(
+			    &page->report,
+			    "The growth of %" PRIu64
+			    " host%s is missing, since mmapd was an earlier release or had --no-data.",
+			    lacking, plural(lacking)));
+	if (coverage->polling)
+		report_mark(&page->report, REPORT_EVERYTHING, 0, page->report.n_slices - 1,
+			    MARK_POLLED);
+	return fleet_holdings_add(&page->query, &page->growth, page->entity, page->slice,
+				  &page->report, err);
 }
 
 static int add_stale(struct fleet_page *page, struct mmapd_error *err)
@@ -336,9 +370,7 @@ static int add_gaps(struct fleet_page *page, struct mmapd_error *err)
 	if (r >= 0)
 		r = clickhouse_select(&page->query.db, &rows, err,
 				      "SELECT host, cause, since, until, lost, samples_only"
-				      " FROM gaps FINAL WHERE %s AND cause != '" CAUSE_DUMPED_NAMES
-				      "'"
-				      " ORDER BY since LIMIT %d",
+				      " FROM gaps FINAL WHERE %s ORDER BY since LIMIT %d",
 				      where, LISTED_MAX + 1);
 	if (r < 0)
 		return r;
@@ -364,6 +396,14 @@ static int fill(struct fleet_page *page, const struct query_scope *baseline,
 	struct sample_extent before;
 
 	int r = profiles_measure(&page->query, &page->query.scope, &page->extent, err);
+	if (r == -ENOMSG) {
+		report->no_samples =
+			"No host was taking CPU samples. mmapd takes them with --frequency.";
+		r = say_host_coverage(&page->query, &page->query.scope, false,
+				      &page->extent.coverage, err)
+			    ?: profiles_measure_rows(&page->query, &page->query.scope,
+						     &page->extent, err);
+	}
 	if (r < 0)
 		return r;
 
@@ -372,7 +412,6 @@ static int fill(struct fleet_page *page, const struct query_scope *baseline,
 				  report_keep(report, "%" PRIu64 " of %" PRIu64 " answered",
 					      coverage->answered, coverage->hosts) });
 	ADD(page, facts, (struct report_fact){ "Memory", "The mean of one reading a minute" });
-	report->cpu.doubts = coverage->dumps ? DOUBT_DUMPED_NAMES : 0;
 	if (coverage->silent)
 		ADD(page, notes,
 		    report_keep(report,
@@ -380,14 +419,21 @@ static int fill(struct fleet_page *page, const struct query_scope *baseline,
 				" host%s fell silent more than %s before the end of the window.",
 				coverage->silent, plural(coverage->silent),
 				format_span(SILENT_AFTER).text));
-	r = measure_window(page, err) ?: choose_detail(page, err);
+	r = fleet_growth_measure(&page->query, &page->growth, err);
+	if (r >= 0)
+		r = measure_window(page, err) ?: choose_detail(page, err);
 	if (r < 0)
 		return r;
 	set_window(page);
 
-	r = add_hosts(page, err)
-		    ?: add_stacks(page, &page->extent, page->slice, &report->cpu, err)
-		    ?: add_memory(page, err) ?: add_stale(page, err) ?: add_gaps(page, err);
+	r = add_hosts(page, err) ?: add_stacks(page, &page->extent, page->slice, &report->cpu, err);
+	if (r >= 0)
+		r = doubts_fetch(&page->query, &page->query.scope, &page->extent, &report->cpu,
+				 err);
+	if (r >= 0)
+		r = add_memory(page, err) ?: add_growth(page, err);
+	if (r >= 0)
+		r = add_stale(page, err) ?: add_gaps(page, err);
 	if (r < 0 || !baseline->name)
 		return r;
 
@@ -395,20 +441,18 @@ static int fill(struct fleet_page *page, const struct query_scope *baseline,
 	if (r < 0)
 		return r;
 	report->has_baseline = true;
-	report->baseline_has_gap = before.coverage.gaps > before.coverage.dumps;
-	report->baseline.doubts = before.coverage.dumps ? DOUBT_DUMPED_NAMES : 0;
+	report->baseline_has_gap = before.coverage.gaps;
 	report->baseline.since = before.since;
 	report->baseline.until = before.until;
-	return add_stacks(page, &before, "0", &report->baseline, err);
+	return add_stacks(page, &before, "0", &report->baseline, err)
+		       ?: doubts_fetch(&page->query, baseline, &before, &report->baseline, err);
 }
 
 static int run(const struct invocation *invocation)
 {
 	_cleanup_(fleet_page_done) struct fleet_page page = {
-		.report = REPORT_INIT(
-				.title = "Fleet", .entity_noun = "Host",
-				.no_map_stacks =
-					"Mappings stay on their hosts; mmapctl report shows them there."),
+		.report = REPORT_INIT(.title = "Fleet", .entity_noun = "Host",
+				      .has_only_growth = true),
 	};
 	const char *path = option_value(invocation, "output");
 	struct query_scope baseline;
@@ -429,7 +473,8 @@ static int run(const struct invocation *invocation)
 const struct command command_fleet_report = {
 	.name = "fleet report",
 	.summary = "Write one self-contained page about the fleet",
-	.details = "It has the CPU profile and memory by host and time, stale code, and gaps.\n",
+	.details =
+		"It has the CPU profile, memory and growth by host and time, stale code, and gaps.\n",
 	.examples =
 		"  mmapctl fleet report --clickhouse http://db:8123 --since -1h -o fleet.html\n",
 	.options =

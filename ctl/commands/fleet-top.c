@@ -8,7 +8,7 @@
 #include <math.h>
 
 #include "cli/message.h"
-#include "fleet/profiles.h"
+#include "fleet/doubts.h"
 #include "fleet/rollup.h"
 
 /* Beyond these, the stacks of all hosts are read rather than those of a list. */
@@ -177,12 +177,15 @@ static int add_sums(struct fleet_query *query, const struct query_scope *scope,
 {
 	_cleanup_(buffer_done) struct buffer mismatches = { 0 }, rest = { 0 };
 	bool is_baseline = scope != &query->scope;
+	_cleanup_(profile_done) struct profile doubted = { 0 };
 	struct sample_extent extent;
 
-	int r = profiles_measure(query, scope, &extent, err);
+	int r = profiles_measure(query, scope, &extent, err)
+			?: doubts_fetch(query, scope, &extent, &doubted, err);
 	if (r < 0)
 		return r;
-	*certain = *certain && extent.coverage.gaps == 0;
+	*certain &= say_profile_doubts(&doubted) && extent.coverage.gaps == 0;
+	say_unread_runtimes(&doubted);
 	totals->since = MIN(totals->since, extent.since);
 	if (scope->selection.pid)
 		return add_stacks(query, &extent, totals, is_baseline, err);

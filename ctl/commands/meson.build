@@ -8,6 +8,7 @@ ctl_sources += files(
   'fleet-objects.c',
   'fleet-report.c',
   'fleet-top.c',
+  'fleet-why.c',
   'growth.c',
   'maps.c',
   'objects.c',

@@ -39,11 +39,6 @@ static int resolve_address(struct why_state *state, const struct ending *ending,
 					       ending);
 }
 
-static bool is_any(const char *object _unused_)
-{
-	return true;
-}
-
 static void output_address_facts(struct output *out, const struct crash_address *address)
 {
 	const struct occupant *occupant = address->row.occupant;
@@ -90,7 +85,7 @@ static int output_row(struct why_state *state, const struct ending *ending)
 
 	size_t depth = name_crash_stack(&state->endings.names, ending, &address, functions);
 	output_strings(out, "stack", "STACK", functions, out->json ? depth : MIN(depth, 8), " < ");
-	add_stack_lines(&state->endings.names, ending->stack, depth, is_any, &lines, functions);
+	add_stack_lines(&state->endings.names, ending->stack, depth, NULL, &lines, functions);
 	output_strings(out, "stack_lines", NULL, functions, depth, "");
 	output_end_row(out, ending->certain);
 	return summary.failed || lines.failed ? -ENOMEM : 0;

@@ -15,47 +15,15 @@ static int open_reading(const struct samples_request *request, struct reading *r
 	return r;
 }
 
-static int copy_stack(struct profile *profile, struct profile_owner owner,
-		      const struct profile *names, const struct profile_stack *stack,
-		      uint64_t count, uint64_t weight)
-{
-	uint32_t functions[STACK_DEPTH_MAX + 1];
-	size_t depth = MIN(stack->depth, ARRAY_SIZE(functions));
-
-	for (size_t i = 0; i < depth; i++)
-		if (profile_add_like(profile, names->functions.items[stack->functions[i]],
-				     &functions[i]) < 0)
-			return -ENOMEM;
-	return profile_add_stack(profile, owner, functions, depth, count, weight);
-}
-
-static int add_label(struct profile *profile, struct profile_owner owner, const char *label,
-		     uint64_t count, uint64_t weight)
-{
-	uint32_t function;
-
-	return profile_add_function(profile, label, "", &function)
-		       ?: profile_add_stack(profile, owner, &function, 1, count, weight);
-}
-
 static int add_growth(struct profile *profile, const struct growth *growth,
 		      const struct growth_row *row, bool tells_pids)
 {
 	const struct growth_process *process = &growth->processes.items[row->process];
 	const struct profile_owner owner = { process->comm ? process->comm->bytes : NULL,
 					     tells_pids ? process->pid : 0 };
-	_cleanup_(buffer_done) struct buffer label = { 0 };
-	uint64_t count = (uint64_t)MAX(row->count, 0);
 
-	if (row->stack && row->stack->depth > 0)
-		return copy_stack(profile, owner, &growth->names, row->stack, count, row->bytes);
-	if (row->pool)
-		buffer_printf(&label, "[%s pool]", pool_name(row->pool));
-	else
-		buffer_puts(&label, row->file ? row->file->path->bytes : "[anon]");
-	return buffer_string(&label)
-		       ? add_label(profile, owner, buffer_string(&label), count, row->bytes)
-		       : -ENOMEM;
+	return growth_add_stack(profile, owner, growth, row, (uint64_t)MAX(row->count, 0),
+				row->bytes);
 }
 
 int growth_profile_read(const struct samples_request *request, struct profile *profile)
@@ -111,9 +79,10 @@ int faults_profile_read(const struct samples_request *request, struct profile *p
 		const struct fault_row *row = faults.rows.items[i];
 		const struct profile_owner kind = { fault_kind_name(row->kind) };
 		int r = row->stack && row->stack->depth > 0
-				? copy_stack(profile, kind, &faults.names, row->stack,
-					     row->stack->count, row->count)
-				: add_label(profile, kind, PROFILE_TRUNCATED, 0, row->count);
+				? profile_copy_stack(profile, kind, &faults.names, row->stack,
+						     row->stack->count, row->count)
+				: profile_add_label(profile, kind, PROFILE_TRUNCATED, 0,
+						    row->count);
 		if (r < 0)
 			return fail_no_memory();
 	}

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "fleet/rowbinary.h"
+#include "fleet/tags.h"
 #include "replay/cgroup.h"
 
 /* A distinct stack loads its chunk with its frames and this much more. */
@@ -117,12 +118,41 @@ struct log_chunk *chunk_new(const struct chunker *chunker, const struct model *m
 	return chunk;
 }
 
+struct row_owner row_owner_ref(struct row_owner owner)
+{
+	text_ref(owner.comm);
+	text_ref(owner.cgroup);
+	pod_ref(&owner.pod);
+	return owner;
+}
+
+void row_owner_unref(const struct row_owner *owner)
+{
+	text_unref(owner->comm);
+	text_unref(owner->cgroup);
+	pod_unref(&owner->pod);
+}
+
+static void history_free(struct chunk_history *history)
+{
+	if (!history)
+		return;
+	for (size_t i = 0; i < history->grown.n; i++)
+		row_owner_unref(&history->grown.items[i].owner);
+	free(history->grown.items);
+	profile_done(&history->growth);
+	net_growth_done(&history->net);
+	ending_search_done(&history->search);
+	endings_done(&history->endings);
+	free(history);
+}
+
 void chunk_free(struct log_chunk *chunk)
 {
+	history_free(chunk->history);
 	for (size_t i = 0; i < chunk->profile_rows.n; i++) {
-		text_unref(chunk->profile_rows.items[i]->owner.comm);
-		text_unref(chunk->profile_rows.items[i]->owner.cgroup);
-		pod_unref(&chunk->profile_rows.items[i]->owner.pod);
+		row_owner_unref(&chunk->profile_rows.items[i]->owner);
+		free(chunk->profile_rows.items[i]->unread.items);
 		free(chunk->profile_rows.items[i]);
 	}
 	free(chunk->profile_rows.items);
@@ -150,13 +180,10 @@ static struct profile_row *profile_row_for(struct log_chunk *chunk, const struct
 		free(profile_row);
 		return NULL;
 	}
-	*profile_row = (struct profile_row){ .owner = row_owner_of(model, process),
+	*profile_row = (struct profile_row){ .owner = row_owner_ref(row_owner_of(model, process)),
 					     .id = id,
 					     .since = UINT64_MAX,
 					     .index = (uint32_t)chunk->profile_rows.n - 1 };
-	text_ref(process->comm);
-	text_ref(process->cgroup);
-	pod_ref(&process->pod);
 	return idmap_put(&chunk->profile_rows_by_id, id, profile_row) < 0 ? NULL : profile_row;
 }
 
@@ -176,5 +203,70 @@ int chunk_add_sample(struct log_chunk *chunk, const struct replay *replay,
 	profile_row->since = MIN(profile_row->since, time);
 	profile_row->until = MAX(profile_row->until, time);
 	chunk->until = MAX(chunk->until, time);
-	return collector_take(chunk->collector, replay, event, profile_row->index);
+	profile_row->has_exited_children |= stack_is_of_exited_children(event->sample.stack);
+	return unread_note(&profile_row->unread, process, event->sample.stack, event->sample.weight)
+		       ?: collector_take(chunk->collector, replay, event, profile_row->index);
+}
+
+static int add_grown(void *context, const struct process *process, struct memory_changes changes)
+{
+	struct chunk_history *history = context;
+
+	if (array_reserve(&history->grown, history->grown.n + 1) < 0)
+		return -ENOMEM;
+	history->grown.items[history->grown.n++] = (struct growth_owner){
+		row_owner_ref(row_owner_of(replay_model(history->search.replay), process)), changes,
+		process->heap.state > HEAP_FOLLOWED
+	};
+	return 0;
+}
+
+int chunk_keep_history(struct log_chunk *chunk, struct replay *replay)
+{
+	struct chunk_history *history = chunk->history = calloc(1, sizeof(*history));
+
+	if (!history || ending_search_start(&history->search, &history->endings, replay) < 0)
+		return -ENOMEM;
+	history->search.takes_unknown = true;
+	return net_growth_start(&history->net, replay, add_grown, history);
+}
+
+int chunk_take(struct log_chunk *chunk, const struct replay *replay, const struct event *event)
+{
+	struct chunk_history *history = chunk->history;
+
+	int r = collector_take(chunk->collector, replay, event, 0);
+	if (r == 0 && model_is_new_boot(replay_model(replay), event))
+		r = chunk_close(chunk);
+	if (r < 0 || !history)
+		return r;
+	return ending_search_take(&history->search, event) ?: net_growth_take(&history->net, event);
+}
+
+int chunk_close(struct log_chunk *chunk)
+{
+	struct chunk_history *history = chunk->history;
+
+	return history ? ending_search_stop(&history->search) ?: net_growth_stop(&history->net) : 0;
+}
+
+static void note_dumped_names(void *chunk, uint64_t tag)
+{
+	((struct log_chunk *)chunk)->profile_rows.items[tag]->has_dumped_names = true;
+}
+
+int chunk_finish(struct log_chunk *chunk, struct symbolizer *symbolizer, struct profile *profile)
+{
+	struct chunk_history *history = chunk->history;
+
+	collector_visit_dumped(chunk->collector, note_dumped_names, chunk);
+	int r = collector_finish(chunk->collector, symbolizer, profile);
+	profile_sort_by_tag(profile);
+	if (r < 0 || !history)
+		return r;
+
+	r = ending_search_finish(&history->search, symbolizer)
+		    ?: net_growth_finish(&history->net, symbolizer, &history->growth);
+	profile_sort_by_tag(&history->growth);
+	return r;
 }

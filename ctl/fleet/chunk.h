@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include "answers/endings.h"
+#include "answers/net-growth.h"
 #include "fleet/ids.h"
 #include "fleet/position.h"
 #include "profile/collector.h"
@@ -44,6 +46,9 @@ struct row_owner {
 /* Borrows the texts. */
 struct row_owner row_owner_of(const struct model *model, const struct process *process);
 
+struct row_owner row_owner_ref(struct row_owner owner);
+void row_owner_unref(const struct row_owner *owner);
+
 /* Its workload, its systemd service, or else its program: scopes and containers come and go. */
 struct slice row_owner_service(const struct row_owner *owner);
 
@@ -53,6 +58,24 @@ struct profile_row {
 	uint64_t id;	       /* The same whenever this log is read. */
 	uint64_t since, until; /* The wall time of its first sample and its last. */
 	uint32_t index;
+	struct unread_runtimes unread;
+	bool has_dumped_names, has_exited_children; /* For enum profile_doubt. */
+};
+
+/* A process whose memory changed. */
+struct growth_owner {
+	struct row_owner owner;
+	struct memory_changes changes;
+	bool is_heap_stopped;
+};
+
+/* What became of processes and their memory in a chunk. */
+struct chunk_history {
+	struct endings endings;
+	struct ending_search search;
+	struct net_growth net;
+	ARRAY(struct growth_owner) grown;
+	struct profile growth; /* Its tags are indexes of @grown. */
 };
 
 struct log_chunk {
@@ -64,6 +87,7 @@ struct log_chunk {
 	struct collector *collector; /* Its tags are indexes of @profile_rows. */
 	ARRAY(struct profile_row *) profile_rows;
 	struct idmap profile_rows_by_id;
+	struct chunk_history *history; /* NULL unless it is kept. */
 };
 
 /* The chunk that @chunker is in. Returns NULL when out of memory. */
@@ -71,6 +95,16 @@ struct log_chunk *chunk_new(const struct chunker *chunker, const struct model *m
 			    struct event_position start);
 void chunk_free(struct log_chunk *chunk);
 
-/* Returns 0 or -ENOMEM. */
+/* These return 0 or -ENOMEM. */
+int chunk_keep_history(struct log_chunk *chunk, struct replay *replay);
 int chunk_add_sample(struct log_chunk *chunk, const struct replay *replay,
 		     const struct event *event);
+
+/* Takes every other event, also after the chunk's end: those can name its code. */
+int chunk_take(struct log_chunk *chunk, const struct replay *replay, const struct event *event);
+
+/* Call it while the model is as at the chunk's end. A second call does nothing. */
+int chunk_close(struct log_chunk *chunk);
+
+/* Closes it, and names its stacks. Those of its samples go to @profile. */
+int chunk_finish(struct log_chunk *chunk, struct symbolizer *symbolizer, struct profile *profile);

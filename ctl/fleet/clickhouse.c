@@ -10,6 +10,7 @@
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
 
 enum {
+	CODE_UNKNOWN_IDENTIFIER = 47,
 	CODE_UNKNOWN_TABLE = 60,
 	CODE_UNKNOWN_DATABASE = 81,
 	CODE_READONLY = 164,
@@ -87,7 +88,6 @@ static bool code_needs_a_person(unsigned code)
 	case 36:  /* BAD_ARGUMENTS */
 	case 43:  /* ILLEGAL_TYPE_OF_ARGUMENT */
 	case 46:  /* UNKNOWN_FUNCTION */
-	case 47:  /* UNKNOWN_IDENTIFIER */
 	case 48:  /* NOT_IMPLEMENTED */
 	case 53:  /* TYPE_MISMATCH */
 	case 62:  /* SYNTAX_ERROR */
@@ -98,6 +98,7 @@ static bool code_needs_a_person(unsigned code)
 	case 452: /* SETTING_CONSTRAINT_VIOLATION */
 	case 497: /* ACCESS_DENIED */
 	case 701: /* CLUSTER_DOESNT_EXIST */
+	case CODE_UNKNOWN_IDENTIFIER:
 	case CODE_UNKNOWN_TABLE:
 	case CODE_UNKNOWN_DATABASE:
 	case CODE_READONLY:
@@ -221,6 +222,11 @@ int clickhouse_select_in_blocks(struct clickhouse *db, unsigned block_rows, stru
 	put_formatted(&sql, format, values);
 	va_end(values);
 	return select_rows(db, block_rows, &sql, ret, err);
+}
+
+bool clickhouse_lacks_column(const struct clickhouse *db)
+{
+	return db->code == CODE_UNKNOWN_IDENTIFIER;
 }
 
 int clickhouse_bad_answer(const struct clickhouse *db, struct mmapd_error *err)

@@ -47,6 +47,9 @@ int clickhouse_select_in_blocks(struct clickhouse *db, unsigned block_rows, stru
 
 #define clickhouse_select(db, ...) clickhouse_select_in_blocks(db, 0, __VA_ARGS__)
 
+/* Whether the last request failed because it named a column that a table lacks. */
+bool clickhouse_lacks_column(const struct clickhouse *db);
+
 /* Describes an answer that cannot be to the query that was sent, and returns -EPROTO. */
 int clickhouse_bad_answer(const struct clickhouse *db, struct mmapd_error *err);
 

@@ -24,10 +24,13 @@ static int count_hosts(struct fleet_query *query, const struct query_scope *scop
 	r = clickhouse_select(
 		&query->db, &rows, err,
 		"SELECT count(), countIf(answers), countIf(answers AND heard < %" PRIu64 "),"
-		" countIf(samples) FROM (SELECT host, max(until) AS heard,"
+		" countIf(samples), countIf(is_outdated), countIf(is_polling), countIf(lacks_data)"
+		" FROM (SELECT host, max(until) AS heard,"
 		" argMax((%s) AS labelled, until) AS belongs,"
 		" max((labelled AND until >= %" PRIu64 " AND since <= %" PRIu64 ") AS overlaps)"
-		" AS answers, max(overlaps AND frequency > 0) AS samples"
+		" AS answers, max(overlaps AND frequency > 0) AS samples,"
+		" max(overlaps AND revision = 0) AS is_outdated, max(overlaps AND polls) AS is_polling,"
+		" max(overlaps AND revision > 0 AND NOT sees_data) AS lacks_data"
 		" FROM hosts WHERE %s GROUP BY host) WHERE answers OR belongs",
 		saturating_sub(until, SILENT_AFTER), buffer_string(&labels), scope->selection.since,
 		scope->selection.until ?: UINT64_MAX, where);
@@ -38,6 +41,9 @@ static int count_hosts(struct fleet_query *query, const struct query_scope *scop
 	ret->answered = cursor_u64(&rows);
 	ret->silent = cursor_u64(&rows);
 	*ret_sampling = cursor_u64(&rows);
+	ret->outdated = cursor_u64(&rows);
+	ret->polling = cursor_u64(&rows);
+	ret->without_data = cursor_u64(&rows);
 	return clickhouse_check_rows(&query->db, &rows, err);
 }
 
@@ -51,7 +57,6 @@ static int count_gaps(struct fleet_query *query, const struct query_scope *scope
 	if (r >= 0)
 		r = clickhouse_select(&query->db, &rows, err,
 				      "SELECT count(), uniqExact(host),"
-				      " countIf(cause = '" CAUSE_DUMPED_NAMES "'),"
 				      " arrayStringConcat(arraySort(groupUniqArray(cause)), ', ')"
 				      " FROM gaps FINAL WHERE %s%s",
 				      where, needs_samples ? "" : " AND NOT samples_only");
@@ -60,7 +65,6 @@ static int count_gaps(struct fleet_query *query, const struct query_scope *scope
 
 	ret->gaps = cursor_u64(&rows);
 	ret->hosts_with_gaps = cursor_u64(&rows);
-	ret->dumps = cursor_u64(&rows);
 	struct slice causes = row_slice(&rows);
 	if (ret->gaps)
 		say("the %s is uncertain: %" PRIu64 " gap%s (%.*s) on %" PRIu64
@@ -97,4 +101,14 @@ int say_host_coverage(struct fleet_query *query, const struct query_scope *scope
 		say("%" PRIu64 " of them fell silent more than %s before its end", ret->silent,
 		    format_span(SILENT_AFTER).text);
 	return count_gaps(query, scope, needs_samples, ret, err);
+}
+
+bool say_outdated_hosts(const struct query_scope *scope, const struct host_coverage *coverage,
+			const char *what)
+{
+	if (coverage->outdated)
+		say("the %s is uncertain: it lacks the %s of %" PRIu64
+		    " host%s that ran an earlier release of mmapd",
+		    scope->name, what, coverage->outdated, plural(coverage->outdated));
+	return coverage->outdated;
 }

@@ -15,7 +15,10 @@ struct host_coverage {
 	uint64_t answered; /* Of those, the ones whose logs reach into the window. */
 	uint64_t silent;   /* Of those, the ones whose logs end well before it does. */
 	uint64_t gaps, hosts_with_gaps;
-	uint64_t dumps; /* Of the gaps, those whose cause is CAUSE_DUMPED_NAMES. */
+
+	/* Of those that answered, the ones that were so at some time in the window. */
+	uint64_t outdated; /* They ran a release that ships no endings and no growth. */
+	uint64_t polling, without_data;
 };
 
 /*
@@ -24,6 +27,10 @@ struct host_coverage {
  */
 int say_host_coverage(struct fleet_query *query, const struct query_scope *scope,
 		      bool needs_samples, struct host_coverage *ret, struct mmapd_error *err);
+
+/* Says so if hosts are outdated, and therefore lack @what. Returns whether there are any. */
+bool say_outdated_hosts(const struct query_scope *scope, const struct host_coverage *coverage,
+			const char *what);
 
 static inline const char *plural(uint64_t n)
 {

@@ -45,12 +45,13 @@ int object_uses_select(struct fleet_query *query, const struct object_use_filter
 
 	return clickhouse_select(
 		&query->db, ret, err,
-		"SELECT host, latest.1 AS in_unit, latest.2 AS in_container, latest.3 AS at_path,"
+		"SELECT host, latest.1 AS in_unit, latest.2 AS in_container, latest.5 AS in_namespace,"
+		" latest.6 AS in_pod, latest.3 AS at_path,"
 		" build, uniqExact(process), uniqExactIf(process, open AND seen >= vouched),"
 		" uniqExactIf(process, open AND seen < vouched), min(began),"
 		" if(max(open), 0, max(ended)), max(latest.4), min(sure)"
 		" FROM (SELECT host, process, file, max(build_id) AS build,"
-		" argMax((unit, container, path, replaced_at), seen_at) AS latest,"
+		" argMax((unit, container, path, replaced_at, namespace, pod), seen_at) AS latest,"
 		" min(mapped_at) AS began, max(unmapped_at) AS ended, min(certain) AS sure,"
 		" maxIf(seen_at, unmapped_at = 0) AS seen,"
 		" seen > maxIf(seen_at, unmapped_at > 0) AS open,"
@@ -63,7 +64,7 @@ int object_uses_select(struct fleet_query *query, const struct object_use_filter
 		" (SELECT host, toUInt64(max(until) - %" PRIu64 ") AS edge FROM hosts GROUP BY host"
 		" UNION ALL SELECT host, max(until) AS edge FROM gaps"
 		" WHERE cause IN ('vacuumed', 'damage') GROUP BY host) GROUP BY host) AS edges"
-		" USING host GROUP BY host, in_unit, in_container, at_path, build"
+		" USING host GROUP BY host, in_unit, in_container, in_namespace, in_pod, at_path, build"
 		" ORDER BY at_path, build, host, in_unit, in_container LIMIT %" PRIu64,
 		where, selection->until ?: UINT64_MAX, MAX(selection->since, 1), where,
 		selection->until ?: UINT64_MAX, hosts, buffer_string(&name),
@@ -80,6 +81,8 @@ struct object_use object_use_read(struct cursor *rows)
 	row.host = row_slice(rows);
 	row.unit = row_slice(rows);
 	row.container = row_slice(rows);
+	row.namespace_name = row_slice(rows);
+	row.pod = row_slice(rows);
 	row.path = row_slice(rows);
 	row.build_id = row_slice(rows);
 	row.processes = cursor_u64(rows);

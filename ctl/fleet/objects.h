@@ -10,7 +10,7 @@
 
 /* The processes of one host, unit and container that had one build of one path mapped. */
 struct object_use {
-	struct slice host, unit, container, path, build_id;
+	struct slice host, unit, container, namespace_name, pod, path, build_id;
 	uint64_t processes;
 	uint64_t running; /* Of those, as of the host's last report. */
 	uint64_t lapsed;  /* Of those, the ones whose end is in a part that was never shipped. */

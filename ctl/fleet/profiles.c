@@ -15,18 +15,33 @@
 #define UNNAMED UINT32_MAX
 #define MISSING "[missing from the database]"
 
+void say_if_widened(const struct query_scope *scope, const char *what, uint64_t since,
+		    uint64_t until)
+{
+	if (since < scope->selection.since ||
+	    (scope->selection.until && until > scope->selection.until))
+		say("%s are kept by the minute, so the %s has those from %s to %s", what,
+		    scope->name, format_local_time(since, 0).text,
+		    format_local_time(until, 0).text);
+}
+
 int profiles_measure(struct fleet_query *query, const struct query_scope *scope,
 		     struct sample_extent *ret, struct mmapd_error *err)
 {
-	const struct selection *selection = &scope->selection;
+	return say_host_coverage(query, scope, true, &ret->coverage, err)
+		       ?: profiles_measure_rows(query, scope, ret, err);
+}
+
+int profiles_measure_rows(struct fleet_query *query, const struct query_scope *scope,
+			  struct sample_extent *ret, struct mmapd_error *err)
+{
 	struct cursor rows;
 
-	int r = say_host_coverage(query, scope, true, &ret->coverage, err);
-	if (r >= 0)
-		r = fleet_query_where(query, scope, TABLE_PROFILES, &ret->where, err);
+	int r = fleet_query_where(query, scope, TABLE_PROFILES, &ret->where, err);
 	if (r >= 0)
 		r = clickhouse_select(&query->db, &rows, err,
-				      "SELECT min(since), max(until), sum(samples), sum(cpu)"
+				      "SELECT min(since), max(until), sum(samples), sum(cpu),"
+				      " max(dumped_names), max(notEmpty(unread_cpu))"
 				      " FROM profiles FINAL WHERE %s",
 				      ret->where);
 	if (r < 0)
@@ -36,16 +51,15 @@ int profiles_measure(struct fleet_query *query, const struct query_scope *scope,
 	ret->until = cursor_u64(&rows);
 	ret->samples = cursor_u64(&rows);
 	ret->cpu = cursor_u64(&rows);
+	ret->has_dumped_names = cursor_byte(&rows);
+	ret->has_unread = cursor_byte(&rows);
 	if (ret->since > ret->until)
 		cursor_fail(&rows);
 	r = clickhouse_check_rows(&query->db, &rows, err);
 	if (r >= 0 && ret->samples == 0)
 		say("no samples in the %s meet the filters", scope->name);
-	else if (r >= 0 && (ret->since < selection->since ||
-			    (selection->until && ret->until > selection->until)))
-		say("samples are kept by the minute, so the %s has those from %s to %s",
-		    scope->name, format_local_time(ret->since, 0).text,
-		    format_local_time(ret->until, 0).text);
+	else if (r >= 0)
+		say_if_widened(scope, "samples", ret->since, ret->until);
 	return r;
 }
 
@@ -229,11 +243,36 @@ static int add_group(struct fetch *fetch, struct stack_group group, struct profi
 		fetch->indexes.items, MAX(stack->depth, 1), group.samples, group.cpu);
 }
 
+int profiles_add_sums(struct fleet_query *query, struct cursor sums, uint64_t since,
+		      struct profile *profile, struct mmapd_error *err)
+{
+	_cleanup_(fetch_done) struct fetch fetch = { 0 };
+
+	fetch.groups = http_take_reply(&query->db.http);
+
+	struct cursor rows = sums;
+	while (cursor_left(&rows))
+		if (!registry_get(&fetch.stacks, read_group(&rows).stack,
+				  sizeof(struct fetched_stack)))
+			return error_no_memory(err);
+
+	int r = clickhouse_check_rows(&query->db, &rows, err);
+	if (r >= 0)
+		r = look_up(query, "functions FROM stacks", fetch.stacks.all.items,
+			    fetch.stacks.all.n, since, read_stack, &fetch, err);
+	if (r >= 0)
+		r = profiles_name(query, (struct function_ref **)fetch.functions.all.items,
+				  fetch.functions.all.n, since, profile, err);
+	while (r >= 0 && cursor_left(&sums))
+		if (add_group(&fetch, read_group(&sums), profile) < 0)
+			r = error_no_memory(err);
+	return r;
+}
+
 int profiles_fetch(struct fleet_query *query, const struct sample_extent *extent,
 		   const struct stack_grouping *grouping, struct profile *ret,
 		   struct mmapd_error *err)
 {
-	_cleanup_(fetch_done) struct fetch fetch = { 0 };
 	struct cursor groups;
 
 	int r = clickhouse_select_in_blocks(
@@ -246,26 +285,8 @@ int profiles_fetch(struct fleet_query *query, const struct sample_extent *extent
 		grouping->limit ?: UINT32_MAX);
 	if (r < 0)
 		return r;
-	fetch.groups = http_take_reply(&query->db.http);
-
-	struct cursor rows = groups;
-	while (cursor_left(&rows))
-		if (!registry_get(&fetch.stacks, read_group(&rows).stack,
-				  sizeof(struct fetched_stack)))
-			return error_no_memory(err);
-
-	r = clickhouse_check_rows(&query->db, &rows, err);
-	if (r >= 0)
-		r = look_up(query, "functions FROM stacks", fetch.stacks.all.items,
-			    fetch.stacks.all.n, extent->since, read_stack, &fetch, err);
-	if (r >= 0)
-		r = profiles_name(query, (struct function_ref **)fetch.functions.all.items,
-				  fetch.functions.all.n, extent->since, ret, err);
-	while (r >= 0 && cursor_left(&groups))
-		if (add_group(&fetch, read_group(&groups), ret) < 0)
-			r = error_no_memory(err);
 	ret->type = PROFILE_CPU;
 	ret->since = extent->since;
 	ret->until = extent->until;
-	return r;
+	return profiles_add_sums(query, groups, extent->since, ret, err);
 }

@@ -7,8 +7,7 @@ void rollup_done(struct rollup *rollup)
 	struct rollup_group *group;
 
 	IDMAP_FOREACH(&rollup->groups, group) {
-		text_unref(group->comm);
-		text_unref(group->cgroup);
+		row_owner_unref(&group->owner);
 		free(group->functions.items);
 	}
 	idmap_free_values(&rollup->groups);
@@ -20,6 +19,10 @@ static struct rollup_group *group_for(struct rollup *rollup, const struct row_ow
 {
 	uint64_t id =
 		STABLE_HASH_NUMBERS(stable_hash_text(owner->comm), stable_hash_text(owner->cgroup));
+
+	if (owner->pod.name)
+		id = STABLE_HASH_NUMBERS(id, stable_hash_text(owner->pod.name),
+					 stable_hash_text(owner->pod.container));
 	struct rollup_group *group = idmap_get(&rollup->groups, id);
 	if (group)
 		return group;
@@ -30,8 +33,7 @@ static struct rollup_group *group_for(struct rollup *rollup, const struct row_ow
 		return NULL;
 	}
 	*group = (struct rollup_group){ .id = id,
-					.comm = text_ref(owner->comm),
-					.cgroup = text_ref(owner->cgroup),
+					.owner = row_owner_ref(*owner),
 					.since = UINT64_MAX };
 	return group;
 }

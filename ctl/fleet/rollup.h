@@ -1,6 +1,6 @@
 /*
- * The roll-up by function: what the stacks of ten minutes add up to, for each pair of comm and
- * cgroup. It only saves time. A reader uses it where it has as many samples as the rows that it
+ * The roll-up by function: what the stacks of ten minutes add up to, for each comm, cgroup and
+ * pod. It only saves time. A reader uses it where it has as many samples as the rows that it
  * stands for, so one that is missing, partial or cut differently cannot make an answer wrong.
  */
 #pragma once
@@ -19,7 +19,7 @@ struct rollup_function {
 /* Texts belong to the pool of the round that read them, which they keep alive. */
 struct rollup_group {
 	uint64_t id;
-	struct text *comm, *cgroup;
+	struct row_owner owner; /* One of its processes. */
 	uint64_t since, until, samples, cpu;
 	ARRAY(struct rollup_function) functions; /* By id. */
 };

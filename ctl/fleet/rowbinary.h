@@ -59,3 +59,13 @@ static inline size_t row_length(struct cursor *row)
 	cursor_fail(row);
 	return 0;
 }
+
+/* Steps over an array of strings, and returns a cursor at it. */
+static inline struct cursor row_strings(struct cursor *row)
+{
+	struct cursor array = *row;
+
+	for (size_t n = row_length(row); n > 0; n--)
+		row_slice(row);
+	return array;
+}

@@ -8,14 +8,18 @@
 #define HOST_COLUMNS { "host", "String" }, { "labels", "Array(String)" }
 
 #define PROGRAM_COLUMNS HOST_COLUMNS, \
-	{ "comm", "String" }, { "cgroup", "String" }, { "unit", "String" }, { "container", "String" }
+	{ "comm", "String" }, { "cgroup", "String" }, { "unit", "String" }, { "container", "String" }, \
+	{ "namespace", "String" }, { "pod", "String" }, { "container_name", "String" }, \
+	{ "workload", "String" }
 
 #define PROCESS_COLUMNS PROGRAM_COLUMNS, \
 	{ "process", "String" }, { "pid", "UInt32" }, { "inner_pid", "UInt32" }
 
-#define SUM_COLUMNS \
+#define PART_COLUMNS \
 	{ "minute", "DateTime" }, { "part", "UInt64" }, { "fullness", "UInt64" }, \
-	{ "since", "UInt64" }, { "until", "UInt64" }, { "samples", "UInt64" }, { "cpu", "UInt64" }
+	{ "since", "UInt64" }, { "until", "UInt64" }
+
+#define SUM_COLUMNS PART_COLUMNS, { "samples", "UInt64" }, { "cpu", "UInt64" }
 
 #define BY_HOST "cityHash64(host)"
 
@@ -34,7 +38,10 @@ const struct table tables[TABLE_COUNT] = {
 		.granule = 512,
 		.columns = COLUMNS(PROCESS_COLUMNS, SUM_COLUMNS,
 			{ "stack.id", "Array(UInt64)" }, { "stack.thread", "Array(String)" },
-			{ "stack.samples", "Array(UInt32)" }, { "stack.cpu", "Array(UInt64)" }),
+			{ "stack.samples", "Array(UInt32)" }, { "stack.cpu", "Array(UInt64)" },
+			{ "dumped_names", "UInt8" }, { "exited_children", "UInt8" },
+			{ "unread_runtimes", "Array(String)" }, { "unread_versions", "Array(String)" },
+			{ "unread_states", "Array(String)" }, { "unread_cpu", "Array(UInt64)" }),
 	},
 	[TABLE_ROLLUPS] = {
 		.name = "rollups", .key = "minute, host, part", .rank = "fullness",
@@ -61,7 +68,34 @@ const struct table tables[TABLE_COUNT] = {
 			{ "mappings", "UInt32" }, { "resident_bytes", "UInt64" },
 			{ "heap_bytes", "UInt64" }, { "stack_bytes", "UInt64" },
 			{ "anonymous_bytes", "UInt64" }, { "file_bytes", "UInt64" },
-			{ "shared_bytes", "UInt64" }, { "code_bytes", "UInt64" }),
+			{ "shared_bytes", "UInt64" }, { "code_bytes", "UInt64" },
+			{ "resident_anon_bytes", "UInt64" }, { "resident_file_bytes", "UInt64" },
+			{ "resident_shared_bytes", "UInt64" }, { "swap_bytes", "UInt64" },
+			{ "peak_resident_bytes", "UInt64" }, { "memory_limit_bytes", "UInt64" }),
+	},
+	[TABLE_GROWTH] = {
+		.name = "growth", .key = "minute, host, part", .rank = "fullness",
+		.shard_key = BY_HOST,
+		.granule = 512,
+		.columns = COLUMNS(PROCESS_COLUMNS, PART_COLUMNS, { "heap_stopped", "UInt8" },
+			{ "stack.id", "Array(UInt64)" }, { "stack.kind", "Array(String)" },
+			{ "stack.name", "Array(String)" },
+			{ "stack.count", "Array(Int64)" }, { "stack.bytes", "Array(Int64)" }),
+	},
+	[TABLE_ENDINGS] = {
+		.name = "endings", .key = "host, process, time, fullness", .rank = "seniority",
+		.shard_key = BY_HOST,
+		.granule = 512,
+		.columns = COLUMNS(PROCESS_COLUMNS,
+			{ "time", "UInt64" }, { "fullness", "UInt64" }, { "seniority", "UInt64" },
+			{ "signature", "UInt64" }, { "certain", "UInt8" }, { "build_id", "String" },
+			{ "cause", "String" }, { "signal", "String" }, { "reason", "String" },
+			{ "fault_signal", "String" }, { "address", "String" },
+			{ "sender_pid", "UInt32" }, { "sender_comm", "String" },
+			{ "peak_resident_bytes", "UInt64" }, { "memory_limit_bytes", "UInt64" },
+			{ "refused_bytes", "UInt64" }, { "refused_by", "String" },
+			{ "stack", "Array(String)" }, { "stack_lines", "Array(String)" },
+			{ "shown_from", "UInt32" }),
 	},
 	[TABLE_GAPS] = {
 		.name = "gaps", .key = "host, since, id", .rank = "until", .shard_key = BY_HOST,
@@ -75,12 +109,14 @@ const struct table tables[TABLE_COUNT] = {
 		.columns = COLUMNS(HOST_COLUMNS,
 			{ "since", "UInt64" }, { "until", "UInt64" }, { "reported_at", "UInt64" },
 			{ "boot", "String" }, { "version", "String" }, { "kernel", "String" },
-			{ "machine", "String" }, { "cpus", "UInt32" }, { "frequency", "UInt32" }),
+			{ "machine", "String" }, { "cpus", "UInt32" }, { "frequency", "UInt32" },
+			{ "revision", "UInt32" }, { "sees_data", "UInt8" }, { "polls", "UInt8" }),
 	},
 	[TABLE_VERSIONS] = {
 		.name = "versions", .key = "applied_at", .rank = "", .shard_key = "applied_at",
 		.columns = COLUMNS({ "applied_at", "UInt64" }, { "version", "UInt32" },
-			{ "retention_days", "UInt32" }, { "cluster", "String" }),
+			{ "retention_days", "UInt32" }, { "cluster", "String" },
+			{ "revision", "UInt32" }),
 	},
 };
 
@@ -99,20 +135,29 @@ void table_put_columns(struct buffer *sql, const struct table *table, bool with_
 	buffer_put_byte(sql, ')');
 }
 
+static int select_schema(struct clickhouse *db, const char *table, const char *revision,
+			 struct cursor *ret, struct mmapd_error *err)
+{
+	return clickhouse_select(db, ret, err,
+				 "SELECT max(version), %s, argMax(retention_days, applied_at),"
+				 " min(applied_at), argMax(cluster, applied_at) FROM %s",
+				 revision, table);
+}
+
 int schema_read(struct clickhouse *db, const char *table, struct schema *ret,
 		struct mmapd_error *err)
 {
 	struct cursor rows;
 
-	int r = clickhouse_select(db, &rows, err,
-				  "SELECT max(version), argMax(retention_days, applied_at),"
-				  " min(applied_at), argMax(cluster, applied_at) FROM %s",
-				  table);
+	int r = select_schema(db, table, "max(revision)", &rows, err);
+	if (r < 0 && clickhouse_lacks_column(db))
+		r = select_schema(db, table, "toUInt32(0)", &rows, err);
 	if (r < 0)
 		return r;
 
 	*ret = (struct schema){ 0 };
 	ret->version = cursor_u32(&rows);
+	ret->revision = cursor_u32(&rows);
 	ret->retention_days = cursor_u32(&rows);
 	ret->created_at = cursor_u64(&rows);
 	struct slice cluster = row_slice(&rows);
@@ -146,5 +191,11 @@ int schema_require(struct clickhouse *db, struct schema *ret, struct mmapd_error
 			err, ENOENT,
 			"the schema of database %s at %s is incomplete; run `mmapctl fleet init`",
 			db->database, db->http.url);
-	return schema_check(db, ret, err);
+	r = schema_check(db, ret, err);
+	if (r >= 0 && ret->revision < SCHEMA_REVISION)
+		return error_set(
+			err, ESTALE,
+			"database %s at %s has the schema of an earlier release; run `mmapctl fleet init`%s, which older shippers do not notice",
+			db->database, db->http.url, ret->cluster[0] ? " for all its nodes" : "");
+	return r;
 }

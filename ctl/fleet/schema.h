@@ -1,13 +1,15 @@
 /*
  * The fleet's tables; docs/fleet.md explains them. They are permanent. A later mmapctl may add
- * tables, and columns with a default, under the same version, since every statement names its
- * columns. Whatever would mislead an older one takes the next version.
+ * tables, and columns with a default, since every statement names its columns. That takes the next
+ * revision, which an older mmapctl ignores. Whatever would mislead one takes the next version,
+ * which it refuses.
  */
 #pragma once
 
 #include "fleet/clickhouse.h"
 
 #define SCHEMA_VERSION 1
+#define SCHEMA_REVISION 1
 
 /* In the order in which a batch is sent: a row comes after what it refers to. */
 enum table_id {
@@ -17,6 +19,8 @@ enum table_id {
 	TABLE_ROLLUPS,
 	TABLE_OBJECTS,
 	TABLE_USAGE,
+	TABLE_GROWTH,
+	TABLE_ENDINGS,
 	TABLE_GAPS,
 	TABLE_HOSTS,
 	TABLE_VERSIONS,
@@ -38,7 +42,7 @@ struct table {
 
 extern const struct table tables[TABLE_COUNT];
 
-/* The kinds that the last columns of the usage table count, in their order. */
+/* The kinds of mapping that the usage table counts, in the order of its columns. */
 extern const enum mapping_kind usage_kinds[6];
 
 /* Appends "(a, b)", or @with_types "(a String, b UInt8)". */
@@ -46,6 +50,7 @@ void table_put_columns(struct buffer *sql, const struct table *table, bool with_
 
 struct schema {
 	uint32_t version; /* 0 if there is none. */
+	uint32_t revision;
 	uint32_t retention_days;
 	uint64_t created_at; /* Changes when the database is made anew. */
 	char cluster[160];
@@ -58,8 +63,5 @@ int schema_read(struct clickhouse *db, const char *table, struct schema *ret,
 /* Fails unless this program knows @schema's version, and any --cluster agrees with it. */
 int schema_check(const struct clickhouse *db, const struct schema *schema, struct mmapd_error *err);
 
-/* Reads the schema and checks it. It has to exist. */
+/* Reads the schema and checks it. It has to exist; -ESTALE if its revision is an earlier one. */
 int schema_require(struct clickhouse *db, struct schema *ret, struct mmapd_error *err);
-
-/* The cause of a row of gaps that stands for DOUBT_DUMPED_NAMES, and not for anything lost. */
-#define CAUSE_DUMPED_NAMES "dumped-names"

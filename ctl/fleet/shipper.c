@@ -7,7 +7,6 @@
 #include "base/format.h"
 #include "cli/message.h"
 #include "cli/symbols.h"
-#include "fleet/tags.h"
 
 /* Longer than objects and JIT names take to be logged, and than lifetimes are held back. */
 #define SETTLING_TIME (20 * SECOND)
@@ -118,9 +117,8 @@ static int ship_chunk(struct ship_round *round, struct log_chunk *chunk, bool se
 	_cleanup_(profile_done) struct profile profile = { .by_line = round->to->by_site,
 							   .by_site = round->to->by_site };
 
-	if (collector_finish(chunk->collector, round->symbolizer, &profile) < 0)
+	if (chunk_finish(chunk, round->symbolizer, &profile) < 0)
 		return error_no_memory(round->err);
-	profile_sort_by_tag(&profile);
 	return round->to->ops->add_chunk(round->to, chunk, &profile, settled, round->err);
 }
 
@@ -156,6 +154,8 @@ static int open_chunk(struct ship_round *round, const struct event *event)
 	int r = ship_settled(round, event->time, 1);
 	if (r < 0)
 		return r;
+	if (round->n_waiting > 0 && chunk_close(round->waiting[round->n_waiting - 1]) < 0)
+		return error_no_memory(round->err);
 
 	struct log_chunk *chunk = chunk_new(&round->chunker, model, round->at);
 	if (!chunk)
@@ -164,6 +164,8 @@ static int open_chunk(struct ship_round *round, const struct event *event)
 		round->waiting[round->n_waiting - 1]->closed_at = event->time;
 	assert(round->n_waiting < WAITING_MAX);
 	round->waiting[round->n_waiting++] = chunk;
+	if (round->inventory && chunk_keep_history(chunk, round->replay) < 0)
+		return error_no_memory(round->err);
 
 	if (round->inventory && chunk->minute != round->usage_listed_at / MINUTE * MINUTE) {
 		round->usage_listed_at = chunk->since;
@@ -254,7 +256,10 @@ static int take_recording(struct ship_round *round, const struct recording *reco
 	return is_first && round->vacuumed_until ? report_vacuumed(round) : 0;
 }
 
-/* A process that is younger than this minute's list gets its row when it is measured. */
+/*
+ * A process that is younger than this minute's list gets its row when it is measured. One that is
+ * found is measured before it has mappings, so it gets its row with the snapshot.
+ */
 static void take_usage(struct ship_round *round, const struct event *event)
 {
 	const struct model *model = replay_model(round->replay);
@@ -264,7 +269,8 @@ static void take_usage(struct ship_round *round, const struct event *event)
 		return;
 
 	struct process measured = *process;
-	measured.usage.resident_bytes = event->usage.resident_bytes;
+	if (event->type == EVENT_USAGE)
+		measured.usage = event->usage;
 	round->inventory->add_usage(round->to, model, &measured, round->now);
 }
 
@@ -319,10 +325,11 @@ static int take_event(struct ship_round *round, const struct event *event)
 
 	if (event->type == EVENT_SAMPLE && !round->skipping)
 		r = chunk_add_sample(round->waiting[round->n_waiting - 1], round->replay, event);
-	else if (event->type == EVENT_USAGE && !round->skipping && event->pid && round->inventory)
+	else if ((event->type == EVENT_USAGE || event->type == EVENT_SNAPSHOT) &&
+		 !round->skipping && event->pid && round->inventory)
 		take_usage(round, event);
 	for (size_t i = 0; r >= 0 && event->type != EVENT_SAMPLE && i < round->n_waiting; i++)
-		r = collector_take(round->waiting[i]->collector, round->replay, event, 0);
+		r = chunk_take(round->waiting[i], round->replay, event);
 	round->at.index++;
 	return r < 0 ? check_memory(round, r) : commit_if_full(round);
 }

@@ -32,6 +32,12 @@ static bool takes_host(const char *filter, const struct text *host)
 	return strcmp(filter, host->bytes) == 0 || fnmatch(filter, host->bytes, FNM_NOESCAPE) == 0;
 }
 
+/* Outside a pod, the column is empty. */
+static bool takes_name(const char *filter, const struct text *name)
+{
+	return name->size > 0 && selection_takes_name(filter, name);
+}
+
 static struct slice no_substring(const char *filter)
 {
 	return (struct slice){ filter, 0 };
@@ -61,6 +67,9 @@ static const struct column_filter by_cgroup = { "cgroup", "cgroup", selection_ta
 						last_component };
 static const struct column_filter by_container = { "container", "cgroup", selection_takes_container,
 						   last_component };
+static const struct column_filter by_pod = { "pod", "pod", takes_name, before_wildcard };
+static const struct column_filter by_namespace = { "namespace", "namespace", takes_name,
+						   before_wildcard };
 
 /* Adds to @sql, which is the condition so far. */
 static int put_filter(struct fleet_query *query, enum table_id table,
@@ -115,6 +124,14 @@ static int put_filter(struct fleet_query *query, enum table_id table,
 	return clickhouse_check_rows(&query->db, &rows, err);
 }
 
+static int put_pod_filters(struct fleet_query *query, enum table_id table,
+			   const struct selection *selection, struct buffer *sql,
+			   struct mmapd_error *err)
+{
+	return put_filter(query, table, &by_namespace, selection->namespace_name, sql, err)
+		       ?: put_filter(query, table, &by_pod, selection->pod, sql, err);
+}
+
 void sql_put_labels(struct buffer *sql, const struct query_scope *scope)
 {
 	/* Always true, but no constant, which not every server takes everywhere. */
@@ -138,13 +155,18 @@ static void put_minute_bound(struct buffer *sql, const char *relation, uint64_t 
 static void put_window(struct buffer *sql, const struct selection *selection, enum table_id table)
 {
 	uint64_t since = selection->since, until = selection->until;
-	bool by_minute = table == TABLE_PROFILES || table == TABLE_USAGE;
+	bool by_minute = table == TABLE_PROFILES || table == TABLE_USAGE || table == TABLE_GROWTH;
 
 	if (since && by_minute)
 		put_minute_bound(sql, ">=", since);
 	if (until && by_minute)
 		put_minute_bound(sql, "<=", until);
-	if (table == TABLE_PROFILES || table == TABLE_GAPS)
+	if (table == TABLE_ENDINGS)
+		buffer_printf(sql,
+			      " AND day >= toDate(%" PRIu64 ") AND time BETWEEN %" PRIu64
+			      " AND %" PRIu64,
+			      MIN(since, UINT32_MAX * SECOND) / DAY, since, until ?: UINT64_MAX);
+	if (table == TABLE_PROFILES || table == TABLE_GROWTH || table == TABLE_GAPS)
 		buffer_printf(sql, " AND until >= %" PRIu64 " AND since <= %" PRIu64, since,
 			      until ?: UINT64_MAX);
 }
@@ -174,13 +196,12 @@ int fleet_query_where(struct fleet_query *query, const struct query_scope *scope
 	_cleanup_(buffer_done) struct buffer sql = { 0 };
 	const struct selection *selection = &scope->selection;
 
-	if (selection->pod || selection->namespace_name)
-		return error_set(err, EOPNOTSUPP, "the fleet's tables have no pods");
 	sql_put_labels(&sql, scope);
 	put_window(&sql, selection, table);
 	int r = put_filter(query, table, &by_host, query->host, &sql, err);
 	if (r >= 0 && table != TABLE_HOSTS && table != TABLE_GAPS)
 		r = put_pids(&sql, selection, err)
+			    ?: put_pod_filters(query, table, selection, &sql, err)
 			    ?: put_filter(query, table, &by_container, selection->container, &sql, err)
 			    ?: put_filter(query, table, &by_cgroup, selection->cgroup, &sql, err)
 			    ?: put_filter(query, table, &by_unit, selection->unit, &sql, err)

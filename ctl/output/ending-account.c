@@ -51,7 +51,7 @@ void add_stack_lines(const struct profile *names, const struct profile_stack *st
 			names->functions.items[stack->functions[i]];
 
 		buffer_puts(text, functions[i]);
-		if (function->line && is_chosen(function->object))
+		if (function->line && (!is_chosen || is_chosen(function->object)))
 			buffer_printf(text, " at %s:%" PRIu32, function->file, function->line);
 		buffer_put_byte(text, '\0');
 	}

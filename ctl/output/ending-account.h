@@ -22,7 +22,9 @@ int crash_address_resolve(struct crash_address *address, const char *dir,
 size_t name_crash_stack(const struct profile *names, const struct ending *ending,
 			const struct crash_address *address, const char **functions);
 
-/* Makes each name whose object is chosen "NAME at FILE:LINE", if it has a line. @text holds them.
+/*
+ * Makes each name whose object is chosen "NAME at FILE:LINE", if it has a line. @text holds them.
+ * A NULL @is_chosen takes all.
  */
 void add_stack_lines(const struct profile *names, const struct profile_stack *stack, size_t depth,
 		     bool (*is_chosen)(const char *object), struct buffer *text,

@@ -167,6 +167,7 @@ static void encode_holdings(struct page_data *data, const struct report *report,
 			    const uint32_t *numbers)
 {
 	page_data_number_field(data, "holdingStep", 1U << report->holdings_shift);
+	page_data_number_field(data, "hasOnlyGrowth", report->has_only_growth);
 	page_data_open_list(data, "holdings");
 	for (size_t i = 0; i < report->holdings.n; i++) {
 		const struct report_holding *each = &report->holdings.items[i];

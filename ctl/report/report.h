@@ -222,7 +222,8 @@ struct report {
 	ARRAY(struct report_site) sites;
 	struct profile site_names;
 	ARRAY(struct report_holding) holdings;
-	unsigned holdings_shift;	/* Their slices are merged in runs of 1 << this. */
+	bool has_only_growth;	 /* The holdings are net growth, and not all that is mapped. */
+	unsigned holdings_shift; /* Their slices are merged in runs of 1 << this. */
 	ARRAY(struct report_box) boxes; /* By entity, and then by address. */
 	ARRAY(struct report_thread) threads;
 	ARRAY(struct report_stale) stale; /* The page has room for the first thousand. */
@@ -264,6 +265,12 @@ static inline uint32_t report_slice(const struct report *report, uint64_t time)
 {
 	return (uint32_t)MIN(saturating_sub(time, report->since) / report->slice_span,
 			     report->n_slices - 1);
+}
+
+static inline bool report_has_tag(const struct report *report, uint64_t tag)
+{
+	return report_tag_entity(tag) < report->entities.n &&
+	       report_tag_slice(tag) < report->n_slices;
 }
 
 /* These two need all entities. This marks slices of one, and so of the whole. */

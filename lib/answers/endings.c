@@ -56,6 +56,7 @@ static void ending_free(struct ending *ending)
 	forget_signal(ending);
 	text_unref(ending->comm);
 	text_unref(ending->cgroup);
+	file_unref(ending->program);
 	pod_unref(&ending->pod);
 	free(ending);
 }
@@ -148,16 +149,36 @@ static enum ending_cause cause_of(const struct ending *ending)
 	return ending->signal.reason == REASON_STACK_OVERFLOW ? CAUSE_STACK_OVERFLOW : CAUSE_SIGNAL;
 }
 
+void ending_assume_death(struct ending *ending)
+{
+	ending->exit = (struct event_exit){ .has_status = true, .status = ending->signal.number };
+	ending->time = ending->signalled_at;
+	ending->cause = cause_of(ending);
+}
+
+/* The kernel maps the program before its loader. Of those found at one time, it lies lowest. */
+static struct file *program_of(const struct process *process)
+{
+	const struct mapping *first = NULL;
+
+	SPACE_FOREACH(&process->memory->space, mapping)
+		if (mapping->perms & PERM_EXEC && file_is_backed(mapping->file) &&
+		    (!first || mapping->born < first->born))
+			first = mapping;
+	return first ? first->file : NULL;
+}
+
 /* @exit is NULL if it is still alive. */
 static int add_row(struct ending_search *search, const struct process *process,
 		   const struct event_exit *exit)
 {
 	const struct ending *known = idmap_get(&search->pending, process->pid);
+	bool is_unknown = exit && !exit->has_status && exit->kind != EXIT_DETACHED;
 
-	if (!search->takes_all && !(known && known->process_start == process->start) &&
+	if (!search->takes_all && !(is_unknown && search->takes_unknown) &&
+	    !(known && known->process_start == process->start) &&
 	    !(exit && fatal_signal_of(exit))) {
-		search->endings->n_unknown +=
-			exit && !exit->has_status && exit->kind != EXIT_DETACHED;
+		search->endings->n_unknown += is_unknown;
 		return 0;
 	}
 
@@ -165,6 +186,8 @@ static int add_row(struct ending_search *search, const struct process *process,
 	if (!ending || array_push(&search->endings->rows, ending) < 0)
 		return -ENOMEM;
 	idmap_remove(&search->pending, process->pid);
+	ending->inner_pid = process->inner_pid;
+	ending->program = file_ref(program_of(process));
 	ending->comm = text_ref(process->comm);
 	ending->cgroup = text_ref(process->cgroup);
 	ending->pod = pod_ref(&process->pod);
@@ -201,6 +224,8 @@ int ending_search_take(struct ending_search *search, const struct event *event)
 
 	if (collector_take(search->collector, search->replay, event, 0) < 0)
 		return -ENOMEM;
+	if (search->is_stopped)
+		return 0;
 	if (process && replay_selects(search->replay, process))
 		return add_row(search, process,
 			       event->type == EVENT_EXIT ? &event->exit
@@ -241,13 +266,23 @@ static int name_stacks(struct ending_search *search, struct symbolizer *symboliz
 	return r;
 }
 
-int ending_search_finish(struct ending_search *search, struct symbolizer *symbolizer)
+int ending_search_stop(struct ending_search *search)
 {
 	const struct process *process;
 
+	if (search->is_stopped)
+		return 0;
+	search->is_stopped = true;
 	IDMAP_FOREACH(&replay_model(search->replay)->processes, process)
 		if (replay_selects(search->replay, process) && add_row(search, process, NULL) < 0)
 			return -ENOMEM;
+	return 0;
+}
+
+int ending_search_finish(struct ending_search *search, struct symbolizer *symbolizer)
+{
+	if (ending_search_stop(search) < 0)
+		return -ENOMEM;
 	search->endings->coverage = coverage_summary(replay_coverage(search->replay));
 	return name_stacks(search, symbolizer);
 }

@@ -28,6 +28,8 @@ struct ending {
 	struct process_id id;
 	uint32_t pid;
 	uint64_t process_start;
+	uint32_t inner_pid;
+	struct file *program;	    /* NULL if unknown, as when the replay skips mappings. */
 	struct text *comm, *cgroup; /* Each may be NULL. */
 	struct pod pod;
 	struct log_time time; /* Of its end, or of the window's if it is alive. */
@@ -78,6 +80,8 @@ struct ending_search {
 	struct idmap pending;
 	uint64_t last_tag;
 	bool takes_all;
+	bool takes_unknown; /* Those of @n_unknown get rows instead. */
+	bool is_stopped;
 };
 
 int ending_search_start(struct ending_search *search, struct endings *endings,
@@ -87,8 +91,14 @@ void ending_search_done(struct ending_search *search);
 /* Takes each event before it is applied. */
 int ending_search_take(struct ending_search *search, const struct event *event);
 
+/* Ends the window here. Later events only give names to generated code. */
+int ending_search_stop(struct ending_search *search);
+
 /* After replay_look_ahead(). */
 int ending_search_finish(struct ending_search *search, struct symbolizer *symbolizer);
+
+/* For one that got its fatal signal within the window, and ends after it. */
+void ending_assume_death(struct ending *ending);
 
 /* These are -1 and 0 where it did not end so, or that is unknown. */
 int exit_code_of(const struct event_exit *exit);

@@ -2,21 +2,11 @@
 
 #include <string.h>
 
-#include "answers/baseline.h"
 #include "profile/collector.h"
 
 /* After each so many processes that have ended, the threshold doubles. */
 #define ENDED_PER_THRESHOLD 1024
 #define FIRST_THRESHOLD MIB
-
-struct growth_count {
-	struct growth *growth;
-	struct replay *replay;
-	struct collector *collector;
-	struct baselines baselines;
-	const struct process *process; /* The one being counted, which is the last of @growth's. */
-	struct idmap rows;	       /* By origin, the index plus one of a row of that process. */
-};
 
 const char *growth_kind_name(enum growth_kind kind)
 {
@@ -90,6 +80,17 @@ static int count_older(struct growth_count *counting, const struct mapping *mapp
 					     .split = true });
 }
 
+static enum mapping_shape shape_of(const struct growth_count *counting,
+				   const struct mapping *mapping, bool was_opened)
+{
+	const struct mapping *lasting =
+		counting->later ? space_find(&counting->later->space, mapping->start) : NULL;
+
+	if (lasting && lasting->born == mapping->born)
+		return mapping_shape(counting->later, lasting, was_opened);
+	return mapping_shape(counting->process->memory, mapping, was_opened);
+}
+
 static int count_mapping(struct growth_count *counting, const struct baseline *baseline,
 			 const struct mapping *mapping, struct growth_process *totals)
 {
@@ -109,7 +110,7 @@ static int count_mapping(struct growth_count *counting, const struct baseline *b
 		.reserved_bytes = mapping_is_reserved(mapping) ? size : 0,
 		.count = 1,
 		.lines = !mapping->joined,
-		.shape = mapping_shape(counting->process->memory, mapping, opening),
+		.shape = shape_of(counting, mapping, opening),
 	};
 	if (part.shape != SHAPE_OTHER && baseline_missed(baseline, opening ?: mapping))
 		totals->missed_bytes += size - part.reserved_bytes;
@@ -122,6 +123,7 @@ static int count_block(struct growth_count *counting, const struct mapping *bloc
 	uint64_t size = block->end - block->start, weight = block_weight(block);
 
 	totals->allocated_bytes += weight;
+	totals->has_blocks = true;
 	return add_part(counting, block,
 			(struct growth_row){ .bytes = weight,
 					     .count = (int64_t)(weight / size),
@@ -129,9 +131,9 @@ static int count_block(struct growth_count *counting, const struct mapping *bloc
 					     .scaled = weight != size });
 }
 
-static int count_process(struct growth_count *counting, const struct process *process)
+int growth_count_process(struct growth_count *counting, const struct process *process,
+			 const struct baseline *baseline)
 {
-	const struct baseline *baseline = idmap_get(&counting->baselines.by_pid, process->pid);
 	struct growth *growth = counting->growth;
 	struct growth_process fresh = { process_id_of(replay_model(counting->replay), process),
 					process->pid, process->comm, process->heap.state };
@@ -160,6 +162,24 @@ static int count_process(struct growth_count *counting, const struct process *pr
 	return r;
 }
 
+bool growth_keeps_ended(struct growth *growth, size_t n_kept, const struct process *process,
+			uint64_t grown)
+{
+	if (grown < growth->threshold && process->memory->blocks.n_mappings == 0) {
+		growth->n_left_out++;
+		return false;
+	}
+	if ((n_kept + 1) % ENDED_PER_THRESHOLD == 0)
+		growth->threshold = MAX(2 * growth->threshold, FIRST_THRESHOLD);
+	return true;
+}
+
+static int count_process(struct growth_count *counting, const struct process *process)
+{
+	return growth_count_process(counting, process,
+				    idmap_get(&counting->baselines.by_pid, process->pid));
+}
+
 static int count_ending(struct growth_count *counting, const struct process *process)
 {
 	const struct baseline *baseline = idmap_get(&counting->baselines.by_pid, process->pid);
@@ -167,13 +187,9 @@ static int count_ending(struct growth_count *counting, const struct process *pro
 	uint64_t grown = saturating_sub(space_total_bytes(&process->memory->space),
 					baseline ? space_total_bytes(&baseline->space) : 0);
 
-	if (grown < growth->threshold && process->memory->blocks.n_mappings == 0) {
-		growth->n_left_out++;
-		return 0;
-	}
-	if ((growth->processes.n + 1) % ENDED_PER_THRESHOLD == 0)
-		growth->threshold = MAX(2 * growth->threshold, FIRST_THRESHOLD);
-	return count_process(counting, process);
+	return growth_keeps_ended(growth, growth->processes.n, process, grown)
+		       ? count_process(counting, process)
+		       : 0;
 }
 
 static int take_event(struct growth_count *counting, const struct event *event)
@@ -283,7 +299,35 @@ static int take_allocations_from_pools(struct growth *growth)
 	return 0;
 }
 
-static void counting_done(struct growth_count *counting)
+int growth_count_start(struct growth_count *counting, struct growth *growth, struct replay *replay)
+{
+	*counting = (struct growth_count){ growth, replay,
+					   collector_new(PROFILE_BYTES, OWNER_THREAD_NAME) };
+	return counting->collector ? 0 : -ENOMEM;
+}
+
+int growth_count_finish(struct growth_count *counting, struct symbolizer *symbolizer)
+{
+	struct growth *growth = counting->growth;
+
+	if (collector_finish(counting->collector, symbolizer, &growth->names) < 0)
+		return -ENOMEM;
+	for (size_t i = 0; i < growth->names.stacks.n; i++) {
+		const struct profile_stack *stack = growth->names.stacks.items[i];
+
+		growth->rows.items[stack->owner.tag].stack = stack;
+	}
+	for (size_t i = 0; i < growth->rows.n; i++) {
+		struct growth_row *row = &growth->rows.items[i];
+
+		growth_find_pool(row, &growth->names,
+				 growth->processes.items[row->process].has_blocks);
+	}
+	merge_namesakes(growth);
+	return take_allocations_from_pools(growth);
+}
+
+void growth_count_done(struct growth_count *counting)
 {
 	collector_free(counting->collector);
 	baselines_done(&counting->baselines);
@@ -292,14 +336,12 @@ static void counting_done(struct growth_count *counting)
 int growth_measure(struct replay *replay, struct symbolizer *symbolizer, struct growth *growth,
 		   struct mmapd_error *err)
 {
-	_cleanup_(counting_done) struct growth_count counting = {
-		growth, replay, collector_new(PROFILE_BYTES, OWNER_THREAD_NAME)
-	};
+	_cleanup_(growth_count_done) struct growth_count counting = { 0 };
 	const struct process *process;
 	const struct event *event;
 	int r;
 
-	if (!counting.collector)
+	if (growth_count_start(&counting, growth, replay) < 0)
 		return error_no_memory(err);
 	while ((r = replay_next(replay, &event, err)) > REPLAY_END)
 		if ((r == REPLAY_STATE ? baselines_take_state(&counting.baselines, replay)
@@ -313,21 +355,7 @@ int growth_measure(struct replay *replay, struct symbolizer *symbolizer, struct 
 	IDMAP_FOREACH(&replay_model(replay)->processes, process)
 		if (replay_selects(replay, process) && count_process(&counting, process) < 0)
 			return error_no_memory(err);
-	if (collector_finish(counting.collector, symbolizer, &growth->names) < 0)
-		return error_no_memory(err);
-	for (size_t i = 0; i < growth->names.stacks.n; i++) {
-		const struct profile_stack *stack = growth->names.stacks.items[i];
-
-		growth->rows.items[stack->owner.tag].stack = stack;
-	}
-	for (size_t i = 0; i < growth->rows.n; i++) {
-		struct growth_row *row = &growth->rows.items[i];
-
-		growth_find_pool(row, &growth->names,
-				 growth->processes.items[row->process].allocated_bytes);
-	}
-	merge_namesakes(growth);
-	return take_allocations_from_pools(growth) < 0 ? error_no_memory(err) : 0;
+	return growth_count_finish(&counting, symbolizer) < 0 ? error_no_memory(err) : 0;
 }
 
 static uint64_t measure(const struct growth_row *row, enum growth_order order)
@@ -360,6 +388,23 @@ void growth_sort(struct growth *growth, enum growth_order order)
 	if (growth->rows.n > 1)
 		qsort_r(growth->rows.items, growth->rows.n, sizeof(*growth->rows.items),
 			compare_sizes, &order);
+}
+
+int growth_add_stack(struct profile *profile, struct profile_owner owner,
+		     const struct growth *growth, const struct growth_row *row, uint64_t count,
+		     uint64_t bytes)
+{
+	_cleanup_(buffer_done) struct buffer label = { 0 };
+
+	if (row->stack && row->stack->depth > 0)
+		return profile_copy_stack(profile, owner, &growth->names, row->stack, count, bytes);
+	if (row->pool)
+		buffer_printf(&label, "[%s pool]", pool_name(row->pool));
+	else
+		buffer_puts(&label, row->file ? row->file->path->bytes : "[anon]");
+	return buffer_string(&label)
+		       ? profile_add_label(profile, owner, buffer_string(&label), count, bytes)
+		       : -ENOMEM;
 }
 
 void growth_done(struct growth *growth)

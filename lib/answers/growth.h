@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "answers/baseline.h"
 #include "answers/pools.h"
 #include "replay/process.h"
 #include "symbols/symbolizer.h"
@@ -27,6 +28,7 @@ struct growth_process {
 	uint64_t heap_stopped_at; /* Wall time, if it was stopped. */
 	uint64_t missed_bytes;	  /* That it mapped while the probes were being attached. */
 	uint64_t allocated_bytes;
+	bool has_blocks;      /* Then --heap is taken to account for all of malloc's. */
 	uint64_t older_bytes; /* Mapped at the end, but not in the window. */
 };
 
@@ -81,6 +83,36 @@ void growth_done(struct growth *growth);
 /* Reads all of @replay. */
 int growth_measure(struct replay *replay, struct symbolizer *symbolizer, struct growth *growth,
 		   struct mmapd_error *err);
+
+/* Its steps, for a caller that reads the log itself. Functions return 0 or -ENOMEM. */
+struct growth_count {
+	struct growth *growth;
+	struct replay *replay;
+	struct collector *collector;
+	struct baselines baselines;
+	const struct process *process; /* The one being counted, which is the last of @growth's. */
+	const struct memory *later; /* If not NULL, a mapping that lasts has its shape from here. */
+	struct idmap rows;	    /* By origin, the index plus one of a row of that process. */
+};
+
+int growth_count_start(struct growth_count *counting, struct growth *growth, struct replay *replay);
+void growth_count_done(struct growth_count *counting);
+
+/* Adds to the growth's processes, unless @baseline is NULL. */
+int growth_count_process(struct growth_count *counting, const struct process *process,
+			 const struct baseline *baseline);
+
+/* Names the stacks, and finds the pools. */
+int growth_count_finish(struct growth_count *counting, struct symbolizer *symbolizer);
+
+/* Whether a process that ends after @n_kept others, and has @grown so, passes the threshold. */
+bool growth_keeps_ended(struct growth *growth, size_t n_kept, const struct process *process,
+			uint64_t grown);
+
+/* Adds the stack of @row to @profile, or else a label for its pool or its file. */
+int growth_add_stack(struct profile *profile, struct profile_owner owner,
+		     const struct growth *growth, const struct growth_row *row, uint64_t count,
+		     uint64_t bytes);
 
 /* Largest first, but what is left of a pool that --heap has seen inside comes last. */
 void growth_sort(struct growth *growth, enum growth_order order);

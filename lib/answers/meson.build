@@ -7,6 +7,7 @@ lib_sources += files(
   'growth.c',
   'image.c',
   'lifetimes.c',
+  'net-growth.c',
   'occupant.c',
   'outlook.c',
   'pools.c',

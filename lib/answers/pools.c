@@ -95,7 +95,7 @@ static bool belongs_to(const struct profile_function *function, enum allocator_p
 	       is_among(function->name, pools[pool].functions);
 }
 
-static bool is_in_c_library(const struct profile_function *function)
+bool is_in_c_library(const struct profile_function *function)
 {
 	return is_among(function->object, "libc.so* libc.musl* ld-*");
 }

@@ -50,6 +50,8 @@ const char *pool_advice(enum allocator_pool pool);
 /* The index of the frame through which @stack entered malloc or a relative; 0 if it did not. */
 size_t allocator_entry(const struct profile *names, const struct profile_stack *stack);
 
+bool is_in_c_library(const struct profile_function *function);
+
 /* And the same for the C library, which takes in the loader. It looks no lower than @first. */
 size_t c_library_entry(const struct profile *names, const struct profile_stack *stack,
 		       size_t first);

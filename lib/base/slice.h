@@ -14,6 +14,11 @@ static inline struct slice slice_of(const char *string)
 	return (struct slice){ string, strlen(string) };
 }
 
+static inline bool slice_is(struct slice text, const char *string)
+{
+	return text.size == strlen(string) && memcmp(text.bytes, string, text.size) == 0;
+}
+
 /* These two never leave @text empty. */
 static inline bool slice_strip_prefix(struct slice *text, const char *prefix)
 {

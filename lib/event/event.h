@@ -380,6 +380,7 @@ struct recording {
 	uint32_t page_size, cpus, max_map_count;
 	uint8_t unmaps;
 	bool no_data;
+	bool is_format_1; /* Set by the reader. Such a log has no signals, and no exit codes. */
 };
 
 /* What the other clocks showed at the event's time. */

@@ -284,6 +284,7 @@ static void get_packed_part(struct event_decoder *decoder, struct event *event)
 		break;
 	case EVENT_RECORDING:
 		get_recording(other, &decoder->recording);
+		decoder->recording.is_format_1 = decoder->defined.is_format_1;
 		event->recording = &decoder->recording;
 		break;
 	default:

@@ -10,6 +10,7 @@
 struct jit_site {
 	uint64_t start, end; /* One byte, but for a search key. */
 	struct runtime_function *name;
+	bool is_from_dump;
 };
 
 /* The sites of one pid that wait for a name, as a search tree. */
@@ -39,7 +40,7 @@ struct collector {
 	struct hashset bucket_set;
 	struct bucket *probe; /* With room for the deepest stack. */
 	ARRAY(struct jit_site *) sites;
-	struct idmap named;   /* Sites, by the address of their name. */
+	struct idmap named;   /* Sites, by the address of their name plus @is_from_dump. */
 	struct idmap waiting; /* By pid. */
 	unsigned doubts;
 	struct unread_runtimes unread;
@@ -133,14 +134,19 @@ static struct jit_site *site_new(struct collector *collector, uint64_t address,
 	return take_ptr(&site);
 }
 
-static struct jit_site *named_site(struct collector *collector, struct runtime_function *name)
+static struct jit_site *named_site(struct collector *collector, struct runtime_function *name,
+				   bool is_from_dump)
 {
-	struct jit_site *site = idmap_get(&collector->named, (uintptr_t)name);
+	uintptr_t key = (uintptr_t)name + is_from_dump;
+	struct jit_site *site = idmap_get(&collector->named, key);
 	if (site)
 		return site;
 
 	site = site_new(collector, 0, name);
-	return site && idmap_put(&collector->named, (uintptr_t)name, site) == 0 ? site : NULL;
+	if (!site || idmap_put(&collector->named, key, site) < 0)
+		return NULL;
+	site->is_from_dump = is_from_dump;
+	return site;
 }
 
 static struct jit_site *waiting_site(struct collector *collector, uint32_t pid, uint64_t address)
@@ -166,14 +172,14 @@ static struct jit_site *site_at(struct collector *collector, const struct proces
 				uint64_t address)
 {
 	if (!process || address == UINT64_MAX)
-		return named_site(collector, NULL);
+		return named_site(collector, NULL, false);
 
 	const struct mapping *code = space_find(&process->memory->jit, address);
 	if (!code)
 		return waiting_site(collector, process->pid, address);
 	if (code->uncertain)
 		collector->doubts |= DOUBT_DUMPED_NAMES;
-	return named_site(collector, jit_function_of(code));
+	return named_site(collector, jit_function_of(code), code->uncertain);
 }
 
 /* The sites in a range stop waiting. With a @name, which they take, returns 0 or -ENOMEM. */
@@ -190,6 +196,7 @@ static int settle(struct collector *collector, uint32_t pid, uint64_t start, uin
 		if (!name)
 			continue;
 		site->name = pool_jit_function(name->name);
+		site->is_from_dump = name->is_from_dump;
 		if (name->is_from_dump)
 			collector->doubts |= DOUBT_DUMPED_NAMES;
 		if (!site->name)
@@ -313,6 +320,18 @@ int collector_take(struct collector *collector, const struct replay *replay,
 		if (model_is_new_boot(model, event))
 			stop_waiting(collector);
 		return 0;
+	}
+}
+
+void collector_visit_dumped(const struct collector *collector,
+			    void (*visit)(void *context, uint64_t tag), void *context)
+{
+	for (size_t i = 0; i < collector->buckets.n; i++) {
+		const struct bucket *bucket = collector->buckets.items[i];
+
+		for (size_t site = 0; site < bucket->key.n_sites; site++)
+			if (bucket->sites[site]->is_from_dump)
+				visit(context, bucket->key.tag);
 	}
 }
 

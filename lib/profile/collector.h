@@ -39,6 +39,10 @@ int collector_take(struct collector *collector, const struct replay *replay,
 int collector_add(struct collector *collector, const struct process *process, uint32_t tid,
 		  struct stack *stack, uint64_t count, uint64_t weight, uint64_t tag);
 
+/* Calls @visit with the tag of each stack that is a reason for DOUBT_DUMPED_NAMES. */
+void collector_visit_dumped(const struct collector *collector,
+			    void (*visit)(void *context, uint64_t tag), void *context);
+
 /*
  * After replay_look_ahead(): names what was collected, adds it to @profile, and forgets it.
  * @profile gets the collector's type, and must not have had another.

@@ -275,6 +275,29 @@ int profile_add_stack(struct profile *profile, struct profile_owner owner,
 	return 0;
 }
 
+int profile_copy_stack(struct profile *profile, struct profile_owner owner,
+		       const struct profile *names, const struct profile_stack *stack,
+		       uint64_t count, uint64_t weight)
+{
+	uint32_t functions[STACK_DEPTH_MAX + 1];
+	size_t depth = MIN(stack->depth, ARRAY_SIZE(functions));
+
+	for (size_t i = 0; i < depth; i++)
+		if (profile_add_like(profile, names->functions.items[stack->functions[i]],
+				     &functions[i]) < 0)
+			return -ENOMEM;
+	return profile_add_stack(profile, owner, functions, depth, count, weight);
+}
+
+int profile_add_label(struct profile *profile, struct profile_owner owner, const char *label,
+		      uint64_t count, uint64_t weight)
+{
+	uint32_t function;
+
+	return profile_add_function(profile, label, "", &function)
+		       ?: profile_add_stack(profile, owner, &function, 1, count, weight);
+}
+
 size_t profile_stack_names(const struct profile *profile, const struct profile_stack *stack,
 			   const char **names)
 {

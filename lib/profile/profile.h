@@ -102,6 +102,13 @@ void profile_put_module(const struct profile_function *function, struct buffer *
 int profile_add_stack(struct profile *profile, struct profile_owner owner,
 		      const uint32_t *functions, size_t depth, uint64_t count, uint64_t weight);
 
+/* The same for a @stack of the profile @names, and for one that is only a @label. */
+int profile_copy_stack(struct profile *profile, struct profile_owner owner,
+		       const struct profile *names, const struct profile_stack *stack,
+		       uint64_t count, uint64_t weight);
+int profile_add_label(struct profile *profile, struct profile_owner owner, const char *label,
+		      uint64_t count, uint64_t weight);
+
 /* Lends the names of at most STACK_DEPTH_MAX + 1 functions, leaf first, and returns how many.
  * @stack may be NULL. */
 size_t profile_stack_names(const struct profile *profile, const struct profile_stack *stack,

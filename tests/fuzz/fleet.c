@@ -27,6 +27,9 @@ static const char *const command_lines[] = {
 	"fleet export --format pprof -o profile",
 	"fleet report -o page",
 	"ship --once --retries 0 -D .",
+	"fleet why",
+	"fleet why --json --pod p* --baseline-label a=b",
+	"fleet export --format pprof --profile growth -o profile",
 };
 
 static struct cursor file, replies;

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import Log
+from harness.chdb import CurrentEngine
 from harness.clickhouse import Database, Server, start_servers
 from harness.fleet import record_service
 from harness.standins import StandIn, forward
@@ -31,6 +32,23 @@ def empty_db(clickhouse: Server) -> Database:
 def db(empty_db: Database) -> Database:
     empty_db.fleet("init")
     return empty_db
+
+
+@pytest.fixture(params=["one node", pytest.param("current engine", marks=pytest.mark.slow)])
+def any_empty_db(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Database]:
+    """On Debian's server, and on a current engine."""
+    if request.param == "one node":
+        yield request.getfixturevalue("empty_db")
+        return
+    engine = CurrentEngine(tmp_path / "engine")
+    yield Database(engine.url)
+    engine.close()
+
+
+@pytest.fixture
+def any_db(any_empty_db: Database) -> Database:
+    any_empty_db.fleet("init")
+    return any_empty_db
 
 
 @pytest.fixture

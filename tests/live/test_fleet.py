@@ -11,7 +11,6 @@ from collections import Counter
 import pytest
 
 from harness import at, now, parse_time, run, wait_until, workload
-from harness.chdb import CurrentEngine
 from harness.clickhouse import Database
 from harness.fleet import local_sums, record_service, ship, simulate, sums
 from harness.standins import forward
@@ -21,16 +20,9 @@ MINUTE = 60 * 10**9
 HOSTILE = b"a'b\\\"c\xff\xfe`%s;--"
 
 
-@pytest.fixture(params=["one node", pytest.param("current engine", marks=pytest.mark.slow)])
-def db(request, tmp_path):
-    if request.param == "one node":
-        database = request.getfixturevalue("empty_db")
-    else:
-        engine = CurrentEngine(tmp_path / "engine")
-        request.addfinalizer(engine.close)
-        database = Database(engine.url)
-    database.fleet("init")
-    return database
+@pytest.fixture
+def db(any_db):
+    return any_db
 
 
 def ship_hosts(db, specimen, tmp_path, count, **settings):
@@ -311,13 +303,15 @@ def test_init_can_be_repeated_and_applies_the_retention(db):
 
 
 @pytest.mark.parametrize("rounds", [3, pytest.param(60, marks=pytest.mark.slow)])
-def test_a_garbled_answer_never_crashes_it(empty_db, relay, specimen, tmp_path, rounds):
+def test_a_garbled_answer_never_crashes_it(empty_db, relay, specimen, record, tmp_path, rounds):
     empty_db.fleet("init")
     ship_hosts(empty_db, specimen, tmp_path, 1, seconds=100, boots=2)
+    ship(record("--", workload("deaths"), "give_up").wait(None), *empty_db.options)
     chance = random.Random(rounds)
     relay.handle = functools.partial(garble, empty_db.url, chance, {})
     for arguments in rounds * [("hosts",), ("top", "--comm", "s*"), ("objects",),
-                               ("report", "-o", "-")]:
+                               ("report", "-o", "-"), ("why",),
+                               ("export", "-f", "folded", "--profile", "growth")]:
         result = Database(relay.url, empty_db.name).fleet(*arguments, status=None, text=False)
         assert result.returncode in (0, 1, 3), result.stderr
         assert result.stderr or not result.returncode, f"{arguments} failed without a word"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, SANITIZED, SOURCE, ask, inner_pid, wait_until, workload
-from harness.fleet import ship
+from harness.fleet import local_sums, ship, sums
 from harness.standins import Pyroscope
 
 
@@ -198,3 +198,29 @@ def test_pyroscope_and_the_library_have_the_names(node, record, compile_c, here)
     reader = compile_c(READER, f"-I{SOURCE}/include", f"-L{library}", f"-Wl,-rpath,{library}",
                        "-lmmapd", *["-fsanitize=address,undefined"] * SANITIZED)
     assert here.run(reader, log.directory).stdout == "shop cart-7d9f8b6c54-x2k9p app\n"
+
+
+def test_the_fleet_selects_and_shows_pods(node, record, any_db):
+    recording = record(*node.options, "-F", 499, place=node.place)
+    for namespace, pod in ("shop", "cart-7d9f8b6c5d-x2k4p"), ("shop", "db-0"), ("test", "db-0"):
+        container = node.container(namespace, pod, "main").link()
+        process = container.start("sh", "-c", 'read _; "$0" 1 50; exec "$1" give_up',
+                                  workload("service"), workload("deaths"))
+        wait_until(lambda: recording.log.json("ps", "--pod", pod, "--namespace", namespace),
+                   "the pod's name")
+        process.communicate("\n")
+    recording.log.wait_past()
+    log = recording.stop()
+    ship(log, *any_db.options)
+
+    for filters in (("--pod", "db-*"), ("--namespace", "shop"),
+                    ("--pod", "*", "--namespace", "test")):
+        assert sums(any_db.json("top", *filters)) == local_sums(log, filters=filters)
+        assert any_db.json("why", *filters)[0]["count"] == len(log.json("why", *filters))
+    [row] = any_db.json("why", "--pod", "cart*")
+    assert (row["namespace"], row["pod"], row["container_name"], row["workload"]) \
+        == ("shop", "cart-7d9f8b6c5d-x2k4p", "main", "cart")
+    assert [row["pod"] for row in any_db.json("objects", "service", "--namespace", "test")] \
+        == ["db-0"]
+    assert any_db.sql("SELECT DISTINCT workload FROM rollups WHERE pod != '' ORDER BY workload") \
+        == "cart\ndb\n"

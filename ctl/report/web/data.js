@@ -22,7 +22,7 @@
  *            filters: string | null, noSamples: string | null, noMapStacks: string | null,
  *            epoch: number, zone: number, span: number, sliceSpan: number, slices: number,
  *            doubts: string[], childrenDoubt: string, unreadInSamples: string[],
- *            unreadInSites: string[], noInlines: number,
+ *            unreadInSites: string[], noInlines: number, hasOnlyGrowth: number,
  *            baseline?: Span & {hasGap: number, doubts: string[]}, facts: string[][],
  *            notes: string[], subjects: Subject[], members: number[], memberCount: number,
  *            deaths: Death[], deathCount: number, unknownEnds: number, trends: Trend[],

@@ -43,7 +43,9 @@ function grownBytes(ofBlocks) {
     noun: ofBlocks ? "block" : hasBlocks ? "part" : "mapping",
     doubts: growthDoubts(rows),
     remark:
-      "What was mapped or allocated within the range, and is still there at its end. " +
+      (report.hasOnlyGrowth
+        ? "What each stack gained within the range, if it grew over the whole report. "
+        : "What was mapped or allocated within the range, and is still there at its end. ") +
       (sumOf(rows, (row) => Number(hasEnded(row)))
         ? "A process that has ended counts as it was last, so not all was there at once. "
         : ""),
@@ -89,7 +91,7 @@ export function bytesView(name) {
   let doubts = [];
 
   function draw() {
-    const mode = card.modeAmong(["Peak", "End", "Growth"]);
+    const mode = card.modeAmong(report.hasOnlyGrowth ? ["Growth"] : ["Peak", "End", "Growth"]);
     const bytes = mode === "Growth" ? grownBytes(ofBlocks) : liveBytes(ofBlocks, mode === "Peak");
     const frames = sumFrames(siteTree, bytes.sums);
     const describe = (/** @type {import("./frames.js").Frame} */ frame) => [
