@@ -61,7 +61,7 @@ static enum hotspot_phase phase_at(struct cursor code, uint64_t body_size)
 struct hotspot_stance hotspot_stance_at(struct remote *memory, uint64_t pc, uint64_t frame_size)
 {
 	uint64_t body_size = frame_size - LINK_SIZE;
-	uint8_t bytes[32];
+	uint8_t bytes[32] = { 0 };
 	struct cursor code = cursor_over(bytes, sizeof(bytes));
 
 	if (!remote_read(memory, pc, bytes, sizeof(bytes)))
@@ -76,7 +76,7 @@ struct hotspot_stance hotspot_stance_at(struct remote *memory, uint64_t pc, uint
 
 uint64_t hotspot_call_target(struct remote *memory, uint64_t return_address)
 {
-	uint8_t bytes[13];
+	uint8_t bytes[13] = { 0 };
 	struct cursor far = cursor_over(bytes, sizeof(bytes)),
 		      near = cursor_over(bytes + sizeof(bytes) - 5, 5);
 
