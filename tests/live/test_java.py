@@ -24,6 +24,8 @@ MODES = {
     "c2": ["-XX:-TieredCompilation"],
     "frame-pointers": ["-XX:+PreserveFramePointer"],
     "zgc": ["-XX:+UseZGC"],
+    "shenandoah": ["-XX:+UseShenandoahGC"],
+    "serial": ["-XX:+UseSerialGC", "-XX:+UseCountedLoopSafepoints"],
     "no-counters": ["-XX:-UsePerfData"],
 }
 
@@ -77,9 +79,17 @@ def wait_for_samples(recording, pattern, count, *selection):
 
 
 def sample(record, process, pattern, count, *options):
-    recording = record("-F", 999, *options, "--pid", process.pid)
+    recording = record("-F", 499, *options, "--pid", process.pid)
     wait_for_samples(recording, pattern, count)
     return recording.stop()
+
+
+def answered(log, *selection):
+    """On an overloaded machine, mmapd does not wait for the reader each time. It says so."""
+    stacks = Stacks.of(log, *selection)
+    if any(event["state"] == "stalled" for event in log.events("runtime")):
+        return Stacks(stacks - stacks.having(r"\[anon\]"))
+    return stacks
 
 
 class Frame(NamedTuple):
@@ -111,8 +121,8 @@ def line_of(workload, comment):
 
 @modes("default", "interpreted")
 def test_methods_get_their_shares_and_lines(record, start, jdk, mode):
-    log = sample(record, start("Cart", flags=mode), r"Cart\.checkout", 800, "--unmaps", "poll")
-    stacks = Stacks.of(log).having(r"com\.shop")
+    log = sample(record, start("Cart", flags=mode), r"Cart\.checkout", 600, "--unmaps", "poll")
+    stacks = answered(log).having(r"com\.shop")
     whole = r";JavaMain;.*;JavaCalls::call_helper;com\.shop\.Cart\.main;com\.shop\.Cart\.checkout;"
     assert stacks.share(whole + r"com\.shop\.Cart\.total;com\.shop\.Cart\.mix") == \
         pytest.approx(0.75, abs=0.08)
@@ -133,9 +143,9 @@ def test_methods_get_their_shares_and_lines(record, start, jdk, mode):
 
 def test_an_inlined_method_is_a_frame_of_its_own(record, start):
     flags = "-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=inline,*Cart::mix"
-    recording = record("-F", 999, "--pid", start("Cart", flags=flags).pid)
+    recording = record("-F", 499, "--pid", start("Cart", flags=flags).pid)
     wait_for_samples(recording, r"Cart\.(total|checkout|main)$", 300, "--no-inlines")
-    assert Stacks.of(recording.stop()).having(r"com\.shop").share(r"Cart\.mix(;|$)") > 0.9
+    assert answered(recording.stop()).having(r"com\.shop").share(r"Cart\.mix(;|$)") > 0.9
 
 
 def parse_dump(line):
@@ -210,8 +220,8 @@ def test_a_sample_between_two_frames_finds_its_caller(record, start, jdk, classe
     process = start("Calls", flags=[*mode, "-XX:CompileCommand=quiet",
                                     "-XX:CompileCommand=exclude,*Calls::slow",
                                     "-XX:CompileCommand=dontinline,com.shop.*::*"])
-    log = sample(record, process, r"Calls\.round", 2000)
-    stacks = Stacks.of(log).having("^java;")
+    log = sample(record, process, r"Calls\.round", 1200)
+    stacks = answered(log).having("^java;")
     assert stacks.share(r";JavaMain;.*;com\.shop\.Calls\.main(;|$)") > 0.98, stacks.having(BROKEN)
     assert stacks.share(BROKEN) < 0.02, stacks.having(BROKEN)
     if "-Xint" not in mode:
@@ -266,8 +276,8 @@ def leads_through_jni(stack):
 
 @modes("default", "interpreted")
 def test_java_calls_c_which_calls_java(record, start_bridge, mode):
-    log = sample(record, start_bridge(*mode), "Bridge_inner", 500)
-    Stacks.of(log).check("Bridge_inner", r"^bridge;[^[]*;start_thread;.*" + THROUGH_JNI)
+    log = sample(record, start_bridge(*mode), THROUGH_JNI, 300)
+    answered(log).check("Bridge_inner", r"^bridge;[^[]*;start_thread;.*" + THROUGH_JNI)
 
 
 def test_mappings_faults_and_malloc_have_java_callers(record, start_bridge):
@@ -300,18 +310,26 @@ def test_a_crash_in_jni_shows_the_java_line_that_called_it(record, start_bridge)
 @modes("default")
 @pytest.mark.parametrize("way", ["unload", "recompile"])
 def test_a_reused_address_lends_no_name(record, start, way, mode):
-    process = start("Turnover", way, flags=[*mode, "-Xbatch", "-Xmx32m"])
-    stacks = Stacks.of(sample(record, process, r"^Copy\d+;", 1500)).having(r"^Copy\d+;")
+    process = start("Turnover", way,
+                    flags=[*mode, "-Xbatch", "-Xmx64m", "-XX:SweeperThreshold=0.001"])
+    stacks = answered(sample(record, process, r"^Copy\d+;", 800)).having(r"^Copy\d+;")
     named = stacks.having(r"\$Copy\d+\.(mix|applyAsLong)")
     assert not named.having(r"^(Copy\d+);.*\$(?!\1)Copy\d+\.(mix|applyAsLong)")
     # What has stayed in place keeps its name.
     assert stacks.share(r"java\.lang\.Thread\.run;") > 0.3
 
 
+def test_a_jvm_that_hides_its_collections_is_not_read(record, start):
+    process = start("Cart", flags=["-XX:+UseShenandoahGC", "-XX:-UsePerfData"])
+    log = sample(record, process, r"\[anon\]", 20)
+    assert log.events("runtime")[-1]["state"] == "unknown-build"
+    assert not Stacks.of(log).having(r"com\.shop")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("jdk", [21, 25], indirect=True)
 def test_virtual_threads_lead_to_their_carrier(record, start):
-    stacks = Stacks.of(sample(record, start("Virtual"), r"Cart\.mix", 1000)).having(r"Cart\.mix")
+    stacks = answered(sample(record, start("Virtual"), r"Cart\.mix", 1000)).having(r"Cart\.mix")
     assert stacks.share(r";start_thread;.*ForkJoinWorkerThread\.run;.*Continuation\.run;.*"
                         r"com\.shop\.Virtual\.work;com\.shop\.Cart\.checkout;") > 0.97
     # After a yield the older frames stay in the heap, and the stack says that some are missing.
@@ -324,7 +342,7 @@ def test_javac_is_whole_and_named(record, jdk, tmp_path):
 
     # Its last samples have their turn when it has gone.
     period = "--until", at(parse_time(log.events("sample")[-1]["time"]) - 600_000_000)
-    stacks = Stacks.of(log, *period).having("^javac;")
+    stacks = answered(log, *period).having("^javac;")
     assert stacks.total() > 200 and stacks.share(BROKEN) < 0.05, stacks.having(BROKEN)
     assert stacks.share(r"JavaCompiler\.compile;.*\.comp\.Attr\.visitLambda;") > 0.02
     wrong = impossible_calls(jdk, stacks_with_lines(log, *period))

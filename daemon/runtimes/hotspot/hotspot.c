@@ -58,6 +58,8 @@ static int jvm_open(const struct image *image, void **ret_state)
 		r = hotspot_code_heaps_read(jvm);
 	if (r == 0)
 		r = hotspot_interpreter_read(jvm);
+	if (r == 0 && !hotspot_turnover_is_visible(jvm))
+		r = -EPROTO;
 	if (r < 0)
 		return jvm->process->is_gone ? -EAGAIN : r;
 	jvm->call_stub_return = remote_word(&jvm->memory, jvm->layout.address.call_stub_return);

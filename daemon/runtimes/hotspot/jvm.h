@@ -50,6 +50,8 @@ enum hotspot_counter {
 	HOTSPOT_UNLOADED_CLASSES,
 	HOTSPOT_UNLOADED_SHARED_CLASSES,
 	HOTSPOT_COMPILATIONS,
+	HOTSPOT_MAJOR_PAUSES,
+	HOTSPOT_MARKING_PAUSES,
 	HOTSPOT_COUNTER_COUNT,
 };
 
@@ -59,6 +61,7 @@ struct hotspot_turnover {
 	bool has_all_counters;			  /* Or all that there will be. */
 	uint64_t checked_at;
 	struct hotspot_count unloaded, compiled, collected, freed;
+	uint64_t n_markings;
 	uint64_t freed_before_at; /* The change of @freed before the last. */
 };
 

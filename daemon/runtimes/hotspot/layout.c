@@ -39,6 +39,7 @@ static const struct hotspot_fact facts[] = {
 	ADDRESS("StubRoutines", "_call_stub_return_address", address.call_stub_return),
 	ADDRESS("Universe", "_collectedHeap", address.java_heap),
 	ADDRESS("PerfMemory", "_prologue", address.counters),
+	ADDRESS("ShenandoahHeapRegion", "RegionSizeBytes", address.shenandoah_region_size),
 
 	OFFSET("GrowableArrayBase", "_len", array.length),
 	OFFSET("GrowableArray<int>", "_data", array.items),
@@ -227,7 +228,9 @@ static bool fill(struct hotspot_layout *layout, const struct hotspot_findings *f
 		    layout->release > facts[i].last_release)
 			continue;
 		memcpy((char *)layout + facts[i].member, &findings->values[i], sizeof(uint64_t));
-		is_complete &= findings->is_found[i];
+		is_complete &= findings->is_found[i] ||
+			       facts[i].member == offsetof(struct hotspot_layout,
+							   address.shenandoah_region_size);
 	}
 	return is_complete;
 }

@@ -23,6 +23,8 @@ static const char *const counter_names[HOTSPOT_COUNTER_COUNT] = {
 	[HOTSPOT_UNLOADED_CLASSES] = "java.cls.unloadedClasses",
 	[HOTSPOT_UNLOADED_SHARED_CLASSES] = "java.cls.sharedUnloadedClasses",
 	[HOTSPOT_COMPILATIONS] = "sun.ci.totalCompiles",
+	[HOTSPOT_MAJOR_PAUSES] = "sun.gc.collector.1.invocations",
+	[HOTSPOT_MARKING_PAUSES] = "sun.gc.collector.2.invocations",
 };
 
 /* These are what jstat shows. There are none with -XX:-UsePerfData. */
@@ -52,6 +54,14 @@ static void find_counters(struct hotspot_jvm *jvm)
 					entry + hotspot_field(&header, layout->counter.data, 4);
 		entry += hotspot_field(&header, layout->counter.total_size, 4);
 	}
+}
+
+bool hotspot_turnover_is_visible(struct hotspot_jvm *jvm)
+{
+	uint64_t region_size = jvm->layout.address.shenandoah_region_size;
+
+	return remote_word(&jvm->memory, jvm->layout.address.counters) || !region_size ||
+	       !remote_word(&jvm->memory, region_size);
 }
 
 static uint64_t counter(struct hotspot_jvm *jvm, enum hotspot_counter which)
@@ -93,21 +103,23 @@ static bool check_classes(struct hotspot_jvm *jvm)
 	return true;
 }
 
-static void note_freed(struct hotspot_turnover *turnover, uint64_t n)
-{
-	bool has_changed = (int64_t)(n - turnover->freed.value) > UNCOUNTED_MAX;
-	uint64_t now = clock_now();
-
-	if (has_changed)
-		turnover->freed_before_at =
-			now > turnover->checked_at + SWEEP_PAUSE ? now : turnover->freed.changed_at;
-	note(&turnover->freed, n, has_changed);
-}
-
 /*
  * The number of freed nmethods is that of compilations less those that are left. It is not exact,
- * so a few can slip through. But they go a few at a time only in frequent full collections.
+ * so each of G1's concurrent markings is taken to have freed some too.
  */
+static void note_freed(struct hotspot_turnover *turnover, uint64_t n_freed, uint64_t n_markings)
+{
+	uint64_t now = clock_now(), n_new_markings = n_markings - turnover->n_markings;
+	bool has_changed =
+		n_new_markings > 0 || (int64_t)(n_freed - turnover->freed.value) > UNCOUNTED_MAX;
+	bool is_repeated = n_new_markings > 1 || now > turnover->checked_at + SWEEP_PAUSE;
+
+	if (has_changed)
+		turnover->freed_before_at = is_repeated ? now : turnover->freed.changed_at;
+	turnover->n_markings = n_markings;
+	note(&turnover->freed, n_freed, has_changed);
+}
+
 static bool check_code(struct hotspot_jvm *jvm)
 {
 	const struct hotspot_layout *layout = &jvm->layout;
@@ -125,12 +137,14 @@ static bool check_code(struct hotspot_jvm *jvm)
 						 NMETHOD_COUNT_OFFSET,
 					 4);
 
-	uint64_t n_collections = collections(jvm, is_counted);
+	/* Shenandoah's cycles show only in its pauses. A marking of G1's has two. */
+	uint64_t n_collections = collections(jvm, is_counted) + counter(jvm, HOTSPOT_MAJOR_PAUSES),
+		 n_markings = (counter(jvm, HOTSPOT_MARKING_PAUSES) + 1) / 2;
 	if (jvm->memory.failed)
 		return false;
 	note(&turnover->compiled, n_compiled,
 	     !is_counted || n_compiled != turnover->compiled.value);
-	note_freed(turnover, n_freed);
+	note_freed(turnover, n_freed, n_markings);
 	note(&turnover->collected, n_collections, n_collections != turnover->collected.value);
 	return true;
 }
@@ -157,8 +171,8 @@ uint64_t hotspot_classes_stable_since(struct hotspot_jvm *jvm)
 }
 
 /*
- * An nmethod that is running outlives the next sweep, or the next concurrent marking, unless its
- * class is unloaded. A full collection can free it at once.
+ * An nmethod that is running outlives the next sweep, or G1's next concurrent marking, unless its
+ * class is unloaded. Another collection of the whole heap may free it at once.
  */
 static uint64_t code_freed_at(const struct hotspot_turnover *turnover)
 {

@@ -8,6 +8,9 @@
 
 #include "runtimes/hotspot/jvm.h"
 
+/* False for Shenandoah with -XX:-UsePerfData, which leaves no trace of its cycles. */
+bool hotspot_turnover_is_visible(struct hotspot_jvm *jvm);
+
 /* Each walk starts with this. It makes the dates below complete up to the stack's time. */
 void hotspot_turnover_update(struct hotspot_jvm *jvm);
 
