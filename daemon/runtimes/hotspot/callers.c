@@ -9,6 +9,7 @@
 
 /* A collector's barrier saves the live registers below the frame. */
 #define SURPLUS_MAX 512
+#define ADAPTER_SURPLUS_MAX 24
 #define STUB_FRAME_MAX (8 * KIB)
 
 /* An adapter copies the arguments that do not fit in registers. */
@@ -238,15 +239,19 @@ static bool search_from_adapter(struct hotspot_search *search)
 	if (try_moved(search, caller) ||
 	    (saved - frame->sp <= STUB_FRAME_MAX && try_return_at(search, saved)))
 		return true;
-	if (frame->callee != HOTSPOT_CALLEE_NONE) /* It may have aligned the stack for that. */
-		return try_return_at(search, frame->sp + 8);
+
 	caller.sp = frame->sp;
 	caller.pc_slot = SLOT_UNCHANGED;
-	for (size_t i = 0; i < ARRAY_SIZE(keepers); i++) {
+	for (size_t i = 0; frame->callee == HOTSPOT_CALLEE_NONE && i < ARRAY_SIZE(keepers); i++) {
 		caller.pc = hotspot_register(walk, frame, keepers[i]);
 		if (try_moved(search, caller))
 			return true;
 	}
+
+	/* It may have aligned the stack for a call, or pushed registers for a barrier. */
+	for (uint64_t offset = 8; offset <= ADAPTER_SURPLUS_MAX; offset += 8)
+		if (try_return_at(search, frame->sp + offset))
+			return true;
 	return false;
 }
 
