@@ -1,7 +1,7 @@
 #include "report/trends.h"
 
 /* Less than this within the time of measuring is noise. */
-#define RISE_MIN (256 * KIB)
+#define RISE_MIN MIB
 
 int trends_take(struct memory_trends *trends, const struct replay *replay,
 		const struct process *process, const struct event *event)

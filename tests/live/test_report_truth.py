@@ -293,7 +293,7 @@ def test_deaths_come_first_and_open_what_why_says(record, compile_c, show, brows
 
 
 def test_a_growing_process_is_shown_against_its_limit(record, limited, show, browser):
-    script = ("kept = []\nwhile not input(): kept.append(b'x' * 500000); print('.', flush=True)\n"
+    script = ("kept = []\nwhile not input(): kept.append(b'x' * 2000000); print('.', flush=True)\n"
               "while True: kept.append(b'x' * 500000)")
     process = limited.spawn(sys.executable, "-c", script)
     ask(process)

@@ -210,7 +210,9 @@ export class Picture {
         offsetY - y - height,
         0,
       );
-      const rank = box.merged ? distance + POINTER_REACH - 0.5 : distance;
+      // What a search has found wins over a neighbour that is as close.
+      const isFound = distance < POINTER_REACH && this.matches && this.matches.has(box);
+      const rank = distance + (box.merged ? POINTER_REACH - 0.5 : isFound ? -POINTER_REACH : 0);
       if (height > 0 && rank < least) [nearest, least] = [box, rank];
     }
     return nearest;
