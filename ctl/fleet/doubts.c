@@ -62,22 +62,23 @@ static int lacks_exited_children(struct fleet_query *query, const struct query_s
 	everyone.selection =
 		(struct selection){ .since = selection->since, .until = selection->until };
 
-	int r = fleet_query_where(query, &everyone, TABLE_PROFILES, &all, err)
-			?: clickhouse_select(
-				   &query->db, &rows, err,
-				   "SELECT 1 FROM profiles WHERE %s AND exited_children LIMIT 1",
-				   all);
+	int r = fleet_query_where(query, &everyone, TABLE_PROFILES, &all, err);
+	if (r >= 0)
+		r = clickhouse_select(&query->db, &rows, err,
+				      "SELECT 1 FROM profiles WHERE %s AND exited_children LIMIT 1",
+				      all);
 	if (r < 0 || !cursor_left(&rows))
 		return r;
 
-	r = fleet_query_where(query, scope, TABLE_OBJECTS, &objects, err)
-		    ?: clickhouse_select(
-			       &query->db, &rows, err,
-			       "SELECT 1 FROM profiles WHERE %s AND exited_children AND NOT (%s) AND host GLOBAL IN"
-			       " (SELECT DISTINCT host FROM objects WHERE %s AND unmapped_at BETWEEN %" PRIu64
-			       " AND %" PRIu64 ") LIMIT 1",
-			       all, extent->where, objects, MAX(selection->since, 1),
-			       selection->until ?: UINT64_MAX);
+	r = fleet_query_where(query, scope, TABLE_OBJECTS, &objects, err);
+	if (r >= 0)
+		r = clickhouse_select(
+			&query->db, &rows, err,
+			"SELECT 1 FROM profiles WHERE %s AND exited_children AND NOT (%s) AND host GLOBAL IN"
+			" (SELECT DISTINCT host FROM objects WHERE %s AND unmapped_at BETWEEN %" PRIu64
+			" AND %" PRIu64 ") LIMIT 1",
+			all, extent->where, objects, MAX(selection->since, 1),
+			selection->until ?: UINT64_MAX);
 	return r < 0 ? r : cursor_left(&rows) > 0;
 }
 

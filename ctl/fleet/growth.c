@@ -10,12 +10,13 @@ int fleet_growth_measure(struct fleet_query *query, struct growth_extent *ret,
 {
 	struct cursor rows;
 
-	int r = fleet_query_where(query, &query->scope, TABLE_GROWTH, &ret->where, err)
-			?: clickhouse_select(
-				   &query->db, &rows, err,
-				   "SELECT min(since), max(until), uniqExactIf((host, process), heap_stopped)"
-				   " FROM growth FINAL WHERE %s",
-				   ret->where);
+	int r = fleet_query_where(query, &query->scope, TABLE_GROWTH, &ret->where, err);
+	if (r >= 0)
+		r = clickhouse_select(
+			&query->db, &rows, err,
+			"SELECT min(since), max(until), uniqExactIf((host, process), heap_stopped)"
+			" FROM growth FINAL WHERE %s",
+			ret->where);
 	if (r < 0)
 		return r;
 
