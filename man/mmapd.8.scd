@@ -48,7 +48,9 @@ Choose one of these four targets.
 	recorded process has ended.
 
 *-a*, *--all*
-	Record every process in the PID namespace of *mmapd*.
+	Record every process in the PID namespace of *mmapd*. If that namespace's
+	init is outside the cgroup namespace of *mmapd*, as in a container with the
+	host's PIDs, *mmapd* joins init's. That takes *CAP_SYS_ADMIN*.
 
 *--cgroup* _PATH_
 	Record the processes in a cgroup (v2) and in the cgroups below it. _PATH_ is

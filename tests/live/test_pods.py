@@ -97,7 +97,7 @@ def test_pods_are_named_and_the_names_outlast_them(node, record, unmaps):
     assert "kafka-0" in table and "<b>$(x)" in table and "\x1b" not in table
 
 
-def test_a_process_that_ends_before_its_link_is_named(node, record):
+def test_a_process_that_is_gone_by_its_turn_is_named(node, record):
     recording = record(*node.options, place=node.place)
     container = node.container("shop", "backup-29981340-x2k9p", "dump")
     with recording.frozen():

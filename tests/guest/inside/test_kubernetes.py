@@ -76,8 +76,7 @@ def start_node(spawn, driver):
 
 
 def rows(*arguments):
-    """The log may not be there yet."""
-    return unit.LOG.json("ps", *arguments, status=None)
+    return unit.LOG.json("ps", *arguments)
 
 
 def said():
@@ -99,7 +98,7 @@ def test_node(spawn, pyroscope, driver):
         Path("/proc/sys/kernel/perf_event_paranoid").write_text("2")
     start_node(spawn, driver)
     add_pod("mmapd", "mmapd", daemonset_pod(pyroscope.url))
-    wait_until(lambda: rows("--pod", f"mmapd-{NODE}", "--comm", "mmapctl"), "mmapd", PATIENCE)
+    wait_until(lambda: pyroscope.profiles, "mmapd and its shipper", PATIENCE)
     add_pod("shop", "cart", {
         "initContainers": [program("migrate", "end")],
         "containers": [program("app", "serve", resources={"limits": {"memory": "96Mi"}},
