@@ -185,6 +185,8 @@ each of which is null where it does not apply or is unknown:
 :  Of a crash. The stack is a list of function names, innermost first.
 |  *stack_lines*
 :  The same list, with " at _FILE_:_LINE_" after each name whose line is known
+|  *cgroup*, *namespace*, *pod*
+:  Where the process ran
 |  *fault_signal*
 :  The signal whose handler raised the fatal one
 |  *address_path*, *address_symbol*, *address_unmapped_at*
