@@ -102,6 +102,20 @@ static void put_death(struct buffer *text, const struct ending *ending, const ch
 					  : ", and so is the stack");
 }
 
+static void put_pod(struct buffer *text, const struct pod *pod)
+{
+	const struct text *const names[] = { pod->namespace_name, pod->name, pod->container };
+	static const char *const labels[] = { "pod       ", "/", ", container " };
+
+	if (!names[0])
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(names) && names[i]; i++) {
+		buffer_puts(text, labels[i]);
+		buffer_put_escaped(text, names[i]->bytes, names[i]->size);
+	}
+	buffer_put_byte(text, '\n');
+}
+
 void put_ending_headline(struct buffer *text, const struct ending *ending)
 {
 	struct formatted when = format_local_time(ending->time.wall, 3);
@@ -136,6 +150,7 @@ void put_ending_headline(struct buffer *text, const struct ending *ending)
 		buffer_printf(text, "signal    %s came first, and its handler raised %s\n",
 			      signal_name(ending->signal.fault_number).text,
 			      signal_name(ending->signal.number).text);
+	put_pod(text, &ending->pod);
 	if (ending->tid) {
 		buffer_printf(text, "thread    %" PRIu32 " ", ending->tid);
 		put_comm(text, ending->thread_comm ?: ending->comm, true);

@@ -53,17 +53,27 @@ static const char *parent_of(struct report *report, const struct process_stats *
 	return stats->ppid ? report_keep(report, "pid %u", stats->ppid) : NULL;
 }
 
-static int add_process(struct report *report, const struct process_stats *stats)
+static const char *detail_of(struct report *report, const struct process_stats *stats)
 {
+	const struct pod *pod = &stats->pod;
 	struct slice unit = cgroup_unit(stats->cgroup);
 
+	if (pod->namespace_name && pod->name)
+		return report_keep(report, "pid %u, %s/%s%s%s", stats->pid,
+				   pod->namespace_name->bytes, pod->name->bytes,
+				   pod->container ? ", " : "",
+				   pod->container ? pod->container->bytes : "");
+	return report_keep(report, "pid %u%s%.*s", stats->pid, unit.size ? ", " : "",
+			   (int)unit.size, unit.size ? unit.bytes : "");
+}
+
+static int add_process(struct report *report, const struct process_stats *stats)
+{
 	return array_push(
 		&report->entities,
 		(struct report_entity){
 			.name = report_keep(report, "%s", stats->comm ? stats->comm->bytes : "?"),
-			.detail = report_keep(report, "pid %u%s%.*s", stats->pid,
-					      unit.size ? ", " : "", (int)unit.size,
-					      unit.size ? unit.bytes : ""),
+			.detail = detail_of(report, stats),
 			.id = report_keep(report, "%s", stats->id.text),
 			.since = stats->since,
 			.until = stats->until,

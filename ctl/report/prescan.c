@@ -20,6 +20,7 @@ static void process_stats_free(struct process_stats *stats)
 {
 	text_unref(stats->comm);
 	text_unref(stats->cgroup);
+	pod_unref(&stats->pod);
 	text_unref(stats->parent_comm);
 	free(stats);
 }
@@ -176,6 +177,7 @@ static int meet(struct prescanner *scanner, const struct process *process)
 	}
 	text_assign(&stats->comm, process->comm);
 	text_assign(&stats->cgroup, process->cgroup);
+	pod_assign(&stats->pod, &process->pod);
 	return 0;
 }
 

@@ -30,6 +30,7 @@ struct process_stats {
 	uint32_t pid, ppid;
 	uint64_t n_processes; /* Of a group. */
 	struct text *comm, *cgroup, *parent_comm;
+	struct pod pod;
 	uint64_t started, since, until; /* @until is 0 if it lasts. */
 	uint64_t samples, frames;
 	uint64_t first_resident;

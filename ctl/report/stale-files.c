@@ -29,7 +29,9 @@ static int take_lifetime(void *context, const struct lifetime *lifetime)
 	};
 	if (object_build_id_hex(lifetime->file->object, hex))
 		stale.build_id = report_keep(report, "%s", hex);
-	if (unit.size)
+	if (lifetime->pod.name)
+		stale.unit = report_keep(report, "%s", lifetime->pod.name->bytes);
+	else if (unit.size)
 		stale.unit = report_keep(report, "%.*s", (int)unit.size, unit.bytes);
 	return array_push(&report->stale, stale);
 }

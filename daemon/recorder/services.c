@@ -41,9 +41,9 @@ static int read_stat(void *context, uint32_t pid, struct task_stat *ret)
 	return proc_read_stat(((struct live_services *)context)->channel, pid, pid, ret);
 }
 
-static int find_pod(void *context, const struct text *cgroup, bool asks, struct pod *ret)
+static int find_pod(void *context, const struct text *cgroup, enum pod_need need, struct pod *ret)
 {
-	return pod_names_find(((struct live_services *)context)->pods, cgroup, asks, ret);
+	return pod_names_find(((struct live_services *)context)->pods, cgroup, need, ret);
 }
 
 static int tend_pods(void *context)

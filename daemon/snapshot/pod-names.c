@@ -13,6 +13,9 @@
 #define WORTH_WAITING (10 * SECOND)
 #define WORTH_RETRYING MINUTE
 
+/* Else a container that never gets a link would start again at each probe. */
+#define RESTARTS_MAX 3
+
 #define KEPT_UNUSED (10 * MINUTE)
 
 struct lookup {
@@ -22,6 +25,7 @@ struct lookup {
 	int result;
 	struct pod pod;
 	uint64_t since, used_at, retry_at;
+	unsigned restarts;
 	bool is_queued, has_answer;
 };
 
@@ -120,7 +124,8 @@ static bool lacks_names(const struct lookup *lookup)
 	return !lookup->pod.name || (lookup->ids.container[0] && !lookup->pod.container);
 }
 
-int pod_names_find(struct pod_names *names, const struct text *cgroup, bool asks, struct pod *ret)
+int pod_names_find(struct pod_names *names, const struct text *cgroup, enum pod_need need,
+		   struct pod *ret)
 {
 	struct pod_cgroup claimed;
 	struct pod_ids ids = { 0 };
@@ -134,7 +139,7 @@ int pod_names_find(struct pod_names *names, const struct text *cgroup, bool asks
 
 	struct lookup *lookup = hashset_find(&names->lookups, hash_ids(&ids), has_ids, &ids);
 	uint64_t now = clock_now();
-	if (!lookup && !asks)
+	if (!lookup && need == POD_PEEK)
 		return POD_SETTLED;
 	if (!lookup) {
 		lookup = malloc(sizeof(*lookup));
@@ -146,8 +151,12 @@ int pod_names_find(struct pod_names *names, const struct text *cgroup, bool asks
 		if (submit(names, lookup) < 0)
 			return -ENOMEM;
 	}
-	if (asks)
+	if (need != POD_PEEK)
 		lookup->used_at = now;
+	if (need == POD_HURRY && lookup->restarts < RESTARTS_MAX) {
+		lookup->restarts++;
+		lookup->since = lookup->retry_at = names->next_due = now;
+	}
 	*ret = lookup->pod;
 	if (now > lookup->since + WORTH_WAITING || !lacks_names(lookup))
 		return POD_SETTLED;
@@ -169,7 +178,7 @@ static int take_answer(struct pod_names *names, struct lookup *lookup, uint64_t 
 
 	lookup->is_queued = false;
 	lookup->has_answer = true;
-	lookup->retry_at = now + MAX(RETRY_PAUSE_MIN, (now - lookup->since) / 2);
+	lookup->retry_at = now + MAX(RETRY_PAUSE_MIN, (now - lookup->since) / 3);
 	names->next_due = MIN(names->next_due, lookup->retry_at);
 	if (lookup->result < 0 && !names->has_warned) {
 		say_warning("pods may have no names: cannot list /var/log/pods: %s; in a "

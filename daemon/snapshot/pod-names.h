@@ -16,6 +16,12 @@ enum pod_state {
 	POD_PENDING,  /* The first lookup is under way. */
 };
 
+enum pod_need {
+	POD_PEEK, /* A new cgroup is not looked up. */
+	POD_ASK,
+	POD_HURRY, /* The container has just started, however long ago it was created. */
+};
+
 struct pod_names;
 
 /* Borrows all of these. @kubelet_root may be NULL. Returns NULL when out of memory. */
@@ -25,11 +31,9 @@ struct pod_names *pod_names_new(struct broker *broker, struct pool *pool, const 
 /* If the thread is waiting for the broker, this cancels the broker. Accepts NULL. */
 void pod_names_free(struct pod_names *names);
 
-/*
- * Lends what is known so far, and returns its state or a negative errno. Only if it @asks is a new
- * cgroup looked up.
- */
-int pod_names_find(struct pod_names *names, const struct text *cgroup, bool asks, struct pod *ret);
+/* Lends what is known so far, and returns its state or -ENOMEM. */
+int pod_names_find(struct pod_names *names, const struct text *cgroup, enum pod_need need,
+		   struct pod *ret);
 
 /* Once a round. Returns 1 if a cgroup has gained a name, 0 or a negative errno. */
 int pod_names_tend(struct pod_names *names);

@@ -2,6 +2,9 @@
 
 #include "track/schedule.h"
 
+/* A container that ends at once has no later chance to get its name. */
+#define LINK_WAIT_MAX (3 * SECOND)
+
 /* This spares hosts without Kubernetes any further work. */
 static bool may_be_pod(const void *path, size_t size)
 {
@@ -16,7 +19,7 @@ static struct text *text_of_path(const struct track_context *context, struct cur
 
 /* Starts the lookup. Returns -EAGAIN while that is in state @least or an earlier one. */
 static int await_pod(const struct track_context *context, struct cursor path, enum pod_state least,
-		     uint64_t arrived_at)
+		     uint64_t arrived_at, uint64_t patience)
 {
 	struct pod pod;
 
@@ -24,10 +27,10 @@ static int await_pod(const struct track_context *context, struct cursor path, en
 		return 0;
 	_cleanup_(text_unrefp) struct text *cgroup = text_of_path(context, path);
 	int state =
-		cgroup ? call_service(context->services, find_pod, cgroup, true, &pod) : -ENOMEM;
+		cgroup ? call_service(context->services, find_pod, cgroup, POD_ASK, &pod) : -ENOMEM;
 	if (state < (int)least)
 		return MIN(state, 0);
-	return arrived_at && real_time(context) < arrived_at + WAIT_MAX ? -EAGAIN : 0;
+	return arrived_at && real_time(context) < arrived_at + patience ? -EAGAIN : 0;
 }
 
 int cgroup_await_record(const struct track_context *context, const struct record *record)
@@ -41,14 +44,14 @@ int cgroup_await_record(const struct track_context *context, const struct record
 	record_put_cgroup_path(task, &path);
 	return path.failed ? -ENOMEM
 			   : await_pod(context, cursor_over(path.data, path.size), POD_UNLINKED,
-				       record->arrived_at);
+				       record->arrived_at, WAIT_MAX);
 }
 
 int cgroup_await_snapshot(const struct track_context *context, const struct proc_snapshot *snapshot,
 			  uint64_t arrived_at)
 {
 	return await_pod(context, cgroup_file_path(snapshot->cgroup.data, snapshot->cgroup.size),
-			 POD_PENDING, arrived_at);
+			 POD_PENDING, arrived_at, WAIT_MAX);
 }
 
 int cgroup_await_exit(const struct tracked_process *process, const struct record *record)
@@ -58,12 +61,29 @@ int cgroup_await_exit(const struct tracked_process *process, const struct record
 	if (!cgroup || process->modelled->pod.container)
 		return 0;
 	return await_pod(process->context, cursor_over(cgroup->bytes, cgroup->size), POD_UNLINKED,
-			 record->arrived_at);
+			 record->arrived_at, process->starts_container ? LINK_WAIT_MAX : WAIT_MAX);
+}
+
+int cgroup_take_exec(struct tracked_process *process)
+{
+	const struct process *own = process->modelled;
+	struct pod pod;
+
+	if (!own->pod.name || own->pod.container)
+		return 0;
+
+	const struct process *parent = model_process(process->context->model, own->ppid);
+	if (parent && parent->cgroup == own->cgroup && own->inner_pid != 1)
+		return 0;
+	process->starts_container = true;
+	return call_service(process->context->services, find_pod, own->cgroup, POD_HURRY, &pod) < 0
+		       ? -ENOMEM
+		       : 0;
 }
 
 /* The names that a process has stay, even if the kubelet's logs are removed. */
 static int log_cgroup(struct tracked_process *process, struct event_cgroup place, bool synthesized,
-		      bool asks)
+		      enum pod_need need)
 {
 	const struct process *known = process->modelled;
 	struct event event = process_event(process, EVENT_CGROUP, synthesized ? 0 : process->pid);
@@ -71,7 +91,7 @@ static int log_cgroup(struct tracked_process *process, struct event_cgroup place
 
 	if (!(has_stayed && known->pod.container) &&
 	    may_be_pod(place.path->bytes, place.path->size) &&
-	    call_service(process->context->services, find_pod, place.path, asks, &place.pod) < 0)
+	    call_service(process->context->services, find_pod, place.path, need, &place.pod) < 0)
 		return -ENOMEM;
 	if (has_stayed && !place.pod.name)
 		place.pod = known->pod;
@@ -88,7 +108,7 @@ static int set_cgroup(struct tracked_process *process, struct cursor path, uint3
 	_cleanup_(text_unrefp) struct text *cgroup = text_of_path(process->context, path);
 
 	return cgroup ? log_cgroup(process, (struct event_cgroup){ cgroup, inner_pid }, synthesized,
-				   true)
+				   POD_ASK)
 		      : -ENOMEM;
 }
 
@@ -130,7 +150,7 @@ int cgroups_tend(struct process_table *table)
 		const struct event_cgroup place = { process->modelled->cgroup,
 						    process->modelled->inner_pid };
 
-		r = place.path ? log_cgroup(process, place, true, false) : 0;
+		r = place.path ? log_cgroup(process, place, true, POD_PEEK) : 0;
 		if (r < 0)
 			return r;
 	}

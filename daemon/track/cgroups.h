@@ -15,6 +15,7 @@ int cgroup_await_snapshot(const struct track_context *context, const struct proc
 			  uint64_t arrived_at);
 int cgroup_await_exit(const struct tracked_process *process, const struct record *record);
 
+int cgroup_take_exec(struct tracked_process *process);
 int cgroup_take_record(struct tracked_process *process, const struct record_task *task);
 
 /* It changes nothing if a record has told of a later move. */

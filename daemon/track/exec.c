@@ -51,7 +51,7 @@ int exec_take(struct discovery *discovery, struct tracked_process *process,
 	event.comm = comm;
 	int r = comm ? emit(context, &event) : -ENOMEM;
 	if (r == 0)
-		r = process_renew_mm(process);
+		r = process_renew_mm(process) ?: cgroup_take_exec(process);
 	if (r < 0)
 		return r;
 

@@ -37,6 +37,7 @@ struct tracked_process {
 	uint64_t cpu_time;	   /* What its samples stand for. */
 	uint64_t earlier_cpu_time; /* What it used before the recording. */
 	bool has_children;
+	bool starts_container; /* It has entered a pod from outside, and executed a program. */
 	bool knows_cpu_time;   /* Else the earlier time is still missing. */
 	bool unwatched;	       /* It has no perf events at all. */
 	bool is_in_other_root; /* By its last BPF record, its root directory is not mmapd's. */

@@ -19,7 +19,8 @@ struct service_calls {
 	int (*read_stat)(void *context, uint32_t pid, struct task_stat *ret);
 
 	/* These are as in snapshot/pod-names.h. */
-	int (*find_pod)(void *context, const struct text *cgroup, bool asks, struct pod *ret);
+	int (*find_pod)(void *context, const struct text *cgroup, enum pod_need need,
+			struct pod *ret);
 	int (*tend_pods)(void *context);
 
 	/* These are as in recorder/objects.h and unwind/unwind.h. */

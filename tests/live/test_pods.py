@@ -1,6 +1,7 @@
 """Pods, on a made-up node: real cgroups, and the kubelet's logs in a private mount."""
 
 import secrets
+import time
 import uuid
 from pathlib import Path
 
@@ -109,6 +110,17 @@ def test_a_process_that_is_gone_by_its_turn_is_named(node, record):
             for row in log.json("ps", "--namespace", "shop")] == [
                 ("sh", "dump", "backup"), ("true", "dump", "backup")]
     assert [row["pod"] for row in log.json("why", "--namespace", "shop")] == [container.names[1]]
+    assert "shop/backup-29981340-x2k9p, container dump\n" in log.run("why", process.inner).stdout
+
+
+def test_a_container_that_ends_before_its_link_is_named(node, record):
+    recording = record(*node.options, place=node.place)
+    container = node.container("shop", "cart-0", "migrate")
+    process = container.start("true")
+    process.wait()
+    time.sleep(1.2)  # The kubelet is slow.
+    container.link()
+    assert names(recording.stop(), process) == container.names
 
 
 def test_a_late_link_names_the_container(node, record):
@@ -155,6 +167,14 @@ def test_missing_logs_are_reported(node, record):
     recording = record(*node.options, place=node.place)
     assert names(recording.stop(), process) == (None, None, None)
     assert recording.stderr.count("cannot list /var/log/pods") == 1
+
+
+def test_the_page_finds_a_process_by_its_pod(node, record, browser, show):
+    node.container("shop", "<b>cart-0", "app").link().start("cat")
+    node.container("shop", "kafka-0", "broker").link().start("cat")
+    show(record(*node.options, place=node.place).stop())
+    browser.press("p", *"cart", "Enter")
+    assert browser.text("#picker-button").endswith(", shop/<b>cart-0, app")
 
 
 READER = """

@@ -87,8 +87,8 @@ def said():
 def pyroscope():
     server = Pyroscope()
     yield server
-    server.close()
     print(said())
+    server.close()
 
 
 @pytest.mark.slow
@@ -110,10 +110,10 @@ def test_node(spawn, pyroscope, driver):
                            and b"serve_customer" in profile.pprof
                            for profile in pyroscope.profiles), "the pod's profile", PATIENCE)
 
-    by_name = {row["container_name"]: row for row in rows("--namespace", "shop", "--comm", "pod")}
-    assert {name: row["state"] for name, row in by_name.items()} == {
-        None: "alive", "migrate": "exited", "app": "alive"}
-    app = by_name["app"]
+    sandbox, migration, app = rows("--pod", f"cart-{NODE}", "--comm", "pod")
+    assert (sandbox["container_name"], app["container_name"]) == (None, "app")
+    # An emulated kubelet can take longer over its link than mmapd waits.
+    assert migration["state"] == "exited" and migration["container_name"] in ("migrate", None)
     assert app["cgroup"].startswith("/kubepods.slice/" if driver == "systemd" else "/kubepods/")
     assert Path(f"/proc/{app['pid']}/cgroup").read_text() == f"0::{app['cgroup']}\n"
     assert app["inner_pid"] == 1
