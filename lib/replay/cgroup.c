@@ -172,9 +172,9 @@ bool cgroup_pod(const struct text *path, struct pod_cgroup *ret)
 
 	struct pod_cgroup found = { .root = { path->bytes, (size_t)(part.bytes - path->bytes) } };
 	/* Guaranteed pods come right below, and the others below their class. */
-	if (!read_pod_uid(next_component(&rest), found.uid) &&
-	    !read_pod_uid(next_component(&rest), found.uid))
-		return false;
+	for (int depth = 1; !read_pod_uid(next_component(&rest), found.uid); depth++)
+		if (depth == 2)
+			return false;
 	found.container = id_in(next_component(&rest));
 	*ret = found;
 	return true;
