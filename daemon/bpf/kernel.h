@@ -264,6 +264,13 @@ static __always_inline bool lock_tracepoints_pass_a_path(void)
 	return !bpf_core_field_exists(struct trace_event_raw_mmap_lock, memcg_id);
 }
 
+/* Whether a program sets its first thread pointer without telling the kernel. */
+#ifdef __TARGET_ARCH_x86
+#define THREAD_POINTER_LAGS false
+#else
+#define THREAD_POINTER_LAGS true
+#endif
+
 /* As of the thread's start, or of its last switch. */
 static __always_inline __u64 thread_pointer(struct task_struct *task)
 {

@@ -39,8 +39,8 @@
 				      [PROGRAM_LEARN_RUNTIME] =                                    \
 					      skeleton->progs.learn_runtime.prog_fd,               \
 				      [PROGRAM_EXEC] = skeleton->progs.on_exec.prog_fd,            \
-				      [PROGRAM_FILTER_SAMPLE] =                                    \
-					      skeleton->progs.filter_sample.prog_fd,               \
+				      [PROGRAM_FAULT_SAMPLE] =                                     \
+					      skeleton->progs.on_fault_sample.prog_fd,             \
 				      [PROGRAM_CLOCK_SAMPLE] =                                     \
 					      skeleton->progs.on_clock_sample.prog_fd,             \
 				      [PROGRAM_NEW_TASK] = skeleton->progs.on_new_task.prog_fd,    \

@@ -272,13 +272,12 @@ int programs_set_output(struct programs *programs, enum hook_output output, int 
 int programs_filter_samples(struct programs *programs, int event_fd, bool is_clock)
 {
 	int filter =
-		programs->loaded.programs[is_clock ? PROGRAM_CLOCK_SAMPLE : PROGRAM_FILTER_SAMPLE];
+		programs->loaded.programs[is_clock ? PROGRAM_CLOCK_SAMPLE : PROGRAM_FAULT_SAMPLE];
 
 	pthread_mutex_lock(&programs->lock);
-	bool has_work =
-		(programs->groups & HOOKS_TASKS) &&
-		(programs->scope == SCOPE_LINEAGE ||
-		 (is_clock && (programs->sends_pages || (programs->groups & HOOKS_RUNTIMES))));
+	bool has_work = (programs->groups & HOOKS_TASKS) &&
+			(programs->scope == SCOPE_LINEAGE || (is_clock && programs->sends_pages) ||
+			 (programs->groups & HOOKS_RUNTIMES));
 	pthread_mutex_unlock(&programs->lock);
 	return has_work && ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, filter) < 0 ? -errno : 0;
 }

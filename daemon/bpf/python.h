@@ -30,7 +30,7 @@
 #define THREAD_DESCRIPTOR_MAX 4096
 
 struct python_walk {
-	__u64 thread_pointer, interpreter, thread, call, frame, code_type;
+	__u64 thread_pointer, tid_address, interpreter, thread, call, frame, code_type;
 	__u32 line_steps_left;
 	bool is_first_call;
 	/* What this capture has already, by a hash. An instruction's place includes its code. */
@@ -59,9 +59,10 @@ struct {
 static __always_inline bool enter_thread(struct capture_draft *draft)
 {
 	struct python_walk *walk = WALK(draft);
+	__u64 id = PYTHON_FIELD(draft, walk->thread, thread_id);
 
-	if (walk->thread_pointer - PYTHON_FIELD(draft, walk->thread, thread_id) >=
-	    THREAD_DESCRIPTOR_MAX)
+	if (walk->thread_pointer - id >= THREAD_DESCRIPTOR_MAX &&
+	    (!THREAD_POINTER_LAGS || walk->tid_address - id >= THREAD_DESCRIPTOR_MAX))
 		return false;
 	walk->call =
 		LAYOUT(draft)->at.thread_call ? PYTHON_FIELD(draft, walk->thread, thread_call) : 0;
@@ -98,6 +99,9 @@ static __always_inline bool find_thread(struct capture_draft *draft, struct task
 	struct python_walk *walk = WALK(draft);
 
 	walk->thread_pointer = thread_pointer(task);
+	/* glibc has the tid in that descriptor too. */
+	if (THREAD_POINTER_LAGS)
+		walk->tid_address = (__u64)BPF_CORE_READ(task, clear_child_tid);
 	walk->thread = last ? *last : 0;
 	if (walk->thread && enter_thread(draft))
 		return true;

@@ -39,6 +39,7 @@ enum raw_kind {
 	RAW_FREE,
 	RAW_PROBE_COST,
 	RAW_CAPTURE, /* See captures.h. */
+	RAW_ACCESS,
 	RAW_KIND_COUNT,
 };
 
@@ -125,6 +126,13 @@ struct raw_stack_reason {
 	struct raw_header header;
 	__u64 address, period; /* A fault's, as are the rest. */
 	__u32 error_code, page;
+};
+
+/* Goes ahead of perf's sample of a fault, on aarch64. */
+struct raw_access {
+	struct raw_header header;
+	__u64 address;
+	__u32 instruction, is_fetch; /* If it is the instruction that is missing, that is 0. */
 };
 
 struct raw_allocation {

@@ -28,11 +28,33 @@ struct page_sender {
 
 SINGLETON_PER_CPU(page_senders, struct page_sender);
 
-/* Spares a CPU's sampling event the copying of the stacks of processes that are not recorded. */
-SEC("perf_event")
-int filter_sample(void *context)
+/* For a process that is not recorded, it spares a CPU's sampling event the copying of the stack. */
+static __always_inline int pass_stranger(void)
 {
-	return is_recorded(bpf_get_current_task_btf());
+	return SETTING(scope) != SCOPE_LINEAGE;
+}
+
+SEC("perf_event")
+int on_fault_sample(void *context)
+{
+	if (!is_recorded(bpf_get_current_task_btf()))
+		return pass_stranger();
+#ifndef __TARGET_ARCH_x86 /* There, faults.bpf.c takes the place of perf's event. */
+	/* It has the registers, the period and the address. */
+	const __u64 *sample = context;
+	struct raw_access access = { .header.kind = RAW_ACCESS,
+				     .address = sample[RAW_REGISTER_COUNT + 1] };
+	__u64 pc = sample[RAW_PC];
+
+	access.is_fetch = pc == access.address;
+	if ((__s64)pc < 0) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+		bpf_probe_read_kernel(&access.instruction, sizeof(__u32), (void *)pc);
+	else
+		read_user(&access.instruction, sizeof(__u32), pc);
+	send(context, &page_output, &access.header, sizeof(access));
+	send_captures(context, &page_output);
+#endif
+	return 1;
 }
 
 static __always_inline __u64 nearer_end(__u64 sp, __u64 end, __u64 candidate)
@@ -130,7 +152,7 @@ int on_clock_sample(void *context)
 	struct task_struct *task = bpf_get_current_task_btf();
 
 	if (!is_recorded(task))
-		return SETTING(scope) != SCOPE_LINEAGE;
+		return pass_stranger();
 	if (!(task->flags & PF_KTHREAD) && task->mm) {
 		send_rest_of_stack(context, task);
 		send_captures(context, &page_output);

@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'aarch64-access.c',
   'procfs.c',
   'record.c',
   'region-list.c',

@@ -173,6 +173,7 @@ static bool decode_notice(const struct raw_header *header, size_t size, struct r
 		[RAW_STATUS] = sizeof(struct raw_status),
 		[RAW_FREE] = sizeof(struct raw_free),
 		[RAW_PROBE_COST] = sizeof(struct raw_probe_cost),
+		[RAW_ACCESS] = sizeof(struct raw_access),
 		[RAW_CAPTURE] = offsetof(struct raw_capture, bytes),
 	};
 	const struct raw_capture *capture = (const void *)header;

@@ -14,6 +14,7 @@ void fork_copy_done(struct fork_copy *copy)
 void call_state_drop_sample(struct call_state *state)
 {
 	state->sampled_pages.n = 0;
+	state->access = (struct raw_access){ 0 };
 	for (size_t kind = 0; kind < CAPTURE_KIND_COUNT; kind++)
 		free(take_ptr(&state->captures[kind]));
 }

@@ -24,6 +24,7 @@ struct call_state {
 	ARRAY(struct raw_stack_page) stack_pages;	  /* Of a thread that is crashing. */
 	ARRAY(struct raw_stack_page) sampled_pages;	  /* For its next sample. */
 	struct raw_capture *captures[CAPTURE_KIND_COUNT]; /* For its next stack. */
+	struct raw_access access;			  /* Of its next fault. */
 };
 
 void fork_copy_done(struct fork_copy *copy);

@@ -29,6 +29,8 @@ int notice_take(struct tracked_process *process, const struct record *record)
 		return crash_take_stack_page(process, record->tid, notice);
 	case RAW_SAMPLED_PAGE:
 		return sample_take_page(process, record->tid, notice);
+	case RAW_ACCESS:
+		return sample_take_access(process, record->tid, notice);
 	case RAW_CAPTURE:
 		return call_state_keep_capture(&process->calls, record->tid, notice);
 	case RAW_CRASH:

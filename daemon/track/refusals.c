@@ -19,11 +19,11 @@ static bool mmap_was_granted(struct mm_state *mm, uint32_t tid, const struct raw
 	if (request->address)
 		return filled->start >= request->address &&
 		       filled->end <= request->address + request->size;
-	/* Huge pages round the size up. */
-	return filled->end - filled->start == request->size ||
-	       (filled->end - filled->start > request->size &&
-		(filled->end | filled->start) % (2 * MIB) == 0 &&
-		filled->end - filled->start - request->size < 2 * MIB);
+
+	/* Huge pages round the size up. Their size depends on the machine, and aligns both ends. */
+	uint64_t ends = filled->start | filled->end, alignment = ends & -ends;
+	uint64_t excess = filled->end - filled->start - request->size;
+	return excess == 0 || (alignment >= 2 * MIB && excess < alignment);
 }
 
 static bool was_granted(struct tracked_process *process, uint32_t tid,

@@ -1,5 +1,6 @@
 #include "track/samples.h"
 
+#include "decode/aarch64-access.h"
 #include "track/schedule.h"
 #include "track/unsampled.h"
 
@@ -79,6 +80,29 @@ int sample_take_page(struct tracked_process *process, uint32_t tid,
 	return array_push(&state->sampled_pages, *page);
 }
 
+int sample_take_access(struct tracked_process *process, uint32_t tid,
+		       const struct raw_access *access)
+{
+	struct call_state *state = call_state_get(&process->calls, tid);
+	if (!state)
+		return -ENOMEM;
+
+	state->access = *access;
+	return 0;
+}
+
+static void add_access(const struct call_state *state, struct record_sample *fault)
+{
+	if (!state || state->access.header.kind != RAW_ACCESS ||
+	    state->access.address != fault->address)
+		return;
+
+	enum memory_access access =
+		state->access.is_fetch ? ACCESS_READ : aarch64_access(state->access.instruction);
+	fault->knows_write = access != ACCESS_UNKNOWN;
+	fault->write = access == ACCESS_WRITE;
+}
+
 static int unwind_sample(struct tracked_process *process, const struct record *record,
 			 struct stack **ret)
 {
@@ -105,8 +129,11 @@ static int unwind_sample(struct tracked_process *process, const struct record *r
 int sample_take(struct tracked_process *process, const struct record *record)
 {
 	struct track_context *context = process->context;
-	const struct record_sample *sample = &record->sample;
+	struct record_sample completed = record->sample, *sample = &completed;
 	_cleanup_(stack_unrefp) struct stack *stack = NULL;
+
+	if (sample->kind == SAMPLE_FAULT)
+		add_access(idmap_get(&process->calls, record->tid), sample);
 
 	int r = unwind_sample(process, record, &stack);
 	/* With no mappings to go by, its code would pass for generated code. */

@@ -3,9 +3,11 @@
 
 #include "track/processes.h"
 
-/* Can return -EAGAIN. */
-/* Keeps @page for the next sample of @tid. */
+/* These keep what they are given for the next sample of @tid. */
+int sample_take_access(struct tracked_process *process, uint32_t tid,
+		       const struct raw_access *access);
 int sample_take_page(struct tracked_process *process, uint32_t tid,
 		     const struct raw_stack_page *page);
 
+/* Can return -EAGAIN. */
 int sample_take(struct tracked_process *process, const struct record *record);

@@ -14,11 +14,13 @@ struct architecture {
 
 	/* What a call takes of the stack; 0 where it leaves the return address in a register. */
 	uint8_t call_size;
-	uint64_t address_mask; /* Strips a return address of its signature. */
 
 	uint8_t sample_pc; /* Positions among SAMPLE_REGISTERS. */
 	uint8_t sample_position[REGISTERS_MAX];
 };
+
+/* Takes off what pointer authentication has added to a return address. */
+uint64_t strip_signature(uint64_t address);
 
 /* The host's. */
 extern const struct architecture architecture;

@@ -30,7 +30,7 @@ int go_frames_load(const struct elf_file *file, size_t limit, struct go_frames *
 {
 	struct go_frames frames = { 0 };
 
-	if (!architecture.call_size || !go_table_find(file, &frames.table))
+	if (!go_table_find(file, &frames.table))
 		return 0;
 	if (go_table_loaded_size(&frames.table) > limit)
 		return -EFBIG;
@@ -48,7 +48,8 @@ int go_frames_load(const struct elf_file *file, size_t limit, struct go_frames *
 bool go_frames_rule(const struct go_frames *frames, const struct architecture *machine,
 		    uint64_t address, struct rule *ret)
 {
-	bool keeps_frame_pointers = machine->word_size == 8;
+	/* On aarch64, a frame record lies below the stack pointer, where no copy has it. */
+	bool keeps_frame_pointers = machine->call_size == 8;
 	struct go_function function;
 
 	if (!frames->table.bytes || !go_function_at(&frames->table, address, &function))
@@ -70,6 +71,11 @@ bool go_frames_rule(const struct go_frames *frames, const struct architecture *m
 		ret->has_frame_pointer = size > 0 && keeps_frame_pointers;
 		if (ret->has_frame_pointer)
 			rule_add(ret, machine->frame_pointer, RECOVER_AT_OFFSET, -16);
+		if (!machine->call_size && size > 0) {
+			rule_add(ret, machine->frame_pointer, RECOVER_AT_OFFSET,
+				 (int32_t)-size - 8);
+			rule_add(ret, machine->return_address, RECOVER_AT_OFFSET, (int32_t)-size);
+		}
 	}
 	return true;
 }

@@ -3,10 +3,12 @@ if host_machine.cpu_family() not in ['x86_64', 'aarch64']
 endif
 daemon_sources += files(
   host_machine.cpu_family() + '.c',
+  'aarch64-frames.c',
   'expression.c',
   'golang.c',
   'locate.c',
   'program.c',
+  'refine.c',
   'table-cache.c',
   'table.c',
   'undescribed.c',

@@ -233,6 +233,9 @@ void eh_frame_rule(const struct eh_frame *frame, const struct architecture *targ
 	}
 	if (row->cfa_register == NO_REGISTER || (caller == RECOVER_SAME && target->call_size))
 		return;
+	/* One column cannot have both the interrupted pc and the link register. */
+	if (entry->is_signal && !target->call_size)
+		return;
 
 	ret->kind = entry->is_signal ? RULE_SIGNAL : RULE_CALL;
 	ret->has_frame_pointer = has_frame_pointer(target, row);

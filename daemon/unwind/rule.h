@@ -33,6 +33,7 @@ enum rule_kind {
 	RULE_DEAD_END, /* There may be one, but it cannot be found. */
 	RULE_GUESS,    /* As RULE_CALL, if that leads to code. */
 	RULE_SKIP,     /* The frame pointer leads on, but perhaps past its caller. */
+	RULE_LINK, /* The link register has the caller, and the frame pointer is as that left it. */
 };
 
 #define CFA_BY_EXPRESSION UINT8_MAX

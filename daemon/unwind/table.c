@@ -37,6 +37,12 @@ static uint64_t stub_size(const char *name, uint64_t section_size)
 	return strcmp(name, ".init") == 0 || strcmp(name, ".fini") == 0;
 }
 
+/* On aarch64, the first entry of a dynamic file's PLT does push a frame. */
+static uint64_t lazy_binder_size(const struct elf_file *file, const struct elf_section *plt)
+{
+	return file->dynamic.file_size ? MIN(plt->header.sh_size, 32) : 0;
+}
+
 static void find_stubs(const struct elf_file *file, struct unwind_table *table)
 {
 	for (size_t i = 0; i < file->sections.n && table->n_stubs < STUBS_MAX; i++) {
@@ -45,8 +51,12 @@ static void find_stubs(const struct elf_file *file, struct unwind_table *table)
 
 		if (size == 0)
 			continue;
-		table->stubs[table->n_stubs].address = section->header.sh_addr;
-		table->stubs[table->n_stubs++].size = size;
+
+		uint64_t skipped = file->machine == EM_AARCH64 && strcmp(section->name, ".plt") == 0
+					   ? lazy_binder_size(file, section)
+					   : 0;
+		table->stubs[table->n_stubs].address = section->header.sh_addr + skipped;
+		table->stubs[table->n_stubs++].size = size - skipped;
 	}
 }
 
@@ -70,7 +80,7 @@ static int load_rules(const struct elf_file *file, const struct debug_file *debu
 	r = eh_frame_add_debug(file, frames);
 	if (r == 0 && debug->is_open)
 		r = eh_frame_add_debug(&debug->elf, frames);
-	if (r < 0 || !table->machine->call_size)
+	if (r < 0)
 		return r;
 	return undescribed_load(file, debug->is_open ? &debug->elf : file, frames,
 				&table->undescribed);

@@ -7,6 +7,7 @@
 #include "unwind/x86-instruction.h"
 
 #define SEARCHED_SIZE_MAX (16 * KIB)
+#define PIECES_MAX (4 * (size_t)UNDESCRIBED_FUNCTIONS_MAX)
 #define NEVER UINT32_MAX
 
 #define REX_B 0x41
@@ -18,6 +19,11 @@ struct symbol_sieve {
 	const struct eh_frame *frames;
 	undescribed_list *list;
 };
+
+static void list_done(undescribed_list *list)
+{
+	free(list->items);
+}
 
 static int gather(void *context, const struct raw_symbol *symbol)
 {
@@ -53,37 +59,81 @@ static uint32_t find_frame_setup(const uint8_t *code, size_t size, bool is_64)
 	return NEVER;
 }
 
+static int add_x86(undescribed_list *list, struct undescribed_function function,
+		   const uint8_t *code, size_t size, bool is_64)
+{
+	memcpy(function.code, code, MIN(size, PROLOGUE_SIZE));
+	function.frame_set_at = find_frame_setup(code, size, is_64);
+	return array_push(list, function);
+}
+
+static int add_aarch64(undescribed_list *list, uint64_t start, const uint32_t *code, size_t n)
+{
+	_cleanup_free_ struct aarch64_frame *frames = calloc(n + 1, sizeof(*frames));
+	if (!frames)
+		return -ENOMEM;
+
+	aarch64_trace_frames(code, n, frames);
+	for (size_t i = 0, end = 0; i < n && list->n < PIECES_MAX; i = end) {
+		while (end < n && memcmp(&frames[i], &frames[end], sizeof(*frames)) == 0)
+			end++;
+
+		struct undescribed_function piece = {
+			.start = start + i * AARCH64_INSTRUCTION_SIZE,
+			.size = (uint32_t)(end - i) * AARCH64_INSTRUCTION_SIZE,
+			.frame = frames[i],
+		};
+		/* A handler returns to its start, and a return address is looked up a byte lower.
+		 */
+		if (piece.frame.kind == AARCH64_SIGNAL_RETURN) {
+			size_t last = list->n - 1;
+
+			if (list->n &&
+			    list->items[last].start + list->items[last].size == piece.start)
+				list->items[last].size--;
+			piece.start--;
+			piece.size++;
+		}
+		if (array_push(list, piece) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 int undescribed_load(const struct elf_file *file, const struct elf_file *symbols,
 		     const struct eh_frame *frames, undescribed_list *list)
 {
 	_cleanup_(symbol_source_done) struct symbol_source source = { 0 };
-	uint8_t code[SEARCHED_SIZE_MAX];
-	size_t kept = 0;
+	_cleanup_(list_done) undescribed_list found = { 0 };
+	uint32_t code[SEARCHED_SIZE_MAX / sizeof(uint32_t)];
 
 	symbol_source_from_table(symbols,
 				 elf_section_of_type(symbols, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM,
 				 &source);
-	if (symbol_source_visit(&source, gather, &(struct symbol_sieve){ frames, list }) == -ENOMEM)
+	if (symbol_source_visit(&source, gather, &(struct symbol_sieve){ frames, &found }) ==
+	    -ENOMEM)
 		return -ENOMEM;
-	array_sort(list, compare_starts);
-	for (size_t i = 0; i < list->n; i++) {
-		struct undescribed_function function = list->items[i];
+	array_sort(&found, compare_starts);
+	for (size_t i = 0; i < found.n; i++) {
+		struct undescribed_function function = found.items[i];
 		uint64_t offset;
 
-		if (i + 1 < list->n)
+		if (i + 1 < found.n)
 			function.size = (uint32_t)MIN(function.size,
-						      list->items[i + 1].start - function.start);
+						      found.items[i + 1].start - function.start);
 		ssize_t n = layout_code_offset(&file->layout, function.start, &offset)
 				    ? pread_all(file->fd, code, MIN(function.size, sizeof(code)),
 						offset)
 				    : 0;
 		if (n <= 0)
 			continue;
-		memcpy(function.code, code, MIN((size_t)n, PROLOGUE_SIZE));
-		function.frame_set_at = find_frame_setup(code, (size_t)n, file->is_64);
-		list->items[kept++] = function;
+
+		int r = file->machine == EM_AARCH64
+				? add_aarch64(list, function.start, code, (size_t)n / sizeof(*code))
+				: add_x86(list, function, (uint8_t *)code, (size_t)n, file->is_64);
+		if (r < 0)
+			return r;
 	}
-	list->n = kept;
 	return 0;
 }
 
@@ -181,7 +231,9 @@ bool undescribed_rule(const undescribed_list *list, const struct architecture *m
 				  compare_to_function)
 			: NULL;
 
-	if (function)
+	if (function && machine->elf_machine == EM_AARCH64)
+		aarch64_frame_rule(&function->frame, machine, ret);
+	else if (function)
 		function_rule(function, machine, address - function->start, ret);
 	return function;
 }

@@ -7,37 +7,13 @@
 
 #include <linux/perf_event.h>
 
-#include "unwind/locate.h"
-#include "unwind/vdso-32.h"
+#include "unwind/refine.h"
 
 /* A read that is further than this beyond the copy was misled, and no deeper copy would help. */
 #define FRAME_SIZE_MAX (2 * MIB)
 
 /* Of steps down to another stack, which could go round in circles. */
 #define STACK_CHANGES_MAX 8
-
-struct walk {
-	const struct architecture *machine;
-	struct locator locator;
-	struct stack_copy copy;
-	struct registers registers;
-	uint64_t pc;
-	bool interrupted; /* @pc is the next instruction, not a return address. */
-	bool linked;	  /* The frame pointer was loaded through its predecessor. */
-
-	/*
-	 * The return addresses that the kernel found, and the frame pointer that it started from.
-	 */
-	const uint64_t *chain;
-	size_t chain_size;
-	uint64_t chain_start;
-
-	struct frame_list *list;
-	size_t stack_changes;
-
-	struct pool *pool;
-	struct runtime_function *unknown, *too_deep; /* Labels, once they are needed. */
-};
 
 static void walk_done(struct walk *walk)
 {
@@ -115,10 +91,19 @@ static bool find_cfa(const struct walk *walk, const struct location *location, u
 
 	if (rule->cfa_register == CFA_BY_EXPRESSION)
 		return evaluate(walk, location, rule->cfa_operand, NULL, ret);
-	if (!registers_get(&walk->registers, rule->cfa_register, ret))
-		return false;
-	*ret += (uint64_t)rule->cfa_operand;
-	return true;
+	if (registers_get(&walk->registers, rule->cfa_register, ret)) {
+		*ret += (uint64_t)rule->cfa_operand;
+		return true;
+	}
+	/* The stack pointer was lost on the way, but the rule says where the frame record lies. */
+	for (unsigned i = 0; rule->has_frame_pointer && i < rule->n_recoveries; i++) {
+		if (rule->recoveries[i].target == walk->machine->frame_pointer &&
+		    registers_get(&walk->registers, walk->machine->frame_pointer, ret)) {
+			*ret -= (uint64_t)rule->recoveries[i].operand;
+			return true;
+		}
+	}
+	return false;
 }
 
 static bool recover(const struct walk *walk, const struct location *location,
@@ -145,8 +130,8 @@ static bool recover(const struct walk *walk, const struct location *location,
 	}
 	if (stack_copy_read(&walk->copy, address, ret))
 		return true;
-	/* An epilogue has popped it already; compilers do not say so. */
-	return address < walk->copy.address && walk->interrupted &&
+	/* An epilogue has popped it already; on x86, compilers do not say so. */
+	return address < walk->copy.address && walk->interrupted && walk->machine->call_size &&
 	       walk->machine->callee_saved >> recovery->target & 1 &&
 	       registers_get(&walk->registers, recovery->target, ret);
 }
@@ -194,6 +179,12 @@ static bool step_by_rule(struct walk *walk, const struct location *location)
 		note_missed_read(walk, cfa);
 		return false;
 	}
+	/* With a link register, a signal's frame has the stack pointer, and then the pc. */
+	if (rule->kind == RULE_SIGNAL && !walk->machine->call_size &&
+	    !read_frame_record(walk, cfa + walk->copy.word_size * walk->machine->stack_pointer,
+			       &cfa, &caller))
+		return false;
+	caller = strip_signature(caller);
 	if (rule->kind == RULE_GUESS && !locate_mapping(&walk->locator, caller))
 		return false;
 
@@ -202,18 +193,9 @@ static bool step_by_rule(struct walk *walk, const struct location *location)
 	walk->interrupted = rule->kind == RULE_SIGNAL;
 	walk->registers.known = walk->interrupted ? known : known & ~caller_bit;
 	registers_set(&walk->registers, walk->machine->stack_pointer, cfa);
-	walk->pc =
-		walk->registers.values[walk->machine->return_address] & walk->machine->address_mask;
+	walk->pc = caller;
 	walk->linked = false;
 	return true;
-}
-
-/* A frame pointer points at the caller's frame pointer, and then the return address. */
-static bool read_frame_record(const struct walk *walk, uint64_t record, uint64_t *link,
-			      uint64_t *pc)
-{
-	return stack_copy_read(&walk->copy, record, link) &&
-	       stack_copy_read(&walk->copy, record + walk->copy.word_size, pc);
 }
 
 static bool step_by_frame_pointer(struct walk *walk, bool may_change_stacks)
@@ -241,10 +223,18 @@ static bool step_by_frame_pointer(struct walk *walk, bool may_change_stacks)
 	/* Unless the call pushed half of the record, that is only a lower bound. */
 	if (walk->machine->call_size == 0)
 		walk->registers.known &= ~(1U << walk->machine->stack_pointer);
-	walk->pc = pc & walk->machine->address_mask;
+	walk->pc = strip_signature(pc);
 	walk->interrupted = false;
 	walk->linked = true;
 	return true;
+}
+
+/* How much of the stack the function has taken is not known. */
+static void step_by_link_register(struct walk *walk)
+{
+	walk->pc = strip_signature(walk->registers.values[walk->machine->return_address]);
+	walk->registers.known &= 1U << walk->machine->frame_pointer;
+	walk->interrupted = walk->linked = false;
 }
 
 /* Adds the frame at @pc. Returns as locate() does. */
@@ -299,7 +289,7 @@ static int follow_chain(struct walk *walk)
 		return 0;
 	walk->interrupted = false;
 	for (; i < walk->chain_size; i++) {
-		walk->pc = walk->chain[i] & walk->machine->address_mask;
+		walk->pc = strip_signature(walk->chain[i]);
 		int r = add_frame(walk, &location);
 		if (r <= 0 || !may_use_frame_pointer(location.rule))
 			return r;
@@ -307,109 +297,6 @@ static int follow_chain(struct walk *walk)
 		    add_label(walk, &walk->unknown, UNKNOWN_CALLER_LABEL) < 0)
 			return -ENOMEM;
 	}
-	return 0;
-}
-
-/* Lends the mapping of code to which the word @offset bytes up the stack points, or NULL. */
-static const struct mapping *code_on_stack(const struct walk *walk, uint64_t offset, uint64_t *ret)
-{
-	uint64_t sp;
-
-	return registers_get(&walk->registers, walk->machine->stack_pointer, &sp) &&
-			       stack_copy_read(&walk->copy, sp + offset, ret)
-		       ? locate_mapping(&walk->locator, *ret)
-		       : NULL;
-}
-
-/*
- * With -X perf, CPython's interpreter calls itself through stubs in read-only anonymous memory.
- * Each takes one word of the stack, and keeps no frame pointer.
- */
-static bool is_interpreter_stub(const struct walk *walk, const struct frame *callee)
-{
-	const uint64_t *values = walk->registers.values;
-	uint64_t address;
-
-	if (walk->interrupted || callee->kind != FRAME_FILE || walk->locator.mapping->file ||
-	    walk->locator.mapping->perms & PERM_WRITE ||
-	    values[walk->machine->frame_pointer] == values[walk->machine->stack_pointer])
-		return false;
-
-	const struct mapping *caller = code_on_stack(walk, walk->copy.word_size, &address);
-	return caller && caller->file == callee->file;
-}
-
-/*
- * A function that keeps no frame pointer has its return address below the next frame record. In one
- * that does keep it, an address there can be left over, so this is no more than a doubt. It is
- * raised only for a leaf: further up, it would mark a fifth of the frames of a JVM that keeps them
- * all.
- */
-static bool may_be_frameless(const struct walk *walk)
-{
-	const uint64_t *values = walk->registers.values;
-	uint64_t size = saturating_sub(values[walk->machine->frame_pointer],
-				       values[walk->machine->stack_pointer]);
-	uint64_t address;
-
-	for (uint64_t at = 0; at < MIN(size, walk->copy.size); at += walk->copy.word_size)
-		if (code_on_stack(walk, at, &address))
-			return true;
-	return false;
-}
-
-/*
- * Nothing is known of the function, and it may have no frame. A return address on top of the stack
- * is then its own; but in a frame it can be left over. Code that has rules, in the same file, is
- * likely to have called assembly. Returns 1 for that, 0, or as locate() does.
- */
-static int is_called_by_neighbour(struct walk *walk, const struct frame *frame, uint64_t caller)
-{
-	struct location location;
-
-	int r = locate(&walk->locator, caller - 1, &location);
-	return r <= 0 ? r : location.frame.file == frame->file && location.rule->kind == RULE_CALL;
-}
-
-/* Replaces the rule of @location where the stack tells more than the tables. It may use @room. */
-static int refine_rule(struct walk *walk, struct location *location, struct rule *room)
-{
-	const struct frame *frame = &location->frame,
-			   *callee =
-				   &walk->list->frames[walk->list->depth - 1 - !walk->interrupted];
-	const struct rule *rule = location->rule;
-	uint64_t caller;
-
-	if (rule->kind == RULE_GUESS && rule->has_frame_pointer && !walk->interrupted) {
-		*room = (struct rule){ .kind = RULE_UNKNOWN, .has_frame_pointer = true };
-	} else if (rule->kind != RULE_UNKNOWN || rule->has_frame_pointer ||
-		   !walk->machine->call_size) {
-		return 0;
-	} else if (frame->kind == FRAME_ANONYMOUS) {
-		if (is_interpreter_stub(walk, callee))
-			rule_set_frame_size(room, walk->machine, walk->machine->word_size);
-		else if (walk->interrupted && may_be_frameless(walk))
-			*room = (struct rule){ .kind = RULE_SKIP, .has_frame_pointer = true };
-		else
-			return 0;
-	} else if (walk->machine == architecture_32 && file_is_named(frame->file, "[vdso]")) {
-		if (callee->file != frame->file)
-			vdso_32_signal_rule(&walk->registers, &walk->copy, room);
-		else if (!walk->interrupted ||
-			 !vdso_32_system_call_rule(&walk->registers, &walk->copy, room))
-			return 0;
-	} else if (walk->interrupted && code_on_stack(walk, 0, &caller)) {
-		int r = is_called_by_neighbour(walk, frame, caller);
-
-		if (r < 0)
-			return r;
-		*room = (struct rule){ .kind = RULE_SKIP, .has_frame_pointer = true };
-		if (r > 0)
-			rule_set_frame_size(room, walk->machine, 0);
-	} else {
-		return 0;
-	}
-	location->rule = room;
 	return 0;
 }
 
@@ -441,7 +328,7 @@ static int add_run(struct walk *walk, const struct language_run *run)
 	registers_set(&walk->registers, walk->machine->stack_pointer, run->stack_pointer);
 	if (run->has_frame_pointer)
 		registers_set(&walk->registers, walk->machine->frame_pointer, run->frame_pointer);
-	walk->pc = run->pc & walk->machine->address_mask;
+	walk->pc = strip_signature(run->pc);
 	walk->interrupted = walk->linked = false;
 	return 1;
 }
@@ -484,6 +371,10 @@ static int follow_stack(struct walk *walk)
 			return r;
 
 		unsigned kind = location.rule->kind;
+		if (kind == RULE_LINK) {
+			step_by_link_register(walk);
+			continue;
+		}
 		if ((kind == RULE_CALL || kind == RULE_SIGNAL || kind == RULE_GUESS) &&
 		    step_by_rule(walk, &location))
 			continue;
@@ -512,7 +403,7 @@ static int follow_bad_call(struct walk *walk)
 	    !stack_copy_read(&walk->copy, values[walk->machine->stack_pointer], &caller))
 		return 0;
 	values[walk->machine->stack_pointer] += walk->machine->call_size;
-	walk->pc = caller & walk->machine->address_mask;
+	walk->pc = strip_signature(caller);
 	walk->interrupted = false;
 	return follow_stack(walk);
 }

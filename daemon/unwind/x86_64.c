@@ -24,6 +24,11 @@ enum {
 #define LOW(name) PERF_REG_X86_##name
 #define HIGH(name) (PERF_REG_X86_##name - PERF_REG_X86_R8 + PERF_REG_X86_IP + 1)
 
+uint64_t strip_signature(uint64_t address)
+{
+	return address;
+}
+
 const struct architecture architecture = {
 	.elf_machine = EM_X86_64,
 	.word_size = 8,
@@ -33,7 +38,6 @@ const struct architecture architecture = {
 	.return_address = RIP,
 	.callee_saved = 1U << RBX | 1U << RBP | 0xfU << R12,
 	.call_size = 8,
-	.address_mask = UINT64_MAX,
 	.sample_pc = LOW(IP),
 	.sample_position = { LOW(AX), LOW(DX), LOW(CX), LOW(BX), LOW(SI), LOW(DI), LOW(BP), LOW(SP),
 			     HIGH(R8), HIGH(R9), HIGH(R10), HIGH(R11), HIGH(R12), HIGH(R13),
@@ -49,7 +53,6 @@ const struct architecture *const architecture_32 = &(const struct architecture){
 	.return_address = EIP,
 	.callee_saved = 1U << EBX | 1U << EBP | 1U << ESI | 1U << EDI,
 	.call_size = 4,
-	.address_mask = UINT32_MAX,
 	.sample_pc = LOW(IP),
 	.sample_position = { LOW(AX), LOW(CX), LOW(DX), LOW(BX), LOW(SP), LOW(BP), LOW(SI), LOW(DI),
 			     LOW(IP) },

@@ -9,6 +9,9 @@
 
 #define NOTES_SIZE_MAX (64 * KIB)
 #define SECTION_NAMES_SIZE_MAX MIB
+/* Not the host's page size: a log counts from the base, and may be read on another machine. */
+#define BASE_ALIGNMENT 4096
+
 #define PROGRAM_HEADERS_MAX 256
 
 DEFINE_CLEANUP(Elf *, elf_end)
@@ -77,13 +80,12 @@ static struct load_segment segment_of(const GElf_Phdr *header)
 
 static void add_segment(struct elf_file *file, const GElf_Phdr *header)
 {
-	uint64_t page = (uint64_t)getpagesize();
 	struct layout *layout = &file->layout;
 
 	if (layout->n_segments == LAYOUT_SEGMENTS_MAX)
 		return;
 	if (layout->n_segments == 0)
-		layout->base = header->p_vaddr & ~(page - 1);
+		layout->base = header->p_vaddr & -(uint64_t)BASE_ALIGNMENT;
 	layout->segments[layout->n_segments++] = segment_of(header);
 }
 

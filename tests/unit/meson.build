@@ -1,5 +1,6 @@
 # Each NAME is test-NAME.c, a program of its own.
 unit_tests = [
+  'aarch64',
   'base',
   'collector',
   'confined',
