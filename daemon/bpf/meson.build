@@ -10,8 +10,8 @@ bpf_flags = [
   '-I' + meson.current_source_dir() / '..',
   '-fdebug-prefix-map=@0@=.'.format(meson.project_source_root()),
   '-idirafter', libbpf.get_variable('includedir'),
-  '-idirafter', '/usr/include' / run_command(cc.cmd_array(), '-print-multiarch',
-    check: false).stdout().strip(),
+  '-idirafter', meson.get_external_property('sys_root', '') + '/usr/include' / run_command(
+    cc.cmd_array(), '-print-multiarch', check: false).stdout().strip(),
 ]
 
 bpf_usual = ['scope', 'mmap-lock', 'tasks', 'deaths', 'samples', 'runtimes']

@@ -1,10 +1,12 @@
 """Boots Debian's kernels and systemd in QEMU, and runs the tests of inside/ and ../live there."""
 
 import re
+import shlex
 import shutil
 
 import pytest
 
+import portable_log
 from harness import BUILD, SOURCE, run
 from harness.conda import conda
 from harness.images import save_images
@@ -12,8 +14,40 @@ from harness.images import save_images
 KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
 # Its MMAP2 records and its /proc name a file on overlayfs differently.
 ODD_KERNELS = {"6.12.43": "linux-image-6.12.43+deb12-amd64"}
+ARM_KERNELS = {"6.1": ("bookworm", "linux-image-arm64", 4096),
+               "6.12": ("trixie", "linux-image-arm64-16k", 16384)}
+ARM_LIVE_TESTS = [f"tests/live/{test}" for test in (
+    "test_exact.py::test_random_mix[command-task]",
+    "test_daemon.py::test_every_thread_is_in_its_sandbox",
+    "test_why.py::test_a_stack_overflow_has_its_stack[handled_overflow]",
+    "test_why.py::test_an_abort_is_not_put_down_to_an_earlier_fault[survives_and_aborts]",
+    "test_why.py::test_an_oom_kill_has_the_limit_the_peak_and_what_grew",
+    "test_python.py::test_why_shows_the_line_that_called_a_crash[static-with a handler]",
+    "test_python.py::test_shares_lines_and_the_order_through_c[static]",
+    "test_python.py::test_allocations_and_faults_have_python_frames",
+    "test_memory_answers.py::test_growth_names_the_leaking_stack_to_the_byte",
+    "test_memory_answers.py::test_faults_are_told_apart_in_forked_workers[synthesized]",
+    "test_heap.py::test_a_leak_is_found_also_after_a_kill[realloc-32768]",
+)]
 INSIDE = "tests/guest/inside"
 on_each_kernel = pytest.mark.parametrize("kernel", KERNELS)
+
+
+def pytest_in_guest(build, out, arguments, settings, setup=""):
+    script = f"""
+        set -e
+        {setup}
+        cd /source
+        export MMAPD_BUILD=/build MMAPD_TEST_TIMEOUT=180 PYTHONDONTWRITEBYTECODE=1
+        export PYTHONPATH=tests/live PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 CI=true
+        /usr/bin/python3 -m pytest -c tests/live/pytest.ini --noconftest -p conftest \\
+            -q --tb=short --durations=0 {arguments}"""
+    result = run(SOURCE / "tests/guest/boot", build, out, script, status=None, timeout=3700,
+                 env={"GUEST_TIMEOUT": "3600", **settings})
+    print(result.stdout, result.stderr)
+    if result.returncode and (out / "journal.log").exists():
+        print(*re.findall(".*mmapd.*", (out / "journal.log").read_text()), sep="\n")
+    assert result.returncode == 0
 
 
 @pytest.fixture
@@ -22,23 +56,10 @@ def boot(tmp_path):
     run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", tmp_path / "stage")
 
     def start(kernel, arguments, preemption="voluntary", memory=1024):
-        script = f"""
-            set -e
-            mount -t tmpfs local /usr/local
-            cp -r /out/stage/usr/local /usr
-            cd /source
-            export MMAPD_BUILD=/build MMAPD_TEST_TIMEOUT=180 PYTHONDONTWRITEBYTECODE=1
-            export PYTHONPATH=tests/live PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 CI=true
-            /usr/bin/python3 -m pytest -c tests/live/pytest.ini --noconftest -p conftest \\
-                -q --tb=short --durations=0 {arguments}"""
-        result = run(SOURCE / "tests/guest/boot", BUILD, tmp_path, script, status=None,
-                     timeout=3700, env={"GUEST_KERNEL": (KERNELS | ODD_KERNELS)[kernel],
-                                        "GUEST_TIMEOUT": "3600", "GUEST_MEM": str(memory),
-                                        "GUEST_APPEND": f"preempt={preemption}"})
-        print(result.stdout, result.stderr)
-        if result.returncode and (tmp_path / "journal.log").exists():
-            print(*re.findall(".*mmapd.*", (tmp_path / "journal.log").read_text()), sep="\n")
-        assert result.returncode == 0
+        pytest_in_guest(BUILD, tmp_path, arguments,
+                        {"GUEST_KERNEL": (KERNELS | ODD_KERNELS)[kernel],
+                         "GUEST_MEM": str(memory), "GUEST_APPEND": f"preempt={preemption}"},
+                        "mount -t tmpfs local /usr/local; cp -r /out/stage/usr/local /usr")
 
     return start
 
@@ -70,6 +91,32 @@ def test_lock_hooks(boot, kernel):
 @pytest.mark.slow
 def test_overlayfs_where_the_kernel_disagrees_with_itself(boot):
     boot("6.12.43", "-m guest tests/live/test_layers.py")
+
+
+def pytest_on_arm(out, kernel, tests, kernel_arguments=""):
+    suite, package, page_size = ARM_KERNELS[kernel]
+    build, builder = SOURCE / "build-aarch64", SOURCE / "tools/build-aarch64"
+    run("flock", builder, builder, build, "--", "daemon/mmapd", "ctl/mmapctl", "workloads",
+        timeout=1800)
+    settings = {"GUEST_SUITE": suite, "GUEST_KERNEL": package, "GUEST_APPEND": kernel_arguments}
+    pytest_in_guest(build, out, shlex.join(tests), settings, f"export PAGE_SIZE={page_size}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ARM_KERNELS)
+def test_aarch64(tmp_path, kernel):
+    portable_log.write(tmp_path / "x86_64")
+    # Emulated, these make each start of mmapd several times slower. The next test has them.
+    pytest_on_arm(tmp_path, kernel, [f"{INSIDE}/test_arm.py", *ARM_LIVE_TESTS],
+                  "arm64.nopauth arm64.nobti sysctl.kernel.ftrace_enabled=0")
+    portable_log.check(tmp_path / "aarch64", "aarch64")
+
+
+@pytest.mark.slow
+def test_aarch64_with_pointer_authentication_and_fentry(tmp_path):
+    pytest_on_arm(tmp_path, "6.12", [f"{INSIDE}/test_arm.py::test_the_machine_is_as_asked_for",
+                                     f"{INSIDE}/test_arm.py::test_stacks_are_whole",
+                                     ARM_LIVE_TESTS[0]])
 
 
 @pytest.mark.slow

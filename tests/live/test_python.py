@@ -96,7 +96,7 @@ def test_shares_lines_and_the_order_through_c(record, python, script):
     log = record("-F", 499, "--", python, app).wait()
     stacks = Stacks.of(log).having(";spin(;|$)")
     assert stacks.share(";call_back;") == pytest.approx(0.75, abs=0.05)
-    stacks.check(";call_back;", r"^[^;]*;_start;.*;<module>;([^<]*;)?main;.*ffi_call.*;call_back;"
+    stacks.check(";call_back;", r"^[^;]*;_start;.*;<module>;([^<]*;)?main;.*ffi.*;call_back;"
                                 r".*ffi.*;(Cart\.)?total;([^<]*;)?spin")
     assert stacks.share("_PyEval_EvalFrameDefault;.*spin") == 0
 

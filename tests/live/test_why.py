@@ -1,6 +1,7 @@
 """`mmapctl why`, against what wait() and the cgroup's counters say."""
 
 import os
+import platform
 import re
 import signal
 import sys
@@ -11,6 +12,8 @@ from harness import BUILD, SANITIZED, SOURCE, ask, run, wait_until, workload
 
 MIB = 1 << 20
 DEATHS = workload("deaths")
+# The aarch64 guest has no debug file of libc.
+THREAD_ROOT = "_*clone3" if platform.machine() == "x86_64" else r"libc\.so\.6\+\w+"
 
 
 @pytest.fixture
@@ -45,7 +48,7 @@ def test_an_exit_has_its_code_and_handled_faults_leave_no_trace(die, way, code):
 @pytest.mark.parametrize("way, callers, root", [
     ("write_to_null", ["main"], "_start"),
     ("deep", ["descend"] * 9 + ["deep", "main"], "_start"),
-    ("thread_null", ["run_named"], "clone3"),
+    ("thread_null", ["run_named"], THREAD_ROOT),
     ("reraised", ["reraised", "main"], "_start"),
     ("refaulted", ["refaulted", "main"], "_start"),
     ("aborted_by_handler", ["aborted_by_handler", "main"], "_start"),
@@ -55,7 +58,7 @@ def test_a_null_pointer_has_its_first_address_and_whole_stack(die, way, callers,
     log, row, text = die(way)
     assert (row["cause"], row["reason"], row["address"]) == ("signal", "null-pointer", "0x18")
     assert row["stack"][:2 + len(callers)] == ["write_to", "write_to_null", *callers]
-    assert row["stack"][-1].strip("_") == root.strip("_") and row["certain"]
+    assert re.fullmatch(root, row["stack"][-1]) and row["certain"]
     assert (row["tid"] != row["pid"]) == (way == "thread_null") == ("worker" in text)
     assert "null pointer" in text and log.json("why") == [row] and not log.gaps()
 

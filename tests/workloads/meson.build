@@ -14,6 +14,9 @@ workloads = {
   'service': ['-fno-optimize-sibling-calls'],
   'storm': [],
 }
+if host_machine.cpu_family() == 'aarch64'
+  workloads += {'aarch64': ['-fno-optimize-sibling-calls', '-mbranch-protection=standard']}
+endif
 
 # They are what is observed, not what is tested: a sanitizer would only add its own mappings.
 workload_programs = []
