@@ -333,7 +333,10 @@ static __always_inline void capture_node(struct capture_draft *draft)
 	}
 	v8_start_note(draft, draft->registers[V8_FUNCTION_REGISTER], draft->registers[RAW_PC]);
 	first[0] = chain->note;
-	v8_start_note(draft, user_word(sp - 3 * sizeof(__u64)), user_word(sp));
+
+	/* An epilogue moves the stack pointer to the frame, and then pops the frame pointer. */
+	__u64 left = draft->registers[RAW_FRAME_POINTER] == sp ? sp : sp - sizeof(__u64);
+	v8_start_note(draft, user_word(left - 2 * sizeof(__u64)), user_word(sp));
 	first[1] = chain->note;
 }
 
