@@ -63,21 +63,20 @@ static void name_initializer(enum v8_initializer initializer, struct buffer *nam
 }
 
 /* A function that has run has a ScopeInfo. */
-static bool read_name(struct v8_heap *heap, const struct v8_object *shared, struct buffer *name)
+static bool read_name(struct v8_heap *heap, const struct v8_object *shared,
+		      const struct v8_object *scope, struct buffer *name)
 {
 	const struct raw_v8_layout layout = v8_layout_for_capture(&heap->layout);
 	struct v8_scope_words words;
 	struct v8_scope_names names;
-	struct v8_object scope;
 
-	if (v8_object_read(heap, v8_field(shared, layout.shared_name), &scope) !=
-	    layout.scope_info_type)
+	if (scope->type != layout.scope_info_type)
 		return false;
 	name_initializer(v8_initializer_of(&layout, v8_field(shared, layout.shared_flags)), name);
-	memcpy(&words, scope.words, sizeof(words));
+	memcpy(&words, scope->words, sizeof(words));
 	v8_find_scope_names(&layout, &words, &names);
-	return append_name(heap, &scope, names.name, name) &&
-	       append_name(heap, &scope, names.inferred_name, name);
+	return append_name(heap, scope, names.name, name) &&
+	       append_name(heap, scope, names.inferred_name, name);
 }
 
 static const struct v8_function *keep_function(struct v8_heap *heap, struct v8_function function,
@@ -102,15 +101,18 @@ const struct v8_function *v8_function_find(struct v8_heap *heap, struct raw_v8_f
 	const struct v8_function *cached = v8_cache_get(heap, V8_FUNCTIONS, v8_function_key(id));
 	_cleanup_(buffer_done) struct buffer name = { 0 };
 	struct v8_function function = { id };
-	struct v8_object shared, script;
+	struct v8_object shared, script, scope;
 
 	if (cached || !read_again(heap, id, &shared, &script))
 		return cached;
-	if (script.type != heap->layout.type.script)
+	/* What WebAssembly exports has a script, but a string for its scope, and runs as a builtin.
+	 */
+	v8_object_read(heap, v8_field(&shared, heap->layout.shared_name), &scope);
+	if (script.type != heap->layout.type.script || v8_is_string(&scope))
 		return keep_function(heap, function, &name);
 
 	function.script = v8_script_find(heap, &script);
-	if (!function.script || !read_name(heap, &shared, &name))
+	if (!function.script || !read_name(heap, &shared, &scope, &name))
 		return NULL;
 	/* It may have been freed while its name was being read. */
 	return read_again(heap, id, &shared, &script) ? keep_function(heap, function, &name) : NULL;
