@@ -97,7 +97,8 @@ function trendSentence(trend) {
     ` ${hasEnded ? "grew" : "grows"} by `,
     figure(rate, `${formatBytes(rate * factor)} ${unit}`),
     `, measured over ${formatSpan(span)}, and ${hasEnded ? "came to" : "is at"} `,
-    `${formatBytes(resident)}. ${forecastOf(trend)}`,
+    `${formatBytes(resident)}. ${forecastOf(trend)} `,
+    doubtBadge(mappingDoubts({ first: 0, end: report.slices }, subject)),
   );
 }
 
