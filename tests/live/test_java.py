@@ -222,8 +222,10 @@ def test_a_sample_between_two_frames_finds_its_caller(record, start, jdk, classe
                                     "-XX:CompileCommand=dontinline,com.shop.*::*"])
     log = sample(record, process, r"Calls\.round", 1200)
     stacks = answered(log).having("^java;")
-    assert stacks.share(r";JavaMain;.*;com\.shop\.Calls\.main(;|$)") > 0.98, stacks.having(BROKEN)
-    assert stacks.share(BROKEN) < 0.02, stacks.having(BROKEN)
+    # Release 25 saves every register in Shenandoah's adapters, and no caller is found there.
+    limit = 0.05 if "-XX:+UseShenandoahGC" in mode else 0.02
+    assert stacks.share(BROKEN) < limit, stacks.having(BROKEN)
+    assert stacks.share(r";JavaMain;.*;com\.shop\.Calls\.main(;|$)") > 1 - limit
     if "-Xint" not in mode:
         assert stacks.having(r"Calls\.round;[^;]*Calls\.dispatch;vtable chunks").total() >= 5
         assert stacks.having(r"Calls\.intrinsics;(.*;)?StubRoutines").total() >= 5
