@@ -119,7 +119,8 @@ def test_node(spawn, pyroscope, driver):
     assert app["inner_pid"] == 1
     assert unit.LOG.json("usage", app["pid"])[-1]["memory_limit_bytes"] == 96 << 20
 
-    mappings = unit.LOG.json("maps", app["pid"])
+    # Under emulation the log lags, and an answer about the present would be uncertain.
+    mappings = unit.LOG.json("maps", app["pid"], "--at", app["last_seen"])
     assert all(mapping["certain"] for mapping in mappings)
     assert [int(mapping["start"], 16) for mapping in mappings] == [
         int(line.partition("-")[0], 16)
