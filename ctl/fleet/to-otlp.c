@@ -67,8 +67,7 @@ static void put_resource(struct buffer *resource, const struct sender *sender,
 	struct slice service = row_owner_service(owner);
 	Otlp__AnyValue pid = OTLP__ANY_VALUE__INIT;
 
-	/* A label's key cannot have a dot, so this one goes by the name that Pyroscope has for it.
-	 */
+	/* A label's key cannot have a dot, so the service's goes by Pyroscope's name for it. */
 	for (size_t i = 0; i < labels->n; i++) {
 		struct slice key = { labels->items[i], label_key_size(labels->items[i]) };
 		struct slice value = slice_of(key.bytes + key.size + 1);
@@ -88,6 +87,9 @@ static void put_resource(struct buffer *resource, const struct sender *sender,
 		{ "process.executable.name", slice_of_text(owner->comm) },
 		{ "process.linux.cgroup", slice_of_text(owner->cgroup) },
 		{ "container.id", cgroup_container(owner->cgroup) },
+		{ "k8s.namespace.name", slice_of_text(owner->pod.namespace_name) },
+		{ "k8s.pod.name", slice_of_text(owner->pod.name) },
+		{ "k8s.container.name", slice_of_text(owner->pod.container) },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++)
 		put_text(resource, slice_of(attributes[i].key), attributes[i].value);

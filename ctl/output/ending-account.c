@@ -53,6 +53,9 @@ void add_stack_lines(const struct profile *names, const struct profile_stack *st
 		buffer_puts(text, functions[i]);
 		if (function->line && (!is_chosen || is_chosen(function->object)))
 			buffer_printf(text, " at %s:%" PRIu32, function->file, function->line);
+		else if (function->file && *function->file &&
+			 profile_is_of_language(function->object))
+			buffer_printf(text, " at %s", function->file);
 		buffer_put_byte(text, '\0');
 	}
 	for (size_t i = 0, at = 0; i < depth && !text->failed; at += strlen(functions[i++]) + 1)

@@ -24,7 +24,7 @@ size_t name_crash_stack(const struct profile *names, const struct ending *ending
 
 /*
  * Makes each name whose object is chosen "NAME at FILE:LINE", if it has a line. @text holds them.
- * A NULL @is_chosen takes all.
+ * A NULL @is_chosen takes all. A runtime's frame has its file even without a line.
  */
 void add_stack_lines(const struct profile *names, const struct profile_stack *stack, size_t depth,
 		     bool (*is_chosen)(const char *object), struct buffer *text,

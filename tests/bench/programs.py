@@ -61,7 +61,6 @@ def commands(place: Path) -> dict[str, Callable[[], list[object]]]:
         "clang": lambda: ["clang++", "-O2", "-c", source("main.cc", CPP), "-o", place / "out"],
         "Node.js": lambda: ["tsc", "-p", SOURCE / "ctl/report/web/jsconfig.json"],
         "JVM": lambda: ["java", java],
-        "JVM with PreserveFramePointer": lambda: ["java", "-XX:+PreserveFramePointer", java],
         "PostgreSQL": postgresql,
         "Go": lambda: ["env", f"GOCACHE={tempfile.mkdtemp(dir=place)}", "go", "build", "-a", "fmt"],
     }

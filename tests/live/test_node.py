@@ -302,6 +302,7 @@ def test_a_crash_shows_the_function_that_led_to_it(start, follow, addon):
     [row] = recording.wait().json("why")
     assert row["stack"][0] == "crash" and "[unknown]" not in row["stack"]
     assert {"callsCrash", "Readable.push", "_start"} <= set(row["stack"])
+    assert re.search(r"callsCrash at \S+/scenes\.js", recording.log.run("why").stdout)
 
 
 @pytest.mark.parametrize("major, state", [(99, "unknown-version"), (11, "unknown-build")])

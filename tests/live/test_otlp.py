@@ -13,6 +13,7 @@ from harness import SOURCE, run, wait_until, workload
 from harness.conda import conda
 from harness.fleet import count_samples, ship, simulate
 from harness.standins import StandIn
+from kubelet import Node
 from stacks import Stacks
 
 PATH = "/v1development/profiles"
@@ -178,6 +179,19 @@ def test_a_large_chunk_is_split(collector, record):
     ship(log, "--otlp", collector.url)
     assert sum(map(len, collector.taken)) > 2.2e6 > max(map(len, collector.taken))
     assert collector.folded() == Stacks.of(log)
+
+
+def test_a_pod_has_the_conventional_attributes(collector, record, cgroup, pid_namespace):
+    node = Node(pid_namespace, cgroup)
+    recording = record(*node.options, "-F", 499, place=node.place)
+    container = node.container("shop", "cart-7d9f8b6c54-x2k9p", "app").link()
+    container.start(workload("burner"), "user", 0, 100).wait()
+    ship(recording.stop(), "--otlp", collector.url)
+    keys = ("k8s.namespace.name", "k8s.pod.name", "k8s.container.name", "service.name",
+            "container.id")
+    assert {tuple(map(resource.get, keys)) for resource, _, _ in collector.profiles()
+            if resource["process.executable.name"] == "burner"} == {
+                (*container.names, "cart", container.id)}
 
 
 def test_a_partial_rejection_is_reported_and_not_sent_again(collector, messages, real_log):
