@@ -368,9 +368,9 @@ limit, the resident trend is that with which it got there.
 The last lines predict when the process will meet its cgroup's memory limit,
 *RLIMIT_AS* and *vm.max_map_count*. A process that has ended gets no prediction.
 The cgroup is the process's own or one above it, whichever has the least room.
-Its other processes are taken to stay as they are, and cached files do not
-count, since the kernel can drop them. *vm.max_map_count* is as it was when
-*mmapd* started.
+For a process that grows, the growth of the cgroup's other processes is added to
+its own. Cached files do not count, since the kernel can drop them.
+*vm.max_map_count* is as it was when *mmapd* started.
 
 Without a _PID_, or with several, there is one row for each selected process, as
 it was last. The one whose resident memory grows fastest comes first.

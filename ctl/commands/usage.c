@@ -172,7 +172,10 @@ static void print_limit(const struct usage *usage, const struct limit_outlook *l
 		printf("; it was met, and memory was refused: see 'mmapctl why %" PRIu32 "'\n",
 		       usage->process.pid);
 	else if (limit->time_left)
-		printf("; at this rate it is met in %s, at %s\n",
+		printf("; %s it is met in %s, at %s\n",
+		       limit->kind == LIMIT_CGROUP && usage->rates.others > 0
+			       ? "at this rate and that of the cgroup's other processes,"
+			       : "at this rate",
 		       format_span(limit->time_left).text,
 		       format_local_time(usage_limit_at(last, limit), 0).text);
 	else

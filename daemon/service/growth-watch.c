@@ -43,7 +43,7 @@ static void take_process(struct growth_watch *watch, struct watched_process *wat
 
 	if (watched->memory_serial != process->memory->serial) {
 		memory_trends_done(&watched->trends);
-		watched->trends = (struct memory_trends){ empty, empty, empty, empty };
+		watched->trends = (struct memory_trends){ empty, empty, empty, empty, empty };
 	}
 	watched->memory_serial = process->memory->serial;
 	if (watched->usage_at != process->usage_at &&

@@ -1,5 +1,7 @@
 #include "answers/outlook.h"
 
+#include <errno.h>
+
 #include "base/clock.h"
 
 /* How long the kernel may go on dropping and rereading files before it kills. */
@@ -12,6 +14,7 @@ void memory_trends_done(struct memory_trends *trends)
 	trend_done(&trends->held);
 	trend_done(&trends->mapped);
 	trend_done(&trends->mappings);
+	trend_done(&trends->others);
 	trends->below_limit_at = trends->at_limit_since = 0;
 }
 
@@ -30,6 +33,9 @@ int memory_trends_add_usage(struct memory_trends *trends, const struct process *
 		limit_is_reached(&outlook.cgroup) ? trends->at_limit_since ?: time : 0;
 	if (!trends->at_limit_since)
 		trends->below_limit_at = time;
+	if (outlook.cgroup.kind &&
+	    trend_add(&trends->others, time, process->limits.others_bytes) < 0)
+		return -ENOMEM;
 	return trend_add(&trends->resident, time, process->usage.resident_bytes)
 		       ?: trend_add(&trends->held, time, usage_held_bytes(&process->usage));
 }
@@ -49,6 +55,7 @@ void memory_trends_forget_before(struct memory_trends *trends, uint64_t time)
 	trend_forget_before(&trends->held, time);
 	trend_forget_before(&trends->mapped, time);
 	trend_forget_before(&trends->mappings, time);
+	trend_forget_before(&trends->others, time);
 }
 
 struct memory_rates memory_trends_rates(const struct memory_trends *trends, uint64_t now,
@@ -64,6 +71,7 @@ struct memory_rates memory_trends_rates(const struct memory_trends *trends, uint
 
 		now = has_enough ? trends->below_limit_at : trends->at_limit_since;
 	}
+	rates.others = trend_rate(&trends->others, now, &rates.resident_span);
 	rates.resident = trend_rate(&trends->resident, now, &rates.resident_span);
 	rates.held = trend_rate(&trends->held, now, &rates.resident_span);
 	rates.mapped = trend_rate(&trends->mapped, now, &rates.mapped_span);
@@ -96,10 +104,12 @@ struct outlook outlook_of(const struct process *process, uint64_t max_map_count,
 {
 	const struct event_limits *limits = &process->limits;
 	const struct space *space = &process->memory->space;
+	/* The others are read along with the process, so only while that changes. */
+	double filling = rates->held > 0 ? rates->held + MAX(rates->others, 0) : 0;
 	struct outlook outlook = {
-		.cgroup = approach(LIMIT_CGROUP, limits->cgroup_bytes,
-				   limits->others_bytes + usage_held_bytes(&process->usage),
-				   rates->held),
+		.cgroup =
+			approach(LIMIT_CGROUP, limits->cgroup_bytes,
+				 limits->others_bytes + usage_held_bytes(&process->usage), filling),
 		.address_space = approach(LIMIT_ADDRESS_SPACE, limits->address_space_bytes,
 					  space_total_bytes(space), rates->mapped),
 		.map_count =

@@ -7,6 +7,7 @@
 /* It starts zeroed. */
 struct memory_trends {
 	struct trend resident, held, mapped, mappings;
+	struct trend others; /* What the other processes hold under its cgroup's limit. */
 	uint64_t below_limit_at,
 		at_limit_since; /* Of the cgroup. The second is 0 while it is below. */
 };
@@ -23,7 +24,7 @@ void memory_trends_forget_before(struct memory_trends *trends, uint64_t time);
 /* Each rate is per second, and each span is what it was taken from, or 0 for no rate. */
 struct memory_rates {
 	uint64_t resident_span, mapped_span;
-	double resident, held, mapped, mappings;
+	double resident, held, mapped, mappings, others;
 };
 
 /* If it @has_died at its cgroup's limit, they are the rates at which it got there. */

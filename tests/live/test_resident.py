@@ -84,6 +84,20 @@ def test_the_cgroups_limit_is_foreseen_with_what_others_in_it_hold(record, limit
                      log.run("usage", process.pid).stdout)
 
 
+def test_a_neighbour_that_grows_too_brings_the_limit_nearer(record, limited):
+    neighbour, process = grower(limited, 4), grower(limited, 1)
+    recording = record("-F", 0, "--pid", process.pid)
+    wait_for_readings(recording.log, process.pid, 8)
+    log = recording.stop()
+    neighbour.kill()
+
+    last = log.json("usage", process.pid)[-1]
+    room = 200 * MIB - last["resident_anon_bytes"] - log.events("limits")[-1]["others_bytes"]
+    left = (parse_time(last["memory_limit_at"]) - parse_time(last["time"])) / 1e9
+    assert room / left == pytest.approx(5 * MIB, rel=0.5)
+    assert "the cgroup's other processes, it is met in" in log.run("usage", process.pid).stdout
+
+
 def test_processes_are_ranked_and_the_leaders_exported(record, here, tmp_path):
     idle, fast, slow = grower(here, 0), grower(here, 8, 900 * MIB), grower(here, 2)
     metrics = tmp_path / "metrics.prom"

@@ -80,7 +80,7 @@ function forecastOf({ limit, limitValue, timeLeft, isReached, subject }) {
   if (isReached) return `It ${until === null ? "has " : ""}reached ${name}.`;
   if (!timeLeft || timeLeft > FORECAST_MAX) return "";
   const at = formatClock((until === null ? report.span : until) + timeLeft, 60e6);
-  const pace = limit === "cgroup" ? "At this rate" : "At the rate at which it maps,";
+  const pace = limit === "cgroup" ? "As the cgroup fills," : "At the rate at which it maps,";
   return `${pace} it meets ${name} in ${formatSpan(timeLeft)}, at ${at}.`;
 }
 
