@@ -808,6 +808,9 @@ The next run sends whatever is missing. If Pyroscope rejects a profile, or stays
 unavailable until the profile is an hour old, *ship* skips that profile and
 counts the loss.
 
+At SIGTERM, *ship* sends what the log holds, so that it gets this run's labels,
+and exits within 10 s. At SIGINT or a second SIGTERM it exits at once.
+
 *--once*
 	Send everything that the log holds, then exit.
 

@@ -16,6 +16,10 @@
 /* The recorder writes every second, so a log that stands still for this long has none. */
 #define LOOK_PERIOD (3 * SECOND)
 
+#define LAST_ROUND_SECONDS 10
+
+static volatile sig_atomic_t is_stopping;
+
 static void sleep_for(uint64_t span)
 {
 	struct timespec time = timespec_from_ns(span);
@@ -47,7 +51,7 @@ static int await_log(const char *dir, bool once, struct mmapd_error *err)
 
 	for (bool said = false;; said = true) {
 		int r = find_end(dir, &end, err);
-		if (once || (r != -ENOENT && r != -ENODATA))
+		if (once || is_stopping || (r != -ENOENT && r != -ENODATA))
 			return r;
 		if (!said)
 			say("%s; waiting for one", err->message);
@@ -61,7 +65,8 @@ static bool await_round(const struct shipper *shipper, uint64_t interval)
 	uint64_t end = 0, earlier_end = 0;
 	bool stands_still = false;
 
-	for (uint64_t left = interval; left > 0; left = saturating_sub(left, LOOK_PERIOD)) {
+	for (uint64_t left = interval; left > 0 && !is_stopping;
+	     left = saturating_sub(left, LOOK_PERIOD)) {
 		sleep_for(MIN(left, LOOK_PERIOD));
 		if (find_end(shipper->dir, &end, NULL) < 0)
 			continue;
@@ -73,10 +78,19 @@ static bool await_round(const struct shipper *shipper, uint64_t interval)
 	return stands_still;
 }
 
-/* The position is sound at every instant, so there is nothing to finish. */
-static void stop(int signal _unused_)
+/* The position is sound at every instant, so a round can be cut off. */
+static void stop_now(int signal _unused_)
 {
 	_exit(STATUS_ANSWERED);
+}
+
+/* The next run may have other labels, so a last round sends what happened under these. */
+static void stop_soon(int signal)
+{
+	if (is_stopping)
+		stop_now(signal);
+	is_stopping = true;
+	alarm(LAST_ROUND_SECONDS);
 }
 
 static int follow(struct shipper *shipper, uint64_t interval)
@@ -85,13 +99,17 @@ static int follow(struct shipper *shipper, uint64_t interval)
 	bool eager = true;
 
 	for (;;) {
-		if (shipper_run_round(shipper, eager || interval < MINUTE, &err) < 0)
+		bool is_last = is_stopping;
+
+		if (shipper_run_round(shipper, eager || is_last || interval < MINUTE, &err) < 0)
 			return fail(&err);
 		shipper->to->ops->end(shipper->to);
+		if (is_last)
+			return STATUS_ANSWERED;
 		malloc_trim(0);
 		eager = await_round(shipper, interval);
 		if (await_log(shipper->dir, false, &err) < 0)
-			return fail(&err);
+			return is_stopping ? STATUS_ANSWERED : fail(&err);
 	}
 }
 
@@ -176,8 +194,9 @@ static int run(const struct invocation *invocation)
 		return status;
 
 	if (!sender.once) {
-		signal(SIGTERM, stop);
-		signal(SIGINT, stop);
+		signal(SIGTERM, stop_soon);
+		signal(SIGINT, stop_now);
+		signal(SIGALRM, stop_now);
 	}
 
 	/* Unless it is set, malloc raises this threshold, and then keeps what each batch frees. */
@@ -186,7 +205,7 @@ static int run(const struct invocation *invocation)
 	struct shipper shipper = { .dir = invocation->dir, .to = to };
 	if (await_log(shipper.dir, sender.once, &err) < 0 ||
 	    open_position(&shipper, invocation, &err) < 0)
-		return fail(&err);
+		return is_stopping ? STATUS_ANSWERED : fail(&err);
 	status = sender.once ? ship_once(&shipper) : follow(&shipper, interval);
 	close(shipper.position_fd);
 	return status;

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from harness import SOURCE, at, now, run, wait_until, workload
+from harness import MMAPCTL, SOURCE, at, now, run, wait_until, workload
 from harness.fleet import ship
 
 DEATHS = workload("deaths")
@@ -151,3 +151,19 @@ def test_ends_that_a_host_could_not_see_make_it_uncertain(db, crash, record, spa
     assert "how 1 more ended is unknown" in db.fleet("why").stderr
     assert [row["certain"] for row in db.json("why")] == [False]
     assert [row["certain"] for row in db.json("why", "--host", "sound")] == [True]
+
+
+def test_a_crash_just_before_a_new_label_keeps_the_old_one(db, record, spawn):
+    service = spawn("sh", "-c", 'while read way; do "$0" $way; done 2>/dev/null', DEATHS)
+    log = record("-F", 0, "--pid", service.pid).log
+    shipper = spawn(MMAPCTL, "-D", log.directory, "ship", *db.options, "--label", "release=1")
+    wait_until(lambda: db.number("SELECT count() FROM hosts"), "the first round")
+    print("write_to_null", file=service.stdin, flush=True)
+    wait_until(lambda: log.json("why", status=None), "the crash")
+    shipper.terminate()
+    assert shipper.wait() == 0
+
+    ship(log, *db.options, "--label", "release=2")
+    [row] = db.json("why", "--label", "release=1")
+    assert row["count"] == 1 and "write_to_null" in row["stack"]
+    assert not db.fleet("why", "--label", "release=2", "--json", status=None).stdout
