@@ -16,7 +16,8 @@ static inline struct slice slice_of(const char *string)
 
 static inline bool slice_is(struct slice text, const char *string)
 {
-	return text.size == strlen(string) && memcmp(text.bytes, string, text.size) == 0;
+	return text.size == strlen(string) &&
+	       (!text.size || !memcmp(text.bytes, string, text.size));
 }
 
 /* These two never leave @text empty. */

@@ -63,12 +63,6 @@ static const struct {
 	{ selection_takes_container, "web", "/lxc.payload.web2", false },
 };
 
-static bool slice_is(struct slice slice, const char *text)
-{
-	return slice.size == strlen(text) &&
-	       (!slice.size || !memcmp(slice.bytes, text, slice.size));
-}
-
 START_TEST(a_cgroup_names_its_unit_and_container)
 {
 	_cleanup_(pool_releasep) struct pool *pool = pool_new();
