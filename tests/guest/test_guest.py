@@ -12,8 +12,9 @@ from harness.conda import conda
 from harness.images import save_images
 
 KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
-# Its MMAP2 records and its /proc name a file on overlayfs differently.
-ODD_KERNELS = {"6.12.43": "linux-image-6.12.43+deb12-amd64"}
+# 6.12.43's MMAP2 records and its /proc name a file on overlayfs differently.
+OTHER_KERNELS = {"6.12.43": "linux-image-6.12.43+deb12-amd64", "newest": "linux-image-amd64"}
+SUITES = {"newest": "trixie-backports"}
 ARM_KERNELS = {"6.1": ("bookworm", "linux-image-arm64", 4096),
                "6.12": ("trixie", "linux-image-arm64-16k", 16384)}
 ARM_LIVE_TESTS = [f"tests/live/{test}" for test in (
@@ -57,7 +58,8 @@ def boot(tmp_path):
 
     def start(kernel, arguments, preemption="voluntary", memory=1024):
         pytest_in_guest(BUILD, tmp_path, arguments,
-                        {"GUEST_KERNEL": (KERNELS | ODD_KERNELS)[kernel],
+                        {"GUEST_KERNEL": (KERNELS | OTHER_KERNELS)[kernel],
+                         "GUEST_SUITE": SUITES.get(kernel, ""),
                          "GUEST_MEM": str(memory), "GUEST_APPEND": f"preempt={preemption}"},
                         "mount -t tmpfs local /usr/local; cp -r /out/stage/usr/local /usr")
 
@@ -91,6 +93,12 @@ def test_lock_hooks(boot, kernel):
 @pytest.mark.slow
 def test_overlayfs_where_the_kernel_disagrees_with_itself(boot):
     boot("6.12.43", "-m guest tests/live/test_layers.py")
+
+
+@pytest.mark.slow
+def test_newest_kernel(boot):
+    boot("newest", f"-m 'not slow' {INSIDE}/test_service.py")
+    boot("newest", "-m 'guest and not slow' tests/live")
 
 
 def pytest_on_arm(out, kernel, tests, kernel_arguments=""):
