@@ -302,7 +302,7 @@ bool http_retry(const struct http *http, int result, uint64_t *retries, uint64_t
 	pause = MIN(pause, RETRY_LONGEST * 4 / 5);
 	/* The jitter keeps a fleet from coming back all at once. */
 	if (getrandom(&chance, sizeof(chance), GRND_NONBLOCK) == sizeof(chance))
-		pause += chance % (pause / 4);
+		pause += chance % (pause / 4 + 1);
 
 	say("%s; trying again in %s", err->message, format_span(pause).text);
 	struct timespec time = timespec_from_ns(pause);

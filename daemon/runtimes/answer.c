@@ -59,7 +59,7 @@ int answer_decode(const struct answer *answer, const struct unwind_point *point,
 {
 	struct language_run run = { .end = answer->is_full ? RUN_OUT_OF_ROOM : RUN_AT_DEAD_END };
 	struct cursor items = answer->items;
-	struct walk_item item;
+	struct walk_item item = { 0 };
 	struct frame frame;
 
 	if (cursor_left(&items) < sizeof(item))

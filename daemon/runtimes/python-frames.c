@@ -83,9 +83,8 @@ static int add_frame(struct splice *splice, const struct python_entry *entry)
 /* A call without frames is just beginning or ending, and stays as it is. */
 static int end_call(struct splice *splice, uint32_t offset)
 {
-	const struct interpreter_call *last =
-		splice->calls.n ? &splice->calls.items[splice->calls.n - 1] : NULL;
-	size_t first = last ? last->first + last->n : 0;
+	const struct interpreter_call *calls = splice->calls.items;
+	size_t n = splice->calls.n, first = n ? calls[n - 1].first + calls[n - 1].n : 0;
 
 	if (first == splice->frames.n)
 		return 0;

@@ -55,7 +55,7 @@ const char options_help[] =
 	"      --config FILE           read options from an INI file; flags win\n"
 	"      --metrics-file FILE     keep Prometheus metrics in this file\n"
 	"      --host NAME             the host's name in the log (its hostname)\n"
-	"      --kubelet-root CGROUP   the kubelet's --cgroup-root, if it has one\n"
+	"      --kubelet-root CGROUP   the kubelet's cgroup root, if it has one\n"
 	"      --check                 say what this host allows, and record nothing\n"
 	"  -q, --quiet                 print only warnings and errors\n"
 	"  -h, --help, -V, --version\n"

@@ -76,10 +76,10 @@ void *napi_register_module_v1(void *env, void *exports)
 """
 
 
-@pytest.fixture(params=["installed", *(pytest.param(version, marks=pytest.mark.slow)
-                                       for version in ("22", "24", "26"))])
+@pytest.fixture(params=["20", *(pytest.param(version, marks=pytest.mark.slow)
+                                for version in ("22", "24", "26"))])
 def node(request):
-    if request.param == "installed":
+    if run("node", "--version").stdout.startswith(f"v{request.param}."):
         return Path(shutil.which("node")).resolve()
     return conda(f"nodejs={request.param}") / "bin/node"
 

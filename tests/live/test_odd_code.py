@@ -160,4 +160,6 @@ def test_a_bpf_program_has_its_name(record, spawn, compile_c, is_older):
     rows = recording.wait().json("top")
     [named] = (row for row in rows if re.fullmatch(r"bpf_prog_\w{16}_multiplies", row["function"]))
     assert (named["object"], named["runtime"]) == ("[kernel]", "kernel") and named["self"] > 10
-    assert not [row for row in rows if row["function"].startswith("[kernel]+")]
+    # Other tests' programs run on tracepoints here, and may be gone before they are named.
+    nameless = sum(row["self"] for row in rows if row["function"].startswith("[kernel]+"))
+    assert nameless < named["self"] / 10

@@ -7,7 +7,7 @@ const fs = require('fs');
 const readline = require('readline');
 const url = require('url');
 const vm = require('vm');
-const { Worker, isMainThread } = require('worker_threads');
+const { Worker, isMainThread, parentPort } = require('worker_threads');
 
 let sink = 0;
 
@@ -130,7 +130,7 @@ const scenes = {
       repeat(step === construct ? 250 : 100, step);
     }
     await resumed();
-    await new Promise((resolve) => new Worker(__filename).on('exit', resolve));
+    await new Promise((resolve) => new Worker(__filename).on('message', resolve).unref());
   },
   async sources() {
     fs.writeFileSync('a module.mjs', `\n\nexport function inModule() ${loop}`);
@@ -159,4 +159,5 @@ if (isMainThread) {
   });
 } else {
   inWorker();
+  parentPort.on('message', () => {}).postMessage('done');  // Its code stays until the end.
 }
