@@ -31,6 +31,7 @@ static const char reader_calls[] =
 	/* The leak checker stops the threads with ptrace, from a process of its own. */
 	"clone ptrace prctl wait4 getppid getdents readlink pipe pipe2 write prlimit64 getrlimit "
 	"mprotect futex getpid gettid openat read close fstat newfstatat rt_sigprocmask "
+	"sigaltstack "
 #endif
 	;
 

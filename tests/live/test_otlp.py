@@ -190,7 +190,7 @@ def test_a_pod_has_the_conventional_attributes(collector, record, cgroup, pid_na
     keys = ("k8s.namespace.name", "k8s.pod.name", "k8s.container.name", "service.name",
             "container.id")
     assert {tuple(map(resource.get, keys)) for resource, _, _ in collector.profiles()
-            if resource["process.executable.name"] == "burner"} == {
+            if resource.get("process.executable.name") == "burner"} == {
                 (*container.names, "cart", container.id)}
 
 

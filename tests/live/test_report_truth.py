@@ -234,14 +234,14 @@ COMPILER = """
 
 def test_a_brief_leak_leads_among_many_processes(record, pid_namespace, compile_c, show, browser):
     leaker, compiler = compile_c(LEAKER, name="leaker"), compile_c(COMPILER, name="compiler")
-    recording = record("-F", 0, "--all", "--map-stacks", place=pid_namespace)
+    recording = record("-F", 0, "--all", "--map-stacks", "--buffer-size=32M", place=pid_namespace)
     pid_namespace.run("sh", "-c", 'for i in $(seq 460); do "$0"; [ $i != 99 ] || "$1"; done',
                       compiler, leaker)
     log = recording.stop()
     first = log.json("growth")[0]
     assert (first["comm"], first["bytes"]) == ("leaker", 4096 * MIB)
 
-    show(log)
+    show(log, "--comm", "[!m]*")  # A sanitizer maps terabytes in mmapd itself.
     assert rows_of(browser, "#top-growth")[0] == ["take_arena", "mapping", 4096 * MIB, 16]
     assert f"4 GiB in leaker ({first['pid']})" in browser.text("#summary")
     assert "minor processes" in browser.text("#top-growth")
