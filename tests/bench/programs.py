@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bench import PATIENCE, Bench, Row, benchmark
-from harness import SOURCE, run
+from harness import run
 from recorders import Mmapd, Perf, record
 
 FREQUENCY = 99
@@ -32,13 +32,6 @@ sort!(A B C D E F G H I J K L);"""
 CPP = """#include <bits/stdc++.h>
 int main(int, char **words) { return std::regex_match(words[0], std::regex(words[1])); }"""
 
-JAVA = """public class Main { public static void main(String[] words) {
-    for (int round = 0; round < 30; round++) {
-        var map = new java.util.TreeMap<String, Integer>();
-        for (int i = 0; i < 200000; i++) map.put("key" + i * 7919, i);
-        System.out.println(map.values().stream().filter(value -> value % 2 == 0).count());
-} } }"""
-
 SQL = ("SELECT count(*) FROM (SELECT md5(i::text) AS digest FROM generate_series(1, 1500000) i "
        "GROUP BY 1 ORDER BY 1) digests;")
 
@@ -55,12 +48,9 @@ def commands(place: Path) -> dict[str, Callable[[], list[object]]]:
         return [*AS_POSTGRES, "sh", "-c", 'echo "$0" | "$@" 2>&1', SQL,
                 POSTGRESQL / "postgres", "--single", "-D", data, "postgres"]
 
-    java = source("Main.java", JAVA)
     return {
         "rustc": lambda: ["rustc", "-O", source("main.rs", RUST), "-o", place / "out"],
         "clang": lambda: ["clang++", "-O2", "-c", source("main.cc", CPP), "-o", place / "out"],
-        "Node.js": lambda: ["tsc", "-p", SOURCE / "ctl/report/web/jsconfig.json"],
-        "JVM": lambda: ["java", java],
         "PostgreSQL": postgresql,
         "Go": lambda: ["env", f"GOCACHE={tempfile.mkdtemp(dir=place)}", "go", "build", "-a", "fmt"],
     }
@@ -88,7 +78,7 @@ def with_perf(bench: Bench, command: list[object]) -> tuple[float, float]:
 
 @benchmark("programs")
 def programs(bench: Bench) -> Iterator[Row]:
-    "Compilers, runtimes and a database: the stacks that are not whole, or not fully named."
+    "Compilers and a database: the stacks that are not whole, or not fully named."
     with tempfile.TemporaryDirectory() as place:
         Path(place).chmod(0o755)
         for name, command in commands(Path(place)).items():
