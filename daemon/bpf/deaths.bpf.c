@@ -49,6 +49,9 @@
 
 #define MEMORY_CGROUP_DEPTH_MAX 32
 
+/* A handler runs below the saved registers, of which the FPU's alone take this much. */
+#define SIGNAL_FRAME_MIN 512
+
 /* The start of siginfo_t, which is part of the kernel's interface. */
 struct signal_details {
 	int number, error, code;
@@ -153,7 +156,7 @@ static __always_inline bool may_enclose(struct task_struct *task, const struct r
 
 	if (is_on_signal_stack(task, sp) != is_on_signal_stack(task, outer_sp))
 		return outer->number && is_on_signal_stack(task, sp);
-	return outer->number && outer_sp > sp;
+	return outer->number && outer_sp > sp + SIGNAL_FRAME_MIN;
 }
 
 static __always_inline void copy_contexts(struct raw_context *to, const struct raw_context *from,

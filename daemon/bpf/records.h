@@ -233,7 +233,7 @@ struct raw_context {
 	__u64 registers[RAW_REGISTER_COUNT];
 };
 
-#define RAW_HANDLED_MAX 4
+#define RAW_HANDLED_MAX 8
 
 /* A signal's frame lies within this much below the stack that it interrupts, even with AMX. */
 #define RAW_SIGNAL_FRAME_MAX 16384

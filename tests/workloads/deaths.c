@@ -121,12 +121,24 @@ static void just_return(int number)
 	signal(number, SIG_DFL);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static __attribute__((noinline)) void probe_ever_deeper(int count)
+{
+	char room[256];
+
+	if (!sigsetjmp(recovery, 1))
+		write_to((char *)SIGSEGV); /* NOLINT(performance-no-int-to-ptr) */
+	if (count > 1)
+		probe_ever_deeper(count - 1);
+	explicit_bzero(room, sizeof(room));
+}
+
 /* As a JVM does: it probes other addresses while it writes its report. */
 static void probe_and_abort(int number)
 {
+	(void)number;
 	handle(recover, SA_NODEFER);
-	if (!sigsetjmp(recovery, 1))
-		write_to((char *)(long)number); /* NOLINT(performance-no-int-to-ptr) */
+	probe_ever_deeper(20);
 	abort();
 }
 
