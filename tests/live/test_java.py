@@ -221,7 +221,9 @@ def test_a_sample_between_two_frames_finds_its_caller(record, start, jdk, classe
                                     "-XX:CompileCommand=exclude,*Calls::slow",
                                     "-XX:CompileCommand=dontinline,com.shop.*::*"])
     log = sample(record, process, r"Calls\.round", 1200)
-    stacks = answered(log).having("^java;")
+    # A JVM without counters may have freed code just before mmapd came.
+    known = at(parse_time(log.events("sample")[0]["time"]) + 300_000_000)
+    stacks = answered(log, "--since", known).having("^java;")
     # Release 25 saves every register in Shenandoah's adapters, and no caller is found there.
     limit = 0.05 if "-XX:+UseShenandoahGC" in mode else 0.02
     assert stacks.share(BROKEN) < limit, stacks.having(BROKEN)
@@ -335,7 +337,7 @@ def test_virtual_threads_lead_to_their_carrier(record, start):
     assert stacks.share(r";start_thread;.*ForkJoinWorkerThread\.run;.*Continuation\.run;.*"
                         r"com\.shop\.Virtual\.work;com\.shop\.Cart\.checkout;") > 0.97
     # After a yield the older frames stay in the heap, and the stack says that some are missing.
-    assert not stacks.having(r"^(?!.*\[unknown\])(?!.*(com\.shop\.Virtual\.work;){11})")
+    assert not stacks.having(r"^(?!.*\[(unknown|truncated)\])(?!.*(com\.shop\.Virtual\.work;){11})")
 
 
 def test_javac_is_whole_and_named(record, jdk, tmp_path):

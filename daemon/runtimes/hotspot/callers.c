@@ -260,7 +260,9 @@ static bool search_from_unfinished(struct hotspot_search *search)
 	struct hotspot_walk *walk = search->walk;
 	const struct hotspot_frame *frame = search->frame;
 
-	if (frame->fp != frame->sp && is_fp_within(frame, HOTSPOT_MONITORS)) {
+	/* A caller that passes no arguments is no larger than a new frame, but it is in a call. */
+	if (frame->fp != frame->sp && is_fp_within(frame, HOTSPOT_MONITORS) &&
+	    (is_fp_within(frame, HOTSPOT_LAST_SP - 8) || !hotspot_frame_last_sp(walk, frame))) {
 		struct hotspot_frame caller = linked_at(walk, frame, frame->fp);
 
 		caller.sp = hotspot_stack_word(walk, frame->fp - HOTSPOT_CALLER_SP);
