@@ -374,7 +374,13 @@ int heap_followers_precede(struct heap_followers *heaps, const struct model *mod
 			? idmap_get(&heaps->by_pid, event->pid)
 			: NULL;
 
-	return follower ? send_news(follower, model, event->time, sink) : 0;
+	if (!follower)
+		return 0;
+	/* The recorder runs behind, so the probes outlast a process that ends before it is told. */
+	if (follower->news.state > HEAP_FOLLOWED && model_ending_process(model, event))
+		follower->news.state =
+			follower->news.missed_since ? HEAP_FOLLOWED : HEAP_UNFOLLOWED;
+	return send_news(follower, model, event->time, sink);
 }
 
 int heap_followers_observe(struct heap_followers *heaps, const struct model *model,

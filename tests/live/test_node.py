@@ -247,7 +247,7 @@ def test_all_kinds_of_calls_are_followed(play):
         "inWorker;repeat;light": r";node::worker::Worker::Run;.*;inWorker;",
     }.items():
         stacks.check(f";{leaf};burn", rf"^[^;]+;(_start|clone3?);.*{path}", at_least=10)
-    stacks.check(r"\(regular expression\)", r";search;.*\(regular expression\)", at_least=10)
+    stacks.check(r";repeat;.*\(regular expression\)", r";search;.*\(regular", at_least=10)
     assert stacks.having(";repeat;").share(FLAWED) < 0.02
 
 

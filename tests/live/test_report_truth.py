@@ -125,6 +125,9 @@ def test_any_range_of_any_process_has_the_commands_answers(record, spawn, show, 
                                                            rounds):
     log, pids, calm = record_restless(record, spawn, options)
     assert {"overflow", "restart"} <= {gap["cause"] for gap in log.gaps()}
+    assert not ({event["time"] for event in log.events("heap") if event["state"] == "stopped"}
+                & {event["time"] for event in log.events("exit")
+                   if event["kind"] == "exited" and event["last"]})
     since, until = (parse_time(log.status()[end]) for end in ("since", "until"))
     show(log)
     browser.press("p")
