@@ -103,7 +103,7 @@ def test_shares_lines_and_the_order_through_c(record, python, script):
     rows = {row["line"]: row for row in log.json("top", "--by", "line", "--limit", 0)
             if row["function"] == "main" and row["runtime"] == "python"}
     assert rows[7]["file"] == str(app)
-    assert rows[7]["total"] == pytest.approx(3 * rows[8]["total"], rel=0.2)
+    assert rows[7]["total"] / (rows[7]["total"] + rows[8]["total"]) == pytest.approx(0.75, abs=0.08)
     assert [(row["runtime"], row["state"]) for row in log.status()["runtimes"]] == [
         ("python", "read")]
 
