@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import resource
 import signal
 import sys
 
@@ -196,8 +197,9 @@ def test_an_oom_kill_has_the_limit_the_peak_and_what_grew(record, limited):
     [row] = log.json("why")
     assert (row["cause"], row["signal"], row["sender_pid"]) == ("oom", "SIGKILL", None)
     assert (row["memory_limit_bytes"], row["certain"]) == (200 * MIB, True)
-    assert 195 * MIB < row["peak_resident_bytes"] < 210 * MIB
-    assert re.search(r"(?s)OOM killer.*limit of 200M.*\n *19\dM .*pool +malloc",
+    huge_page = resource.getpagesize() ** 2 // 8  # The cgroup can be charged for an unused one.
+    assert 197 * MIB - huge_page < row["peak_resident_bytes"] < 210 * MIB
+    assert re.search(r"(?s)OOM killer.*limit of 200M.*\n *1[6-9]\dM .*pool +malloc",
                      log.run("why", process.pid).stdout)
     last = log.json("usage", process.pid)[-1]
     assert last["peak_resident_bytes"] == row["peak_resident_bytes"] and not last["memory_limit_at"]
