@@ -47,8 +47,8 @@ class Stacks(Counter[str]):
         assert chosen.having(expected) == chosen, chosen - chosen.having(expected)
 
 
-def stacks_with_lines(log: Log, path: Path, *options: object) -> list[tuple[int, list[Frame]]]:
-    """Each stack's weight and frames, leaf first, as pprof reads an export to the path."""
+def read_with_pprof(log: Log, path: Path, *options: object) -> list[tuple[int, int, list[Frame]]]:
+    """Each stack's count, weight and frames, leaf first, as pprof reads an export to the path."""
     log.run("export", "--format", "pprof", "-o", path, *options)
     raw = run("go", "tool", "pprof", "-symbolize=none", "-raw", path,
               env={"HOME": str(path.parent)}).stdout
@@ -59,5 +59,9 @@ def stacks_with_lines(log: Log, path: Path, *options: object) -> list[tuple[int,
         number: Frame(objects.get(mapping, ""), name, file, int(line))
         for number, mapping, name, file, line in re.findall(
             r"^ *(\d+): 0x0 (?:M=(\d+) )?(.*?) (<[^>]*>|\S*):(\d+) s=0", locations, re.M)}
-    return [(int(weight), [frames[number] for number in numbers.split()])
-            for weight, numbers in re.findall(r"^ *\d+ +(\d+): ([\d ]+)$", samples, re.M)]
+    return [(int(count), int(weight), [frames[number] for number in numbers.split()])
+            for count, weight, numbers in re.findall(r"^ *(\d+) +(\d+): ([\d ]+)$", samples, re.M)]
+
+
+def stacks_with_lines(log: Log, path: Path, *options: object) -> list[tuple[int, list[Frame]]]:
+    return [(weight, frames) for _, weight, frames in read_with_pprof(log, path, *options)]

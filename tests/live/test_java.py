@@ -11,7 +11,7 @@ import pytest
 from harness import SOURCE, ask, at, now, parse_time, run, wait_until
 from harness.compilers import write_java_sources
 from harness.conda import conda
-from stacks import Stacks
+from stacks import Stacks, read_with_pprof
 
 WORKLOADS = SOURCE / "tests/workloads/java"
 MIB = 1 << 20
@@ -100,16 +100,9 @@ class Frame(NamedTuple):
 
 def stacks_with_lines(log, *selection):
     """Sample counts by their frames, leaf first."""
-    path = log.directory.with_name("cpu.pb.gz")
-    log.run("export", "--format", "pprof", "-o", path, *selection)
-    raw = run("go", "tool", "pprof", "-symbolize=none", "-raw", path,
-              env={"HOME": str(path.parent)}).stdout
-    samples, _, locations = raw.partition("\nLocations\n")
-    frames = {number: Frame(name, file, int(line or 0)) for number, name, file, line in re.findall(
-        r"(?m)^ *(\d+): 0x\w+ (?:M=\d+ )?(?:(.*) (\S*):(\d+) s=)?", locations)}
     stacks = Counter()
-    for count, numbers in re.findall(r"(?m)^ +(\d+) +\d+: ([\d ]+)$", samples):
-        stacks[tuple(frames[number] for number in numbers.split())] += int(count)
+    for count, _, frames in read_with_pprof(log, log.directory.with_name("cpu.pb.gz"), *selection):
+        stacks[tuple(Frame(each.function, each.file, each.line) for each in frames)] += count
     return stacks
 
 
