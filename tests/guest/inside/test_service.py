@@ -85,11 +85,12 @@ def test_a_user_learns_why_debian_refuses():
 
 
 def test_another_users_process_is_exact_and_has_names(target):
-    ask(target, "spin 500")
-    ask(target, "calls 200000")
     check_exact(target)
 
     def names():
+        # It works on, since any one stretch may pass without a sample.
+        ask(target, "spin 200")
+        ask(target, "calls 1000000")
         return {row["function"] for row in LOG.json("top", "--pid", target.pid) if row["total"]}
 
     wait_until(lambda: {"spin", "do_syscall_64"} <= names(), "the program's and the kernel's names")
