@@ -221,6 +221,11 @@ a little time to each write to a file. It still has to use the tracepoint if the
 kernel is fully preemptible (_preempt=full_) or has no function tracer, and for
 *--map-stacks*. *--check* shows which hook is in use.
 
+Since Linux 7.0 the kernel can preempt such a program, and then skips it for
+other threads on that CPU. So a spare copy runs behind it, and does the work
+that was skipped. If both are preempted at once, that is an _untraced_ gap. The
+program of *--map-stacks* has no spare: a mapping that it misses has no stack.
+
 At startup, *mmapd* tests tracing: it makes a few mapping calls itself, and
 checks the records that they produce. If the records are wrong, it proceeds as
 on a kernel without BPF.

@@ -7,7 +7,7 @@
  * registers stay with the thread, in case the handler gives up.
  */
 #include "bpf/capture.h"
-#include "bpf/scope.h"
+#include "bpf/spares.h"
 #include "bpf/stack-pages.h"
 
 #define SIGHUP 1
@@ -191,22 +191,17 @@ static __always_inline void remember(struct task_struct *task, const struct raw_
 			      i + 1 < RAW_HANDLED_MAX ? &handled->contexts[i + 1] : fresh, 1);
 }
 
-static long send_crash_page(__u64 step, struct stack_copier *copier)
-{
-	return send_stack_page(copier, &change_output);
-}
-
 /* Above the main thread's stack lie the arguments and the environment. */
 static __always_inline void send_crash_stack(void *context, struct task_struct *task,
 					     struct raw_stack_page *page, __u64 sp, __u64 end)
 {
 	__u64 start_stack = task->mm->start_stack;
-	struct stack_copier copier = { context, page,
+	struct stack_copier copier = { context, &change_output, page,
 				       sp <= start_stack && start_stack < end ? start_stack : end };
 
 	page->header = (struct raw_header){ .kind = RAW_STACK_PAGE };
 	page->address = sp & -(__u64)RAW_STACK_PAGE_SIZE;
-	bpf_loop(SETTING(crash_pages), send_crash_page, &copier, 0);
+	bpf_loop(SETTING(crash_pages), send_stack_page, &copier, 0);
 }
 
 static __always_inline void send_crash(void *context, struct task_struct *task,
@@ -310,15 +305,14 @@ int on_signal(__u64 *context)
 }
 
 /* On older kernels, such as 6.12, the address space has gone by now. */
-SEC("tp_btf/sched_process_exit")
-int on_task_exit(__u64 *context)
+static __always_inline void take_task_exit(__u64 *context, bool is_spare)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct signal_struct *group = task->signal;
 	struct mm_struct *mm = task->mm;
 
 	if (group->live.counter != 0 || !is_recorded(task))
-		return 0;
+		return;
 
 	/* A last check of the size. */
 	struct {
@@ -338,5 +332,6 @@ int on_task_exit(__u64 *context)
 	};
 	describe_memory(&record.memory, BPF_CORE_READ(task, mm));
 	send(context, &change_output, &record.header, sizeof(record));
-	return 0;
 }
+
+SPARED_PROGRAMS("sched_process_exit", task_exit, SPARED_TASK_EXIT)

@@ -234,7 +234,7 @@ struct task_struct {
 	unsigned int in_execve : 1;
 	unsigned int ptrace;
 	int pid, tgid, pagefault_disabled, exit_code;
-	unsigned long sas_ss_sp, sas_ss_size;
+	unsigned long sas_ss_sp, sas_ss_size, nvcsw;
 	struct signal_struct *signal;
 	struct sighand_struct *sighand;
 	__u64 start_boottime, self_exec_id;

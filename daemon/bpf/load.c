@@ -17,7 +17,7 @@
 
 #define SKELETON_DESCRIPTOR(map) skeleton->maps.map.map_fd,
 
-/* The two skeletons have the same members, in types of their own. */
+/* The two skeletons have these members in common, in types of their own. */
 #define DEFINE_LOADER(set)                                                                         \
 	static int load_##set(int n_cpus, struct loaded_programs *ret)                             \
 	{                                                                                          \
@@ -56,6 +56,7 @@
 			.settings = skeleton->maps.settings.map_fd,                                \
 			.enrolled = skeleton->maps.enrolled.map_fd,                                \
 			.lost_births = skeleton->maps.lost_births.map_fd,                          \
+			.spare_runs = skeleton->maps.spare_runs.map_fd,                            \
 			.alarm = skeleton->maps.alarm.map_fd,                                      \
 			.shared = { SHARED_MAPS(SKELETON_DESCRIPTOR) },                            \
 			.skeleton = skeleton,                                                      \
@@ -66,6 +67,25 @@
 DEFINE_LOADER(usual)
 DEFINE_LOADER(with_fentry)
 
+static void add_fentry(struct loaded_programs *loaded)
+{
+	const struct with_fentry *skeleton = loaded->skeleton;
+
+	loaded->programs[PROGRAM_UP_WRITE] = skeleton->progs.on_up_write.prog_fd;
+	loaded->programs[PROGRAM_DOWNGRADE] = skeleton->progs.on_downgrade.prog_fd;
+	loaded->has_fentry = true;
+}
+
+static void add_spares(struct loaded_programs *loaded)
+{
+	const struct usual *skeleton = loaded->skeleton;
+
+	loaded->programs[PROGRAM_SPARE_NEW_TASK] = skeleton->progs.spare_new_task.prog_fd;
+	loaded->programs[PROGRAM_SPARE_ROOM_FOUND] = skeleton->progs.spare_room_found.prog_fd;
+	loaded->programs[PROGRAM_SPARE_RELEASE] = skeleton->progs.spare_release.prog_fd;
+	loaded->programs[PROGRAM_SPARE_TASK_EXIT] = skeleton->progs.spare_task_exit.prog_fd;
+}
+
 int load_programs(bool with_fentry, struct loaded_programs *ret)
 {
 	int n_cpus = libbpf_num_possible_cpus();
@@ -73,13 +93,12 @@ int load_programs(bool with_fentry, struct loaded_programs *ret)
 		return n_cpus;
 
 	int r = with_fentry ? load_with_fentry(n_cpus, ret) : load_usual(n_cpus, ret);
-	if (r < 0 || !with_fentry)
+	if (r < 0)
 		return r;
-
-	const struct with_fentry *skeleton = ret->skeleton;
-	ret->programs[PROGRAM_UP_WRITE] = skeleton->progs.on_up_write.prog_fd;
-	ret->programs[PROGRAM_DOWNGRADE] = skeleton->progs.on_downgrade.prog_fd;
-	ret->has_fentry = true;
+	if (with_fentry)
+		add_fentry(ret);
+	else
+		add_spares(ret);
 	return 0;
 }
 

@@ -8,7 +8,10 @@
 
 #include "bpf/hooks.h"
 
-/* Hooks are attached in this order, so one that leaves notes comes before their reader. */
+/*
+ * Hooks are attached in this order, and detached in the reverse. One that leaves notes comes before
+ * their reader, and a spare comes after its hook.
+ */
 enum program_id {
 	PROGRAM_LOCATE_SELF,
 	PROGRAM_ENROL,
@@ -16,13 +19,17 @@ enum program_id {
 	PROGRAM_FAULT_SAMPLE,
 	PROGRAM_CLOCK_SAMPLE,
 	PROGRAM_NEW_TASK,
+	PROGRAM_SPARE_NEW_TASK,
 	PROGRAM_CGROUP_MOVE,
 	PROGRAM_ROOM_FOUND,
+	PROGRAM_SPARE_ROOM_FOUND,
 	PROGRAM_RELEASE,
+	PROGRAM_SPARE_RELEASE,
 	PROGRAM_UP_WRITE,
 	PROGRAM_DOWNGRADE,
 	PROGRAM_SIGNAL,
 	PROGRAM_TASK_EXIT,
+	PROGRAM_SPARE_TASK_EXIT,
 	PROGRAM_EXEC,
 	PROGRAM_LOCKING,
 	PROGRAM_USER_FAULT,
@@ -47,7 +54,7 @@ struct shared_maps {
 /* Descriptors, which the skeleton owns. */
 struct loaded_programs {
 	int programs[PROGRAM_COUNT]; /* 0 for one that is not in this skeleton. */
-	int settings, enrolled, lost_births, alarm;
+	int settings, enrolled, lost_births, spare_runs, alarm;
 	struct shared_maps shared;
 	void *skeleton;
 	bool has_fentry;

@@ -17,8 +17,8 @@ bpf_flags = [
 bpf_usual = ['scope', 'mmap-lock', 'tasks', 'deaths', 'samples', 'runtimes']
 bpf_usual += (host_machine.cpu_family() == 'x86_64' ? ['faults'] : [])
 
-# A light skeleton loads all its programs or none, so there is one with fentry and one without. It can
-# have 32 functions, so its files are compiled as one unit, in which they share their callbacks.
+# A light skeleton loads all its programs or none, so there is one with fentry and one with spares. It
+# can have 32 functions, so its files are compiled as one unit, in which they share their callbacks.
 # libbpf loads the other two itself: the running kernel decides how the heap's programs are attached,
 # and a light skeleton cannot have the constant string of the last.
 bpf_sets = {
@@ -29,7 +29,7 @@ bpf_sets = {
 }
 foreach set, names : bpf_sets
   is_light = names.length() > 1
-  included = []
+  included = set == 'usual' ? ['-DWITH_SPARES'] : []
   foreach name : names
     included += ['-include', 'bpf' / name + '.bpf.c']
   endforeach

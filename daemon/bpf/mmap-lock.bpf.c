@@ -1,6 +1,7 @@
 /* The tracepoints of the mmap lock, and the one that tells where mremap has found room. */
 #include "bpf/capture.h"
 #include "bpf/changes.h"
+#include "bpf/spares.h"
 
 static __always_inline bool is_write_lock(const __u64 *context)
 {
@@ -13,21 +14,21 @@ static __always_inline bool is_write_lock(const __u64 *context)
 	return context[2];
 }
 
-SEC("tp_btf/mmap_lock_released")
-int on_release(__u64 *context)
+static __always_inline void take_release(__u64 *context, bool is_spare)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 
 	/* Exit, exec, fork and /proc also lock address spaces that are not the task's. */
 	if ((__u64)task->mm != context[0])
-		return 0;
-	return report(context, task, is_write_lock(context) ? WRITE_UNLOCK : READ_UNLOCK,
-		      DRAFT_RELEASE);
+		return;
+	report(context, task, is_write_lock(context) ? WRITE_UNLOCK : READ_UNLOCK,
+	       is_spare ? DRAFT_SPARE_RELEASE : DRAFT_RELEASE);
 }
 
+SPARED_PROGRAMS("mmap_lock_released", release, SPARED_RELEASE)
+
 /* To align to a huge page, the kernel asks for more room and picks an address within it. */
-SEC("tp_btf/vm_unmapped_area")
-int on_room_found(__u64 *context)
+static __always_inline void take_room_found(__u64 *context, bool is_spare)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	const struct vm_unmapped_area_info *search = (void *)context[1];
@@ -35,15 +36,16 @@ int on_room_found(__u64 *context)
 
 	if (current_syscall(task, arguments) != SYSCALL_MREMAP || -address <= ERRNO_MAX ||
 	    !is_recorded(task))
-		return 0;
+		return;
 
 	struct call_notes *notes = notes_of(task, true);
 	if (notes) {
 		notes->window = address;
 		notes->window_size = search->length;
 	}
-	return 0;
 }
+
+SPARED_PROGRAMS("vm_unmapped_area", room_found, SPARED_ROOM_FOUND)
 
 /* For --map-stacks. The stack is copied before the lock is taken, and so precedes the MMAP2. */
 SEC("tp_btf/mmap_lock_start_locking")

@@ -23,11 +23,13 @@
 #include "sandbox/sandbox.h"
 
 #define LEARN_TRIES_MAX 8
+#define COUNT_TRIES_MAX 64
 
 enum variant {
 	ALWAYS,
 	WITH_TRACEPOINT,
 	WITH_FENTRY,
+	SPARE, /* See spares.h. */
 };
 
 static const struct {
@@ -35,13 +37,17 @@ static const struct {
 	enum variant variant;
 } hooks[PROGRAM_COUNT] = {
 	[PROGRAM_NEW_TASK] = { HOOKS_TASKS },
+	[PROGRAM_SPARE_NEW_TASK] = { HOOKS_TASKS, SPARE },
 	[PROGRAM_CGROUP_MOVE] = { HOOKS_TASKS },
 	[PROGRAM_ROOM_FOUND] = { HOOKS_CHANGES },
+	[PROGRAM_SPARE_ROOM_FOUND] = { HOOKS_CHANGES, SPARE },
 	[PROGRAM_RELEASE] = { HOOKS_CHANGES, WITH_TRACEPOINT },
+	[PROGRAM_SPARE_RELEASE] = { HOOKS_CHANGES, SPARE },
 	[PROGRAM_UP_WRITE] = { HOOKS_CHANGES, WITH_FENTRY },
 	[PROGRAM_DOWNGRADE] = { HOOKS_CHANGES, WITH_FENTRY },
 	[PROGRAM_SIGNAL] = { HOOKS_TASKS },
 	[PROGRAM_TASK_EXIT] = { HOOKS_TASKS },
+	[PROGRAM_SPARE_TASK_EXIT] = { HOOKS_TASKS, SPARE },
 	[PROGRAM_EXEC] = { HOOKS_RUNTIMES },
 	[PROGRAM_LOCKING] = { HOOKS_CALL_STACKS },
 	[PROGRAM_USER_FAULT] = { HOOKS_FAULTS },
@@ -53,6 +59,7 @@ struct programs {
 	struct names_skeleton *names; /* May be NULL. */
 	uint32_t loaded_groups;
 	uint64_t cgroup_id;
+	_Atomic int64_t lost_runs; /* As last counted. */
 
 	pthread_mutex_t lock; /* Guards the rest. */
 	int link_fds[PROGRAM_COUNT];
@@ -166,18 +173,29 @@ void programs_describe(struct programs *programs, struct hook_status *ret)
 	pthread_mutex_unlock(&programs->lock);
 }
 
+static bool is_wanted(const struct programs *programs, enum program_id id)
+{
+	bool has_fentry = programs->lock_hook == LOCK_HOOK_FENTRY;
+	const bool suits[] = {
+		[ALWAYS] = true,
+		[WITH_TRACEPOINT] = !has_fentry,
+		[WITH_FENTRY] = has_fentry,
+		[SPARE] = programs->lock_hook == LOCK_HOOK_TRACEPOINT,
+	};
+
+	return (hooks[id].group & programs->groups) && suits[hooks[id].variant];
+}
+
 static int update_links(struct programs *programs)
 {
-	enum variant unwanted =
-		programs->lock_hook == LOCK_HOOK_FENTRY ? WITH_TRACEPOINT : WITH_FENTRY;
-
+	for (enum program_id i = PROGRAM_COUNT; i-- > 0;)
+		if (!is_wanted(programs, i))
+			closep(&programs->link_fds[i]);
 	for (enum program_id i = 0; i < PROGRAM_COUNT; i++) {
 		int *link = &programs->link_fds[i];
 
-		if (!(hooks[i].group & programs->groups) || hooks[i].variant == unwanted)
-			closep(link);
-		else if (*link < 0 &&
-			 (*link = bpf_raw_tracepoint_open(NULL, programs->loaded.programs[i])) < 0)
+		if (*link < 0 && is_wanted(programs, i) &&
+		    (*link = bpf_raw_tracepoint_open(NULL, programs->loaded.programs[i])) < 0)
 			return *link;
 	}
 	return 0;
@@ -313,24 +331,42 @@ bool programs_is_enrolled(struct programs *programs, uint32_t pid)
 }
 
 /* A stack's copy faults within the program for faults, which is skipped then and loses nothing. */
-int programs_count_skipped(struct programs *programs, uint64_t *ret)
+static int read_lost_runs(struct programs *programs, int64_t *ret, bool *fentry_was_skipped)
 {
-	bool fentry_was_skipped = false;
-	uint64_t total = 0;
-	int r = 0;
+	uint64_t made_up = 0, skipped = 0;
 
-	for (enum program_id i = 0; i < PROGRAM_COUNT; i++) {
+	/* First, so that a run in between cannot hide a loss. */
+	int r = bpf_map_lookup_elem(programs->loaded.spare_runs, &(uint32_t){ 0 }, &made_up);
+
+	for (enum program_id i = 0; r == 0 && i < PROGRAM_COUNT; i++) {
 		struct bpf_prog_info info = { 0 };
 		uint32_t size = sizeof(info);
 
-		if (!programs->loaded.programs[i] ||
+		if (!programs->loaded.programs[i] || hooks[i].variant == SPARE ||
 		    !(hooks[i].group & (HOOKS_TASKS | HOOKS_CHANGES)))
 			continue;
 		r = bpf_obj_get_info_by_fd(programs->loaded.programs[i], &info, &size);
+		skipped += info.recursion_misses;
+		*fentry_was_skipped |= hooks[i].variant == WITH_FENTRY && info.recursion_misses;
+	}
+	*ret = (int64_t)(skipped - made_up);
+	return r;
+}
+
+int programs_count_lost_runs(struct programs *programs, int64_t *ret)
+{
+	bool fentry_was_skipped = false;
+	int64_t least = INT64_MAX;
+	int r = 0;
+
+	/* A run that a spare is about to make up for looks lost, for a moment. */
+	for (int tries = 0; least > programs->lost_runs && tries < COUNT_TRIES_MAX; tries++) {
+		int64_t lost;
+
+		r = read_lost_runs(programs, &lost, &fentry_was_skipped);
 		if (r < 0)
 			return r;
-		total += info.recursion_misses;
-		fentry_was_skipped |= hooks[i].variant == WITH_FENTRY && info.recursion_misses;
+		least = MIN(least, lost);
 	}
 
 	/* So the kernel preempts itself after all. The caller's gap covers the change of hooks. */
@@ -340,7 +376,7 @@ int programs_count_skipped(struct programs *programs, uint64_t *ret)
 		r = update_links(programs);
 	}
 	pthread_mutex_unlock(&programs->lock);
-	*ret = total;
+	*ret = programs->lost_runs = least;
 	return r;
 }
 

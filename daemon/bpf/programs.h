@@ -44,8 +44,11 @@ int programs_name_address(struct programs *programs, uint64_t address, char text
 int programs_enrol(struct programs *programs, uint32_t pid, bool enrolled);
 bool programs_is_enrolled(struct programs *programs, uint32_t pid);
 
-/* How many runs the kernel has skipped so far that could have reported a change or a task. */
-int programs_count_skipped(struct programs *programs, uint64_t *ret);
+/*
+ * How many runs that could have reported a change or a task the kernel has skipped so far, less
+ * those of the spares. It falls if a spare was late, or has repeated a run.
+ */
+int programs_count_lost_runs(struct programs *programs, int64_t *ret);
 
 /* Takes the oldest birth for which a ring had no room. -ENOENT: there is none. */
 int programs_take_lost_birth(struct programs *programs, struct raw_task *ret);

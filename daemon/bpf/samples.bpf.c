@@ -74,23 +74,18 @@ static __always_inline __u64 find_stack_end(struct task_struct *task, __u64 sp)
 	return nearer_end(sp, end, thread_pointer(task));
 }
 
-static long send_sampled_page(__u64 step, struct stack_copier *copier)
-{
-	return send_stack_page(copier, &page_output);
-}
-
 static __always_inline void send_pages(struct stack_copier *copier, struct page_sender *sender,
 				       __u64 start, __u64 n)
 {
 	sender->page.address = start & -(__u64)RAW_STACK_PAGE_SIZE;
-	sender->paid_at += PAGE_PRICE * bpf_loop(n, send_sampled_page, copier, 0);
+	sender->paid_at += PAGE_PRICE * bpf_loop(n, send_stack_page, copier, 0);
 }
 
 /* Sends the stack from @start to @end, which is far away if it is not known. */
 static __always_inline void send_stack(void *context, struct page_sender *sender, __u64 start,
 				       __u64 end, __u64 pages)
 {
-	struct stack_copier copier = { context, &sender->page, end };
+	struct stack_copier copier = { context, &page_output, &sender->page, end };
 
 	if (end < start)
 		return;

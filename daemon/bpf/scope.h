@@ -33,6 +33,7 @@ struct {
 struct call_notes {
 	__u64 window, window_size; /* Where mremap has found room. */
 	__u64 pages_at_copy;	   /* What fork had to copy. */
+	__u64 mark;		   /* See spares.h. */
 };
 
 struct {

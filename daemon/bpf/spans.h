@@ -23,9 +23,11 @@ struct draft {
 /* One for each program, since one can interrupt another, but never itself. */
 enum draft_owner {
 	DRAFT_RELEASE,
+	DRAFT_SPARE_RELEASE,
 	DRAFT_UP_WRITE,
 	DRAFT_DOWNGRADE,
 	DRAFT_BIRTH,
+	DRAFT_SPARE_BIRTH,
 	DRAFT_OWNER_COUNT,
 };
 

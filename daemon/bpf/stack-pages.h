@@ -4,7 +4,7 @@
 #include "bpf/maps.h"
 
 struct stack_copier {
-	void *context;
+	void *context, *output;
 	struct raw_stack_page *page; /* It has the next address. */
 	__u64 end;
 	bool stops_at_hole;
@@ -14,7 +14,7 @@ struct stack_copier {
  * A step for bpf_loop(). A page that was never touched cannot be read, and after an overflow nor
  * can the first ones.
  */
-static __always_inline long send_stack_page(struct stack_copier *copier, void *output)
+static long send_stack_page(__u64 step, struct stack_copier *copier)
 {
 	struct raw_stack_page *page = copier->page;
 
@@ -22,7 +22,7 @@ static __always_inline long send_stack_page(struct stack_copier *copier, void *o
 		return 1;
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 	if (bpf_probe_read_user(page->bytes, sizeof(page->bytes), (void *)page->address) == 0) {
-		send(copier->context, output, &page->header, sizeof(*page));
+		send(copier->context, copier->output, &page->header, sizeof(*page));
 		page->header.flags = 0;
 	} else if (copier->stops_at_hole) {
 		return 1;

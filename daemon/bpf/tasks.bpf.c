@@ -1,5 +1,6 @@
 /* Births, and moves between cgroups. Who is recorded is decided here, at the fork. */
 #include "bpf/spans.h"
+#include "bpf/spares.h"
 
 #define HIERARCHIES_MAX 32
 #define CGROUP_NAME_MAX 256
@@ -17,15 +18,22 @@ struct task_draft {
 	char names[RAW_CGROUP_NAMES_MAX + CGROUP_NAME_MAX];
 };
 
-/* One for births and one for moves. */
+/* One for each program. */
+enum task_draft_owner {
+	TASK_DRAFT_BIRTH,
+	TASK_DRAFT_SPARE_BIRTH,
+	TASK_DRAFT_MOVE,
+	TASK_DRAFT_OWNER_COUNT,
+};
+
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 2);
+	__uint(max_entries, TASK_DRAFT_OWNER_COUNT);
 	__type(key, __u32);
 	__type(value, struct task_draft);
 } task_drafts SEC(".maps");
 
-static __noinline struct cgroup *systemd_cgroup(struct css_set *cgroups)
+static __always_inline struct cgroup *systemd_cgroup(struct css_set *cgroups)
 {
 	struct list_head *head = __builtin_preserve_access_index(&cgroups->cgrp_links),
 			 *link = head;
@@ -87,11 +95,11 @@ static __always_inline void describe_cgroup(struct task_draft *draft, struct tas
 }
 
 /* Of a process that is not recorded, it tells the number and nothing else. */
-static __always_inline struct task_draft *
-describe_task(enum raw_kind kind, struct task_struct *task, __u32 pid, bool recorded)
+static __always_inline struct task_draft *describe_task(__u32 owner, struct task_struct *task,
+							__u32 pid, bool recorded)
 {
-	__u32 index = kind == RAW_BIRTH;
-	struct task_draft *draft = bpf_map_lookup_elem(&task_drafts, &index);
+	enum raw_kind kind = owner == TASK_DRAFT_MOVE ? RAW_CGROUP_MOVE : RAW_BIRTH;
+	struct task_draft *draft = bpf_map_lookup_elem(&task_drafts, &owner);
 	if (!draft)
 		return NULL;
 
@@ -124,9 +132,9 @@ static __always_inline long send_task(void *context, struct task_draft *draft)
 }
 
 /* MADV_DONTFORK has left something out. The child has not run yet, so its tree holds still. */
-static __always_inline void send_holes(void *context, struct mm_struct *mm)
+static __always_inline void send_holes(void *context, enum draft_owner owner, struct mm_struct *mm)
 {
-	struct draft *draft = draft_begin(DRAFT_BIRTH, RAW_FORK_HOLES, mm);
+	struct draft *draft = draft_begin(owner, RAW_FORK_HOLES, mm);
 
 	if (!draft)
 		return;
@@ -136,26 +144,26 @@ static __always_inline void send_holes(void *context, struct mm_struct *mm)
 	draft_send(context, draft, 0);
 }
 
-SEC("tp_btf/task_newtask")
-int on_new_task(__u64 *context)
+static __always_inline void take_new_task(__u64 *context, bool is_spare)
 {
 	struct task_struct *parent = bpf_get_current_task_btf();
 	struct task_struct *child = (void *)context[0];
 	__u32 pid = context[1] & CLONE_THREAD ? 0 : process_id(child);
 	if (!pid)
-		return 0;
+		return;
 
 	bool recorded = !SETTING(no_children) &&
 			is_recorded(SETTING(scope) == SCOPE_LINEAGE ? parent : child);
 	/* An outsider is worth a record if it takes the number of a process that was recorded. */
 	if (!recorded && !is_enrolled(pid))
-		return 0;
+		return;
 	if (SETTING(scope) == SCOPE_LINEAGE)
 		set_enrolled(pid, recorded);
 
-	struct task_draft *draft = describe_task(RAW_BIRTH, child, pid, recorded);
+	struct task_draft *draft = describe_task(
+		is_spare ? TASK_DRAFT_SPARE_BIRTH : TASK_DRAFT_BIRTH, child, pid, recorded);
 	if (!draft)
-		return 0;
+		return;
 
 	struct raw_task *record = &draft->record;
 	struct mm_struct *mm = child->mm;
@@ -170,14 +178,15 @@ int on_new_task(__u64 *context)
 
 		record->total_pages = mm->total_vm;
 		if (notes && notes->pages_at_copy && notes->pages_at_copy != record->total_pages)
-			send_holes(context, mm);
+			send_holes(context, is_spare ? DRAFT_SPARE_BIRTH : DRAFT_BIRTH, mm);
 		if (notes)
 			notes->pages_at_copy = 0;
 	}
 	if (send_task(context, draft) < 0)
 		bpf_map_push_elem(&lost_births, record, 0);
-	return 0;
 }
+
+SPARED_PROGRAMS("task_newtask", new_task, SPARED_NEW_TASK)
 
 SEC("tp_btf/cgroup_attach_task")
 int on_cgroup_move(__u64 *context)
@@ -190,7 +199,7 @@ int on_cgroup_move(__u64 *context)
 	if (!pid || (!recorded && SETTING(scope) != SCOPE_CGROUP))
 		return 0;
 
-	struct task_draft *draft = describe_task(RAW_CGROUP_MOVE, task, pid, recorded);
+	struct task_draft *draft = describe_task(TASK_DRAFT_MOVE, task, pid, recorded);
 	if (draft)
 		send_task(context, draft);
 	return 0;

@@ -334,11 +334,11 @@ static int describe_hooks(struct handlers *handlers, struct reply_builder *answe
 static int collect_losses(struct programs *programs, struct reply_builder *answer)
 {
 	struct raw_task birth;
-	uint64_t skipped;
+	int64_t lost_runs;
 
-	int r = programs_count_skipped(programs, &skipped);
+	int r = programs_count_lost_runs(programs, &lost_runs);
 	if (r == 0)
-		r = answer_with(answer, &skipped, sizeof(skipped));
+		r = answer_with(answer, &lost_runs, sizeof(lost_runs));
 	/* The kernel can go on adding while this takes. */
 	for (int n = 0; r == 0 && n < LOST_BIRTHS_MAX; n++) {
 		if (programs_take_lost_birth(programs, &birth) < 0)

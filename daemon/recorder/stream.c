@@ -129,12 +129,12 @@ static int account_for_hooks(struct stream *stream)
 		return r == -ENOMEM ? r : 0; /* The next time makes up for it. */
 
 	struct cursor rest = cursor_over(losses.data, losses.size);
-	uint64_t skipped = cursor_u64(&rest);
-	if (skipped != stream->runs_skipped)
-		r = stream_add_gap(
-			stream, (struct event_gap){ stream->hooks_checked_at, clock_now(),
-						    skipped - stream->runs_skipped, GAP_UNTRACED });
-	stream->runs_skipped = skipped;
+	int64_t lost_runs = (int64_t)cursor_u64(&rest), more = lost_runs - stream->lost_runs;
+	if (more)
+		r = stream_add_gap(stream,
+				   (struct event_gap){ stream->hooks_checked_at, clock_now(),
+						       (uint64_t)MAX(more, 0), GAP_UNTRACED });
+	stream->lost_runs = lost_runs;
 	stream->hooks_checked_at = asked_at;
 	while (r == 0 && cursor_left(&rest) >= sizeof(birth)) {
 		cursor_copy(&rest, &birth, sizeof(birth));

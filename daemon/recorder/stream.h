@@ -18,7 +18,8 @@ struct stream {
 	ARRAY(struct own_event *) own_events; /* Those that wait for their turn, oldest first. */
 	uint64_t since;
 	size_t step_left; /* How many more records this step may take. */
-	uint64_t hooks_checked_at, runs_skipped;
+	uint64_t hooks_checked_at;
+	int64_t lost_runs;
 	int wake_fd;
 };
 

@@ -97,7 +97,7 @@ def test_overlayfs_where_the_kernel_disagrees_with_itself(boot):
 
 @pytest.mark.slow
 def test_newest_kernel(boot):
-    boot("newest", f"-m 'not slow' {INSIDE}/test_service.py")
+    boot("newest", f"-m 'not slow' {INSIDE}/test_service.py {INSIDE}/test_spares.py")
     boot("newest", "-m 'guest and not slow' tests/live")
 
 
