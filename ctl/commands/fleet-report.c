@@ -310,6 +310,12 @@ static int add_growth(struct fleet_page *page, struct mmapd_error *err)
 	const struct host_coverage *coverage = &page->extent.coverage;
 	uint64_t lacking = coverage->outdated + coverage->without_data;
 
+	if (page->growth.left_out_below)
+		ADD(page, notes,
+		    report_keep(
+			    &page->report,
+			    "Thousands of processes ended on one host. Growth leaves out some that had changed by less than %s.",
+			    format_size(page->growth.left_out_below).text));
 	if (lacking)
 		ADD(page, notes,
 		    report_keep(

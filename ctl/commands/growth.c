@@ -109,9 +109,6 @@ static int run(const struct invocation *invocation)
 	say_if_empty(&growth);
 	say_about_growth(&growth, limit);
 	say_if_limited(growth.rows.n, limit, "smaller rows");
-	if (growth.n_left_out)
-		say("%" PRIu64 " processes that ended and had grown by less than %s are left out",
-		    growth.n_left_out, format_size(growth.threshold).text);
 	if (order == GROWTH_BY_COUNT)
 		say_if_lines_differ(&growth);
 	return status;

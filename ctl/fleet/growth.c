@@ -14,8 +14,8 @@ int fleet_growth_measure(struct fleet_query *query, struct growth_extent *ret,
 	if (r >= 0)
 		r = clickhouse_select(
 			&query->db, &rows, err,
-			"SELECT min(since), max(until), uniqExactIf((host, process), heap_stopped)"
-			" FROM growth FINAL WHERE %s",
+			"SELECT min(since), max(until), uniqExactIf((host, process), heap_stopped),"
+			" max(left_out_below) FROM growth FINAL WHERE %s",
 			ret->where);
 	if (r < 0)
 		return r;
@@ -23,6 +23,7 @@ int fleet_growth_measure(struct fleet_query *query, struct growth_extent *ret,
 	ret->since = cursor_u64(&rows);
 	ret->until = cursor_u64(&rows);
 	ret->stopped_heaps = cursor_u64(&rows);
+	ret->left_out_below = cursor_u64(&rows);
 	if (ret->since > ret->until)
 		cursor_fail(&rows);
 	return clickhouse_check_rows(&query->db, &rows, err);
@@ -46,6 +47,9 @@ void say_about_fleet_growth(const struct fleet_query *query, const struct growth
 	if (extent->stopped_heaps)
 		say("mmapd stopped following %" PRIu64 " heap%s, whose allocations are as of then",
 		    extent->stopped_heaps, plural(extent->stopped_heaps));
+	if (extent->left_out_below)
+		say("thousands of processes ended on one host, and some that had changed by less than %s are left out",
+		    format_size(extent->left_out_below).text);
 }
 
 int fleet_growth_fetch(struct fleet_query *query, const struct growth_extent *extent,

@@ -30,6 +30,7 @@ static void add_growth_row(struct receiver *to, const struct log_chunk *chunk, b
 			   const struct growth_owner *grown, struct profile_stack *const *stacks,
 			   size_t n, const uint64_t *ids)
 {
+	const struct growth *levels = &chunk->history->net.levels;
 	const char *process = grown->owner.process.text;
 	const struct row_part part = {
 		.minute = chunk->minute,
@@ -47,6 +48,7 @@ static void add_growth_row(struct receiver *to, const struct log_chunk *chunk, b
 	put_owner(row, &grown->owner);
 	put_part(row, &part);
 	buffer_put_byte(row, grown->is_heap_stopped);
+	row_put_u64(row, levels->n_left_out ? levels->threshold : 0);
 	PUT_ARRAY(row, n, row_put_u64,
 		  batch_add_stack(batcher_of(to), stacks[i], ids, part.minute));
 	PUT_ARRAY(row, n, row_put_string, growth_kind_name(stacks[i]->owner.tid));

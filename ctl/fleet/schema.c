@@ -78,6 +78,7 @@ const struct table tables[TABLE_COUNT] = {
 		.shard_key = BY_HOST,
 		.granule = 512,
 		.columns = COLUMNS(PROCESS_COLUMNS, PART_COLUMNS, { "heap_stopped", "UInt8" },
+			{ "left_out_below", "UInt64" },
 			{ "stack.id", "Array(UInt64)" }, { "stack.kind", "Array(String)" },
 			{ "stack.name", "Array(String)" },
 			{ "stack.count", "Array(Int64)" }, { "stack.bytes", "Array(Int64)" }),

@@ -78,6 +78,9 @@ void say_about_growth(const struct growth *growth, uint64_t limit)
 	uint32_t told_pools = 0;
 
 	say_unread_runtimes(&growth->names);
+	if (growth->n_left_out)
+		say("%" PRIu64 " processes that ended and had grown by less than %s are left out",
+		    growth->n_left_out, format_size(growth->threshold).text);
 	for (size_t i = 0; i < MIN(limit, growth->rows.n); i++) {
 		const struct growth_row *row = &growth->rows.items[i];
 		const struct growth_process *process = &growth->processes.items[row->process];

@@ -11,6 +11,7 @@ import pytest
 from harness import ask, at, now, wait_until, workload
 from harness.fleet import ship
 from stacks import Stacks
+from story import WALL, Story
 
 MIB = 1 << 20
 GROWTH = "--profile", "growth"
@@ -73,6 +74,24 @@ def test_growth_adds_up_over_chunks_and_hosts_and_a_repeat_adds_nothing(db, grow
         assert mebibytes(Stacks.of_fleet(db, *GROWTH, "--host", "b", *window)) == expected
     assert not Stacks.of_fleet(db, *GROWTH, "--comm", "other")
     assert "cpu" in db.fleet("export", "-f", "folded", "--profile", "faults", status=2).stderr
+
+
+@pytest.mark.parametrize("processes, is_cut", [(1000, False), (1100, True)])
+def test_growth_says_when_it_leaves_out_small_processes(db, tmp_path, processes, is_cut):
+    story = Story(tmp_path / "log")
+    story.begin(1, shows=now() / 10**9 - WALL - 600)
+    story.start(1, 10)
+    for pid in range(100, 100 + processes):
+        story.fork(2 + pid / 1000, 10, pid)
+        story.map(2 + pid / 1000, pid, 1 << 30)
+        story.exit(2 + pid / 1000, pid)
+    log = story.end(5)
+    ship(log, *db.options)
+
+    for result in log.run("export", "-f", "folded", *GROWTH), db.fleet("export", "-f", "folded",
+                                                                       *GROWTH):
+        assert ("less than 1M are left out" in result.stderr) == is_cut, result.stderr
+    db.fleet("report", "-o", tmp_path / "page.html")
 
 
 @pytest.mark.parametrize("options", [[], ["--heap", "--heap-cost=none"]], ids=["pool", "heap"])
