@@ -133,6 +133,7 @@ struct raw_access {
 	struct raw_header header;
 	__u64 address;
 	__u32 instruction, is_fetch; /* If it is the instruction that is missing, that is 0. */
+	__u64 page;		     /* An enum raw_page. */
 };
 
 struct raw_allocation {

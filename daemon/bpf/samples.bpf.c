@@ -7,6 +7,7 @@
  */
 #include "bpf/capture.h"
 #include "bpf/goroutines.h"
+#include "bpf/page-tables.h"
 #include "bpf/scope.h"
 #include "bpf/stack-pages.h"
 
@@ -47,6 +48,7 @@ int on_fault_sample(void *context)
 	__u64 pc = sample[RAW_PC];
 
 	access.is_fetch = pc == access.address;
+	access.page = page_at(bpf_get_current_task_btf(), access.address);
 	if ((__s64)pc < 0) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 		bpf_probe_read_kernel(&access.instruction, sizeof(__u32), (void *)pc);
 	else

@@ -99,6 +99,7 @@ static void add_access(const struct call_state *state, struct record_sample *fau
 
 	enum memory_access access =
 		state->access.is_fetch ? ACCESS_READ : aarch64_access(state->access.instruction);
+	fault->page = (uint8_t)state->access.page;
 	fault->knows_write = access != ACCESS_UNKNOWN;
 	fault->write = access == ACCESS_WRITE;
 }

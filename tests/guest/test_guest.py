@@ -28,6 +28,7 @@ ARM_LIVE_TESTS = [f"tests/live/{test}" for test in (
     "test_python.py::test_allocations_and_faults_have_python_frames",
     "test_memory_answers.py::test_growth_names_the_leaking_stack_to_the_byte",
     "test_memory_answers.py::test_faults_are_told_apart_in_forked_workers[synthesized]",
+    "test_memory_answers.py::test_a_write_over_the_zero_page_is_a_first_touch[True-True]",
     "test_heap.py::test_a_leak_is_found_also_after_a_kill[realloc-32768]",
 )]
 INSIDE = "tests/guest/inside"

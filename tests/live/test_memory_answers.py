@@ -1,5 +1,6 @@
 """growth, usage, faults and objects, each on the incident that it is for."""
 
+import os
 import shutil
 import signal
 from pathlib import Path
@@ -253,19 +254,19 @@ def test_a_write_over_the_zero_page_is_a_first_touch(record, compile_c, here, no
         #include <sys/mman.h>
         #include <sys/wait.h>
         #include <unistd.h>
-        #define EACH(pages) for (volatile char *at = pages; at < pages + 100 * 4096; at += 4096)
+        #define EACH(pages) for (volatile char *at = pages; at < pages + 100 * PAGE; at += PAGE)
         void write_fresh(char *pages) { EACH(pages) *at = 1; }
         void write_shared(char *pages) { EACH(pages) *at = 2; }
         int main(void) {
-            char *fresh = mmap(0, 200 * 4096, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-            char *shared = fresh + 100 * 4096;
+            char *fresh = mmap(0, 200 * PAGE, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            char *shared = fresh + 100 * PAGE;
             EACH(shared) *at = 0;
             if (FORKS && fork())
                 return wait(0) < 0;
             EACH(fresh) (void)*at;
             write_fresh(fresh);
             write_shared(shared);
-        }""", f"-DFORKS={int(forks)}")
+        }""", f"-DFORKS={int(forks)}", f"-DPAGE={os.sysconf('SC_PAGESIZE')}")
     # A user's rings are too small for a burst of whole stacks.
     log = record("-F", 0, "--faults", 1, "--stack-size", 256, "--",
                  shutil.copy(program, nobody.home), place=here if privileged else nobody).wait()
