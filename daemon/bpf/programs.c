@@ -376,7 +376,8 @@ int programs_count_lost_runs(struct programs *programs, int64_t *ret)
 		r = update_links(programs);
 	}
 	pthread_mutex_unlock(&programs->lock);
-	*ret = programs->lost_runs = least;
+	programs->lost_runs = least;
+	*ret = least;
 	return r;
 }
 
