@@ -26,6 +26,12 @@ static bool lies_in_arena(const struct space *space, const struct mapping *mappi
 	    (first->start != base && !first->synthesized))
 		return false;
 
+	/* A full one is a single call's pages, which were opened in several steps. */
+	const struct mapping *last = space_find(space, base + ARENA_SIZE - 1);
+	if (last && last->start > base && last->end == base + ARENA_SIZE && last->joined &&
+	    last->born == first->born && last->perms == first->perms)
+		return true;
+
 	const struct mapping *rest = space_find(space, space_line_end(space, first));
 	return was_opened || (is_private_anonymous(rest) && mapping_is_reserved(rest) &&
 			      rest->start < base + ARENA_SIZE && rest->end >= base + ARENA_SIZE);
