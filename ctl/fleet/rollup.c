@@ -46,40 +46,61 @@ static int compare_ids(const void *a, const void *b)
 	return COMPARE(x, y);
 }
 
-/* Where a function's sums are, and the last stack that it has counted. */
-struct slot {
-	uint32_t sums, stack; /* Each from 1 on. */
+/* What one call of rollup_add() knows. Functions of a profile can share an id, and so their sums.
+ */
+struct summing {
+	struct rollup_group *group;
+	size_t n_sorted;
+	const uint64_t *ids;
+	uint32_t *sums_of;    /* For each of the profile's functions, an index from 1 on. */
+	struct idmap fresh;   /* The same by id, for those from @n_sorted on. */
+	uint32_t *last_stack; /* For each of the sums, the last that it has counted. */
 };
 
-static int find_sums(struct rollup_group *group, size_t n_sorted, uint64_t id, struct slot *slot)
+static void summing_done(struct summing *summing)
 {
-	struct rollup_function fresh = { .id = id };
-	struct rollup_function *found = n_sorted ? bsearch(&fresh, group->functions.items, n_sorted,
-							   sizeof(fresh), compare_ids)
-						 : NULL;
-
-	if (!found && array_push(&group->functions, fresh) < 0)
-		return -ENOMEM;
-	slot->sums = (uint32_t)(found ? (size_t)(found - group->functions.items) + 1
-				      : group->functions.n);
-	return 0;
+	free(summing->sums_of);
+	idmap_done(&summing->fresh);
+	free(summing->last_stack);
 }
 
-static int add_stack(struct rollup_group *group, size_t n_sorted, const struct profile_stack *stack,
-		     uint32_t number, const uint64_t *ids, struct slot *slots)
+/* Returns an index from 1 on, or 0 when out of memory. */
+static size_t find_sums(struct summing *summing, uint64_t id)
 {
+	struct rollup_group *group = summing->group;
+	struct rollup_function fresh = { .id = id };
+	struct rollup_function *found =
+		summing->n_sorted ? bsearch(&fresh, group->functions.items, summing->n_sorted,
+					    sizeof(fresh), compare_ids)
+				  : NULL;
+	size_t number = found ? (size_t)(found - group->functions.items) + 1
+			      : idmap_get_number(&summing->fresh, id);
+
+	if (number)
+		return number;
+	return array_push(&group->functions, fresh) < 0 ||
+			       idmap_put_number(&summing->fresh, id, group->functions.n) < 0
+		       ? 0
+		       : group->functions.n;
+}
+
+static int add_stack(struct summing *summing, const struct profile_stack *stack, uint32_t number)
+{
+	struct rollup_group *group = summing->group;
+
 	group->samples += stack->count;
 	group->cpu += stack->weight;
 	for (size_t i = 0; i < stack->depth; i++) {
-		struct slot *slot = &slots[stack->functions[i]];
+		uint32_t *index = &summing->sums_of[stack->functions[i]];
 
-		if (slot->stack == number)
-			continue;
-		if (!slot->sums && find_sums(group, n_sorted, ids[stack->functions[i]], slot) < 0)
+		*index = *index ?: (uint32_t)find_sums(summing, summing->ids[stack->functions[i]]);
+		if (!*index)
 			return -ENOMEM;
+		if (summing->last_stack[*index] == number)
+			continue;
 
-		struct rollup_function *sums = &group->functions.items[slot->sums - 1];
-		slot->stack = number;
+		struct rollup_function *sums = &group->functions.items[*index - 1];
+		summing->last_stack[*index] = number;
 		sums->total += (uint32_t)stack->count;
 		sums->total_cpu += stack->weight;
 		sums->self += i == 0 ? (uint32_t)stack->count : 0;
@@ -114,17 +135,23 @@ int rollup_add(struct rollup *rollup, const struct profile_row *profile_row,
 	       struct profile_stack *const *stacks, size_t n, const uint64_t *ids,
 	       size_t n_functions)
 {
-	_cleanup_free_ struct slot *slots = calloc(n_functions + 1, sizeof(*slots));
 	struct rollup_group *group = group_for(rollup, &profile_row->owner);
+	if (!group)
+		return -ENOMEM;
 
-	if (!slots || !group)
+	_cleanup_(summing_done) struct summing summing = {
+		.group = group,
+		.n_sorted = group->functions.n,
+		.ids = ids,
+		.sums_of = calloc(n_functions + 1, sizeof(uint32_t)),
+		.last_stack = calloc(group->functions.n + n_functions + 1, sizeof(uint32_t)),
+	};
+	if (!summing.sums_of || !summing.last_stack)
 		return -ENOMEM;
 	group->since = MIN(group->since, profile_row->since);
 	group->until = MAX(group->until, profile_row->until);
-
-	size_t n_sorted = group->functions.n;
 	for (size_t i = 0; i < n; i++)
-		if (add_stack(group, n_sorted, stacks[i], (uint32_t)i + 1, ids, slots) < 0)
+		if (add_stack(&summing, stacks[i], (uint32_t)i + 1) < 0)
 			return -ENOMEM;
-	return restore_order(rollup, group, n_sorted);
+	return restore_order(rollup, group, summing.n_sorted);
 }
