@@ -118,22 +118,16 @@ static void put_profile_header(struct buffer *packed, struct otlp_dictionary *di
 	buffer_put_message(packed, &header.base);
 }
 
-/* By its CPU time, since the frequency can change and some stacks stand for time without samples.
- */
 static void put_sample(struct buffer *packed, struct otlp_dictionary *dictionary,
 		       const struct profile *profile, const struct profile_stack *stack,
-		       uint64_t period)
+		       int64_t periods)
 {
-	int64_t periods = (int64_t)((stack->weight + period / 2) / period);
 	Otlp__Profile part = OTLP__PROFILE__INIT;
 	Otlp__Sample sample = OTLP__SAMPLE__INIT;
-
-	if (periods == 0)
-		return;
-
 	int32_t thread = *stack->owner.comm
 				 ? otlp_add_attribute(dictionary, "thread.name", stack->owner.comm)
 				 : 0;
+
 	sample.stack_index = otlp_add_stack(dictionary, profile, stack);
 	sample.n_attribute_indices = thread != 0;
 	sample.attribute_indices = &thread;
@@ -171,6 +165,17 @@ static size_t size_of(const struct otlp_request *request)
 	return request->packed.size + request->dictionary.packed.size;
 }
 
+/* The frequency can change within a chunk. No stack may then come to less than one period. */
+static uint64_t shortest_period(const struct profile *profile, size_t first, size_t end)
+{
+	uint64_t period = UINT64_MAX;
+
+	for (size_t i = first; i < end; i++)
+		period = MIN(period, profile->stacks.items[i]->weight /
+					     MAX(profile->stacks.items[i]->count, 1));
+	return MAX(period, 1);
+}
+
 /* Adds the stacks of one process from @first on, while there is room. Returns where it has stopped.
  */
 static size_t add_process(struct otlp_request *request, const struct sender *sender,
@@ -180,17 +185,19 @@ static size_t add_process(struct otlp_request *request, const struct sender *sen
 	const struct profile_row *row =
 		chunk->profile_rows.items[profile->stacks.items[first]->owner.tag];
 	_cleanup_(buffer_done) struct buffer resource = { 0 }, packed = { 0 };
-	uint64_t period = chunk->recording.frequency ? SECOND / chunk->recording.frequency
-						     : profile->weight / MAX(profile->count, 1);
 	size_t next = first, end = same_tag_until(profile, first);
+	uint64_t period = shortest_period(profile, first, end), carried = period / 2;
 
-	period = MAX(period, 1);
 	put_resource(&resource, sender, chunk, &row->owner);
 	put_profile_header(&packed, &request->dictionary, chunk, row, first, period);
 	do {
-		put_sample(&packed, &request->dictionary, profile, profile->stacks.items[next],
-			   period);
-		request->samples += profile->stacks.items[next++]->count;
+		const struct profile_stack *stack = profile->stacks.items[next++];
+
+		carried += stack->weight;
+		put_sample(&packed, &request->dictionary, profile, stack,
+			   (int64_t)(carried / period));
+		carried %= period;
+		request->samples += stack->count;
 	} while (next < end && size_of(request) + packed.size < REQUEST_SIZE_MAX);
 	put_resource_profiles(&request->packed, &resource, &packed);
 	return next;
@@ -255,14 +262,16 @@ static int judge(struct receiver *to, struct http *http, struct mmapd_error *err
 		return judge_success(to, http, err);
 
 	Otlp__Status *status = otlp__status__unpack(NULL, http->reply.size, http->reply.data);
-	const char *reason = status && status->message.len ? reason_in(http, status->message)
-							   : http_reply_line(http);
+	bool has_reason = status && status->message.len;
+	const char *reason = has_reason ? reason_in(http, status->message) : http_reply_line(http);
 	otlp__status__free_unpacked(status, NULL);
 
 	if (code == 429 || (code >= 502 && code <= 504))
 		return error_set(err, EAGAIN, "%s cannot take profiles now (HTTP %ld): %s",
 				 http->url, code, reason);
-	if (code == 400 || code == 413)
+	/* A Collector answers 500 for data that its pipeline will never take. A proxy gives no
+	 * Status. */
+	if (code == 400 || code == 413 || (code == 500 && has_reason))
 		return error_set(err, EINVAL, "%s rejected a request (HTTP %ld): %s", http->url,
 				 code, reason);
 	if (code == 404)

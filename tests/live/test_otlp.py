@@ -4,12 +4,13 @@ import json
 import os
 import re
 import shutil
+import signal
 import time
 from collections import Counter
 
 import pytest
 from google.protobuf import descriptor_pb2, message_factory
-from harness import SOURCE, run, wait_until, workload
+from harness import SOURCE, ask, run, wait_until, workload
 from harness.conda import conda
 from harness.fleet import count_samples, ship, simulate
 from harness.standins import StandIn
@@ -165,6 +166,25 @@ def test_a_growing_log_with_odd_names_is_sent_once(collector, record, tmp_path):
     assert "\ufffdodd" in {resource["service.name"] for resource, _, _ in collector.profiles()}
 
 
+def test_cpu_time_is_right_when_the_frequency_rises(collector, record, tmp_path):
+    config = tmp_path / "mmapd.conf"
+    config.write_text("frequency = 7\n")
+    recording = record("--config", config, "--", workload("crowd"))
+    ask(recording.process, "spin 400")
+    config.write_text("frequency = 499\n")
+    recording.signal(signal.SIGHUP)
+    recording.wait_notified("READY=1", 2)
+    ask(recording.process, "execs 30")
+    ask(recording.process, "calls 500000")
+    log = recording.finish()
+    ship(log, "--otlp", collector.url)
+
+    assert set(collector.folded()) == set(Stacks.of(log))
+    assert sum(profile.period * sample.values[0] for _, profile, _ in collector.profiles()
+               for sample in profile.samples) \
+        == pytest.approx(sum(event["weight"] for event in log.events("sample")), rel=0.02)
+
+
 def test_a_large_chunk_is_split(collector, record):
     log = record("-F", 1999, "--", "/usr/bin/python3", "-c", """if True:
         import time
@@ -204,12 +224,10 @@ def test_a_partial_rejection_is_reported_and_not_sent_again(collector, messages,
     assert "sent 0 samples" in ship(real_log, "--otlp", collector.url).stderr
 
 
-def test_only_what_the_protocol_allows_is_tried_again(collector, messages, real_log):
+def test_only_what_the_protocol_allows_is_tried_again(collector, real_log):
     options = "--otlp", collector.url
     for reply, complaint in [((401, b""), "wants credentials"), ((404, b""), "feature-gates"),
-                             ((200, b"<html>"), "not in OTLP"),
-                             ((500, messages["Status"](message=b"bug").SerializeToString()),
-                              "HTTP 500: bug\n")]:
+                             ((200, b"<html>"), "not in OTLP"), ((500, b"bug"), "HTTP 500: bug\n")]:
         collector.handle = lambda _: reply
         assert complaint in ship(real_log, *options, status=1).stderr
     assert len(collector.requests) == 4
@@ -220,8 +238,9 @@ def test_only_what_the_protocol_allows_is_tried_again(collector, messages, real_
     assert collector.folded().total() == count_samples(real_log)
 
 
-def test_a_refused_request_does_not_block_the_rest(collector, real_log):
-    collector.handle = lambda _: (400, b"no")
+@pytest.mark.parametrize("code", [400, 500])
+def test_a_refused_request_does_not_block_the_rest(collector, messages, real_log, code):
+    collector.handle = lambda _: (code, messages["Status"](message=b"no").SerializeToString())
     said = ship(real_log, "--otlp", collector.url, status=1).stderr
     assert f"did not take {count_samples(real_log)} " in said
     assert "sent 0 samples" in ship(real_log, "--otlp", collector.url).stderr
