@@ -809,7 +809,8 @@ unavailable until the profile is an hour old, *ship* skips that profile and
 counts the loss.
 
 At SIGTERM, *ship* sends what the log holds, so that it gets this run's labels,
-and exits within 10 s. At SIGINT or a second SIGTERM it exits at once.
+and exits within 10 s. In ClickHouse, a process that runs on gets the next run's
+labels for the whole of that minute. At SIGINT or a second SIGTERM it exits at once.
 
 *--once*
 	Send everything that the log holds, then exit.

@@ -63,7 +63,7 @@ static int run(const struct invocation *invocation)
 			continue;
 		lapsed += row.lapsed;
 		if (++matches <= limit)
-			print_row(&out, row, coverage.gaps == 0);
+			print_row(&out, row, host_coverage_is_whole(&coverage));
 	}
 	if (clickhouse_check_rows(&query.db, &rows, &err) < 0)
 		return fail(&err);

@@ -323,7 +323,13 @@ static int add_growth(struct fleet_page *page, struct mmapd_error *err)
 			    "The growth of %" PRIu64
 			    " host%s is missing, since mmapd was an earlier release or had --no-data.",
 			    lacking, plural(lacking)));
-	if (coverage->polling)
+	if (page->growth.stopped_heaps)
+		ADD(page, notes,
+		    report_keep(&page->report,
+				"mmapd stopped following %" PRIu64
+				" heap%s, whose allocations are as of then.",
+				page->growth.stopped_heaps, plural(page->growth.stopped_heaps)));
+	if (page->growth.polling_hosts)
 		report_mark(&page->report, REPORT_EVERYTHING, 0, page->report.n_slices - 1,
 			    MARK_POLLED);
 	return fleet_holdings_add(&page->query, &page->growth, page->entity, page->slice,
@@ -418,6 +424,12 @@ static int fill(struct fleet_page *page, const struct query_scope *baseline,
 				  report_keep(report, "%" PRIu64 " of %" PRIu64 " answered",
 					      coverage->answered, coverage->hosts) });
 	ADD(page, facts, (struct report_fact){ "Memory", "The mean of one reading a minute" });
+	if (coverage->lacks_pods)
+		ADD(page, notes,
+		    report_keep(report,
+				"The pods of %" PRIu64
+				" host%s are missing, since mmapd was an earlier release.",
+				coverage->outdated, plural(coverage->outdated)));
 	if (coverage->silent)
 		ADD(page, notes,
 		    report_keep(report,
@@ -447,7 +459,7 @@ static int fill(struct fleet_page *page, const struct query_scope *baseline,
 	if (r < 0)
 		return r;
 	report->has_baseline = true;
-	report->baseline_has_gap = before.coverage.gaps;
+	report->baseline_has_gap = !host_coverage_is_whole(&before.coverage);
 	report->baseline.since = before.since;
 	report->baseline.until = before.until;
 	return add_stacks(page, &before, "0", &report->baseline, err)

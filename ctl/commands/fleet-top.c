@@ -184,7 +184,7 @@ static int add_sums(struct fleet_query *query, const struct query_scope *scope,
 			?: doubts_fetch(query, scope, &extent, &doubted, err);
 	if (r < 0)
 		return r;
-	*certain &= say_profile_doubts(&doubted) && extent.coverage.gaps == 0;
+	*certain &= say_profile_doubts(&doubted) && host_coverage_is_whole(&extent.coverage);
 	say_unread_runtimes(&doubted);
 	totals->since = MIN(totals->since, extent.since);
 	if (scope->selection.pid)

@@ -99,12 +99,14 @@ static int follow(struct shipper *shipper, uint64_t interval)
 	bool eager = true;
 
 	for (;;) {
-		bool is_last = is_stopping;
+		enum round_kind kind = is_stopping		    ? ROUND_LAST
+				       : eager || interval < MINUTE ? ROUND_EAGER
+								    : ROUND_USUAL;
 
-		if (shipper_run_round(shipper, eager || is_last || interval < MINUTE, &err) < 0)
+		if (shipper_run_round(shipper, kind, &err) < 0)
 			return fail(&err);
 		shipper->to->ops->end(shipper->to);
-		if (is_last)
+		if (kind == ROUND_LAST)
 			return STATUS_ANSWERED;
 		malloc_trim(0);
 		eager = await_round(shipper, interval);
@@ -117,7 +119,7 @@ static int ship_once(struct shipper *shipper)
 {
 	struct mmapd_error err;
 
-	if (shipper_run_round(shipper, true, &err) < 0)
+	if (shipper_run_round(shipper, ROUND_EAGER, &err) < 0)
 		return fail(&err);
 	if (!shipper->to->ops->end(shipper->to))
 		return STATUS_FAILED;

@@ -240,6 +240,8 @@ int chunk_take(struct log_chunk *chunk, const struct replay *replay, const struc
 		r = chunk_close(chunk);
 	if (r < 0 || !history)
 		return r;
+	history->was_polled |=
+		!history->net.is_stopped && replay_model(replay)->recording.unmaps == UNMAPS_POLL;
 	return ending_search_take(&history->search, event) ?: net_growth_take(&history->net, event);
 }
 

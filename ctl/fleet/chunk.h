@@ -76,6 +76,7 @@ struct chunk_history {
 	struct net_growth net;
 	ARRAY(struct growth_owner) grown;
 	struct profile growth; /* Its tags are indexes of @grown. */
+	bool was_polled;       /* At some time, removals were not traced. */
 };
 
 struct log_chunk {

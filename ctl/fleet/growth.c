@@ -15,7 +15,7 @@ int fleet_growth_measure(struct fleet_query *query, struct growth_extent *ret,
 		r = clickhouse_select(
 			&query->db, &rows, err,
 			"SELECT min(since), max(until), uniqExactIf((host, process), heap_stopped),"
-			" max(left_out_below) FROM growth FINAL WHERE %s",
+			" uniqExactIf(host, polled), max(left_out_below) FROM growth FINAL WHERE %s",
 			ret->where);
 	if (r < 0)
 		return r;
@@ -23,6 +23,7 @@ int fleet_growth_measure(struct fleet_query *query, struct growth_extent *ret,
 	ret->since = cursor_u64(&rows);
 	ret->until = cursor_u64(&rows);
 	ret->stopped_heaps = cursor_u64(&rows);
+	ret->polling_hosts = cursor_u64(&rows);
 	ret->left_out_below = cursor_u64(&rows);
 	if (ret->since > ret->until)
 		cursor_fail(&rows);
@@ -41,9 +42,9 @@ void say_about_fleet_growth(const struct fleet_query *query, const struct growth
 		say("the window lacks the growth of %" PRIu64
 		    " host%s on which mmapd ran with --no-data",
 		    coverage->without_data, plural(coverage->without_data));
-	if (coverage->polling)
+	if (extent->polling_hosts)
 		say("the window is uncertain: mmapd polled for unmaps on %" PRIu64 " host%s",
-		    coverage->polling, plural(coverage->polling));
+		    extent->polling_hosts, plural(extent->polling_hosts));
 	if (extent->stopped_heaps)
 		say("mmapd stopped following %" PRIu64 " heap%s, whose allocations are as of then",
 		    extent->stopped_heaps, plural(extent->stopped_heaps));

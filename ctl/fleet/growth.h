@@ -10,7 +10,7 @@
 struct growth_extent {
 	const char *where;
 	uint64_t since, until; /* Wall time; 0 if there are none. */
-	uint64_t stopped_heaps;
+	uint64_t stopped_heaps, polling_hosts;
 	uint64_t left_out_below; /* Processes that ended and changed by less may be missing. */
 };
 

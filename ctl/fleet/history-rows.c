@@ -49,6 +49,7 @@ static void add_growth_row(struct receiver *to, const struct log_chunk *chunk, b
 	put_part(row, &part);
 	buffer_put_byte(row, grown->is_heap_stopped);
 	row_put_u64(row, levels->n_left_out ? levels->threshold : 0);
+	buffer_put_byte(row, chunk->history->was_polled);
 	PUT_ARRAY(row, n, row_put_u64,
 		  batch_add_stack(batcher_of(to), stacks[i], ids, part.minute));
 	PUT_ARRAY(row, n, row_put_string, growth_kind_name(stacks[i]->owner.tid));

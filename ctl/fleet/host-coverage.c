@@ -24,12 +24,12 @@ static int count_hosts(struct fleet_query *query, const struct query_scope *scop
 	r = clickhouse_select(
 		&query->db, &rows, err,
 		"SELECT count(), countIf(answers), countIf(answers AND heard < %" PRIu64 "),"
-		" countIf(samples), countIf(is_outdated), countIf(is_polling), countIf(lacks_data)"
+		" countIf(samples), countIf(is_outdated), countIf(lacks_data)"
 		" FROM (SELECT host, max(until) AS heard,"
 		" argMax((%s) AS labelled, until) AS belongs,"
 		" max((labelled AND until >= %" PRIu64 " AND since <= %" PRIu64 ") AS overlaps)"
 		" AS answers, max(overlaps AND frequency > 0) AS samples,"
-		" max(overlaps AND revision = 0) AS is_outdated, max(overlaps AND polls) AS is_polling,"
+		" max(overlaps AND revision = 0) AS is_outdated,"
 		" max(overlaps AND revision > 0 AND NOT sees_data) AS lacks_data"
 		" FROM hosts WHERE %s GROUP BY host) WHERE answers OR belongs",
 		saturating_sub(until, SILENT_AFTER), buffer_string(&labels), scope->selection.since,
@@ -42,7 +42,6 @@ static int count_hosts(struct fleet_query *query, const struct query_scope *scop
 	ret->silent = cursor_u64(&rows);
 	*ret_sampling = cursor_u64(&rows);
 	ret->outdated = cursor_u64(&rows);
-	ret->polling = cursor_u64(&rows);
 	ret->without_data = cursor_u64(&rows);
 	return clickhouse_check_rows(&query->db, &rows, err);
 }
@@ -100,6 +99,8 @@ int say_host_coverage(struct fleet_query *query, const struct query_scope *scope
 	if (ret->silent)
 		say("%" PRIu64 " of them fell silent more than %s before its end", ret->silent,
 		    format_span(SILENT_AFTER).text);
+	ret->lacks_pods = (scope->selection.pod || scope->selection.namespace_name) &&
+			  say_outdated_hosts(scope, ret, "pods");
 	return count_gaps(query, scope, needs_samples, ret, err);
 }
 

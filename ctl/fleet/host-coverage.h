@@ -17,8 +17,9 @@ struct host_coverage {
 	uint64_t gaps, hosts_with_gaps;
 
 	/* Of those that answered, the ones that were so at some time in the window. */
-	uint64_t outdated; /* They ran a release that ships no endings and no growth. */
-	uint64_t polling, without_data;
+	uint64_t outdated; /* They ran a release that ships no endings, growth or pods. */
+	uint64_t without_data;
+	bool lacks_pods; /* A filter by pod has left the outdated ones out. */
 };
 
 /*
@@ -31,6 +32,11 @@ int say_host_coverage(struct fleet_query *query, const struct query_scope *scope
 /* Says so if hosts are outdated, and therefore lack @what. Returns whether there are any. */
 bool say_outdated_hosts(const struct query_scope *scope, const struct host_coverage *coverage,
 			const char *what);
+
+static inline bool host_coverage_is_whole(const struct host_coverage *coverage)
+{
+	return !coverage->gaps && !coverage->lacks_pods;
+}
 
 static inline const char *plural(uint64_t n)
 {

@@ -78,7 +78,7 @@ const struct table tables[TABLE_COUNT] = {
 		.shard_key = BY_HOST,
 		.granule = 512,
 		.columns = COLUMNS(PROCESS_COLUMNS, PART_COLUMNS, { "heap_stopped", "UInt8" },
-			{ "left_out_below", "UInt64" },
+			{ "left_out_below", "UInt64" }, { "polled", "UInt8" },
 			{ "stack.id", "Array(UInt64)" }, { "stack.kind", "Array(String)" },
 			{ "stack.name", "Array(String)" },
 			{ "stack.count", "Array(Int64)" }, { "stack.bytes", "Array(Int64)" }),
@@ -111,7 +111,7 @@ const struct table tables[TABLE_COUNT] = {
 			{ "since", "UInt64" }, { "until", "UInt64" }, { "reported_at", "UInt64" },
 			{ "boot", "String" }, { "version", "String" }, { "kernel", "String" },
 			{ "machine", "String" }, { "cpus", "UInt32" }, { "frequency", "UInt32" },
-			{ "revision", "UInt32" }, { "sees_data", "UInt8" }, { "polls", "UInt8" }),
+			{ "revision", "UInt32" }, { "sees_data", "UInt8" }),
 	},
 	[TABLE_VERSIONS] = {
 		.name = "versions", .key = "applied_at", .rank = "", .shard_key = "applied_at",

@@ -19,6 +19,7 @@ struct ship_round {
 	struct receiver *to;
 	const struct inventory_ops *inventory;
 	struct mmapd_error *err;
+	enum round_kind kind;
 	struct replay *replay;
 	struct symbolizer *symbolizer;
 	struct lifetimes *lifetimes;
@@ -400,7 +401,7 @@ static int ship_unsettled(struct ship_round *round, struct event_position *next)
 		*next = *held_since(round);
 
 	for (size_t i = 0; i < round->n_waiting; i++) {
-		int r = ship_chunk(round, round->waiting[i], false);
+		int r = ship_chunk(round, round->waiting[i], round->kind == ROUND_LAST);
 		if (r >= 0 && round->to->ops->is_full(round->to))
 			r = round->to->ops->flush(round->to, round->err);
 		if (r < 0)
@@ -411,7 +412,7 @@ static int ship_unsettled(struct ship_round *round, struct event_position *next)
 	return 0;
 }
 
-static int finish(struct ship_round *round, bool eager)
+static int finish(struct ship_round *round)
 {
 	struct log_time reached = log_reader_reached(replay_reader(round->replay));
 
@@ -419,7 +420,8 @@ static int finish(struct ship_round *round, bool eager)
 	int r = ship_settled(round, reached.monotonic, 0);
 
 	/* No event has come to close the last chunk, but its minute is over. */
-	eager = eager || round->n_waiting == 0 ||
+	bool eager =
+		round->kind != ROUND_USUAL || round->n_waiting == 0 ||
 		round->now >= round->waiting[round->n_waiting - 1]->minute + MINUTE + SETTLING_TIME;
 	uint64_t until = eager ? round->now : round->waiting[0]->since;
 
@@ -441,7 +443,7 @@ static int finish(struct ship_round *round, bool eager)
 	return commit(round, round->n_waiting ? &next : NULL, until);
 }
 
-int shipper_run_round(struct shipper *shipper, bool eager, struct mmapd_error *err)
+int shipper_run_round(struct shipper *shipper, enum round_kind kind, struct mmapd_error *err)
 {
 	static const struct selection everything = { 0 };
 	_cleanup_(ship_round_done) struct ship_round round = {
@@ -449,6 +451,7 @@ int shipper_run_round(struct shipper *shipper, bool eager, struct mmapd_error *e
 		.to = shipper->to,
 		.inventory = shipper->to->ops->inventory,
 		.err = err,
+		.kind = kind,
 	};
 
 	int r = round.to->ops->begin(round.to, &shipper->position, err);
@@ -464,5 +467,5 @@ int shipper_run_round(struct shipper *shipper, bool eager, struct mmapd_error *e
 		return error_no_memory(err);
 
 	r = read_log(&round);
-	return r < 0 ? r : finish(&round, eager);
+	return r < 0 ? r : finish(&round);
 }

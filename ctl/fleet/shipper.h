@@ -19,8 +19,11 @@ struct shipper {
 		next; /* Beyond the position, while the receiver holds what lies between. */
 };
 
-/*
- * A chunk is shipped some seconds after its end, by when the names of its code are in the log.
- * If @eager, the last ones are shipped as they are.
- */
-int shipper_run_round(struct shipper *shipper, bool eager, struct mmapd_error *err);
+/* A chunk is shipped some seconds after its end, by when the names of its code are in the log. */
+enum round_kind {
+	ROUND_USUAL,
+	ROUND_EAGER, /* The last chunks are shipped as they are, to be replaced later. */
+	ROUND_LAST,  /* Likewise, but only a row that has grown will be: the labels may change. */
+};
+
+int shipper_run_round(struct shipper *shipper, enum round_kind kind, struct mmapd_error *err);

@@ -238,7 +238,6 @@ static void add_report(struct receiver *to, const struct recording *recording, u
 	row_put_u32(row, recording->frequency);
 	row_put_u32(row, recording->is_format_1 ? 0 : SCHEMA_REVISION);
 	buffer_put_byte(row, !recording->no_data);
-	buffer_put_byte(row, recording->unmaps == UNMAPS_POLL);
 }
 
 static int last_heard(struct receiver *to, const struct recording *recording, uint64_t *ret,

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from harness import ask, at, now, wait_until, workload
-from harness.fleet import ship
+from harness.fleet import count_samples, ship
 from stacks import Stacks
 from story import WALL, Story
 
@@ -38,8 +38,8 @@ def db(any_db):
 @pytest.fixture
 def grow(record, spawn, compile_c):
     """Runs GROWER's steps, each in a chunk of its own. Returns the log and when each began."""
-    def run_steps(steps, after_each=lambda log: None):
-        process = spawn(compile_c(GROWER, name="grower"))
+    def run_steps(steps, after_each=lambda log: None, source=GROWER):
+        process = spawn(compile_c(source, name="grower"))
         process.stdout.readline()
         recording = record("-F", 0, "--map-stacks", "--pid", process.pid)
         starts = []
@@ -108,6 +108,48 @@ def test_the_growth_of_a_whole_life_is_that_of_its_host(db, record, options):
     assert stacks.having(";leak" if options else r"\[malloc pool]").total() > 30 * MIB
 
 
+@pytest.mark.parametrize("steps", ["lll", "lllf"])
+def test_an_arena_that_fills_stays_a_pool(db, grow, steps):
+    log, _ = grow(steps, source="""#include <pthread.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        void *kept[40000];
+        int n;
+        void *work(void *unused) {
+            for (char line[9]; puts("") && !fflush(0) && fgets(line, 9, stdin);) {
+                for (int i = 0; *line == 'l' && i < 12000; i++) kept[n++] = malloc(4000);
+                while (*line == 'f' && n) free(kept[--n]);
+            }
+        }
+        int main(void) {
+            pthread_t thread;
+            pthread_create(&thread, 0, work, 0), pthread_join(thread, 0);
+        }""")
+    ship(log, *db.options)
+    stacks = Stacks.of_fleet(db, *GROWTH)
+    assert stacks == stacks.having(r"\[malloc pool]") == Stacks.of(log, *GROWTH)
+    assert stacks.total() / MIB == pytest.approx(64 if "f" in steps else 137, abs=2)
+
+
+def test_a_host_that_polled_for_a_while_is_a_doubt(db, record, spawn, tmp_path):
+    config, process = tmp_path / "mmapd.conf", spawn(workload("crowd"))
+    config.write_text("")
+    recording = record("-F", 0, "--config", config, "--pid", process.pid)
+    ask(process, "mappings 5")
+    recording.log.wait_past()
+    ship(recording.log, *db.options, "--host", "traced")
+    for count, unmaps in (2, "poll"), (3, "auto"):
+        config.write_text(f"unmaps = {unmaps}\n")
+        recording.signal(signal.SIGHUP)
+        recording.wait_notified("READY=1", count)
+        ask(process, "mappings 5")
+    ship(recording.stop(), *db.options, "--host", "polled")
+
+    for host in "traced", "polled":
+        said = db.fleet("export", "-f", "folded", *GROWTH, "--host", host).stderr
+        assert ("polled for unmaps on 1 host" in said) == (host == "polled")
+
+
 def test_an_old_mapping_that_turns_out_to_be_a_pool_is_no_growth(db, record, spawn, compile_c):
     program = compile_c("""#include <stdio.h>
         #include <sys/mman.h>
@@ -172,6 +214,23 @@ def test_runtimes_are_named_and_unread_ones_are_told(db, record, tmp_path):
     for command in ("top",), ("export", "-f", "folded"):
         assert warning in db.fleet(*command, "--host", "unread").stderr
         assert "not read" not in db.fleet(*command, "--host", "read").stderr
+
+
+def test_namesakes_in_one_stack_count_once_in_a_rollup(db, record, tmp_path):
+    spin = "import time\nwhile time.process_time() < 0.2: sum(range(999))"
+    for package, text in ("outer", "import inner"), ("inner", spin):
+        (tmp_path / package).mkdir()
+        (tmp_path / package / "__init__.py").write_text(text)
+    log = record("-F", 499, "--", sys.executable, "-c", "import outer", cwd=tmp_path).wait()
+    ship(log, *db.options)
+
+    def totals(*filters):
+        return [row["total"] for row in db.json("top", *filters)
+                if (row["function"], row["object"]) == ("<module>", "[python] __init__.py")]
+
+    [total] = totals()
+    assert [total] == totals("--pid", log.json("ps")[0]["pid"])
+    assert count_samples(log) / 2 < total <= count_samples(log)
 
 
 def test_time_that_may_stand_under_a_parent_is_a_doubt(db, record, nobody, unprivileged_perf):

@@ -153,7 +153,7 @@ def test_ends_that_a_host_could_not_see_make_it_uncertain(db, crash, record, spa
     assert [row["certain"] for row in db.json("why", "--host", "sound")] == [True]
 
 
-def test_a_crash_just_before_a_new_label_keeps_the_old_one(db, record, spawn):
+def test_what_ended_just_before_a_new_label_keeps_the_old_one(db, record, spawn):
     service = spawn("sh", "-c", 'while read way; do "$0" $way; done 2>/dev/null', DEATHS)
     log = record("-F", 0, "--pid", service.pid).log
     shipper = spawn(MMAPCTL, "-D", log.directory, "ship", *db.options, "--label", "release=1")
@@ -167,3 +167,5 @@ def test_a_crash_just_before_a_new_label_keeps_the_old_one(db, record, spawn):
     [row] = db.json("why", "--label", "release=1")
     assert row["count"] == 1 and "write_to_null" in row["stack"]
     assert not db.fleet("why", "--label", "release=2", "--json", status=None).stdout
+    labels = db.sql("SELECT DISTINCT labels FROM growth FINAL WHERE comm = 'deaths'")
+    assert labels.split() == ["['release=1']"]

@@ -57,6 +57,8 @@ def test_nothing_is_lost_and_old_hosts_go_on(any_empty_db, record):
     assert "lacks the growth of 2 hosts" in db.fleet(
         "export", "-f", "folded", "--profile", "growth", text=False).stderr.decode()
     assert db.json("why", "--host", "new")[0]["certain"]
+    assert "lacks the pods of 2 hosts" in db.fleet("top", "--namespace", "shop", status=None).stderr
+    assert "pods" not in db.fleet("top").stderr
 
 
 def test_an_upgraded_host_waits_for_the_database_and_keeps_its_position(empty_db, spawn, tmp_path):
