@@ -30,7 +30,7 @@
 #define THREAD_DESCRIPTOR_MAX 4096
 
 struct python_walk {
-	__u64 thread_pointer, tid_address, interpreter, thread, call, frame, code_type;
+	__u64 thread_pointer, tid_address, interpreter, link, thread, call, frame, code_type;
 	__u32 line_steps_left;
 	bool is_first_call;
 	/* What this capture has already, by a hash. An instruction's place includes its code. */
@@ -43,7 +43,7 @@ struct python_walk {
 
 _Static_assert(sizeof(struct python_walk) <= CAPTURE_SCRATCH_WORDS * sizeof(__u64), "it must fit");
 
-/* Where a thread's PyThreadState was last found. */
+/* The address of the pointer, in the interpreter's list, that last led to a thread's state. */
 struct {
 	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
@@ -55,7 +55,7 @@ struct {
 #define WALK(draft) ((struct python_walk *)(draft)->scratch)
 #define PYTHON_FIELD(draft, object, field) user_word((object) + LAYOUT(draft)->at.field)
 
-/* Whether the walk's thread state is this thread's, and has frames. A freed one has none. */
+/* Whether the walk's thread state is this thread's, and has frames. */
 static __always_inline bool enter_thread(struct capture_draft *draft)
 {
 	struct python_walk *walk = WALK(draft);
@@ -79,30 +79,32 @@ static long try_next_thread(__u64 step, struct capture_draft **pointer)
 	struct python_walk *walk = WALK(draft);
 
 	if (walk->thread) {
-		walk->thread = PYTHON_FIELD(draft, walk->thread, thread_next);
+		walk->link = walk->thread + LAYOUT(draft)->at.thread_next;
 	} else if (walk->interpreter) {
-		walk->thread = PYTHON_FIELD(draft, walk->interpreter, interpreter_threads);
+		walk->link = walk->interpreter + LAYOUT(draft)->at.interpreter_threads;
 		walk->interpreter = PYTHON_FIELD(draft, walk->interpreter, interpreter_next);
 	} else {
 		return 1;
 	}
+	walk->thread = user_word(walk->link);
 	if (walk->thread && enter_thread(draft))
 		return 1;
 	walk->frame = 0;
 	return 0;
 }
 
-static __always_inline bool find_thread(struct capture_draft *draft, struct task_struct *task)
+/* A state that is freed leaves the list first. Its memory may still look like this thread's. */
+static __always_inline bool find_thread(struct capture_draft *draft, struct task_struct *task,
+					__u64 last_link)
 {
-	__u64 *last =
-		bpf_task_storage_get(&python_threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	struct python_walk *walk = WALK(draft);
 
 	walk->thread_pointer = thread_pointer(task);
 	/* glibc has the tid in that descriptor too. */
 	if (THREAD_POINTER_LAGS)
 		walk->tid_address = (__u64)BPF_CORE_READ(task, clear_child_tid);
-	walk->thread = last ? *last : 0;
+	walk->link = last_link;
+	walk->thread = last_link ? user_word(last_link) : 0;
 	if (walk->thread && enter_thread(draft))
 		return true;
 
@@ -110,8 +112,6 @@ static __always_inline bool find_thread(struct capture_draft *draft, struct task
 	walk->interpreter =
 		PYTHON_FIELD(draft, draft->bias + LAYOUT(draft)->runtime, runtime_interpreters);
 	bpf_loop(PYTHON_THREADS_MAX, try_next_thread, &draft, 0);
-	if (last)
-		*last = walk->thread;
 	return walk->frame;
 }
 
@@ -293,15 +293,20 @@ static long take_python_frame(__u64 step, struct capture_draft **pointer)
 
 static __always_inline void capture_python(struct capture_draft *draft, struct task_struct *task)
 {
+	__u64 *last_link =
+		bpf_task_storage_get(&python_threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	struct python_walk *walk = WALK(draft);
 
-	if (!find_thread(draft, task))
-		return;
 	walk->code_type = 0;
-	walk->is_first_call = true;
-	walk->line_steps_left = PYTHON_LINE_STEPS_MAX;
-	start_capture(draft);
-	bpf_loop(PYTHON_FRAMES_MAX, take_python_frame, &draft, 0);
+	if (find_thread(draft, task, last_link ? *last_link : 0)) {
+		walk->is_first_call = true;
+		walk->line_steps_left = PYTHON_LINE_STEPS_MAX;
+		start_capture(draft);
+		bpf_loop(PYTHON_FRAMES_MAX, take_python_frame, &draft, 0);
+	}
+	/* The link can lie in a freed state too, so one that has led to no code is not kept. */
+	if (last_link)
+		*last_link = walk->code_type ? walk->link : 0;
 }
 
 #undef LAYOUT
