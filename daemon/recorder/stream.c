@@ -150,7 +150,7 @@ static int take_chunks(struct stream *stream, enum pace pace, uint64_t *ret_unti
 	struct chunk *chunk = drain_take(stream->drain, ret_until);
 	bool may_have_lost =
 		pace == PACE_CLOSING || *ret_until > stream->hooks_checked_at + HOOKS_CHECK_PAUSE;
-	int r = tracker_prefetch(stream->tracker, chunk);
+	int r = tracker_prefetch(stream->tracker, chunk, *ret_until);
 
 	for (struct chunk *next; chunk; chunk = next) {
 		next = chunk->next;

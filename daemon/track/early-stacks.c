@@ -40,8 +40,23 @@ static int show(const struct track_context *context, struct stack_parts *parts,
 	return process ? call_service(context->services, read_early, process, &raw) : 0;
 }
 
+int known_execs_renew(struct known_execs *execs, uint64_t now, uint64_t until)
+{
+	_cleanup_(idmap_done) struct idmap former = execs->pending;
+
+	*execs = (struct known_execs){ .until = until };
+	for (size_t i = 0; i < former.capacity; i++) {
+		const struct idmap_slot *slot = &former.slots[i];
+
+		if (slot->value && (uintptr_t)slot->value >= now &&
+		    idmap_put(&execs->pending, slot->key, slot->value) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 int early_stacks_show(const struct track_context *context, const struct idmap *sources,
-		      const struct chunk *chunk)
+		      const struct known_execs *execs, const struct chunk *chunk)
 {
 	struct cursor records = cursor_over(chunk->words, chunk->size);
 	struct stack_parts parts = { 0 };
@@ -53,7 +68,8 @@ int early_stacks_show(const struct track_context *context, const struct idmap *s
 	while (r == 0 && cursor_left(&records)) {
 		if (!record_decode(&records, sources, &record) ||
 		    (record.type != RECORD_NOTICE && record.type != RECORD_SAMPLE) || !record.pid ||
-		    !call_service(context->services, needs_reader, record.pid))
+		    !call_service(context->services, needs_reader, record.pid) ||
+		    record.time > execs->until || idmap_get(&execs->pending, record.pid))
 			continue;
 		if (record.tid != parts.tid)
 			begin_stack(&parts, record.tid);

@@ -1,6 +1,5 @@
 #include "track/prefetch.h"
 
-#include "track/early-stacks.h"
 #include "track/mapped-files.h"
 
 /* After so many execs in one pass, most are about to end. The rest are read a pass later. */
@@ -23,6 +22,7 @@ static void pass_done(struct prefetch_pass *pass)
 void prefetch_done(struct prefetch *prefetch)
 {
 	idmap_done(&prefetch->children);
+	idmap_done(&prefetch->execs.pending);
 	free(prefetch->young.items);
 }
 
@@ -54,11 +54,17 @@ static int note_exit(struct prefetch *prefetch, struct prefetch_pass *pass,
 				first ? MIN(first, record->time) : record->time);
 }
 
-static int note_other(struct prefetch_pass *pass, const struct record *record)
+static int note_latest(struct idmap *times, const struct record *record)
 {
-	if (record->type == RECORD_EXEC &&
-	    record->time > idmap_get_number(&pass->execs, record->pid) &&
-	    idmap_put_number(&pass->execs, record->pid, record->time) < 0)
+	return idmap_put_number(times, record->pid,
+				MAX(record->time, idmap_get_number(times, record->pid)));
+}
+
+static int note_other(struct prefetch *prefetch, struct prefetch_pass *pass,
+		      const struct record *record)
+{
+	if (record->type == RECORD_EXEC && (note_latest(&pass->execs, record) < 0 ||
+					    note_latest(&prefetch->execs.pending, record) < 0))
 		return -ENOMEM;
 	return array_push(&pass->others, *record);
 }
@@ -92,7 +98,7 @@ static int gather(struct prefetch *prefetch, const struct chunk *chunk, struct p
 		else if (record.type == RECORD_FORK && record.fork.pid != record.pid)
 			r = array_push(&pass->forks, record);
 		else if (record.type == RECORD_EXEC || record.type == RECORD_MAP)
-			r = note_other(pass, &record);
+			r = note_other(prefetch, pass, &record);
 	}
 	return r;
 }
@@ -185,17 +191,20 @@ static int ask_about_young(struct prefetch *prefetch, const struct prefetch_pass
 	return r;
 }
 
-int prefetch_run(struct prefetch *prefetch, const struct chunk *chunks)
+int prefetch_run(struct prefetch *prefetch, const struct chunk *chunks, uint64_t until)
 {
 	_cleanup_(pass_done) struct prefetch_pass pass = { 0 };
 	const struct ring *rings = prefetch->discovery->attach->rings.items;
-	int r = 0;
+	const struct track_context *context = prefetch->discovery->context;
+	int r = chunks ? known_execs_renew(&prefetch->execs, context->now, until) : 0;
 
 	for (const struct chunk *chunk = chunks; r == 0 && chunk; chunk = chunk->next)
-		r = rings[chunk->ring].holds_samples
-			    ? early_stacks_show(prefetch->discovery->context,
-						&prefetch->discovery->attach->sources, chunk)
-			    : gather(prefetch, chunk, &pass);
+		if (!rings[chunk->ring].holds_samples)
+			r = gather(prefetch, chunk, &pass);
+	for (const struct chunk *chunk = chunks; r == 0 && chunk; chunk = chunk->next)
+		if (rings[chunk->ring].holds_samples)
+			r = early_stacks_show(context, &prefetch->discovery->attach->sources,
+					      &prefetch->execs, chunk);
 	if (r == 0)
 		r = note_children(prefetch, &pass);
 	if (r == 0)
@@ -203,9 +212,9 @@ int prefetch_run(struct prefetch *prefetch, const struct chunk *chunks)
 	if (pass.others.n == 0)
 		return r;
 
-	call_service(prefetch->discovery->context->services, batch_files, true);
+	call_service(context->services, batch_files, true);
 	for (size_t i = 0; r == 0 && i < pass.others.n; i++)
 		r = ask_early(prefetch, &pass, &pass.others.items[i]);
-	call_service(prefetch->discovery->context->services, batch_files, false);
+	call_service(context->services, batch_files, false);
 	return r;
 }

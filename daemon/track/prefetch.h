@@ -7,6 +7,7 @@
 
 #include "drain/drain.h"
 #include "track/discovery.h"
+#include "track/early-stacks.h"
 
 struct prefetch {
 	struct discovery *discovery;
@@ -14,9 +15,10 @@ struct prefetch {
 		children; /* Those whose forks were drained, and have yet to have their turn. */
 	pid_list young;	  /* Programs whose cgroup is read if they last another pass. */
 	uint64_t young_until;
+	struct known_execs execs;
 	bool reads_cgroups;
 };
 
 void prefetch_done(struct prefetch *prefetch);
 
-int prefetch_run(struct prefetch *prefetch, const struct chunk *chunks);
+int prefetch_run(struct prefetch *prefetch, const struct chunk *chunks, uint64_t until);

@@ -200,9 +200,9 @@ int tracker_start(struct tracker *tracker)
 	return r;
 }
 
-int tracker_prefetch(struct tracker *tracker, const struct chunk *chunks)
+int tracker_prefetch(struct tracker *tracker, const struct chunk *chunks, uint64_t until)
 {
-	return prefetch_run(&tracker->prefetch, chunks);
+	return prefetch_run(&tracker->prefetch, chunks, until);
 }
 
 static int take_gap(struct tracker *tracker, const struct event_gap *gap)

@@ -35,8 +35,11 @@ void tracker_free(struct tracker *tracker);
 /* After the first recording and clock events: takes over what the model has of an earlier run. */
 int tracker_start(struct tracker *tracker);
 
-/* Sees the list of chunks as soon as it is drained, to ask for what will be gone by its turn. */
-int tracker_prefetch(struct tracker *tracker, const struct chunk *chunks);
+/*
+ * Sees the list of chunks as soon as it is drained, to ask for what will be gone by its turn. No
+ * record before @until is still in a ring.
+ */
+int tracker_prefetch(struct tracker *tracker, const struct chunk *chunks, uint64_t until);
 
 /*
  * These return 0; -EAGAIN if they wait, briefly, for a file or for /proc, and are to be called
