@@ -93,7 +93,8 @@ static __always_inline void note_vma(struct runtime_search *search, struct vm_ar
 	__u64 kind = runtime ? runtime->kind : CAPTURE_NONE;
 
 	barrier_var(kind);
-	if (!runtime || kind >= CAPTURE_KIND_COUNT)
+	/* Of two copies, the program's own counts, or else the highest. runtimes.c agrees. */
+	if (!runtime || kind >= CAPTURE_KIND_COUNT || search->each[kind].key.size)
 		return;
 
 	/* A runtime may map a part of its code a second time. That lacks the start of it. */

@@ -30,7 +30,7 @@ struct broker_setup {
 
 struct reader_order {
 	uint64_t header; /* Where the runtime's file begins. */
-	uint64_t language;
+	uint64_t fingerprint, language;
 };
 
 /* In place of a thread, for broker_open_event(). */

@@ -23,7 +23,8 @@ enum job_class {
 #define DEVICE_OF_LARGE_FILES (UINT64_MAX - 1)
 #define DEVICE_OF_HEAP_PROBES (UINT64_MAX - 2)
 #define DEVICE_OF_LINES (UINT64_MAX - 3)
-#define DEVICE_OF_READERS (UINT64_MAX - 4)
+/* One for each, since opening the memory waits for an exec, which can hang. */
+#define DEVICE_OF_READER(pid) (UINT64_MAX - 4 - (pid))
 
 struct job;
 struct workers;

@@ -3,6 +3,8 @@
 #include <elf.h>
 #include <string.h>
 
+#include "base/hashset.h"
+
 #define SEGMENTS_MAX 64
 #define DYNAMIC_ENTRIES_MAX 512
 #define CHAIN_LENGTH_MAX 256
@@ -32,6 +34,14 @@ static void read_dynamic(struct image *image, uint64_t address)
 			image->hash_table = target;
 		image->has_gnu_hash |= entry.d_tag == DT_GNU_HASH;
 	}
+}
+
+uint64_t image_fingerprint(struct remote *memory, uint64_t header)
+{
+	Elf64_Ehdr file;
+
+	remote_read(memory, header, &file, sizeof(file));
+	return hash_bytes(&file, sizeof(file), 0);
 }
 
 bool image_open(struct remote *memory, uint64_t header, struct image *ret)

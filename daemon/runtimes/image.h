@@ -10,6 +10,9 @@ struct image {
 	bool has_gnu_hash;
 };
 
+/* A hash of the ELF header at @header, which tells one file from another. */
+uint64_t image_fingerprint(struct remote *memory, uint64_t header);
+
 /* @header is where the file's first byte is. False if it exports nothing. */
 bool image_open(struct remote *memory, uint64_t header, struct image *ret);
 

@@ -15,6 +15,7 @@
 /* A reader that goes round in circles, or waits for a page for so long, is ended by the kernel. */
 #define ANSWER_SECONDS_MAX 10
 #define READER_MEMORY_MAX (64 * MIB)
+#define READER_ADDRESSES_MAX (256 * MIB) /* Shared memory counts only here. */
 
 struct reader_state {
 	int socket, memory_fd;
@@ -95,7 +96,14 @@ static void serve(struct reader_state *reader)
 
 	reader->memory = (struct remote){ read_memory, &reader->memory_fd };
 	reader->result = -EAGAIN;
-	if (!runtime || !runtime->open || syscalls_limit_reader() < 0)
+	alarm(ANSWER_SECONDS_MAX);
+	if (!runtime || !runtime->open)
+		return;
+	/* After an exec, the memory is another program's, perhaps a privileged one's. */
+	if (image_fingerprint(&reader->memory, reader->order.header) != reader->order.fingerprint)
+		closep(&reader->memory_fd);
+	alarm(0);
+	if (syscalls_limit_reader() < 0)
 		return;
 	for (ssize_t size; (size = recv(reader->socket, packet, sizeof(packet), 0)) > 0;) {
 		alarm(ANSWER_SECONDS_MAX);
@@ -129,6 +137,7 @@ static bool launch(int socket)
 void launch_readers(int socket)
 {
 	const struct rlimit memory = { READER_MEMORY_MAX, READER_MEMORY_MAX };
+	const struct rlimit addresses = { READER_ADDRESSES_MAX, READER_ADDRESSES_MAX };
 	sigset_t timeout;
 
 	prctl(PR_SET_NAME, "mmapd-launcher");
@@ -137,8 +146,10 @@ void launch_readers(int socket)
 	sigemptyset(&timeout);
 	sigaddset(&timeout, SIGALRM);
 	sigprocmask(SIG_UNBLOCK, &timeout, NULL);
-	if (!IS_SANITIZED)
+	if (!IS_SANITIZED) {
 		setrlimit(RLIMIT_DATA, &memory);
+		setrlimit(RLIMIT_AS, &addresses);
+	}
 
 	/* A sanitizer reports on the standard error. */
 	if (dup2(socket, STDIN_FILENO) < 0 ||

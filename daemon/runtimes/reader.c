@@ -12,6 +12,7 @@
 
 #define ALLOWANCE_MAX (500 * MSEC)
 #define ALLOWANCE_DIVISOR 4    /* It grows by this part of the time that passes. */
+#define COMMON_ALLOWANCES 2    /* All readers together have as much as so many. */
 #define FREE_WAIT (500 * USEC) /* For each stack. */
 
 /* While records are overdue, waiting costs this much more. */
@@ -85,7 +86,7 @@ static void end_start(struct job *job)
 }
 
 struct reader *reader_start(struct readers *readers, const struct process *process,
-			    enum language language, uint64_t header)
+			    struct reader_order order)
 {
 	static const struct job_type type = { JOB_READ, run_start, NULL, end_start };
 
@@ -98,7 +99,7 @@ struct reader *reader_start(struct readers *readers, const struct process *proce
 		.pid = process->pid,
 		.tid = process_living_thread(process),
 		.process_start = process->start,
-		.order = { header, language },
+		.order = order,
 		.started = -ENOMEM,
 		.socket = -1,
 		.is_starting = true,
@@ -106,7 +107,7 @@ struct reader *reader_start(struct readers *readers, const struct process *proce
 		.asked_at = clock_now(),
 	};
 	readers->n++;
-	workers_submit(readers->workers, &reader->start, DEVICE_OF_READERS);
+	workers_submit(readers->workers, &reader->start, DEVICE_OF_READER(reader->pid));
 	return reader;
 }
 
@@ -217,24 +218,30 @@ static int receive_answer(struct reader *reader, uint64_t patience)
 static int ask(struct reader *reader, const struct reader_question *question)
 {
 	uint64_t began = clock_now(), price = question->may_wait ? 1 : OVERDUE_FACTOR;
+	struct readers *all = reader->readers;
 
 	reader->allowance = MIN(reader->allowance + (began - reader->asked_at) / ALLOWANCE_DIVISOR,
 				ALLOWANCE_MAX);
+	all->spent = saturating_sub(all->spent, (began - all->asked_at) * COMMON_ALLOWANCES /
+							ALLOWANCE_DIVISOR);
+	all->asked_at = began;
 	reader->asked_at = began;
 	reader->state = RUNTIME_STALLED;
 	if (question->time != reader->stack_time)
 		reader->free_wait = FREE_WAIT;
 	reader->stack_time = question->time;
 
+	uint64_t allowance = MIN(reader->allowance,
+				 saturating_sub(COMMON_ALLOWANCES * ALLOWANCE_MAX, all->spent));
 	int r = reader->owes_answer ? receive_answer(reader, 0) : 1;
 	if (r > 0)
 		r = send_question(reader, question)
-			    ?: receive_answer(reader,
-					      reader->free_wait + reader->allowance / price);
+			    ?: receive_answer(reader, reader->free_wait + allowance / price);
 
 	uint64_t waited = clock_now() - began;
-	reader->allowance = saturating_sub(reader->allowance,
-					   saturating_sub(waited, reader->free_wait) * price);
+	uint64_t cost = MIN(saturating_sub(waited, reader->free_wait) * price, allowance);
+	reader->allowance -= cost;
+	all->spent += cost;
 	reader->free_wait = saturating_sub(reader->free_wait, waited);
 	return r;
 }
@@ -271,8 +278,8 @@ static int get_answer(struct reader *reader, const struct reader_question *quest
 	if (kept_answers_find(&reader->kept, key, ret))
 		return 1;
 	if (reader->is_starting) {
-		if (question->may_wait &&
-		    !workers_lane_is_stalled(readers->workers, JOB_READ, DEVICE_OF_READERS))
+		if (question->may_wait && !workers_lane_is_stalled(readers->workers, JOB_READ,
+								   DEVICE_OF_READER(reader->pid)))
 			return -EAGAIN;
 		reader->state = RUNTIME_STALLED;
 	}

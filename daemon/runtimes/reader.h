@@ -4,7 +4,7 @@
  * An answer takes some microseconds, so the main thread waits for it, but only within an allowance
  * that grows back with time. A reader that has used that up, or that still owes an answer, is not
  * asked. So a process that stalls reads of its memory loses its own frames, and holds up nothing
- * else.
+ * else. All readers together have an allowance too, which no single one can use up.
  */
 #pragma once
 
@@ -21,16 +21,16 @@ struct readers {
 	struct workers *workers;
 	size_t n;
 	uint64_t cpu_time;
+	uint64_t spent, asked_at; /* Of their common allowance. */
 	struct buffer packet;
 	frame_array frames;
 };
 
 void readers_done(struct readers *readers);
 
-/* Has a worker start one. @header is where the runtime's file begins. NULL if there are too many.
- */
+/* Has a worker start one. NULL if there are too many. */
 struct reader *reader_start(struct readers *readers, const struct process *process,
-			    enum language language, uint64_t header);
+			    struct reader_order order);
 
 /* Ends it. Accepts NULL. */
 void reader_release(struct reader *reader);

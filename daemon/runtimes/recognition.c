@@ -57,6 +57,7 @@ static void translate_addresses(const struct layout *layout, struct runtime_file
 static bool recognize(struct elf_file *elf, struct runtime_file *ret)
 {
 	struct remote memory = { read_file, elf };
+	uint64_t fingerprint = image_fingerprint(&memory, elf->layout.base);
 	struct image image;
 
 	if (!image_open(&memory, elf->layout.base, &image))
@@ -64,7 +65,8 @@ static bool recognize(struct elf_file *elf, struct runtime_file *ret)
 	for (enum language language = 0; language < LANGUAGE_COUNT; language++) {
 		const struct runtime *runtime = runtime_of(language);
 
-		*ret = (struct runtime_file){ language };
+		*ret = (struct runtime_file){ language, .fingerprint = fingerprint,
+					      .is_program = elf->is_program };
 		memory.failed = false;
 		if (runtime && runtime->recognize(&image, &ret->build)) {
 			translate_addresses(&elf->layout, ret);

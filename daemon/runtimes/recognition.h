@@ -15,6 +15,8 @@ struct runtime_file {
 	enum language language;
 	struct runtime_build build; /* Its loop is given as offsets in the file. */
 	uint64_t header_address;    /* As linked. */
+	uint64_t fingerprint;	    /* See image_fingerprint(). */
+	bool is_program;
 };
 
 /* It starts zeroed but for the first three. */

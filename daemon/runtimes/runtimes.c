@@ -19,7 +19,7 @@ struct runtime_code {
 struct loaded_runtime {
 	struct file *file; /* NULL if the process has none of this language. */
 	struct runtime_file known;
-	uint64_t header;
+	uint64_t header, code_start;
 	struct reader *reader; /* Or NULL. */
 	enum runtime_state state;
 };
@@ -94,24 +94,43 @@ static struct process_runtimes *get_own(struct runtimes *runtimes, uint32_t pid)
 	return own;
 }
 
+/*
+ * An extension that is linked with libpython brings a second copy, which never runs. As in BPF, the
+ * program's own counts, or else the highest, which was loaded first.
+ */
+static bool keeps_its_place(const struct loaded_runtime *loaded, const struct process *process,
+			    const struct runtime_file *other, uint64_t other_header)
+{
+	const struct mapping *code =
+		process && loaded->file ? space_find(&process->memory->space, loaded->code_start)
+					: NULL;
+
+	if (!code || code->file != loaded->file)
+		return false;
+	return loaded->known.is_program != other->is_program ? loaded->known.is_program
+							     : loaded->header > other_header;
+}
+
 /* A runtime may map a part of its code a second time. That lacks the start of it. */
-static void load(struct process_runtimes *own, const struct runtime_code *code,
-		 const struct runtime_file *known)
+static void load(struct process_runtimes *own, const struct process *process,
+		 const struct runtime_code *code, const struct runtime_file *known)
 {
 	const struct raw_runtime *linked = &known->build.capture;
 	struct loaded_runtime *loaded = &own->each[known->language];
 	uint64_t distance = linked->code_offset - code->offset;
 	uint64_t header = code->start + distance - linked->code_address + known->header_address;
 
-	if (distance >= code->size || (loaded->file == code->file && loaded->header == header))
+	if (distance >= code->size || (loaded->file == code->file && loaded->header == header) ||
+	    keeps_its_place(loaded, process, known, header))
 		return;
 	unload(loaded);
-	*loaded = (struct loaded_runtime){ file_ref(code->file), *known, header, NULL,
-					   known->build.state };
+	*loaded = (struct loaded_runtime){ file_ref(code->file), *known, header,
+					   code->start,		 NULL,	 known->build.state };
 }
 
 /* Returns whether a candidate is being looked at. */
-static bool settle(struct runtimes *runtimes, struct process_runtimes *own)
+static bool settle(struct runtimes *runtimes, struct process_runtimes *own,
+		   const struct process *process)
 {
 	struct file_cache *cache = runtimes->recognition.cache;
 	bool is_looking = false;
@@ -132,7 +151,7 @@ static bool settle(struct runtimes *runtimes, struct process_runtimes *own)
 			continue;
 		}
 		if (known)
-			load(own, &code, known);
+			load(own, process, &code, known);
 		file_unref(code.file);
 		runtimes->has_news = true;
 	}
@@ -180,11 +199,9 @@ static int inherit(struct runtimes *runtimes, uint32_t parent_pid, uint32_t pid)
 	int r = own ? 0 : -ENOMEM;
 
 	for (enum language language = 0; r == 0 && language < LANGUAGE_COUNT; language++) {
-		const struct loaded_runtime *loaded = &parent->each[language];
-
-		own->each[language] =
-			(struct loaded_runtime){ file_ref(loaded->file), loaded->known,
-						 loaded->header, NULL, loaded->state };
+		own->each[language] = parent->each[language];
+		own->each[language].reader = NULL;
+		file_ref(own->each[language].file);
 	}
 	for (size_t i = 0; r == 0 && i < parent->candidates.n; i++)
 		r = add_candidate(runtimes, pid, parent->candidates.items[i]);
@@ -242,7 +259,7 @@ int runtimes_precede(struct runtimes *runtimes, const struct model *model,
 
 	if (!own)
 		return 0;
-	settle(runtimes, own);
+	settle(runtimes, own, model_process(model, own->pid));
 	return announce(runtimes, model, own, event->time, sink);
 }
 
@@ -301,7 +318,7 @@ int runtimes_step(struct runtimes *runtimes, const struct model *model, uint64_t
 	if (!runtimes->has_news)
 		return r;
 	IDMAP_FOREACH(&runtimes->by_pid, own) {
-		is_looking |= settle(runtimes, own);
+		is_looking |= settle(runtimes, own, model_process(model, own->pid));
 		r = r ?: announce(runtimes, model, own, time, sink);
 	}
 	runtimes->has_news = is_looking;
@@ -369,8 +386,10 @@ static int walk_runtime(struct unwinding *unwinding, enum language language,
 	if (!loaded->reader && runtimes->readers.n == READERS_MAX)
 		release_idlest_reader(runtimes);
 	if (!loaded->reader)
-		loaded->reader = reader_start(&runtimes->readers, unwinding->process, language,
-					      loaded->header);
+		loaded->reader =
+			reader_start(&runtimes->readers, unwinding->process,
+				     (struct reader_order){ loaded->header,
+							    loaded->known.fingerprint, language });
 
 	int r = loaded->reader ? reader_walk(loaded->reader, &question, &runtimes->maker, ret) : 0;
 	if (unwinding->is_early)
@@ -433,7 +452,8 @@ static int unwind_with_runtimes(struct unwinding unwinding, struct code_source s
 			raw.captures[kind] = NULL;
 	unwinding.raw = &raw;
 	unwinding.own = idmap_get(&runtimes->by_pid, unwinding.process->pid);
-	if (unwinding.own && settle(runtimes, unwinding.own) && unwinding.may_wait)
+	if (unwinding.own && settle(runtimes, unwinding.own, unwinding.process) &&
+	    unwinding.may_wait)
 		return -EAGAIN;
 	source.languages = &(struct language_source){ walk, splice_python, &unwinding };
 

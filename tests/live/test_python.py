@@ -127,6 +127,58 @@ def test_a_freed_code_object_lends_nothing(record, python, script):
             assert (row["file"], row["line"]) == (f"m{number[1]}.py", 1 + int(number[1]) % 7)
 
 
+def test_a_second_copy_of_the_interpreter_is_left_aside(record, python, script):
+    """An extension that is linked with libpython brings one."""
+    library = min(Path("/usr/lib").glob("*/libpython3.*.so.1.0"))
+    app = script(f"""
+        import ctypes
+        def main():
+            ctypes.CDLL({str(library)!r})
+            spin(0.6)
+        """)
+    log = record("-F", 499, "--", python, app).wait()
+    stacks = Stacks.of(log)
+    assert stacks.share(r"Py_RunMain;.*;<module>;([^<]*;)?main;([^<]*;)?spin") > 0.7
+    assert len(log.status()["runtimes"]) == 1
+
+
+def test_a_native_thread_gets_a_new_state_for_each_call(after_another, python, script, compile_c):
+    """Between the calls, malloc lends the former state's memory to data that spares its id."""
+    library = compile_c("""#include <pthread.h>
+        #include <stdlib.h>
+        #include <string.h>
+        void (*callback)(void);
+        char *state;
+        void note(void *its) { state = its; }
+        void *work(void *unused) {
+            long self = pthread_self();
+            for (int round = 0; round < 20; round++) {
+                callback();
+                for (int size = 200; size < 5000; size += 16) {
+                    long *block = malloc(size);
+                    for (int i = 0; (char *)block == state && i < size / 8; i++)
+                        block[i] = block[i] == self ? self : (long)&size;
+                }
+            }
+        }
+        void call(void *function) {
+            pthread_t thread;
+            callback = function, pthread_create(&thread, 0, work, 0), pthread_join(thread, 0);
+        }""", "-shared", "-fPIC", name="caller.so")
+    app = script(f"""
+        import ctypes
+        library = ctypes.CDLL({str(library)!r})
+        ctypes.pythonapi.PyThreadState_Get.restype = ctypes.c_void_p
+        def called():
+            library.note(ctypes.c_void_p(ctypes.pythonapi.PyThreadState_Get()))
+            spin(0.03)
+        def main():
+            library.call(ctypes.CFUNCTYPE(None)(called))
+        """)
+    stacks = Stacks.of(after_another(python, [python, app], "-F", 499).wait())
+    assert stacks.having(";work;").share(";called;") > 0.9
+
+
 def test_processes_that_live_for_50_ms(after_another, python, script):
     app = script("def main(): spin(0.04)")
     loop = "sh", "-c", 'for i in 1 2 3 4 5 6 7 8; do "$@"; done', "-", python, "-S", app

@@ -126,6 +126,21 @@ def test_a_failing_reader_costs_only_its_own_frames(record, start_jvm, here, num
     assert "stalled" in {row["state"] for row in log.status()["runtimes"]}
 
 
+def test_a_child_that_runs_another_program_gets_no_reader_for_it(record):
+    """Node.js forks before it runs a program, and may be sampled in between."""
+    recording = record("-F", 1999, "--", "node", "-e", """
+        const children = [];
+        for (let i = 0; i < 40; i++)
+            children.push(require("child_process").spawn("/usr/bin/python3", ["-Sc", "input()"]));
+        console.log();
+        process.stdin.on("data", () => {}).on("end", () => process.exit());""")
+    recording.process.stdout.readline()
+    recording.log.wait_past()
+    log = recording.finish()
+    states = {row["state"] for row in log.status()["runtimes"] if row["runtime"] == "node"}
+    assert "read" in states and "unknown-build" not in states
+
+
 def test_nobody_reads_memory_unless_a_runtime_needs_it(record, start_jvm, here):
     jvm = start_jvm(here)
     recording = record("-F", 199, "--runtimes", " Python, ", "--pid", jvm.pid)
