@@ -75,7 +75,8 @@ struct raw_v8_note {
 	__u32 pc;	 /* Its lower half. */
 	__u32 code_hash; /* Of the code around that. */
 	__u8 flags, name_size, script_name_size, initializer;
-	__u32 unused;
+	__u32 thread; /* Each has its own isolate, and a new one may repeat all of a former one's
+			 numbers. */
 };
 
 /* A frame of V8's on x86-64, up to and including the words that its frame pointer points at. */

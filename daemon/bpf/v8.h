@@ -202,7 +202,8 @@ static __always_inline void v8_start_note(struct capture_draft *draft, __u64 clo
 
 	read_user(code, sizeof(code), pc - V8_CODE_HASH_BEFORE);
 	chain->note =
-		(struct raw_v8_note){ closure, .pc = (__u32)pc, .code_hash = v8_hash_code(code) };
+		(struct raw_v8_note){ closure, .pc = (__u32)pc, .code_hash = v8_hash_code(code),
+				      .thread = (__u32)bpf_get_current_pid_tgid() };
 	if (!v8_is_object(closure))
 		return;
 

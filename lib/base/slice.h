@@ -14,10 +14,14 @@ static inline struct slice slice_of(const char *string)
 	return (struct slice){ string, strlen(string) };
 }
 
+static inline bool slice_equals(struct slice a, struct slice b)
+{
+	return a.size == b.size && (!a.size || !memcmp(a.bytes, b.bytes, a.size));
+}
+
 static inline bool slice_is(struct slice text, const char *string)
 {
-	return text.size == strlen(string) &&
-	       (!text.size || !memcmp(text.bytes, string, text.size));
+	return slice_equals(text, slice_of(string));
 }
 
 /* These two never leave @text empty. */

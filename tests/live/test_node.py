@@ -7,7 +7,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
-from harness import SANITIZED, SOURCE, Oracle, ask, run, status_of, wait_until, workload
+from harness import (SANITIZED, SOURCE, Oracle, ask, at, parse_time, run, status_of, wait_until,
+                     workload)
 from harness.conda import conda
 from stacks import Stacks
 
@@ -231,6 +232,29 @@ def test_a_freed_function_lends_no_name(play):
                for row in rows_by_line(log) if row["function"].startswith("made"))
 
 
+def test_a_worker_that_has_ended_lends_no_name(record, node, tmp_path):
+    """Each numbers its scripts as the last did, and may get the same addresses."""
+    for i in range(10, 42):
+        (tmp_path / f"job{i}.js").write_text(
+            f"// {'x' * 37 * i}\n"
+            f"(function work{i}() {{ for (const end = Date.now() + 60; Date.now() < end;); }})()")
+    log = record("-F", 199, "--", node, "-e", """(async () => {
+        for (let i = 10; i < 42; i++) {
+            const worker = new worker_threads.Worker(`./job${i}.js`, { name: `job${i}` });
+            await events.once(worker, "exit");
+        }})()""", cwd=tmp_path).wait()
+
+    times = {}
+    for event in log.events("sample"):
+        times.setdefault(event["tid"], []).append(parse_time(event["time"]))
+    names = [set(re.findall(r";work\d+", "\n".join(
+        Stacks.of(log, "--since", at(each[0]), "--until", at(each[-1])))))
+        for each in times.values() if 5 < len(each) and each[-1] - each[0] < 500e6]
+    named = [each for each in names if each]
+    assert len(named) > 12 and {len(each) for each in named} == {1}
+    assert len(set.union(*named)) == len(named)
+
+
 def test_all_kinds_of_calls_are_followed(play):
     stacks = Stacks.of(play("variety"))
     for leaf, path in {
@@ -276,7 +300,7 @@ def test_a_deep_stack_is_whole(play):
 @pytest.mark.guest
 def test_names_outlast_a_process_whose_leaf_uses_the_frame_pointer(start, follow, addon):
     parent = start(arguments=[addon])
-    recording = follow(parent, options=("-F", 199))
+    recording = follow(parent, options=("-F", 199, "--buffer-size=32M"))
     with recording.frozen():
         ask(parent, "inChild")
     stacks = Stacks.of(recording.stop()).having(";spin$")

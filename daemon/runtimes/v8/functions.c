@@ -5,6 +5,8 @@
 /* In V8 11, a DebugInfo takes the place of the script while a debugger or coverage needs one. */
 #define DEBUG_INFO_SCRIPT 24
 
+#define UNKNOWN_NAME "[unknown]"
+
 static struct raw_v8_function read_shared(struct v8_heap *heap, uint64_t pointer,
 					  struct v8_object *shared, struct v8_object *script)
 {
@@ -79,13 +81,13 @@ static bool read_name(struct v8_heap *heap, const struct v8_object *shared,
 	       append_name(heap, scope, names.inferred_name, name);
 }
 
-static const struct v8_function *keep_function(struct v8_heap *heap, struct v8_function function,
+static const struct v8_function *keep_function(struct v8_heap *heap, uint64_t key,
+					       struct v8_function function,
 					       const struct buffer *name)
 {
 	struct v8_function *kept =
 		name->failed ? NULL
-			     : v8_cache_add(heap, V8_FUNCTIONS, v8_function_key(function.id),
-					    sizeof(*kept) + name->size);
+			     : v8_cache_add(heap, V8_FUNCTIONS, key, sizeof(*kept) + name->size);
 
 	if (!kept)
 		return NULL;
@@ -98,7 +100,8 @@ static const struct v8_function *keep_function(struct v8_heap *heap, struct v8_f
 
 const struct v8_function *v8_function_find(struct v8_heap *heap, struct raw_v8_function id)
 {
-	const struct v8_function *cached = v8_cache_get(heap, V8_FUNCTIONS, v8_function_key(id));
+	uint64_t key = v8_function_key(id);
+	const struct v8_function *cached = v8_cache_get(heap, V8_FUNCTIONS, key);
 	_cleanup_(buffer_done) struct buffer name = { 0 };
 	struct v8_function function = { id };
 	struct v8_object shared, script, scope;
@@ -109,13 +112,14 @@ const struct v8_function *v8_function_find(struct v8_heap *heap, struct raw_v8_f
 	 */
 	v8_object_read(heap, v8_field(&shared, heap->layout.shared_name), &scope);
 	if (script.type != heap->layout.type.script || v8_is_string(&scope))
-		return keep_function(heap, function, &name);
+		return keep_function(heap, key, function, &name);
 
 	function.script = v8_script_find(heap, &script);
 	if (!function.script || !read_name(heap, &shared, &scope, &name))
 		return NULL;
 	/* It may have been freed while its name was being read. */
-	return read_again(heap, id, &shared, &script) ? keep_function(heap, function, &name) : NULL;
+	return read_again(heap, id, &shared, &script) ? keep_function(heap, key, function, &name)
+						      : NULL;
 }
 
 const struct v8_function *v8_function_adopt(struct v8_heap *heap, const struct raw_v8_note *note,
@@ -126,9 +130,20 @@ const struct v8_function *v8_function_adopt(struct v8_heap *heap, const struct r
 	name_initializer(note->initializer, &text);
 	if (text.size == 0)
 		v8_text_append(name, &text);
-	return v8_cache_get(heap, V8_FUNCTIONS, v8_function_key(note->function))
-		       ?: keep_function(heap, (struct v8_function){ note->function, script },
-					&text);
+
+	const struct v8_function adopted = { note->function, script };
+	uint64_t key = v8_function_key(note->function);
+	struct v8_function *mistaken = v8_cache_get(heap, V8_FUNCTIONS, key);
+	if (!mistaken)
+		return keep_function(heap, key, adopted, &text);
+
+	/* Other entries may point at that one, so it is overwritten. Its new name needs room too.
+	 */
+	const struct v8_function *holder =
+		v8_cache_get(heap, V8_FUNCTIONS, ~key) ?: keep_function(heap, ~key, adopted, &text);
+	*mistaken = holder ? *holder
+			   : (struct v8_function){ note->function, script, slice_of(UNKNOWN_NAME) };
+	return mistaken;
 }
 
 uint32_t v8_function_line(struct v8_heap *heap, const struct v8_function *function,

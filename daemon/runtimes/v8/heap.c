@@ -52,7 +52,7 @@ void *v8_cache_add(struct v8_heap *heap, enum v8_cache cache, uint64_t key, size
 		return NULL;
 
 	void *earlier = v8_cache_get(heap, cache, key), *entry = calloc(1, size);
-	if (!entry || idmap_put(&heap->caches[cache], key, entry) < 0) {
+	if (!entry || idmap_put(&heap->caches[cache], v8_cache_key(heap, cache, key), entry) < 0) {
 		free(entry);
 		return NULL;
 	}

@@ -19,7 +19,7 @@ enum v8_cache {
 	V8_SCRIPTS,
 	V8_FUNCTIONS,
 	V8_SITES,
-	V8_CHUNKS,
+	V8_CHUNKS, /* Those before it are of one thread. */
 	V8_ADDRESSES,
 	V8_CACHE_COUNT,
 };
@@ -28,6 +28,7 @@ struct v8_heap {
 	struct remote *memory;
 	struct v8_layout layout;
 	uint64_t time;	 /* Of the stack that is being walked. */
+	uint32_t thread; /* Whose stack that is. */
 	uint64_t budget; /* What that walk may still read, in bytes. */
 	struct {
 		uint64_t map;
@@ -100,9 +101,14 @@ struct v8_text {
 bool v8_string_append(struct v8_heap *heap, const struct v8_object *string, struct buffer *to);
 void v8_text_append(struct v8_text text, struct buffer *to);
 
+static inline uint64_t v8_cache_key(const struct v8_heap *heap, enum v8_cache cache, uint64_t key)
+{
+	return cache < V8_CHUNKS ? v8_mix(v8_mix(0, heap->thread), key) : key;
+}
+
 static inline void *v8_cache_get(const struct v8_heap *heap, enum v8_cache cache, uint64_t key)
 {
-	return idmap_get(&heap->caches[cache], key);
+	return idmap_get(&heap->caches[cache], v8_cache_key(heap, cache, key));
 }
 
 /* Lends a zeroed entry, or returns NULL if there is no room. An earlier one for @key is freed. */

@@ -16,10 +16,13 @@ static void take_names(struct cursor *captured, struct v8_heap *heap,
 	if (note->flags & RAW_V8_NAMED && !(note->flags & RAW_V8_SAME_SCRIPT))
 		*script_name = (struct v8_text){ bytes + name.size, note->script_name_size,
 						 note->flags & RAW_V8_WIDE_SCRIPT };
-	if (v8_function_find(heap, note->function))
-		return;
+
+	const struct v8_function *found = v8_function_find(heap, note->function);
 	if (note->flags & RAW_V8_NAMED)
 		script = v8_script_adopt(heap, note->function.script_id, *script_name);
+	/* If the paths differ, a later worker's function has been read in its place. */
+	if (found && (!found->script || !script || slice_equals(found->script->name, script->name)))
+		return;
 	if (script || note->flags & RAW_V8_BUILTIN)
 		v8_function_adopt(heap, note, name, script);
 }
@@ -33,6 +36,7 @@ bool v8_notes_read(struct v8_notes *notes, struct v8_heap *heap, struct cursor c
 		struct raw_v8_note *note = &notes->items[notes->n++];
 
 		cursor_copy(&captured, note, sizeof(*note));
+		heap->thread = note->thread;
 		take_names(&captured, heap, note, &script_name);
 	}
 	return notes->n > V8_GUESSES;
