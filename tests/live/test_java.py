@@ -316,6 +316,15 @@ def test_a_reused_address_lends_no_name(record, start, way, mode):
     assert stacks.share(r"java\.lang\.Thread\.run;") > 0.3
 
 
+def test_a_redefined_class_lends_no_name(record, start, tmp_path):
+    (tmp_path / "manifest").write_text(
+        "Premain-Class: com.shop.Redefined\nCan-Retransform-Classes: true\n")
+    run("jar", "cfm", "agent.jar", "manifest", cwd=tmp_path)
+    process = start("Redefined", flags=["-Xint", "-Xmx64m", "-javaagent:agent.jar"])
+    stacks = answered(sample(record, process, r"Steps\.step", 500)).having(r"Steps\.step")
+    assert not stacks.having(r"\.call(\d);[^;]*\.step(?!\1)")
+
+
 def test_a_jvm_that_hides_its_collections_is_not_read(record, start):
     process = start("Cart", flags=["-XX:+UseShenandoahGC", "-XX:-UsePerfData"])
     log = sample(record, process, r"\[anon\]", 20)

@@ -7,6 +7,7 @@
 #include <errno.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "runtimes/hotspot/callers.h"
 #include "runtimes/hotspot/interpreter.h"
 #include "runtimes/hotspot/methods.h"
@@ -14,6 +15,8 @@
 #include "runtimes/hotspot/scopes.h"
 #include "runtimes/hotspot/turnover.h"
 #include "runtimes/hotspot/version.h"
+
+#define INTERPRETED_TRUST SECOND
 
 /* For one walk. A frame that is not cached takes about 30. */
 #define READS_MAX 20000
@@ -92,7 +95,11 @@ static void add_interpreted(struct hotspot_walk *walk, const struct hotspot_fram
 	struct hotspot_jvm *jvm = walk->jvm;
 	uint64_t address = hotspot_stack_word(walk, frame->fp - HOTSPOT_METHOD),
 		 pool_cache = hotspot_stack_word(walk, frame->fp - HOTSPOT_POOL_CACHE);
-	const struct hotspot_method *method = hotspot_method_at(jvm, address, 0);
+	/* A redefined class's old methods are freed uncounted, at some time after a collection. */
+	const struct hotspot_method *method =
+		hotspot_method_at(jvm, address,
+				  MAX(jvm->turnover.collected.changed_at,
+				      saturating_sub(jvm->time, INTERPRETED_TRUST)));
 
 	if (method && method->pool_cache != pool_cache)
 		method = hotspot_method_at(jvm, address, jvm->time);
