@@ -209,6 +209,8 @@ def threaded_unit_tests() -> list[str]:
 
 
 def pytest(directory: str, markers: str, path: str = "tests/live", alone: bool = False) -> Outcome:
+    # A live test mostly waits, but a guest keeps a core busy.
+    workers = 0 if alone else 2 * CORES if path == "tests/live" else CORES
     passed_on = ("CI", "PYTHONDONTWRITEBYTECODE", *SANITIZER_OPTIONS)
     # pytest's default place keeps only the last three runs, of whatever checkout.
     with tempfile.TemporaryDirectory(prefix="mmapd-check-") as scratch:
@@ -216,7 +218,7 @@ def pytest(directory: str, markers: str, path: str = "tests/live", alone: bool =
             *AS_ROOT, "env", f"MMAPD_BUILD={directory}",
             *(f"{name}={os.environ[name]}" for name in passed_on if name in os.environ),
             *steady_layout(directory), sys.executable, "-m", "pytest", "-q", "--tb=short",
-            "--durations=15", f"--numprocesses={0 if alone else 2 * CORES}",
+            "--durations=15", f"--numprocesses={workers}",
             f"--basetemp={scratch}/tests", "-m", markers, path])
         capture([*AS_ROOT, "rm", "-rf", f"{scratch}/tests"])
     Path(directory, f"{'alone' if alone else Path(path).name}.log").write_text(output)

@@ -99,6 +99,7 @@ def test_a_copy_up_keeps_the_names(record, container, tmp_path, in_time):
             recording.log.wait_past()
         os.chmod(f"/proc/{pid}/root/program", 0o700)
     ask(recording.process)
+    recording.log.wait_past()  # The container's files go with it.
     check_named(recording.finish())
 
 
