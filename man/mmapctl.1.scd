@@ -702,7 +702,8 @@ more detail.
 :  Up to 100,000 samples. Beyond that, the busiest processes keep a random
    subset of their samples, which is scaled up.
 |  Frames
-:  30,000 in the CPU flame graph. Smaller ones are merged into *[other]*.
+:  30,000 in the CPU flame graph. Smaller ones are merged into *[other]*, which
+   keeps the function that each sample was in.
 
 ## status
 

@@ -317,12 +317,11 @@ static int add_growth(struct fleet_page *page, struct mmapd_error *err)
 			    "Thousands of processes ended on one host. Growth leaves out some that had changed by less than %s.",
 			    format_size(page->growth.left_out_below).text));
 	if (lacking)
-		ADD(page, notes,
-		    report_keep(
-			    &page->report,
-			    "The growth of %" PRIu64
-			    " host%s is missing, since mmapd was an earlier release or had --no-data.",
-			    lacking, plural(lacking)));
+		page->report.growth_doubt = report_keep(
+			&page->report,
+			"the growth of %" PRIu64
+			" host%s is missing, since mmapd was an earlier release or had --no-data",
+			lacking, plural(lacking));
 	if (page->growth.stopped_heaps)
 		ADD(page, notes,
 		    report_keep(&page->report,
@@ -330,8 +329,8 @@ static int add_growth(struct fleet_page *page, struct mmapd_error *err)
 				" heap%s, whose allocations are as of then.",
 				page->growth.stopped_heaps, plural(page->growth.stopped_heaps)));
 	if (page->growth.polling_hosts)
-		report_mark(&page->report, REPORT_EVERYTHING, 0, page->report.n_slices - 1,
-			    MARK_POLLED);
+		report_mark_time(&page->report, REPORT_EVERYTHING, page->report.since,
+				 page->report.until, MARK_POLLED);
 	return fleet_holdings_add(&page->query, &page->growth, page->entity, page->slice,
 				  &page->report, err);
 }
@@ -425,11 +424,11 @@ static int fill(struct fleet_page *page, const struct query_scope *baseline,
 					      coverage->answered, coverage->hosts) });
 	ADD(page, facts, (struct report_fact){ "Memory", "The mean of one reading a minute" });
 	if (coverage->lacks_pods)
-		ADD(page, notes,
-		    report_keep(report,
-				"The pods of %" PRIu64
-				" host%s are missing, since mmapd was an earlier release.",
-				coverage->outdated, plural(coverage->outdated)));
+		report->doubt =
+			report_keep(report,
+				    "the pods of %" PRIu64
+				    " host%s are missing, since mmapd was an earlier release",
+				    coverage->outdated, plural(coverage->outdated));
 	if (coverage->silent)
 		ADD(page, notes,
 		    report_keep(report,

@@ -19,14 +19,26 @@ struct node {
 	uint32_t shown_other; /* That of its "[other]" child, or 0. */
 };
 
+struct stack_end {
+	uint32_t node, function;
+	bool is_whole; /* Else the node is only an ancestor, since the tree was full. */
+};
+
+struct shown_node {
+	uint32_t parent;
+	const struct profile_function *function;
+};
+
 /* Parents come before their children, and weigh at least as much. */
 struct tree {
 	ARRAY(struct node) nodes;
-	struct idmap children;	  /* By parent and function, the node's index. */
-	struct idmap lines;	  /* By node and line, the weight in the profile at hand. */
-	struct profile functions; /* Those of both profiles, matched by name. */
-	ARRAY(uint32_t) leaves;	  /* The node of each stack; the baseline's come last. */
-	ARRAY(uint32_t) shown; /* For each node on the page, its parent there and its index here. */
+	struct idmap children;		/* By parent and function, the node's index. */
+	struct idmap lines;		/* By node and line, the weight in the profile at hand. */
+	struct profile functions;	/* Those of both profiles, matched by name. */
+	ARRAY(struct stack_end) leaves; /* Of each stack; the baseline's come last. */
+	ARRAY(struct shown_node) shown; /* The nodes on the page. */
+	struct idmap strays;		/* By "[other]" and function, the number on the page. */
+	size_t strays_max;
 	struct time_sums rows, baseline_rows;
 	bool cut;
 };
@@ -39,6 +51,7 @@ static void tree_done(struct tree *tree)
 	profile_done(&tree->functions);
 	free(tree->leaves.items);
 	free(tree->shown.items);
+	idmap_done(&tree->strays);
 	time_sums_done(&tree->rows);
 	time_sums_done(&tree->baseline_rows);
 }
@@ -78,26 +91,24 @@ static int weigh_line(struct tree *tree, uint32_t index, const struct profile_fu
 static int add_stack(struct tree *tree, const struct profile *profile,
 		     const struct profile_stack *stack, const uint32_t *numbers, float share)
 {
-	uint32_t node = 0;
+	struct stack_end end = { 0, stack->depth ? numbers[stack->functions[0]] : 0, true };
 
 	for (size_t i = stack->depth; i > 0; i--) {
 		uint32_t function = numbers[stack->functions[i - 1]];
 
 		if (tree->nodes.n >= NODES_BUILT_MAX &&
-		    !idmap_get_number(&tree->children, (uint64_t)node << 32 | function)) {
-			function = 0; /* OTHER */
-			tree->cut = true;
-			i = 1;
+		    !idmap_get_number(&tree->children, (uint64_t)end.node << 32 | function)) {
+			end.is_whole = false;
+			break;
 		}
-		node = child_of(tree, node, function);
-		if (!node ||
-		    (function &&
-		     weigh_line(tree, node, profile->functions.items[stack->functions[i - 1]],
-				stack->count) < 0))
+		end.node = child_of(tree, end.node, function);
+		if (!end.node ||
+		    weigh_line(tree, end.node, profile->functions.items[stack->functions[i - 1]],
+			       stack->count) < 0)
 			return -ENOMEM;
-		tree->nodes.items[node].share += share;
+		tree->nodes.items[end.node].share += share;
 	}
-	return array_push(&tree->leaves, node);
+	return array_push(&tree->leaves, end);
 }
 
 /*
@@ -135,7 +146,7 @@ static int add_profile(struct tree *tree, const struct profile *profile)
 		const struct profile_stack *stack = profile->stacks.items[i];
 
 		if (stack->count == 0)
-			r = array_push(&tree->leaves, 0);
+			r = array_push(&tree->leaves, (struct stack_end){ 0 });
 		else if (profile->weight)
 			r = add_stack(tree, profile, stack, numbers,
 				      (float)stack->weight / (float)profile->weight);
@@ -170,10 +181,16 @@ static int find_threshold(const struct tree *tree, size_t limit, float *ret)
 	return 0;
 }
 
-static int show(struct tree *tree, uint32_t parent, uint32_t node, uint32_t *ret)
+static const struct profile_function *function_of(const struct tree *tree, uint32_t number)
 {
-	*ret = (uint32_t)tree->shown.n / 2 + 1;
-	return array_push(&tree->shown, parent) < 0 ? -ENOMEM : array_push(&tree->shown, node);
+	return tree->functions.functions.items[number];
+}
+
+static int show(struct tree *tree, uint32_t parent, const struct profile_function *function,
+		uint32_t *ret)
+{
+	*ret = (uint32_t)tree->shown.n + 1;
+	return array_push(&tree->shown, (struct shown_node){ parent, function });
 }
 
 static int choose_nodes(struct tree *tree, size_t limit)
@@ -183,6 +200,7 @@ static int choose_nodes(struct tree *tree, size_t limit)
 	int r = find_threshold(tree, limit, &threshold);
 
 	tree->shown.n = 0;
+	idmap_done(&tree->strays);
 	for (size_t i = 0; i < tree->nodes.n; i++)
 		nodes[i].shown = nodes[i].shown_other = 0;
 	for (size_t i = 1; r == 0 && i < tree->nodes.n; i++) {
@@ -190,31 +208,47 @@ static int choose_nodes(struct tree *tree, size_t limit)
 
 		/* Where many weigh the same, the first get what room is left. */
 		if (nodes[i].share >= threshold && (parent == nodes || parent->shown) &&
-		    (nodes[i].share > threshold || tree->shown.n / 2 < limit))
-			r = show(tree, parent->shown, (uint32_t)i, &nodes[i].shown);
+		    (nodes[i].share > threshold || tree->shown.n < limit))
+			r = show(tree, parent->shown,
+				 nodes[i].line ?: function_of(tree, nodes[i].function),
+				 &nodes[i].shown);
 	}
 	return r;
 }
 
+/* A stack that is cut keeps its own function, below "[other]", since the page ranks by those. */
+static int show_cut(struct tree *tree, const struct stack_end *end, uint32_t *ret)
+{
+	struct node *nodes = tree->nodes.items, *node = &nodes[end->node];
+
+	tree->cut |= end->function != 0;
+	while (node != nodes && !node->shown)
+		node = &nodes[node->parent];
+	if (!node->shown_other &&
+	    show(tree, node->shown, function_of(tree, 0), &node->shown_other) < 0)
+		return -ENOMEM;
+
+	uint64_t key = (uint64_t)node->shown_other << 32 | end->function;
+	uint32_t known = (uint32_t)idmap_get_number(&tree->strays, key);
+
+	*ret = known ?: node->shown_other;
+	if (known || !end->function || tree->strays.n >= tree->strays_max)
+		return 0;
+	return show(tree, node->shown_other, function_of(tree, end->function), ret)
+		       ?: idmap_put_number(&tree->strays, key, *ret);
+}
+
 static int add_rows(struct tree *tree, struct time_sums *rows, const struct profile *profile,
-		    const uint32_t *leaves)
+		    const struct stack_end *leaves)
 {
 	for (size_t i = 0; i < profile->stacks.n; i++) {
 		const struct profile_stack *stack = profile->stacks.items[i];
-		struct node *nodes = tree->nodes.items, *node = &nodes[leaves[i]];
-		uint32_t id = node->shown;
+		uint32_t id = leaves[i].is_whole ? tree->nodes.items[leaves[i].node].shown : 0;
 
 		if (stack->count == 0)
 			continue;
-		if (!id) {
-			tree->cut |= node != nodes;
-			while (node != nodes && !node->shown)
-				node = &nodes[node->parent];
-			if (!node->shown_other &&
-			    show(tree, node->shown, 0, &node->shown_other) < 0)
-				return -ENOMEM;
-			id = node->shown_other;
-		}
+		if (!id && show_cut(tree, &leaves[i], &id) < 0)
+			return -ENOMEM;
 		if (time_sums_add(rows, (struct time_sum){ stack->owner.tag, stack->count,
 							   stack->weight, id }) < 0)
 			return -ENOMEM;
@@ -226,6 +260,7 @@ static int fit(struct tree *tree, const struct report *report, unsigned reductio
 {
 	size_t rows_max = ROWS_MAX >> reduction;
 
+	tree->strays_max = rows_max;
 	for (size_t limit = NODES_SHOWN_MAX >> reduction;; limit /= 2) {
 		time_sums_done(&tree->rows);
 		time_sums_done(&tree->baseline_rows);
@@ -280,12 +315,9 @@ void encode_calltree(struct page_data *data, const struct report *report)
 	page_data_number_field(data, "cut", tree.cut);
 	json_key(&data->json, "nodes");
 	json_open(&data->json, '[');
-	for (size_t i = 0; i < tree.shown.n; i += 2) {
-		const struct node *node = &tree.nodes.items[tree.shown.items[i + 1]];
-
-		json_signed(&data->json, tree.shown.items[i]);
-		page_data_function(data,
-				   node->line ?: tree.functions.functions.items[node->function]);
+	for (size_t i = 0; i < tree.shown.n; i++) {
+		json_signed(&data->json, tree.shown.items[i].parent);
+		page_data_function(data, tree.shown.items[i].function);
 	}
 	json_close(&data->json, ']');
 	encode_rows(data, "rows", &tree.rows);

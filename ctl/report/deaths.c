@@ -52,7 +52,9 @@ static int add_death(struct report *report, const struct gather_source *source,
 {
 	_cleanup_(crash_address_done) struct crash_address address = { 0 };
 	_cleanup_(buffer_done) struct buffer summary = { 0 }, account = { 0 };
-	unsigned signal = fatal_signal_of(&ending->exit);
+	unsigned signal = fatal_signal_of(&ending->exit)
+				  ?: exit_code_of(&ending->exit) < 0 ? ending->signal.number
+								     : 0;
 
 	if (resolves &&
 	    crash_address_resolve(&address, source->dir, source->symbolizer, ending) < 0)

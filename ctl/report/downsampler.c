@@ -13,6 +13,7 @@ struct sample_run {
 struct downsampler {
 	struct collector *collector;
 	uint64_t random;
+	uint64_t longest[REPORT_ENTITIES_MAX]; /* Of the runs that went to each of the page's. */
 	size_t n_runs;
 	struct sample_run runs[]; /* By entity. All that are no single process share the first. */
 };
@@ -59,6 +60,9 @@ int downsampler_take(struct downsampler *downsampler, uint32_t entity, const str
 	}
 	if (run->position++ != run->chosen)
 		return 0;
+
+	uint64_t *longest = &downsampler->longest[report_tag_entity(tag)];
+	*longest = MAX(*longest, run->length);
 	return collector_add(
 		downsampler->collector, model_process(replay_model(replay), event->pid), event->tid,
 		event->sample.stack, run->length, run->length * event->sample.weight, tag);
@@ -75,8 +79,10 @@ int downsampler_finish(struct downsampler *downsampler, struct symbolizer *symbo
 {
 	uint64_t longest = 1;
 
-	for (size_t i = 0; i < downsampler->n_runs; i++)
-		longest = MAX(longest, downsampler->runs[i].length);
+	for (size_t i = 0; i < report->entities.n; i++) {
+		report->entities.items[i].runs[profile != &report->cpu] = downsampler->longest[i];
+		longest = MAX(longest, downsampler->longest[i]);
+	}
 	if (longest > 1)
 		REPORT_ADD(
 			report, notes,

@@ -146,7 +146,11 @@ static int take_last_state(struct gathering *gathering, struct selected_process 
 		return -ENOMEM;
 	if (!selected->is_single)
 		return 0;
-	if (parting != PARTING_UNSELECTED)
+
+	uint64_t until = gathering->report->entities.items[selected->entity].until;
+	bool returns =
+		parting == PARTING_DETACHED && (!until || until > replay_now(gathering->replay));
+	if (parting != PARTING_UNSELECTED && !returns)
 		trends_describe(gathering->report, selected->entity, &selected->trends,
 				gathering->replay, process, parting == PARTING_DIED);
 	return mapping_history_end(&gathering->history, &selected->history, process,

@@ -60,6 +60,8 @@ static void encode_heading(struct page_data *data, const struct report *report)
 	page_data_number_field(data, "span", (report->until - report->since + USEC - 1) / USEC);
 	page_data_number_field(data, "sliceSpan", report->slice_span / USEC);
 	page_data_number_field(data, "slices", report->n_slices);
+	page_data_text_field(data, "doubt", report->doubt);
+	page_data_text_field(data, "growthDoubt", report->growth_doubt);
 	encode_doubts(data, "doubts", &report->cpu);
 	encode_unread(data, "unreadInSamples", &report->cpu);
 	encode_unread(data, "unreadInSites", &report->site_names);
@@ -117,6 +119,8 @@ static void encode_entities(struct page_data *data, const struct report *report)
 		page_data_number_field(data, "pid", entity->pid);
 		page_data_text_field(data, "parent", entity->parent);
 		page_data_time_field(data, "started", entity->started);
+		page_data_number_field(data, "run", MAX(entity->runs[0], 1));
+		page_data_number_field(data, "baselineRun", MAX(entity->runs[1], 1));
 		encode_span(data, entity->since, entity->until);
 		encode_marks(data, report, i);
 		json_close(&data->json, '}');

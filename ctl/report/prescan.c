@@ -8,11 +8,13 @@
 
 #define NAMES_MAX 4096
 #define MINORS_MAX 50000
+#define DETACHED_MAX 50000 /* With the living. */
 
 struct prescanner {
 	struct prescan *prescan;
 	struct replay *replay;
-	struct idmap living; /* By pid, the processes that have been selected. */
+	struct idmap
+		living; /* By pid, those that were selected. One that is detached may return. */
 	struct idmap groups; /* By comm. */
 };
 
@@ -111,9 +113,9 @@ static int retire(struct prescanner *scanner, struct process_stats *stats, bool 
 	struct prescan *prescan = scanner->prescan;
 	uint64_t now = replay_now(scanner->replay);
 
-	stats->until = ended ? now : 0;
+	stats->until = stats->until ?: ended ? now : 0;
 	stats->merits[MERIT_ACTIVITY] +=
-		8 * (stats->samples + saturating_sub(now, stats->since) / SECOND);
+		8 * (stats->samples + saturating_sub(stats->until ?: now, stats->since) / SECOND);
 	add_to(&prescan->all, stats);
 	if (array_push(&prescan->processes, stats) < 0) {
 		process_stats_free(stats);
@@ -123,7 +125,13 @@ static int retire(struct prescanner *scanner, struct process_stats *stats, bool 
 								  : keep_most_important(scanner);
 }
 
-/* Those that @model lacks; all, if that is NULL. */
+static bool is_about(const struct process_stats *stats, const struct model *model,
+		     const struct process *process)
+{
+	return strcmp(process_id_of(model, process).text, stats->id.text) == 0;
+}
+
+/* Those that @model lacks, but for the detached; all, if that is NULL. */
 static int retire_absent(struct prescanner *scanner, const struct model *model, bool ended)
 {
 	struct idmap before = scanner->living;
@@ -134,7 +142,7 @@ static int retire_absent(struct prescanner *scanner, const struct model *model, 
 	IDMAP_FOREACH(&before, stats) {
 		const struct process *process = model ? model_process(model, stats->pid) : NULL;
 
-		if (process && strcmp(process_id_of(model, process).text, stats->id.text) == 0 &&
+		if ((process ? is_about(stats, model, process) : model && stats->until) &&
 		    idmap_put(&scanner->living, stats->pid, stats) == 0)
 			continue;
 		if (retire(scanner, stats, ended) < 0)
@@ -167,6 +175,11 @@ static int meet(struct prescanner *scanner, const struct process *process)
 		return 0;
 
 	struct process_stats *stats = idmap_get(&scanner->living, process->pid);
+	if (stats && stats->until && !is_about(stats, replay_model(scanner->replay), process)) {
+		stats = NULL;
+		if (retire(scanner, idmap_remove(&scanner->living, process->pid), true) < 0)
+			return -ENOMEM;
+	}
 	if (!stats) {
 		stats = calloc(1, sizeof(*stats));
 		if (!stats || idmap_put(&scanner->living, process->pid, stats) < 0) {
@@ -175,6 +188,7 @@ static int meet(struct prescanner *scanner, const struct process *process)
 		}
 		introduce(stats, scanner->replay, process);
 	}
+	stats->until = 0;
 	text_assign(&stats->comm, process->comm);
 	text_assign(&stats->cgroup, process->cgroup);
 	pod_assign(&stats->pod, &process->pod);
@@ -235,17 +249,27 @@ static void weigh(struct process_stats *stats, const struct model *model, const 
 	}
 }
 
+static int take_end(struct prescanner *scanner, struct process_stats *stats,
+		    const struct event *event)
+{
+	stats->until = replay_now(scanner->replay);
+	if (event->type == EVENT_EXIT && event->exit.kind == EXIT_DETACHED &&
+	    scanner->living.n <= DETACHED_MAX)
+		return 0;
+	return retire(scanner, idmap_remove(&scanner->living, event->pid), true);
+}
+
 static int take_event(struct prescanner *scanner, const struct event *event)
 {
 	const struct model *model = replay_model(scanner->replay);
 	struct process_stats *stats = idmap_get(&scanner->living, event->pid);
 
 	scanner->prescan->events++;
-	if (stats)
+	if (stats && !stats->until) {
 		weigh(stats, model, event);
-	if (stats && model_ending_process(model, event) &&
-	    retire(scanner, idmap_remove(&scanner->living, event->pid), true) < 0)
-		return -ENOMEM;
+		if (model_ending_process(model, event) && take_end(scanner, stats, event) < 0)
+			return -ENOMEM;
+	}
 
 	switch (event->type) {
 	case EVENT_FORK:

@@ -30,6 +30,7 @@ struct report_entity {
 	const char *id;	       /* Names it in a link: a process id, or else its name. */
 	uint64_t since, until; /* 0 for the report's own. */
 	bool is_group;
+	uint64_t runs[2]; /* How many samples one stands for, here and in the baseline; or 0. */
 
 	/* Of a single process. */
 	uint32_t pid;
@@ -237,6 +238,9 @@ struct report {
 
 	/* Sentences that say what was not recorded, and name the option; else NULL. */
 	const char *no_samples, *no_map_stacks;
+
+	/* Why every answer, or each about growth, is uncertain; or NULL. */
+	const char *doubt, *growth_doubt;
 
 	struct hashset strings;
 	bool out_of_memory; /* Set by those below that return nothing. report_write() checks it. */

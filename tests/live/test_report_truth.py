@@ -295,6 +295,44 @@ def test_deaths_come_first_and_open_what_why_says(record, compile_c, show, brows
     assert f"pid {null['pid']}" in browser.text("main h2")
 
 
+def test_a_crash_before_its_exit_has_its_signal(record, show, browser):
+    log = record("--", workload("deaths"), "write_to_null").wait(None)
+    [signal] = log.events("signal")
+    show(log, "--until", at(parse_time(signal["time"]) + 2000))
+    assert "crashed with SIGSEGV in write_to" in browser.text("#summary")
+
+
+def test_a_process_that_is_recorded_again_is_one(record, spawn, show, browser, tmp_path):
+    process, other = spawn(workload("crowd")), spawn(workload("crowd"))
+    for each in process, other, process:
+        recording = record("--pid", each.pid, directory=tmp_path / "stays")
+        ask(each, "faults 5000")
+        ask(each, "mappings 3000")
+        log = recording.stop()
+    show(log)
+    browser.click("#picker-button")
+    assert browser.text("#subjects").count(f"pid {process.pid}") == 1
+    browser.click("#subjects [role=option]", f"pid {process.pid}")
+    assert tiles_of(browser)["Mapped, at most"][0] == max(
+        row["peak_bytes"] for row in log.json("usage", process.pid))
+
+
+def test_top_cpu_is_right_when_the_flame_graph_is_cut(record, compile_c, show, browser):
+    program = compile_c("""#include <stdlib.h>
+        #include <time.h>
+        void hot(void) { for (volatile int i = 0; i < 60000; i++); }
+        void warm(void) { for (volatile int i = 0; i < 20000; i++); }
+        void go(int depth);
+        void left(int depth) { go(depth); }
+        void right(int depth) { go(depth); }
+        void go(int depth) { depth ? (rand() % 2 ? left : right)(depth - 1) : (hot(), warm()); }
+        int main(void) { while (clock() < 600000) go(60); }""")
+    log = record("-F", 999, "--", program).wait()
+    show(log)
+    assert "[other]" in browser.text("#notes")
+    assert compare_top(browser, log, ["top"])[0]["function"] == "hot"
+
+
 def test_a_growing_process_is_shown_against_its_limit(record, limited, show, browser):
     script = ("kept = []\nwhile not input(): kept.append(b'x' * 2000000); print('.', flush=True)\n"
               "while True: kept.append(b'x' * 500000)")

@@ -35,7 +35,7 @@ export function marksIn({ first, end }, subject) {
   return (all & ~MARK.unsettledAtStart) | marks[subject][first];
 }
 
-/** @param {(string | number | boolean)[]} sentences Of which those count that are strings. */
+/** @param {(string | number | boolean | null)[]} sentences Of which those count that are strings. */
 function sentencesAmong(sentences) {
   return sentences.filter((each) => typeof each === "string").map(String);
 }
@@ -59,6 +59,7 @@ export function mappingDoubts(range = state, subject = state.subject) {
         "recording began",
     bits & MARK.polled &&
       "unmaps were found by polling, so a mapping shows until the next poll after it was removed",
+    report.doubt,
   ]);
 }
 
@@ -85,6 +86,7 @@ export function sampleDoubts() {
         SAMPLE_GAP_DOUBT,
       hasGap && "a gap touches the baseline, so it lacks samples",
       lacksChildren && report.childrenDoubt,
+      report.doubt,
       ...report.doubts,
       ...doubts,
     ]),

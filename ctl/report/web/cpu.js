@@ -11,7 +11,8 @@ import { wideningOf } from "./selection.js";
 
 /** @typedef {import("./frames.js").Frame} Frame */
 
-export const CPU_CUT_NOTE = "Aggregated: the lightest stacks of CPU time are merged into [other]. ";
+export const CPU_CUT_NOTE =
+  "Aggregated: in the lightest stacks of CPU time, [other] stands for the inner callers. ";
 
 /**
  * Each stack is as wide as the larger of its two shares, so that one which vanished has room.

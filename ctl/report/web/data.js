@@ -4,7 +4,8 @@
 /**
  * @typedef {{since: number | null, until: number | null}} Span null: as the report, or lasting.
  * @typedef {Span & {name: string, detail: string, id: string | null, isGroup: number, pid: number,
- *            parent: string | null, started: number | null, marks: number[]}} Subject
+ *            parent: string | null, started: number | null, run: number, baselineRun: number,
+ *            marks: number[]}} Subject
  * @typedef {{name: string, object: string, runtime: string, file: string, line: number,
  *            inlined: boolean, key: string}} Func Each line of a function has the same key.
  * @typedef {Span & {subject: number, path: string, buildId: string | null, user: string,
@@ -17,10 +18,12 @@
  *            limitValue: number, timeLeft: number, isReached: number}} Trend
  * @typedef {{parent: number, func: Func}} TreeNode Node 0 is the root, and parents come first.
  * @typedef {{node: number, count: number, weight: number}} Sum
- * @typedef {Sum & {subject: number, slice: number}} Samples
+ * @typedef {Sum & {subject: number, slice: number, drawn: number}} Samples The count is scaled up
+ *            from those that were drawn.
  * @typedef {{title: string | null, noun: string | null, empty: string | null,
  *            filters: string | null, noSamples: string | null, noMapStacks: string | null,
  *            epoch: number, zone: number, span: number, sliceSpan: number, slices: number,
+ *            doubt: string | null, growthDoubt: string | null,
  *            doubts: string[], childrenDoubt: string, unreadInSamples: string[],
  *            unreadInSites: string[], noInlines: number, hasOnlyGrowth: number,
  *            baseline?: Span & {hasGap: number, doubts: string[]}, facts: string[][],
@@ -78,14 +81,16 @@ export function labelFunc(name) {
 
 /**
  * @param {number[]} flat
+ * @param {"run" | "baselineRun"} run
  * @returns {Samples[]}
  */
-function readSamples(flat) {
+function readSamples(flat, run) {
   return records(flat, 5, ([node, subject, slice, count, weight]) => ({
     node,
     subject,
     slice,
     count,
+    drawn: count / report.subjects[subject][run],
     weight: weight || count,
   }));
 }
@@ -99,8 +104,8 @@ export const cpu = {
     { parent: 0, func: labelFunc("all") },
     ...records(report.cpu.nodes, 2, ([parent, index]) => ({ parent, func: functions[index] })),
   ],
-  rows: readSamples(report.cpu.rows),
-  baseline: readSamples(report.cpu.baseline),
+  rows: readSamples(report.cpu.rows, "run"),
+  baseline: readSamples(report.cpu.baseline, "baselineRun"),
 };
 
 /** @param {number} slice May have a fraction. */

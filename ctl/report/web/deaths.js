@@ -11,17 +11,23 @@ const MARK_WIDTH = 13;
 
 /** @param {Death} death Gives what follows its name in a sentence. */
 export function fateOf({ cause, signal, summary, culprit, time }) {
+  const blow = cause === "alive" ? `got ${signal}` : `was killed by ${signal}`;
   const deed =
     cause === "oom"
       ? "was killed"
-      : culprit
-        ? `crashed with ${signal} in ${shortened(culprit)}`
-        : signal
-          ? `was killed by ${signal}`
-          : cause === "alive"
-            ? "ran short of memory"
-            : "ended";
+      : signal
+        ? culprit
+          ? `crashed with ${signal} in ${shortened(culprit)}`
+          : blow
+        : cause === "alive"
+          ? "ran short of memory"
+          : "ended";
   return `${deed} at ${formatClock(time, 60e6)}${summary ? `: ${summary}` : ""}`;
+}
+
+/** @param {Death[]} deaths */
+export function deathDoubts(deaths) {
+  return deaths.every(({ certain }) => certain) ? [] : ["the log lacks details of a process's end"];
 }
 
 /**

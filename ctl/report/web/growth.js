@@ -141,6 +141,7 @@ export function rankedGrowth() {
 /** @param {GrowthRow[]} rows */
 export function growthDoubts(rows) {
   const doubts = mappingDoubts(widenedRange(report.holdingStep));
+  if (report.growthDoubt) doubts.push(report.growthDoubt);
   return [...new Set([...doubts, ...rows.flatMap((row) => row.doubts)])];
 }
 

@@ -3,7 +3,7 @@ import { TOP_ROWS, figure, table, titledCard } from "./cards.js";
 import { MARK, doubtBadge, mappingDoubts, marksIn, sampleDoubts } from "./certainty.js";
 import { CPU_CUT_NOTE } from "./cpu.js";
 import { EVERYTHING, cpu, report } from "./data.js";
-import { fateOf } from "./deaths.js";
+import { deathDoubts, fateOf } from "./deaths.js";
 import { el, fill, notice, pairs } from "./dom.js";
 import {
   formatBytes,
@@ -49,7 +49,7 @@ function leftOut(shown, all) {
 function deathsCard() {
   const rows = chosenDeaths().map((death) => [
     link({}, { why: death.id }, `${death.name} (${death.pid})`),
-    el("span", { class: "prose" }, fateOf(death)),
+    el("span", { class: "prose" }, fateOf(death), " ", doubtBadge(deathDoubts([death]))),
   ]);
   return (
     (rows.length > 0 || report.deathCount > report.deaths.length) &&
@@ -213,6 +213,7 @@ export function overviewView() {
       ...mappingDoubts(),
       ...growthDoubts(rankedGrowth().slice(0, TOP_ROWS)),
       ...sampleDoubts(),
+      ...deathDoubts(chosenDeaths()),
     ],
   };
 }

@@ -1,5 +1,5 @@
 // The rows of `mmapctl top` for the chosen subject and range, by the rules of ranking.c.
-import { EVERYTHING, cpu, report } from "./data.js";
+import { EVERYTHING, cpu, labelFunc, report } from "./data.js";
 import { formatEpoch } from "./format.js";
 import { groupBy, shareOf, sumOf } from "./numbers.js";
 import { isChosen, widenedRange } from "./selection.js";
@@ -7,7 +7,7 @@ import { state } from "./state.js";
 
 /**
  * @typedef {import("./data.js").Samples} Samples
- * @typedef {{count: number, weight: number}} Amount
+ * @typedef {{count: number, drawn: number, weight: number}} Amount
  */
 
 const NOISE_DEVIATIONS = 3;
@@ -45,14 +45,18 @@ export function chosenBaseline() {
  * @returns {Amount}
  */
 export function amountOf(rows) {
-  return { count: sumOf(rows, (row) => row.count), weight: sumOf(rows, (row) => row.weight) };
+  return {
+    count: sumOf(rows, (row) => row.count),
+    drawn: sumOf(rows, (row) => row.drawn),
+    weight: sumOf(rows, (row) => row.weight),
+  };
 }
 
 /** @param {[Amount, Amount][]} sides For each window, a part and the whole. */
 function isNoise(sides) {
-  const [now, before] = sides.map(([part, { count, weight }]) => {
-    const share = (shareOf(part.weight, weight) * count + 1) / (count + 2);
-    return { share, variance: (share * (1 - share)) / (count + 2) };
+  const [now, before] = sides.map(([part, { drawn, weight }]) => {
+    const share = (shareOf(part.weight, weight) * drawn + 1) / (drawn + 2);
+    return { share, variance: (share * (1 - share)) / (drawn + 2) };
   });
   return (now.share - before.share) ** 2 < NOISE_DEVIATIONS ** 2 * (now.variance + before.variance);
 }
@@ -66,7 +70,9 @@ export function rankFunctions() {
   );
   const keys = now.length > 0 ? new Set([...byKey.keys(), ...byKeyBefore.keys()]) : [];
 
-  const rows = [...keys].map((key) => {
+  const other = labelFunc("[other]").key;
+  const named = [...keys].filter((key) => key !== other);
+  const rows = named.map((key) => {
     const [own, ownBefore] = [byKey.get(key) || [], byKeyBefore.get(key) || []];
     const [self, selfBefore] = [amountOf(own), amountOf(ownBefore)];
     const share = shareOf(self.weight, whole.weight);
@@ -84,7 +90,8 @@ export function rankFunctions() {
   rows.sort(
     (a, b) => Math.abs(b.change) - Math.abs(a.change) || a.func.key.localeCompare(b.func.key),
   );
-  return { rows, whole, isCompared: before.length > 0 };
+  const unranked = shareOf(amountOf(byKey.get(other) || []).weight, whole.weight);
+  return { rows, whole, unranked, isCompared: before.length > 0 };
 }
 
 /** With the options that make it rank as the page does, as far as it has such. */

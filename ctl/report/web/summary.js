@@ -2,7 +2,7 @@
 import { figure } from "./cards.js";
 import { doubtBadge, mappingDoubts, sampleDoubts } from "./certainty.js";
 import { EVERYTHING, report, sliceOf } from "./data.js";
-import { fateOf } from "./deaths.js";
+import { deathDoubts, fateOf } from "./deaths.js";
 import { el } from "./dom.js";
 import {
   formatBytes,
@@ -14,10 +14,10 @@ import {
   plural,
   shortened,
 } from "./format.js";
-import { rankedGrowth } from "./growth.js";
+import { growthDoubts, rankedGrowth } from "./growth.js";
 import { groupBy } from "./numbers.js";
 import { amountOf, cpuRows, rankFunctions } from "./ranking.js";
-import { chosenDeaths, isChosen, subjectLabel, widenedRange } from "./selection.js";
+import { chosenDeaths, isChosen, subjectLabel } from "./selection.js";
 import { link, state } from "./state.js";
 import { functionLink } from "./top-cpu.js";
 import { growthLink, growthName } from "./top-growth.js";
@@ -42,10 +42,11 @@ function sentence(topic, ...words) {
 function deathSentences() {
   const deaths = chosenDeaths();
   const alike = groupBy(deaths, (each) =>
-    [each.name, each.cause, each.signal, each.culprit].join(),
+    [each.name, each.cause, each.signal, each.culprit, each.certain].join(),
   );
   const told = [...alike.values()].slice(0, DEATHS_TOLD);
   const untold = deaths.length - told.flat().length;
+  const atLeast = report.deathCount > report.deaths.length ? "At least " : "";
 
   return [
     ...told.map(([death, ...others]) =>
@@ -53,8 +54,9 @@ function deathSentences() {
         "death",
         link({}, { why: death.id }, `${death.name} (${death.pid})`),
         ` ${fateOf(death)}. `,
-        others.length > 0 && `${formatCount(others.length)} more of that name met the same end. `,
-        doubtBadge(death.certain ? [] : ["the log lacks details of its end"]),
+        others.length > 0 &&
+          `${atLeast}${formatCount(others.length)} more of that name met the same end. `,
+        doubtBadge(deathDoubts([death])),
       ),
     ),
     untold > 0 && sentence("death", `The list of deaths below has ${formatCount(untold)} more.`),
@@ -92,7 +94,8 @@ function trendSentence(trend) {
 
   return sentence(
     "trend",
-    "The resident memory of ",
+    state.first > 0 || state.end < report.slices ? "In the whole report, the" : "The",
+    " resident memory of ",
     link({}, { view: "memory", subject }, subjectLabel(subject)),
     ` ${hasEnded ? "grew" : "grows"} by `,
     figure(rate, `${formatBytes(rate * factor)} ${unit}`),
@@ -136,7 +139,7 @@ function growthSentence() {
       `The largest growth is ${formatBytes(row.bytes)} in ${subjectLabel(row.subject)}, from `,
       growthLink(row, shortened(growthName(row))),
       ". ",
-      doubtBadge([...mappingDoubts(widenedRange(report.holdingStep)), ...row.doubts]),
+      doubtBadge(growthDoubts([row])),
     )
   );
 }

@@ -25,10 +25,11 @@ function changeOf({ change, isNoise }) {
 }
 
 export function cpuCard() {
-  const { rows, isCompared } = rankFunctions();
+  const { rows, unranked, isCompared } = rankFunctions();
   const shown = rows.slice(0, TOP_ROWS);
   const remarks = [
     isCompared && shown.some((row) => row.isNoise) && "~ marks what sampling noise can explain. ",
+    unranked > 0 && `Aggregated: ${formatShare(unranked)} of the time is in no row. `,
     chosenBaseline().remark,
     wideningOf(cpu.step),
   ].filter(Boolean);
