@@ -92,6 +92,8 @@ static uint64_t add_function(struct batcher *batcher, const struct profile_funct
 	profile_put_module(function, &module);
 
 	const char *object = buffer_string(&module) ?: function->object;
+	batcher->rows[TABLE_FUNCTIONS].failed |= module.failed;
+
 	uint64_t id = function_id(&(struct profile_function){ function->name, object });
 
 	if (batch_is_new(batcher, STABLE_HASH_NUMBERS(TABLE_FUNCTIONS, id, time / DAY))) {

@@ -139,6 +139,12 @@ void output_slice(struct output *out, const char *key, const char *title, struct
 		output_null(out, key, title);
 }
 
+void output_buffer(struct output *out, const char *key, const char *title, struct buffer *text)
+{
+	output_string(out, key, title, buffer_string(text));
+	out->pending.failed |= text->failed;
+}
+
 void output_text(struct output *out, const char *key, const char *title, const struct text *text)
 {
 	if (text)

@@ -28,6 +28,7 @@ void output_done(struct output *out);
 
 /* NULL text, an empty slice and a time of 0 are null in JSON, and "-" in a table. */
 void output_string(struct output *out, const char *key, const char *title, const char *text);
+void output_buffer(struct output *out, const char *key, const char *title, struct buffer *text);
 void output_slice(struct output *out, const char *key, const char *title, struct slice text);
 void output_text(struct output *out, const char *key, const char *title, const struct text *text);
 void output_time(struct output *out, const char *key, const char *title, uint64_t wall);

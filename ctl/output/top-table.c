@@ -93,7 +93,9 @@ static void print_source(struct output *out, const struct profile_function *func
 	if (function->line)
 		buffer_printf(&place, "%s:%" PRIu32, slash ? slash + 1 : function->file,
 			      function->line);
-	output_string(out, NULL, "LINE", function->line ? buffer_string(&place) : NULL);
+	else
+		buffer_puts(&place, "-");
+	output_buffer(out, NULL, "LINE", &place);
 }
 
 static void print_subject(struct output *out, const struct ranking_row *row, enum top_rows rows)
@@ -113,7 +115,7 @@ static void print_subject(struct output *out, const struct ranking_row *row, enu
 		profile_put_module(row->details, &module);
 	else
 		buffer_puts(&module, rows == ROWS_OF_OBJECTS ? row->function : row->object);
-	output_string(out, NULL, "OBJECT", buffer_string(&module));
+	output_buffer(out, NULL, "OBJECT", &module);
 	if (rows == ROWS_OF_OBJECTS)
 		return;
 	if (row->details)
