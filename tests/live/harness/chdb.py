@@ -9,6 +9,7 @@ import gzip
 import json
 import os
 import re
+import threading
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -38,6 +39,7 @@ class CurrentEngine(StandIn):
         self._place = Place()
         self._engine = self._place.spawn(
             "node", SOURCE / "tests/fleet/engine.js", _install(), directory / "data")
+        self._turn = threading.Lock()
         super().__init__(self._answer)
 
     def _run(self, *statements: str) -> dict[str, str]:
@@ -56,10 +58,11 @@ class CurrentEngine(StandIn):
 
     def _answer(self, request: Request) -> Reply:
         parameters = parse_qs(urlsplit(request.path).query)
-        result = self._run(f"USE `{parameters.get('database', ['default'])[0]}`")
-        if "error" not in result:
-            result = self._run(self._insert(parameters["query"][0], request.body)
-                               if "query" in parameters else request.body.decode())
+        with self._turn:
+            result = self._run(f"USE `{parameters.get('database', ['default'])[0]}`")
+            if "error" not in result:
+                result = self._run(self._insert(parameters["query"][0], request.body)
+                                   if "query" in parameters else request.body.decode())
         if "error" in result:
             return 500, result["error"].encode()
         return 200, base64.b64decode(result["rows"])
