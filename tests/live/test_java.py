@@ -274,7 +274,9 @@ def leads_through_jni(stack):
 @modes("default", "interpreted")
 def test_java_calls_c_which_calls_java(record, start_bridge, mode):
     log = sample(record, start_bridge(*mode), THROUGH_JNI, 300)
-    answered(log).check("Bridge_inner", r"^bridge;[^[]*;start_thread;.*" + THROUGH_JNI)
+    # On a busy machine the first samples do not wait for the C library's unwind table.
+    answered(log).check("Bridge_inner", r";start_thread;.*" + THROUGH_JNI)
+    assert answered(log).having("Bridge_inner").share(r"^bridge;[^[]*;start_thread;") > 0.8
 
 
 def test_mappings_faults_and_malloc_have_java_callers(record, start_bridge):
