@@ -1,6 +1,7 @@
 """Python's frames, from real interpreters that were started with no flags."""
 
 import json
+import platform
 import re
 import shutil
 import textwrap
@@ -93,8 +94,8 @@ def test_shares_lines_and_the_order_through_c(record, python, script):
             ctypes.PyDLL({str(workload("extension.so"))!r}).call_back(callback)
             spin(0.2)
         """)
-    # Emulated, a sample of a deep stack outlasts a shorter period, and the timer skips the next.
-    log = record("-F", 99, "--", python, app).wait()
+    # Under QEMU a sample of a deep stack outlasts a short period, and the timer skips the next.
+    log = record("-F", 99 if platform.node() == "guest" else 999, "--", python, app).wait()
     stacks = Stacks.of(log).having(";spin(;|$)")
     assert stacks.share(";call_back;") == pytest.approx(0.75, abs=0.05)
     stacks.check(";call_back;", r"^[^;]*;_start;.*;<module>;([^<]*;)?main;.*ffi.*;call_back;"
