@@ -35,7 +35,7 @@ export function marksIn({ first, end }, subject) {
   return (all & ~MARK.unsettledAtStart) | marks[subject][first];
 }
 
-/** @param {(string | number | boolean | null)[]} sentences Of which those count that are strings. */
+/** @param {(string | number | boolean | null)[]} sentences Of which the strings count. */
 function sentencesAmong(sentences) {
   return sentences.filter((each) => typeof each === "string").map(String);
 }
