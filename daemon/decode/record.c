@@ -219,6 +219,7 @@ struct record record_of_lost_birth(const struct raw_task *birth)
 
 	set_task(&record, birth, NULL);
 	record.task.facts.header.flags &= ~RAW_HAS_CGROUP;
+	record.task.facts.cgroup_names_size = 0;
 	return record;
 }
 
