@@ -1,5 +1,6 @@
 #include "fleet/rollup.h"
 
+#include <assert.h>
 #include <string.h>
 
 void rollup_done(struct rollup *rollup)
@@ -99,6 +100,7 @@ static int add_stack(struct summing *summing, const struct profile_stack *stack,
 		if (summing->last_stack[*index] == number)
 			continue;
 
+		assert(group->functions.items);
 		struct rollup_function *sums = &group->functions.items[*index - 1];
 		summing->last_stack[*index] = number;
 		sums->total += (uint32_t)stack->count;
