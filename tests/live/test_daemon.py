@@ -297,7 +297,9 @@ def test_reload_leaves_no_gap_and_a_bad_one_changes_nothing(record, spawn, tmp_p
     config, metrics = tmp_path / "conf", tmp_path / "prom"
     config.write_text("frequency = 0\n")
     process = spawn(workload("mix"), 3, 2, 100)
-    recording = record("--config", config, "--metrics-file", metrics, "--pid", process.pid)
+    # Under TSan, the stacks that the reload turns on can overflow the usual rings.
+    recording = record("--config", config, "--metrics-file", metrics, "--buffer-size=32M",
+                       "--pid", process.pid)
     oracle = Oracle()
 
     def reload(text, count):

@@ -237,7 +237,9 @@ COMPILER = """
 
 def test_a_brief_leak_leads_among_many_processes(record, pid_namespace, compile_c, show, browser):
     leaker, compiler = compile_c(LEAKER, name="leaker"), compile_c(COMPILER, name="compiler")
-    recording = record("-F", 0, "--all", "--map-stacks", "--buffer-size=32M", place=pid_namespace)
+    # With the stacks of the compiler's 30,000 mappings, a busy machine could lose the leaker's.
+    recording = record("-F", 0, "--all", "--map-stacks=2M", "--buffer-size=32M",
+                       place=pid_namespace)
     pid_namespace.run("sh", "-c", 'for i in $(seq 460); do "$0"; [ $i != 99 ] || "$1"; done',
                       compiler, leaker)
     log = recording.stop()
