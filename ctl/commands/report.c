@@ -52,7 +52,6 @@ static void describe_selection(struct report *report, const struct selection *se
 	}
 	report->filters = report_keep(report, "%s", buffer_string(&options) ?: "");
 	report->out_of_memory |= options.failed;
-	report->out_of_memory |= options.failed;
 }
 
 static void describe_recording(struct report *report, const struct recording *recording,

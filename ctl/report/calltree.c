@@ -56,6 +56,11 @@ static void tree_done(struct tree *tree)
 	time_sums_done(&tree->baseline_rows);
 }
 
+static const struct profile_function *function_of(const struct tree *tree, uint32_t number)
+{
+	return tree->functions.functions.items[number];
+}
+
 /* Returns 0 when out of memory. */
 static uint32_t child_of(struct tree *tree, uint32_t parent, uint32_t function)
 {
@@ -77,7 +82,7 @@ static int weigh_line(struct tree *tree, uint32_t index, const struct profile_fu
 	struct node *node = &tree->nodes.items[index];
 	uint64_t key = (uint64_t)index << 32 | line->index;
 	uint64_t sum = idmap_get_number(&tree->lines, key) + weight;
-	const struct profile_function *function = tree->functions.functions.items[node->function];
+	const struct profile_function *function = function_of(tree, node->function);
 	bool has_moved =
 		profile_is_of_language(line->object) && strcmp(line->file, function->file) != 0;
 
@@ -179,11 +184,6 @@ static int find_threshold(const struct tree *tree, size_t limit, float *ret)
 	qsort(shares, tree->nodes.n, sizeof(*shares), compare_shares);
 	*ret = shares[limit];
 	return 0;
-}
-
-static const struct profile_function *function_of(const struct tree *tree, uint32_t number)
-{
-	return tree->functions.functions.items[number];
 }
 
 static int show(struct tree *tree, uint32_t parent, const struct profile_function *function,

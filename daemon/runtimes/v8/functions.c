@@ -5,8 +5,6 @@
 /* In V8 11, a DebugInfo takes the place of the script while a debugger or coverage needs one. */
 #define DEBUG_INFO_SCRIPT 24
 
-#define UNKNOWN_NAME "[unknown]"
-
 static struct raw_v8_function read_shared(struct v8_heap *heap, uint64_t pointer,
 					  struct v8_object *shared, struct v8_object *script)
 {
@@ -137,12 +135,12 @@ const struct v8_function *v8_function_adopt(struct v8_heap *heap, const struct r
 	if (!mistaken)
 		return keep_function(heap, key, adopted, &text);
 
-	/* Other entries may point at that one, so it is overwritten. Its new name needs room too.
-	 */
+	/* Others may point at that entry, so it is overwritten. Another holds its new name. */
 	const struct v8_function *holder =
 		v8_cache_get(heap, V8_FUNCTIONS, ~key) ?: keep_function(heap, ~key, adopted, &text);
 	*mistaken = holder ? *holder
-			   : (struct v8_function){ note->function, script, slice_of(UNKNOWN_NAME) };
+			   : (struct v8_function){ note->function, script,
+						   slice_of(UNKNOWN_CALLER_LABEL) };
 	return mistaken;
 }
 
