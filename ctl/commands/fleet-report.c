@@ -399,6 +399,17 @@ static int add_gaps(struct fleet_page *page, struct mmapd_error *err)
 	return clickhouse_check_rows(&page->query.db, &rows, err);
 }
 
+static const char *pods_doubt(struct report *report, const char *period,
+			      const struct host_coverage *coverage)
+{
+	if (!coverage->lacks_pods)
+		return NULL;
+	return report_keep(report,
+			   "the %s lacks the pods of %" PRIu64
+			   " host%s that ran an earlier release of mmapd",
+			   period, coverage->outdated, plural(coverage->outdated));
+}
+
 static int fill(struct fleet_page *page, const struct query_scope *baseline,
 		struct mmapd_error *err)
 {
@@ -423,12 +434,7 @@ static int fill(struct fleet_page *page, const struct query_scope *baseline,
 				  report_keep(report, "%" PRIu64 " of %" PRIu64 " answered",
 					      coverage->answered, coverage->hosts) });
 	ADD(page, facts, (struct report_fact){ "Memory", "The mean of one reading a minute" });
-	if (coverage->lacks_pods)
-		report->doubt =
-			report_keep(report,
-				    "the pods of %" PRIu64
-				    " host%s are missing, since mmapd was an earlier release",
-				    coverage->outdated, plural(coverage->outdated));
+	report->doubt = pods_doubt(report, "window", coverage);
 	if (coverage->silent)
 		ADD(page, notes,
 		    report_keep(report,
@@ -458,7 +464,8 @@ static int fill(struct fleet_page *page, const struct query_scope *baseline,
 	if (r < 0)
 		return r;
 	report->has_baseline = true;
-	report->baseline_has_gap = !host_coverage_is_whole(&before.coverage);
+	report->baseline_has_gap = before.coverage.gaps > 0;
+	report->baseline_doubt = pods_doubt(report, "baseline", &before.coverage);
 	report->baseline.since = before.since;
 	report->baseline.until = before.until;
 	return add_stacks(page, &before, "0", &report->baseline, err)

@@ -72,6 +72,7 @@ static void encode_heading(struct page_data *data, const struct report *report)
 		json_open(&data->json, '{');
 		encode_span(data, report->baseline.since, report->baseline.until);
 		page_data_number_field(data, "hasGap", report->baseline_has_gap);
+		page_data_text_field(data, "doubt", report->baseline_doubt);
 		encode_doubts(data, "doubts", &report->baseline);
 		json_close(&data->json, '}');
 	}

@@ -239,8 +239,8 @@ struct report {
 	/* Sentences that say what was not recorded, and name the option; else NULL. */
 	const char *no_samples, *no_map_stacks;
 
-	/* Why every answer, or each about growth, is uncertain; or NULL. */
-	const char *doubt, *growth_doubt;
+	/* Why every answer, each about growth, or each comparison is uncertain; or NULL. */
+	const char *doubt, *growth_doubt, *baseline_doubt;
 
 	struct hashset strings;
 	bool out_of_memory; /* Set by those below that return nothing. report_write() checks it. */

@@ -8,6 +8,7 @@ import pytest
 
 from harness import BUILD, SANITIZED, SOURCE, ask, wait_until, workload
 from harness.fleet import local_sums, ship, sums
+from harness.released import replay
 from harness.standins import Pyroscope
 from kubelet import Node
 
@@ -201,3 +202,26 @@ def test_the_fleet_selects_and_shows_pods(node, record, any_db):
         == ["db-0"]
     assert any_db.sql("SELECT DISTINCT workload FROM rollups WHERE pod != '' ORDER BY workload") \
         == "cart\ndb\n"
+
+
+def test_the_page_says_that_old_hosts_have_no_pods(node, record, empty_db, browser, tmp_path):
+    replay("init", empty_db)
+    replay("ship early", empty_db)
+    empty_db.fleet("init")
+    recording = record(*node.options, "-F", 499, place=node.place)
+    process = node.container("shop", "db-0", "main").link().start(
+        "sh", "-c", 'read _; exec "$0" 1 50', workload("service"))
+    wait_until(lambda: recording.log.json("ps", "--pod", "db-0"), "the pod's name")
+    process.communicate("\n")
+    ship(recording.stop(), *empty_db.options)
+
+    def page(namespace, part):
+        empty_db.fleet("report", "-o", tmp_path / "fleet.html", "--namespace", namespace,
+                       "--since", "-3650d", "--baseline", "-3650d..-1s")
+        browser.open(tmp_path / "fleet.html")
+        return browser.text(part)
+
+    lack = "lacks the pods of 1 host that ran an earlier release of mmapd."
+    doubts = page("shop", "#doubts")
+    assert f"The window {lack}" in doubts and f"The baseline {lack}" in doubts
+    assert f"The window {lack}" in page("unknown", "#view")

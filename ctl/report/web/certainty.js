@@ -76,7 +76,7 @@ export function sampleDoubts() {
       (_, other) =>
         ![EVERYTHING, state.subject].includes(other) && marksIn(range, other) & MARK.exitedChildren,
     );
-  const { hasGap, doubts } = report.baseline || { hasGap: 0, doubts: [] };
+  const { hasGap, doubt, doubts } = report.baseline || { hasGap: 0, doubt: null, doubts: [] };
 
   return sentencesAmong([
     ...new Set([
@@ -85,6 +85,7 @@ export function sampleDoubts() {
         (!(bits & MARK.gap) && marksIn(range, EVERYTHING) & MARK.hostGap)) &&
         SAMPLE_GAP_DOUBT,
       hasGap && "a gap touches the baseline, so it lacks samples",
+      doubt,
       lacksChildren && report.childrenDoubt,
       report.doubt,
       ...report.doubts,

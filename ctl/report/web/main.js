@@ -129,6 +129,7 @@ function showEmpty() {
       { class: "card" },
       el("h2", {}, "Nothing to show"),
       el("p", {}, report.empty || "This report is empty."),
+      report.doubt && el("p", {}, el("b", {}, "Uncertain. "), doubtSentences([report.doubt])),
     ),
   );
 }
