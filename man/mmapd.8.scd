@@ -391,7 +391,7 @@ Each gap in the log has one of these causes:
 |  throttled
 :  The kernel limited the sampling rate; see _kernel.perf_event_max_sample_rate_.
 |  late
-:  A record arrived more than 150 ms after its timestamp, for example from a stalled virtual CPU.
+:  A record arrived more than 150 ms after its timestamp, for example from a stalled virtual CPU. While *mmapd* starts, stops or falls behind, the limit is 15 ms.
 |  restart
 :  *mmapd* was not running.
 |  disk

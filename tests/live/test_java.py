@@ -279,6 +279,7 @@ def test_java_calls_c_which_calls_java(record, start_bridge, mode):
     assert answered(log).having("Bridge_inner").share(r"^bridge;[^[]*;start_thread;") > 0.8
 
 
+@pytest.mark.alone  # mmapd does not wait for a starved reader to name a burst of stacks.
 def test_mappings_faults_and_malloc_have_java_callers(record, start_bridge):
     process = start_bridge()
     recording = record("-F", 0, "--map-stacks=32M", "--faults", 64, "--heap", "--heap-cost", "none",

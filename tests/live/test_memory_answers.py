@@ -79,10 +79,12 @@ def test_usage_and_growth_explain_a_rising_number_of_mappings(incident):
 @pytest.mark.parametrize("synthesized", [False, True], ids=["live", "synthesized"])
 def test_faults_are_told_apart_in_forked_workers(incident, record, tmp_path, synthesized):
     table = tmp_path / "table"
+    # In the usual queue, this burst of stacks would cut short the wait for a stalled virtual CPU.
+    options = "--faults", 1, "--buffer-size=32M"
     if synthesized:
-        recording, process = incident("prefork", table, options=["--faults", 1])
+        recording, process = incident("prefork", table, options=options)
     else:
-        recording = record("-F", 0, "--faults", 1, "--", workload("incidents"), "prefork", table)
+        recording = record("-F", 0, *options, "--", workload("incidents"), "prefork", table)
         process = recording.process
         assert process.stdout.readline() == "ready\n"
     cache, scratch, board, readable, patched = ask(process).split()
