@@ -46,9 +46,8 @@ def journal(*arguments: str) -> str:
 
 def pids() -> tuple[int, int]:
     """The recorder's and the broker's."""
-    members = Path("/sys/fs/cgroup/system.slice/mmapd.service/cgroup.procs").read_text().split()
-    by_name = {Path(f"/proc/{pid}/comm").read_text().strip(): int(pid) for pid in members}
-    return by_name["mmapd"], by_name["mmapd-broker"]
+    recorder = int(show("MainPID"))
+    return recorder, int(run("pgrep", "--parent", recorder, "--exact", "mmapd-broker").stdout)
 
 
 def wait_restarted(old_recorder: int) -> None:
