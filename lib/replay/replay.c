@@ -44,6 +44,8 @@ struct replay {
 	size_t n_gaps_before_end;
 
 	uint64_t horizon_base; /* Once looking ahead, the first monotonic time beyond the window. */
+	struct file
+		*kernel; /* Of the window's last sample that was ahead of the kernel's symbols. */
 
 	progress_sink tell;
 	void *tell_context;
@@ -60,6 +62,7 @@ void replay_free(struct replay *replay)
 	timeline_done(&replay->timeline);
 	filter_done(&replay->filter);
 	peek_done(&replay->ahead);
+	file_unref(replay->kernel);
 	pool_release(replay->pool);
 	free(replay);
 }
@@ -184,6 +187,19 @@ static void note_state(struct replay *replay)
 }
 
 /* After an event of the window was applied. */
+/* Its object is logged only once its symbols are stored, which takes seconds on a busy host. */
+static void note_kernel(struct replay *replay, const struct stack *stack)
+{
+	if (!stack || stack->depth == 0 || stack->frames[0].kind != FRAME_KERNEL)
+		return;
+
+	struct file *kernel = stack->frames[0].file;
+	if (kernel && !kernel->object && kernel != replay->kernel) {
+		file_unref(replay->kernel);
+		replay->kernel = file_ref(kernel);
+	}
+}
+
 static void note_event(struct replay *replay, const struct event *event)
 {
 	struct coverage *coverage = &replay->coverage;
@@ -192,6 +208,8 @@ static void note_event(struct replay *replay, const struct event *event)
 			    (event->type == EVENT_FORK &&
 			     (event->fork.kind == FORK_COPY || event->fork.kind == FORK_SHARE));
 
+	if (event->type == EVENT_SAMPLE)
+		note_kernel(replay, event_stack(event));
 	if (event->type == EVENT_RECORDING)
 		coverage_add_recording(coverage, event->recording);
 	if (!is_polled && !may_unsettle)
@@ -443,7 +461,7 @@ static int look_beyond(struct replay *replay, bool wants_objects, struct mmapd_e
 
 int replay_look_ahead(struct replay *replay, struct mmapd_error *err)
 {
-	return look_beyond(replay, true, err);
+	return look_beyond(replay, true, err) ?: replay_await_object(replay, replay->kernel, err);
 }
 
 int replay_look_for_gaps(struct replay *replay, struct mmapd_error *err)

@@ -66,7 +66,8 @@ const struct coverage *replay_coverage(const struct replay *replay);
 /*
  * After REPLAY_END, reads a little further for what is logged late: object events, which fill in
  * the files that the caller still holds, and gaps that reach back into the window. The model
- * stays as it is. Only replay_seek() makes replay_next() go on afterwards.
+ * stays as it is. Only replay_seek() makes replay_next() go on afterwards. For the kernel's
+ * object, it reads up to a minute of the log.
  */
 int replay_look_ahead(struct replay *replay, struct mmapd_error *err);
 

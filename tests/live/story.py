@@ -32,10 +32,10 @@ class Story:
         self._lines.append(f"{verb} {' '.join(map(str, numbers))} x{os.fsencode(text).hex()}\n")
 
     def begin(self, time: float, boot: int = 1, shows: float | None = None, polls: bool = False,
-              no_data: bool = False, faults: bool = False) -> None:
+              no_data: bool = False, faults: bool = False, frequency: int = 0) -> None:
         shows = time if shows is None else shows
         self.tell("recording", time,
-                  values=(boot, WALL * 10**9 + ns(shows), polls, no_data, faults))
+                  values=(boot, WALL * 10**9 + ns(shows), polls, no_data, faults, frequency))
         self.set_clock(time, shows)
 
     def set_clock(self, time: float, shows: float) -> None:

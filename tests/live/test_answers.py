@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from harness import parse_time
+from harness import parse_time, wait_until
 from story import MPROTECT, PAGE, RESTART, SHARE, SHED, THREAD, WALL, Story, ns, wall
 
 A, B, C = 0x10000, 0x20000, 0x30000
@@ -465,3 +465,21 @@ def test_a_process_whose_number_is_taken_has_ended(story, tmp_path):
 
     assert [(event["pid"], event["synthesized"]) for event in log.events("exit")] == [(100, True)]
     log.run("report", "-o", tmp_path / "page")
+
+
+def test_a_window_has_the_kernels_names_though_they_were_stored_late(story, record, tmp_path):
+    recording = record("-F", 499, "--", "dd", "if=/dev/zero", "of=/dev/null",
+                       directory=tmp_path / "real")
+    [stored] = wait_until(lambda: list(recording.log.directory.glob(f"store/{'?' * 32}.sym")),
+                          "the kernel's symbols")
+    with open("/proc/kallsyms") as symbols:
+        address = next(int(line.split()[0], 16) for line in symbols if line.endswith(" schedule\n"))
+
+    story.begin(1, frequency=100)
+    story.start(1, 10)
+    story.tell("sample", 2, 10, values=(address, 10**7))
+    story.map(4, 10, 0x10000)
+    story.tell("object", 30, text=bytes.fromhex(stored.stem))
+    log = story.end(31)
+    (log.directory / "store").symlink_to(stored.parent)
+    assert [row["function"] for row in log.json("top", "--until", wall(3))] == ["schedule"]

@@ -36,12 +36,21 @@ static bool read_line(struct line *line)
 	return true;
 }
 
+/* Samples are in the kernel, and an object is the kernel's. */
+static struct file *kernel_file(struct mock_daemon *mock)
+{
+	return pool_file(mock->pool, "[kernel]", strlen("[kernel]"),
+			 (struct file_id){ .version = 1 });
+}
+
 static int write_event(struct mock_daemon *mock, const struct line *line)
 {
 	_cleanup_(text_unrefp) struct text *text =
 		pool_text(mock->pool, line->text, line->text_size);
 	_cleanup_(file_unrefp) struct file *file = NULL;
+	_cleanup_(stack_unrefp) struct stack *stack = NULL;
 	struct event event = line->event;
+	struct object object = { 0 };
 	struct recording recording = {
 		.id = line->b,
 		.target = "--all",
@@ -50,6 +59,7 @@ static int write_event(struct mock_daemon *mock, const struct line *line)
 		.unmaps = line->c,
 		.no_data = line->d,
 		.fault_period = line->e,
+		.frequency = line->f,
 	};
 
 	switch (event.type) {
@@ -91,6 +101,17 @@ static int write_event(struct mock_daemon *mock, const struct line *line)
 		break;
 	case EVENT_FAULT:
 		event.fault = (struct event_fault){ .address = line->a, .weight = 1 };
+		break;
+	case EVENT_SAMPLE:
+		file = kernel_file(mock);
+		stack = pool_stack(mock->pool, &(struct frame){ file, line->a, FRAME_KERNEL }, 1,
+				   false);
+		event.sample = (struct event_sample){ .stack = stack, .weight = line->b };
+		break;
+	case EVENT_OBJECT:
+		file = kernel_file(mock);
+		memcpy(object.hash, line->text, CONTENT_HASH_SIZE);
+		event.object = (struct event_object){ file, &object };
 		break;
 	case EVENT_GAP:
 		event.gap = (struct event_gap){ line->a, line->b, line->c, line->d, line->e };
