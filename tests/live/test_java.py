@@ -324,7 +324,13 @@ def test_a_redefined_class_lends_no_name(record, start, tmp_path):
         "Premain-Class: com.shop.Redefined\nCan-Retransform-Classes: true\n")
     run("jar", "cfm", "agent.jar", "manifest", cwd=tmp_path)
     process = start("Redefined", flags=["-Xint", "-Xmx64m", "-javaagent:agent.jar"])
-    stacks = answered(sample(record, process, r"Steps\.step", 500)).having(r"Steps\.step")
+    recording = record("-F", 499, "--buffer-size=32M", "--pid", process.pid)
+    for rounds in 2, 3, 4:
+        with recording.frozen():  # So that the methods are read long after their stacks.
+            assert {process.stdout.readline() for _ in range(rounds)} == {"redefined\n"}
+        recording.log.wait_past()
+    wait_for_samples(recording, r"Steps\.step", 200)
+    stacks = answered(recording.stop()).having(r"Steps\.step")
     assert not stacks.having(r"\.call(\d);[^;]*\.step(?!\1)")
 
 

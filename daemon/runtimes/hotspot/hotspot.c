@@ -95,10 +95,10 @@ static void add_interpreted(struct hotspot_walk *walk, const struct hotspot_fram
 	struct hotspot_jvm *jvm = walk->jvm;
 	uint64_t address = hotspot_stack_word(walk, frame->fp - HOTSPOT_METHOD),
 		 pool_cache = hotspot_stack_word(walk, frame->fp - HOTSPOT_POOL_CACHE);
-	/* A redefined class's old methods are freed uncounted, at some time after a collection. */
+	/* Old methods are freed only some time after their collection, hence the second bound. */
 	const struct hotspot_method *method =
 		hotspot_method_at(jvm, address,
-				  MAX(jvm->turnover.collected.changed_at,
+				  MAX(hotspot_old_methods_freed_at(jvm),
 				      saturating_sub(jvm->time, INTERPRETED_TRUST)));
 
 	if (method && method->pool_cache != pool_cache)

@@ -39,6 +39,7 @@ static const struct hotspot_fact facts[] = {
 	ADDRESS("StubRoutines", "_call_stub_return_address", address.call_stub_return),
 	ADDRESS("Universe", "_collectedHeap", address.java_heap),
 	ADDRESS("PerfMemory", "_prologue", address.counters),
+	ADDRESS("JvmtiExport", "_can_hotswap_or_post_breakpoint", address.can_redefine),
 	ADDRESS("ShenandoahHeapRegion", "RegionSizeBytes", address.shenandoah_region_size),
 
 	OFFSET("GrowableArrayBase", "_len", array.length),
@@ -217,6 +218,12 @@ static void read_types(struct hotspot_findings *findings)
 	}
 }
 
+static bool is_optional(size_t member)
+{
+	return member == offsetof(struct hotspot_layout, address.shenandoah_region_size) ||
+	       member == offsetof(struct hotspot_layout, address.can_redefine);
+}
+
 /* Takes the facts that hold for its release, since a name can change its meaning. False if one is
  * missing. */
 static bool fill(struct hotspot_layout *layout, const struct hotspot_findings *findings)
@@ -228,9 +235,7 @@ static bool fill(struct hotspot_layout *layout, const struct hotspot_findings *f
 		    layout->release > facts[i].last_release)
 			continue;
 		memcpy((char *)layout + facts[i].member, &findings->values[i], sizeof(uint64_t));
-		is_complete &= findings->is_found[i] ||
-			       facts[i].member == offsetof(struct hotspot_layout,
-							   address.shenandoah_region_size);
+		is_complete &= findings->is_found[i] || is_optional(facts[i].member);
 	}
 	return is_complete;
 }

@@ -16,6 +16,7 @@ struct hotspot_layout {
 	struct {
 		uint64_t release, n_threads, code_heaps, interpreter, call_stub_return, java_heap,
 			counters;
+		uint64_t can_redefine;		 /* 0 if it was built without JVMTI. */
 		uint64_t shenandoah_region_size; /* 0 if it was built without that collector. */
 	} address;
 	struct {

@@ -10,6 +10,9 @@
 #define SYMBOL_SIZE_MAX 1024
 #define LINES_SIZE_MAX (32 * KIB)
 
+/* The exported tables leave this out. It follows the pool's length. */
+#define POOL_VERSION_OFFSET 4
+
 #define HAS_LINE_TABLE 1
 #define LINE_TABLE_ESCAPE 0xff
 
@@ -110,6 +113,7 @@ static bool put_names(struct hotspot_jvm *jvm, const struct hotspot_object *body
 				   read_symbol(jvm, entries + 8 * source_index, text));
 	method->source_size = (uint16_t)(data->size - method->name_size);
 	method->pool_cache = hotspot_field(&pool, layout->pool.cache, 8);
+	method->version = hotspot_field(&pool, layout->pool.length + POOL_VERSION_OFFSET, 4);
 	return true;
 }
 
@@ -191,7 +195,6 @@ static struct hotspot_method *refresh(struct hotspot_jvm *jvm, uint64_t address,
 		return NULL;
 	jvm->methods_size += size_of(method) + ENTRY_OVERHEAD;
 
-	/* Redefining a class frees methods too, and that is not counted. */
 	method->lifetime.from = cached ? now : hotspot_classes_stable_since(jvm);
 	method->lifetime.read_at = now;
 	return take_ptr(&method);

@@ -12,6 +12,7 @@ struct hotspot_method {
 	uint64_t alive_at; /* The time of a stack that had it. Its bytes can outlast it. */
 	uint64_t address;
 	uint64_t bytecodes, pool_cache; /* An interpreted frame points at both. */
+	uint64_t version; /* Of its class. A later one can have all the same addresses. */
 	uint16_t n_bytecodes, name_size, source_size, lines_size;
 	char data[]; /* The name, the source, and the line table. */
 };

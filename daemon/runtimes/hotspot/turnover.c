@@ -167,7 +167,14 @@ void hotspot_turnover_update(struct hotspot_jvm *jvm)
 
 uint64_t hotspot_classes_stable_since(struct hotspot_jvm *jvm)
 {
-	return check_classes(jvm) ? jvm->turnover.unloaded.changed_at : clock_now();
+	/* An agent can be attached at any time. */
+	uint64_t flag = jvm->layout.address.can_redefine;
+	bool can_redefine = flag && remote_number(&jvm->memory, flag, 1);
+
+	if (!check_classes(jvm) || (can_redefine && !check_code(jvm)))
+		return clock_now();
+	return MAX(jvm->turnover.unloaded.changed_at,
+		   can_redefine ? hotspot_old_methods_freed_at(jvm) : 0);
 }
 
 /*

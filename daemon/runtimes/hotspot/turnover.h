@@ -23,6 +23,12 @@ static inline bool hotspot_unloaded_after(const struct hotspot_jvm *jvm, uint64_
 	return jvm->turnover.unloaded.changed_at > time;
 }
 
+/* A redefined class's old methods are freed uncounted, after a full collection or a marking. */
+static inline uint64_t hotspot_old_methods_freed_at(const struct hotspot_jvm *jvm)
+{
+	return MAX(jvm->turnover.collected.changed_at, jvm->turnover.freed.changed_at);
+}
+
 /* For a process that has ended: whether what was in place at @time can be taken to have stayed.
  */
 bool hotspot_class_has_lasted(const struct hotspot_jvm *jvm, uint64_t time);

@@ -36,6 +36,7 @@ public class Redefined {
                 instrumentation.retransformClasses(Steps.class);
                 System.gc();
             }
+            System.out.println("redefined");
         }
     }
 }
