@@ -1,6 +1,7 @@
 """Changes of the host while mmapd runs, and the host's other clocks."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -55,16 +56,20 @@ def test_a_stamp_of_the_kernels_log_is_the_moment_of_its_message(record, compile
             usleep(20000);
             mmap(0, 4096, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
         }""")
-    with open("/dev/kmsg", "rb", buffering=0) as messages:
-        os.set_blocking(messages.fileno(), False)
-        messages.seek(0, os.SEEK_END)
-        recording = record("-F", 0, "--", program)
-        parent, child = recording.process.stdout.readline().split()
-        log = recording.wait()
-        stamps = [int(message.split(b",")[2]) for message in iter(lambda: messages.read(8192), None)
-                  if f"[{child}]: segfault".encode() in message]
-    if not stamps:
+    if not int(Path("/proc/sys/debug/exception-trace").read_text()):
         pytest.skip("the kernel does not log segmentation faults; see debug.exception-trace")
 
-    rows = log.json("maps", parent, "--at", f"[{stamps[0] / 1e6:.6f}]")
+    def crash():
+        with open("/dev/kmsg", "rb", buffering=0) as messages:
+            os.set_blocking(messages.fileno(), False)
+            messages.seek(0, os.SEEK_END)
+            recording = record("-F", 0, "--", program)
+            parent, child = recording.process.stdout.readline().split()
+            log = recording.wait()
+            for message in iter(lambda: messages.read(8192), None):
+                if f"[{child}]: segfault".encode() in message:
+                    return log, parent, int(message.split(b",")[2])
+
+    log, parent, stamp = wait_until(crash, "a crash that the kernel's rate limit lets into its log")
+    rows = log.json("maps", parent, "--at", f"[{stamp / 1e6:.6f}]")
     assert [row["perms"] for row in rows if row["perms"].endswith("s")] == ["r--s"]
