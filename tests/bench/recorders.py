@@ -5,6 +5,7 @@ import select
 import signal
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL
@@ -32,10 +33,11 @@ class Recorder:
 
     def memory(self, field: str = "VmHWM") -> int:
         """A field of /proc/PID/status, summed over its processes, in bytes."""
-        pids = (self._cgroup.directory / "cgroup.procs").read_text().split()
-        return sum(int(line.split()[1]) * 1024
-                   for pid in pids for line in Path(f"/proc/{pid}/status").read_text().splitlines()
-                   if line.startswith(f"{field}:"))
+        lines = []
+        for pid in (self._cgroup.directory / "cgroup.procs").read_text().split():
+            with suppress(FileNotFoundError, ProcessLookupError):  # A helper has ended.
+                lines += Path(f"/proc/{pid}/status").read_text().splitlines()
+        return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(f"{field}:"))
 
     def _stop(self) -> None:
         raise NotImplementedError

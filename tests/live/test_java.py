@@ -329,7 +329,10 @@ def test_a_redefined_class_lends_no_name(record, start, tmp_path):
         with recording.frozen():  # So that the methods are read long after their stacks.
             assert {process.stdout.readline() for _ in range(rounds)} == {"redefined\n"}
         recording.log.wait_past()
-    wait_for_samples(recording, r"Steps\.step", 200)
+    # Few have a name while that goes on, since most are read only after the next redefinition.
+    wait_for_samples(recording, r"\.call\d;", 500)
+    print(file=process.stdin, flush=True)
+    wait_for_samples(recording, r"Steps\.step", 500)
     stacks = answered(recording.stop()).having(r"Steps\.step")
     assert not stacks.having(r"\.call(\d);[^;]*\.step(?!\1)")
 

@@ -51,7 +51,9 @@ def test_inlined_calls_are_frames_and_outlast_the_file(record, program):
     assert Stacks.of(log).share(CHAIN) > 0.8
     assert Stacks.of(log, "--no-inlines").share(";main;holder$") > 0.8
 
-    rows = {row["function"]: row for row in reversed(log.json("top", "--by", "line"))}
+    # A sample at a function's entry gives it a second line.
+    by_total = sorted(log.json("top", "--by", "line", "--limit", 0), key=lambda row: row["total"])
+    rows = {row["function"]: row for row in by_total}
     assert [(rows[name]["line"], rows[name]["inlined"])
             for name in ("innermost", "between", "holder")] == [(5, True), (8, True), (11, False)]
     assert rows["holder"]["file"] == str(program.with_name("lines.c"))

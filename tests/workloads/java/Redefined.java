@@ -2,7 +2,7 @@ package com.shop;
 
 import java.lang.instrument.Instrumentation;
 
-/** Its own agent, which keeps redefining a class. Each callN calls only stepN. */
+/** Its own agent, which redefines a class until there is input. Each callN calls only stepN. */
 public class Redefined {
     static Instrumentation instrumentation;
     static long sum;
@@ -25,7 +25,7 @@ public class Redefined {
 
     public static void main(String[] words) throws Exception {
         System.out.println("ready");
-        for (int round = 0;; round++) {
+        for (int round = 0; System.in.available() == 0; round++) {
             for (int burst = 0; burst < 2; burst++) {
                 for (int i = 0; i < 200; i++) {
                     call0(); call1(); call2(); call3();
@@ -37,6 +37,9 @@ public class Redefined {
                 System.gc();
             }
             System.out.println("redefined");
+        }
+        for (;;) {
+            call0(); call1(); call2(); call3();
         }
     }
 }
