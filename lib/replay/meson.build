@@ -3,6 +3,7 @@ lib_sources += files(
   'coverage.c',
   'feed.c',
   'filter.c',
+  'held-files.c',
   'moment.c',
   'peek.c',
   'process.c',

@@ -2,13 +2,13 @@
 #include "replay/replay.h"
 
 #include "replay/filter.h"
+#include "replay/held-files.h"
 #include "replay/peek.h"
 #include "time/clocks.h"
 
 /* The recorder reads an ordinary file within this time. Gaps that come later are in an index. */
 #define LOOK_AHEAD (2 * SECOND)
 _Static_assert(LOOK_AHEAD > LATE_GAP_DELAY, "no gap may fall between the two");
-#define OBJECT_DELAY_MAX MINUTE
 #define PROGRESS_STEP 32768
 
 enum phase {
@@ -44,8 +44,7 @@ struct replay {
 	size_t n_gaps_before_end;
 
 	uint64_t horizon_base; /* Once looking ahead, the first monotonic time beyond the window. */
-	struct file
-		*kernel; /* Of the window's last sample that was ahead of the kernel's symbols. */
+	struct held_files unnamed; /* Those in the window's stacks that had no object yet. */
 
 	progress_sink tell;
 	void *tell_context;
@@ -62,7 +61,7 @@ void replay_free(struct replay *replay)
 	timeline_done(&replay->timeline);
 	filter_done(&replay->filter);
 	peek_done(&replay->ahead);
-	file_unref(replay->kernel);
+	held_files_done(&replay->unnamed);
 	pool_release(replay->pool);
 	free(replay);
 }
@@ -186,20 +185,22 @@ static void note_state(struct replay *replay)
 			replay->coverage.unsettled = true;
 }
 
-/* After an event of the window was applied. */
-/* Its object is logged only once its symbols are stored, which takes seconds on a busy host. */
-static void note_kernel(struct replay *replay, const struct stack *stack)
+static int note_stack(struct replay *replay, const struct stack *stack)
 {
-	if (!stack || stack->depth == 0 || stack->frames[0].kind != FRAME_KERNEL)
-		return;
+	/* Nothing lies beyond a window that has no end. */
+	if (!stack || !replay->timeline.until.time.wall)
+		return 0;
+	for (size_t i = 0; i < stack->depth; i++) {
+		struct file *file = stack->frames[i].file;
 
-	struct file *kernel = stack->frames[0].file;
-	if (kernel && !kernel->object && kernel != replay->kernel) {
-		file_unref(replay->kernel);
-		replay->kernel = file_ref(kernel);
+		if (file && !file->object && file->id.version &&
+		    held_files_add(&replay->unnamed, file) < 0)
+			return -ENOMEM;
 	}
+	return 0;
 }
 
+/* After an event of the window was applied. */
 static void note_event(struct replay *replay, const struct event *event)
 {
 	struct coverage *coverage = &replay->coverage;
@@ -208,8 +209,6 @@ static void note_event(struct replay *replay, const struct event *event)
 			    (event->type == EVENT_FORK &&
 			     (event->fork.kind == FORK_COPY || event->fork.kind == FORK_SHARE));
 
-	if (event->type == EVENT_SAMPLE)
-		note_kernel(replay, event_stack(event));
 	if (event->type == EVENT_RECORDING)
 		coverage_add_recording(coverage, event->recording);
 	if (!is_polled && !may_unsettle)
@@ -237,9 +236,10 @@ int replay_apply(struct replay *replay)
 	if (replay->is_damaged && event->type == EVENT_SNAPSHOT &&
 	    model_process(&replay->model, event->pid))
 		model_process(&replay->model, event->pid)->memory->uncertain = true;
-	if (r == 0 && replay->phase == PHASE_INSIDE)
-		note_event(replay, event);
-	return r;
+	if (r < 0 || replay->phase != PHASE_INSIDE)
+		return r;
+	note_event(replay, event);
+	return note_stack(replay, event_stack(event));
 }
 
 static void reach(struct replay *replay, struct log_time time)
@@ -461,7 +461,12 @@ static int look_beyond(struct replay *replay, bool wants_objects, struct mmapd_e
 
 int replay_look_ahead(struct replay *replay, struct mmapd_error *err)
 {
-	return look_beyond(replay, true, err) ?: replay_await_object(replay, replay->kernel, err);
+	const struct file *file;
+	int r = look_beyond(replay, true, err);
+
+	IDMAP_FOREACH(&replay->unnamed.by_address, file)
+		r = r ?: replay_await_object(replay, file, err);
+	return r;
 }
 
 int replay_look_for_gaps(struct replay *replay, struct mmapd_error *err)
@@ -481,6 +486,7 @@ int replay_seek(struct replay *replay, struct log_position position, struct mmap
 	size_t epoch = timeline_find_position(&replay->timeline, position);
 
 	model_done(&replay->model);
+	held_files_done(&replay->unnamed);
 	replay->phase = PHASE_BEFORE;
 	replay->lent = NULL;
 	replay->horizon_base = 0;

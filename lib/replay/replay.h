@@ -63,18 +63,21 @@ bool replay_selects(const struct replay *replay, const struct process *process);
 /* The window so far; complete after replay_look_ahead(). It has the selected processes' gaps. */
 const struct coverage *replay_coverage(const struct replay *replay);
 
+/* An object is logged once its symbols are stored, which takes seconds on a busy host. */
+#define OBJECT_DELAY_MAX MINUTE
+
 /*
  * After REPLAY_END, reads a little further for what is logged late: object events, which fill in
  * the files that the caller still holds, and gaps that reach back into the window. The model
- * stays as it is. Only replay_seek() makes replay_next() go on afterwards. For the kernel's
- * object, it reads up to a minute of the log.
+ * stays as it is. Only replay_seek() makes replay_next() go on afterwards. For the objects
+ * of the window's stacks, it reads up to OBJECT_DELAY_MAX of the log.
  */
 int replay_look_ahead(struct replay *replay, struct mmapd_error *err);
 
 /* As replay_look_ahead(), for a caller that needs no objects: it seldom has to decode anything. */
 int replay_look_for_gaps(struct replay *replay, struct mmapd_error *err);
 
-/* As replay_look_ahead(), but only until @file has its object, and up to a minute of the log. */
+/* As replay_look_ahead(), but only until @file has its object. */
 int replay_await_object(struct replay *replay, const struct file *file, struct mmapd_error *err);
 
 /* For its epochs, span and position. Reading or seeking through it would confuse the replay. */

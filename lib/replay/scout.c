@@ -1,20 +1,8 @@
 #include "replay/scout.h"
 
-#define OBJECT_DELAY_MAX MINUTE
-#define FILES_MAX 65536
-
-static void forget_files(struct scout *scout)
-{
-	struct file *file;
-
-	IDMAP_FOREACH(&scout->files, file)
-		file_unref(file);
-	idmap_done(&scout->files);
-}
-
 void scout_done(struct scout *scout)
 {
-	forget_files(scout);
+	held_files_done(&scout->files);
 	log_reader_free(take_ptr(&scout->reader));
 }
 
@@ -24,14 +12,9 @@ static int take_object(struct scout *scout, const struct event_object *event)
 
 	if (!file || file->object)
 		return 0;
-	if (scout->files.n == FILES_MAX)
-		forget_files(scout);
-	if (file_set_object(file, event->object) < 0 ||
-	    (file->object && idmap_put(&scout->files, (uintptr_t)file, file) < 0))
+	if (file_set_object(file, event->object) < 0)
 		return -ENOMEM;
-	if (file->object)
-		file_ref(file);
-	return 0;
+	return file->object ? held_files_add(&scout->files, file) : 0;
 }
 
 int scout_find_object(struct scout *scout, const char *dir, const struct replay *replay,

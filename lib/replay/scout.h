@@ -4,12 +4,13 @@
  */
 #pragma once
 
+#include "replay/held-files.h"
 #include "replay/replay.h"
 
 /* It starts zeroed. */
 struct scout {
 	struct log_reader *reader;
-	struct idmap files; /* Those that it has filled in, which would else be forgotten. */
+	struct held_files files; /* Those that it has filled in. */
 };
 
 void scout_done(struct scout *scout);

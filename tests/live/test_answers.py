@@ -1,10 +1,11 @@
 """What mmapctl makes of histories that are hard to live through: gaps, reboots, clock steps."""
 
 import random
+import re
 
 import pytest
 
-from harness import parse_time, wait_until
+from harness import parse_time, run, wait_until
 from story import MPROTECT, PAGE, RESTART, SHARE, SHED, THREAD, WALL, Story, ns, wall
 
 A, B, C = 0x10000, 0x20000, 0x30000
@@ -483,3 +484,22 @@ def test_a_window_has_the_kernels_names_though_they_were_stored_late(story, reco
     log = story.end(31)
     (log.directory / "store").symlink_to(stored.parent)
     assert [row["function"] for row in log.json("top", "--until", wall(3))] == ["schedule"]
+
+
+def test_a_window_has_a_programs_names_though_they_were_stored_late(story, record, compile_c,
+                                                                    tmp_path):
+    program = compile_c("int main(void) { for (volatile int i = 0; i < 100000000;) i++; }")
+    real = record("-F", 499, "--", program, directory=tmp_path / "real").wait()
+    [build_id] = {row["build_id"] for row in real.events("object") if row["path"] == str(program)}
+    [stored] = real.directory.glob(f"store/*-{build_id}.sym")
+    # Its code lies in the file at the offset of its address.
+    [offset] = re.findall(r"(\w+) T main", run("nm", program).stdout)
+
+    story.begin(1, frequency=100)
+    story.start(1, 10)
+    story.tell("sample", 2, 10, values=(int(offset, 16), 10**7, True))
+    story.map(4, 10, 0x10000)
+    story.tell("object", 30, values=(0, 0, True), text=bytes.fromhex(stored.stem.replace("-", "")))
+    log = story.end(31)
+    (log.directory / "store").symlink_to(stored.parent)
+    assert [row["function"] for row in log.json("top", "--until", wall(3))] == ["main"]

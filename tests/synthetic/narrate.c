@@ -36,11 +36,13 @@ static bool read_line(struct line *line)
 	return true;
 }
 
-/* Samples are in the kernel, and an object is the kernel's. */
-static struct file *kernel_file(struct mock_daemon *mock)
+/* What a sample is in, or an object is of: the kernel, or else a program. */
+static struct file *code_file(struct mock_daemon *mock, bool is_program)
 {
-	return pool_file(mock->pool, "[kernel]", strlen("[kernel]"),
-			 (struct file_id){ .version = 1 });
+	const char *path = is_program ? "/program" : "[kernel]";
+
+	return pool_file(mock->pool, path, strlen(path),
+			 (struct file_id){ .inode = is_program, .version = 1 });
 }
 
 static int write_event(struct mock_daemon *mock, const struct line *line)
@@ -103,14 +105,19 @@ static int write_event(struct mock_daemon *mock, const struct line *line)
 		event.fault = (struct event_fault){ .address = line->a, .weight = 1 };
 		break;
 	case EVENT_SAMPLE:
-		file = kernel_file(mock);
-		stack = pool_stack(mock->pool, &(struct frame){ file, line->a, FRAME_KERNEL }, 1,
-				   false);
+		file = code_file(mock, line->c);
+		stack = pool_stack(
+			mock->pool,
+			&(struct frame){ file, line->a, line->c ? FRAME_FILE : FRAME_KERNEL }, 1,
+			false);
 		event.sample = (struct event_sample){ .stack = stack, .weight = line->b };
 		break;
 	case EVENT_OBJECT:
-		file = kernel_file(mock);
+		file = code_file(mock, line->c);
 		memcpy(object.hash, line->text, CONTENT_HASH_SIZE);
+		object.build_id_size = (uint8_t)MIN(
+			saturating_sub(line->text_size, CONTENT_HASH_SIZE), BUILD_ID_SIZE_MAX);
+		memcpy(object.build_id, line->text + CONTENT_HASH_SIZE, object.build_id_size);
 		event.object = (struct event_object){ file, &object };
 		break;
 	case EVENT_GAP:
