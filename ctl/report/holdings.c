@@ -38,6 +38,9 @@ int holdings_take(struct holdings *holdings, struct holder *holder, const struct
 		  const struct event *event)
 {
 	holder->has_changed = holder->has_grown = true;
+	if (event->type == EVENT_MOVE)
+		return space_carry_notes(&holder->reservations.pages, &process->memory->space,
+					 &event->move);
 	if (event->type != EVENT_MAP || event->map.call != CALL_MPROTECT)
 		return 0;
 	return reservations_take(&holder->reservations, &process->memory->space, event,

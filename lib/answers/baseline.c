@@ -1,11 +1,24 @@
 #include "answers/baseline.h"
 
+static void forget_pages(struct baseline *baseline)
+{
+	space_done(&baseline->space);
+	space_done(&baseline->carried);
+	space_done(&baseline->opened);
+}
+
+static void take_pages(struct baseline *baseline, const struct process *process)
+{
+	forget_pages(baseline);
+	baseline->space = space_copy(&process->memory->space);
+	baseline->carried = space_copy(&baseline->space);
+}
+
 static void baseline_free(struct baseline *baseline)
 {
 	if (!baseline)
 		return;
-	space_done(&baseline->space);
-	space_done(&baseline->opened);
+	forget_pages(baseline);
 	space_done(&baseline->missed);
 	free(baseline);
 }
@@ -40,7 +53,7 @@ static int start_from(struct baselines *baselines, const struct process *process
 	}
 	*baseline = like;
 	baseline->process_start = process->start;
-	baseline->space = space_copy(&process->memory->space);
+	take_pages(baseline, process);
 	return 0;
 }
 
@@ -92,7 +105,7 @@ const struct mapping *baseline_opening(const struct baseline *baseline,
 				       const struct mapping *mapping)
 {
 	const struct mapping *before = mapping->born <= baseline->newest
-					       ? space_find(&baseline->space, mapping->start)
+					       ? space_find(&baseline->carried, mapping->start)
 					       : NULL;
 
 	/* A collector that closes pages for a moment has not grown. */
@@ -129,6 +142,10 @@ int baselines_take_event(struct baselines *baselines, struct replay *replay,
 		return event->map.call == CALL_MPROTECT
 			       ? note_opening(baseline, &process->memory->space, event)
 			       : 0;
+	case EVENT_MOVE:
+		return space_carry_notes(&baseline->carried, &process->memory->space, &event->move)
+			       ?: space_carry_notes(&baseline->opened, &process->memory->space,
+						    &event->move);
 	case EVENT_HEAP:
 		return space_map(
 			&baseline->missed,
@@ -136,14 +153,12 @@ int baselines_take_event(struct baselines *baselines, struct replay *replay,
 			false);
 	case EVENT_SNAPSHOT:
 		if (baseline->is_being_found) {
-			space_done(&baseline->space);
-			baseline->space = space_copy(&process->memory->space);
+			take_pages(baseline, process);
 			baseline->newest = newest_birth(&baseline->space);
 		}
 		break;
 	case EVENT_EXEC:
-		space_done(&baseline->space);
-		space_done(&baseline->opened);
+		forget_pages(baseline);
 		break;
 	case EVENT_EXIT:
 		if (model_ending_process(replay_model(replay), event))

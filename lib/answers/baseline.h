@@ -10,8 +10,9 @@
 struct baseline {
 	uint64_t process_start; /* Which holder of the pid it is of. */
 	struct space space;
-	uint64_t newest; /* A mapping that was born up to then is older than the window. */
-	uint64_t since;	 /* And so is an allocation. 0 if the process came within the window. */
+	struct space carried; /* The same pages, where mremap has put them since. */
+	uint64_t newest;      /* A mapping that was born up to then is older than the window. */
+	uint64_t since; /* And so is an allocation. 0 if the process came within the window. */
 	bool is_being_found;
 	struct space opened; /* What mprotect has made usable, with the time and stack of that. */
 	struct space

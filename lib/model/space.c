@@ -280,6 +280,21 @@ int space_move(struct space *space, const struct event_move *move)
 	return 0;
 }
 
+int space_carry_notes(struct space *notes, const struct space *space, const struct event_move *move)
+{
+	int r = 0;
+
+	SPACE_FOREACH_IN(space, move->start, move->end, mapping) {
+		uint64_t start = MAX(mapping->start, move->start),
+			 end = MIN(mapping->end, move->end);
+		const struct event_move part = { start, end, move->to + (start - move->start),
+						 move->keeps_source };
+
+		r = r ?: space_unmap(notes, part.to, part.to + (end - start)) ?: space_move(notes, &part);
+	}
+	return r;
+}
+
 static bool is_identical(const struct mapping *a, const struct mapping *b)
 {
 	return a->start == b->start && a->end == b->end && a->offset == b->offset &&

@@ -59,6 +59,10 @@ int space_unmap(struct space *space, uint64_t start, uint64_t end);
 /* What lies opposite a hole in the source survives, as in the kernel. */
 int space_move(struct space *space, const struct event_move *move);
 
+/* Lets @notes, which are about the pages of @space, follow them in a @move that is yet to come. */
+int space_carry_notes(struct space *notes, const struct space *space,
+		      const struct event_move *move);
+
 /*
  * Changes no mapping, but has @space share its tree with a @relative that has mostly the same ones,
  * as a copy would. Returns 1, 0 if they differ too much, or -ENOMEM.

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 import pytest
 
 from harness import ask, at, now, parse_time, wait_until, workload
+from story import MPROTECT, PAGE, Story, wall
 
 MIB = 1 << 20
 UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
@@ -167,6 +168,39 @@ def test_any_range_of_any_process_has_the_commands_answers(record, spawn, show, 
     assert seen["samples"] and seen["pool"] and seen[False]
     assert "--unmaps=poll" in options or seen[True]
     assert "--heap=64K" not in options or seen["allocations"]
+
+
+def test_pages_that_are_moved_keep_their_past(tmp_path, show, browser):
+    story = Story(tmp_path / "log")
+    story.begin(1)
+    story.start(1, 10)
+    old, opened, reopened, visited = (n << 20 for n in range(1, 5))
+
+    def protect(time, start, pages, perms):
+        story.map(time, 10, start, pages=pages, perms=perms, call=MPROTECT)
+
+    def move(time, start, pages, to):
+        story.tell("move", time, 10, values=(start, start + pages * PAGE, to))
+
+    story.map(2, 10, old)
+    story.map(2, 10, opened, pages=2, perms="---p")
+    story.map(2, 10, reopened, pages=4)
+    # Where other pages were opened in the window, an old one is still old.
+    story.map(11, 10, visited, perms="---p")
+    protect(12, visited, 1, "rw-p")
+    move(13, old, 1, visited)
+    protect(14, opened, 2, "rw-p")
+    move(15, opened, 2, 5 << 20)
+    move(16, reopened, 4, 6 << 20)
+    protect(17, 6 << 20, 4, "---p")
+    protect(18, 6 << 20, 4, "rw-p")
+    story.snapshot(19, 10)
+    log = story.end(20)
+
+    show(log)
+    browser.follow("#" + urlencode({"since": wall(10)[1:], "until": wall(19)[1:]}))
+    growth = shlex.split(browser.each("#commands code")[0])[1:]
+    assert [row["bytes"] for row in compare_growth(browser, log, growth)] == [2 * PAGE]
 
 
 def test_every_view_is_uncertain_until_the_next_exact_snapshot(record, spawn, show, browser):
