@@ -404,10 +404,8 @@ static const char *pods_doubt(struct report *report, const char *period,
 {
 	if (!coverage->lacks_pods)
 		return NULL;
-	return report_keep(report,
-			   "the %s lacks the pods of %" PRIu64
-			   " host%s that ran an earlier release of mmapd",
-			   period, coverage->outdated, plural(coverage->outdated));
+	return report_keep(report, "the %s " OUTDATED_HOSTS_FORMAT, period, "pods",
+			   coverage->outdated, plural(coverage->outdated));
 }
 
 static int fill(struct fleet_page *page, const struct query_scope *baseline,

@@ -108,8 +108,7 @@ bool say_outdated_hosts(const struct query_scope *scope, const struct host_cover
 			const char *what)
 {
 	if (coverage->outdated)
-		say("the %s is uncertain: it lacks the %s of %" PRIu64
-		    " host%s that ran an earlier release of mmapd",
-		    scope->name, what, coverage->outdated, plural(coverage->outdated));
+		say("the %s is uncertain: it " OUTDATED_HOSTS_FORMAT, scope->name, what,
+		    coverage->outdated, plural(coverage->outdated));
 	return coverage->outdated;
 }

@@ -29,6 +29,10 @@ struct host_coverage {
 int say_host_coverage(struct fleet_query *query, const struct query_scope *scope,
 		      bool needs_samples, struct host_coverage *ret, struct mmapd_error *err);
 
+/* Takes what is lacking, the number of outdated hosts, and its plural(). */
+#define OUTDATED_HOSTS_FORMAT \
+	"lacks the %s of %" PRIu64 " host%s that ran an earlier release of mmapd"
+
 /* Says so if hosts are outdated, and therefore lack @what. Returns whether there are any. */
 bool say_outdated_hosts(const struct query_scope *scope, const struct host_coverage *coverage,
 			const char *what);
