@@ -13,6 +13,9 @@
 #define WORTH_WAITING (10 * SECOND)
 #define WORTH_RETRYING MINUTE
 
+/* A thread that has answered nothing for so long may be stuck. */
+#define SILENCE_MAX (2 * SECOND)
+
 /* Else a container that never gets a link would start again at each probe. */
 #define RESTARTS_MAX 3
 
@@ -36,7 +39,8 @@ struct pod_names {
 	int wake_fd;
 	struct work_queue *queue; /* NULL on a host that has shown no pod. */
 	struct hashset lookups;
-	uint64_t next_due;
+	size_t n_queued;
+	uint64_t silent_since, next_due;
 	bool has_warned;
 };
 
@@ -105,6 +109,8 @@ static int submit(struct pod_names *names, struct lookup *lookup)
 	if (r < 0)
 		return -ENOMEM; /* To the tracker, -EAGAIN would mean to wait. */
 	lookup->is_queued = true;
+	if (names->n_queued++ == 0)
+		names->silent_since = clock_now();
 	return work_queue_submit(names->queue, &lookup->work, (struct lane_id){ 0 },
 				 !lookup->has_answer);
 }
@@ -160,7 +166,8 @@ int pod_names_find(struct pod_names *names, const struct text *cgroup, enum pod_
 	*ret = lookup->pod;
 	if (now > lookup->since + WORTH_WAITING || !lacks_names(lookup))
 		return POD_SETTLED;
-	return lookup->has_answer ? POD_UNLINKED : POD_PENDING;
+	return lookup->has_answer || now > names->silent_since + SILENCE_MAX ? POD_UNLINKED
+									     : POD_PENDING;
 }
 
 static struct text *text_or_none(struct pool *pool, const char *string)
@@ -177,6 +184,8 @@ static int take_answer(struct pod_names *names, struct lookup *lookup, uint64_t 
 						text_or_none(names->pool, found->container) };
 
 	lookup->is_queued = false;
+	names->n_queued--;
+	names->silent_since = now;
 	lookup->has_answer = true;
 	lookup->retry_at = now + MAX(RETRY_PAUSE_MIN, (now - lookup->since) / 3);
 	names->next_due = MIN(names->next_due, lookup->retry_at);

@@ -13,7 +13,7 @@
 enum pod_state {
 	POD_SETTLED,  /* It has its names, or is not worth waiting for. */
 	POD_UNLINKED, /* The kubelet may be about to link the container's log. */
-	POD_PENDING,  /* The first lookup is under way. */
+	POD_PENDING,  /* The first lookup is under way, and the thread is not stuck. */
 };
 
 enum pod_need {

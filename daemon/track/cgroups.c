@@ -17,7 +17,10 @@ static struct text *text_of_path(const struct track_context *context, struct cur
 			 MIN(cursor_left(&path), TEXT_SIZE_MAX));
 }
 
-/* Starts the lookup. Returns -EAGAIN while that is in state @least or an earlier one. */
+/*
+ * Starts the lookup. Returns -EAGAIN while that is in state @least or an earlier one. The first
+ * answer is awaited beyond @patience, which a record may have used up behind others.
+ */
 static int await_pod(const struct track_context *context, struct cursor path, enum pod_state least,
 		     uint64_t arrived_at, uint64_t patience)
 {
@@ -30,7 +33,9 @@ static int await_pod(const struct track_context *context, struct cursor path, en
 		cgroup ? call_service(context->services, find_pod, cgroup, POD_ASK, &pod) : -ENOMEM;
 	if (state < (int)least)
 		return MIN(state, 0);
-	return arrived_at && real_time(context) < arrived_at + patience ? -EAGAIN : 0;
+	return arrived_at && (state == POD_PENDING || real_time(context) < arrived_at + patience)
+		       ? -EAGAIN
+		       : 0;
 }
 
 int cgroup_await_record(const struct track_context *context, const struct record *record)

@@ -9,6 +9,7 @@ import pytest
 from harness import BUILD, SANITIZED, SOURCE, ask, wait_until, workload
 from harness.fleet import local_sums, ship, sums
 from harness.released import replay
+from harness.stalls import stalled
 from harness.standins import Pyroscope
 from kubelet import Node
 
@@ -79,6 +80,27 @@ def test_a_container_that_ends_before_its_link_is_named(node, record):
     time.sleep(1.2)  # The kubelet is slow.
     container.link()
     assert names(recording.stop(), process) == container.names
+
+
+def test_brief_containers_are_named_behind_one_that_keeps_mmapd_waiting(node, record):
+    recording = record(*node.options, place=node.place)
+    containers = [node.container("shop", f"job-{n}", "main").link() for n in range(3)]
+    node.container("shop", "cart-0", "unlinked").start("true").wait()
+    processes = [container.start("true") for container in containers]
+    for process in processes:
+        process.wait()
+    log = recording.stop()
+    assert [names(log, process) for process in processes] == [each.names for each in containers]
+
+
+def test_logs_that_hang_do_not_stop_the_recording(node, record):
+    log = record(*node.options, place=node.place).log
+    container = node.container("shop", "cart-0", "app").link()
+    with stalled(str(node.logs / "containers")):
+        process = container.start("cat")
+        log.wait_past()
+        assert names(log, process) == (None, None, None)
+    wait_until(lambda: names(log, process) == container.names, "the names")
 
 
 def test_a_late_link_names_the_container(node, record):

@@ -1,13 +1,12 @@
 """Files that are replaced, deleted or out of plain reach while they are mapped."""
 
-import contextlib
-import ctypes
 import os
 import shutil
 import signal
 
 import pytest
 from harness import TIMEOUT, ask, now, run, wait_until
+from harness.stalls import stalled
 
 # Says its pid and the address of a function of its own, and ends with its input.
 PROGRAM = r"""
@@ -225,21 +224,6 @@ def test_btrfs_snapshots_with_one_inode_number_keep_their_own_names(record, buil
     recording.log.wait_past()
     log = recording.finish()
     assert [name(log, *each) for each in started] == expected and len({*expected}) == 2
-
-
-@contextlib.contextmanager
-def stalled(path):
-    """Makes every further open of this one file wait, as a hung file server would."""
-    class_content, cloexec, mark_add, open_perm = 4, 1, 1, ctypes.c_uint64(0x10000)
-    libc = ctypes.CDLL(None)
-    fd = libc.fanotify_init(class_content | cloexec, os.O_RDONLY)
-    if fd < 0:
-        pytest.skip("needs fanotify's permission events")
-    try:
-        assert libc.fanotify_mark(fd, mark_add, open_perm, -1, path.encode()) == 0
-        yield
-    finally:
-        os.close(fd)
 
 
 def test_a_stalled_file_holds_up_neither_events_nor_other_files(record, build, spawn, tmp_path):
