@@ -1,6 +1,8 @@
 """Changes of the host while mmapd runs, and the host's other clocks."""
 
 import os
+import re
+import secrets
 from pathlib import Path
 
 import pytest
@@ -52,22 +54,26 @@ def test_a_stamp_of_the_kernels_log_is_the_moment_of_its_message(record, compile
             usleep(20000);
             if (!fork())
                 return prctl(PR_SET_DUMPABLE, 0), *(volatile int *)8;
-            printf("%d %d\\n", getpid(), wait(0));
+            wait(0);
+            printf("%d\\n", getpid());
             usleep(20000);
             mmap(0, 4096, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
         }""")
     if not int(Path("/proc/sys/debug/exception-trace").read_text()):
         pytest.skip("the kernel does not log segmentation faults; see debug.exception-trace")
 
+    # The kernel logs the outermost pid, which a test in a PID namespace does not know.
+    program = program.rename(program.with_name(secrets.token_hex(7)))
+
     def crash():
         with open("/dev/kmsg", "rb", buffering=0) as messages:
             os.set_blocking(messages.fileno(), False)
             messages.seek(0, os.SEEK_END)
             recording = record("-F", 0, "--", program)
-            parent, child = recording.process.stdout.readline().split()
+            parent = recording.process.stdout.readline().strip()
             log = recording.wait()
             for message in iter(lambda: messages.read(8192), None):
-                if f"[{child}]: segfault".encode() in message:
+                if re.search(rf"{program.name}\[\d+\]: segfault".encode(), message):
                     return log, parent, int(message.split(b",")[2])
 
     log, parent, stamp = wait_until(crash, "a crash that the kernel's rate limit lets into its log")

@@ -14,6 +14,7 @@ from .timing import TIMEOUT, wait_until
 
 _FLAGS = ("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
           "--disable-background-networking", "--disable-component-update",
+          "--disable-ipc-flooding-protection",  # It allows only 200 addresses in ten seconds.
           "--host-resolver-rules=MAP * ~NOTFOUND", "--remote-debugging-pipe")
 _KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowLeft": 37,
               "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40}
@@ -69,7 +70,7 @@ class Browser:
         ).encode() + b"\0")
         while (message := self._receive()).get("id") != self._last_id:
             event = message.get("method")
-            assert event not in ("Runtime.exceptionThrown", "Log.entryAdded"), message
+            assert event not in ("Runtime.exceptionThrown", "Log.entryAdded"), str(message)
             if event == "Network.requestWillBeSent":
                 assert message["params"]["request"]["url"].partition("#")[0] == self._url, message
         assert "error" not in message, message
