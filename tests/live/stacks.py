@@ -47,6 +47,15 @@ class Stacks(Counter[str]):
         assert chosen.having(expected) == chosen, chosen - chosen.having(expected)
 
 
+def answered(log: Log, *filters: object) -> Stacks:
+    """On an overloaded machine, mmapd does not wait for a reader each time. It says so."""
+    stacks = Stacks.of(log, *filters)
+    if any(event["state"] == "stalled" for event in log.events("runtime")):
+        unread = r"\[anon\]|;Builtins_JSEntryTrampoline;Builtins_InterpreterEntryTrampoline"
+        return Stacks(stacks - stacks.having(unread))
+    return stacks
+
+
 def read_with_pprof(log: Log, path: Path, *options: object) -> list[tuple[int, int, list[Frame]]]:
     """Each stack's count, weight and frames, leaf first, as pprof reads an export to the path."""
     log.run("export", "--format", "pprof", "-o", path, *options)

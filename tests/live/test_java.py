@@ -11,7 +11,7 @@ import pytest
 from harness import SOURCE, ask, at, now, parse_time, run, wait_until
 from harness.compilers import write_java_sources
 from harness.conda import conda
-from stacks import Stacks, read_with_pprof
+from stacks import Stacks, answered, read_with_pprof
 
 WORKLOADS = SOURCE / "tests/workloads/java"
 MIB = 1 << 20
@@ -82,14 +82,6 @@ def sample(record, process, pattern, count, *options):
     recording = record("-F", 499, *options, "--pid", process.pid)
     wait_for_samples(recording, pattern, count)
     return recording.stop()
-
-
-def answered(log, *selection):
-    """On an overloaded machine, mmapd does not wait for the reader each time. It says so."""
-    stacks = Stacks.of(log, *selection)
-    if any(event["state"] == "stalled" for event in log.events("runtime")):
-        return Stacks(stacks - stacks.having(r"\[anon\]"))
-    return stacks
 
 
 class Frame(NamedTuple):

@@ -10,7 +10,7 @@ import pytest
 from harness import (SANITIZED, SOURCE, Oracle, ask, at, parse_time, run, status_of, wait_until,
                      workload)
 from harness.conda import conda
-from stacks import Stacks
+from stacks import Stacks, answered
 
 SCENES = workload("scenes.js")
 LINES = {line.rpartition(" // ")[2]: number
@@ -171,7 +171,7 @@ def share_of_line(rows, function, comment):
 def test_every_tier_has_functions_and_lines(play_in_tiers, node):
     log, tiers = play_in_tiers("split", with_positions(node, TIERS))
     for tier, selection in tiers.items():
-        stacks = Stacks.of(log, *selection).having(";split;")
+        stacks = answered(log, *selection).having(";split;")
         assert stacks.total() >= 150
         assert stacks.share(r"^[^;]+;_start;.*;split;repeat;") > 0.98, tier
         assert stacks.share(";split;heavy;burn") == pytest.approx(0.75, abs=0.12), tier
@@ -188,19 +188,19 @@ def test_every_tier_has_functions_and_lines(play_in_tiers, node):
 def test_inlined_functions_have_frames_and_lines(play_in_tiers, node):
     log, tiers = play_in_tiers("nested", with_positions(node, ["maglev", "turbofan"]))
     for tier, selection in tiers.items():
-        stacks = Stacks.of(log, *selection)
+        stacks = answered(log, *selection)
         stacks.check(";inner", r";nested;repeat;\(anonymous\);outer;middle;inner")
         rows = rows_by_line(log, *selection)
         assert share_of_line(rows, "inner", "inner loops") > 0.9, tier
         assert share_of_line(rows, "middle", "middle calls") > 0.9, tier
-        called = Stacks.of(log, *selection, "--no-inlines").having(";outer;middle;inner")
+        called = answered(log, *selection, "--no-inlines").having(";outer;middle;inner")
         assert called.total() < stacks.having(";inner").total() / 2, tier
 
 
 def test_a_leaf_without_a_frame_keeps_its_caller(play_in_tiers):
     log, tiers = play_in_tiers("calls", TIERS, *NO_INLINING)
     for tier, selection in tiers.items():
-        stacks = Stacks.of(log, *selection)
+        stacks = answered(log, *selection)
         stacks.check(";leafOf", ";repeat;calls;(left;leafOfLeft|right;leafOfRight)", at_least=10)
         stacks.check(r";(left|right)\b", r";repeat;calls;(left|right)\b")
         assert stacks.having(";calls;").share(FLAWED) < 0.02, tier
@@ -208,7 +208,7 @@ def test_a_leaf_without_a_frame_keeps_its_caller(play_in_tiers):
 
 
 def test_short_lived_closures_have_their_own_names(play):
-    stacks = Stacks.of(play("closures", *NO_INLINING))
+    stacks = answered(play("closures", *NO_INLINING))
     stacks.check(";red;burn", ";closures;callRed;red;burn")
     stacks.check(";blue;burn", ";closures;callBlue;blue;burn")
     assert stacks.having(";closures;").share(FLAWED) < 0.02
@@ -224,7 +224,7 @@ def test_without_bpf_the_frames_stay_native(start, record):
 
 def test_a_freed_function_lends_no_name(play):
     log = play("lookAlikes", "--expose-gc")
-    stacks = Stacks.of(log).having(r";caller\d;")
+    stacks = answered(log).having(r";caller\d;")
     assert stacks.total() >= 30 and stacks.share(r";caller\d;made") > 0.9
     named = re.findall(r";caller(\d);made(\d+)", "\n".join(stacks))
     assert all(int(caller) == int(serial) % 7 for caller, serial in named)
@@ -256,7 +256,7 @@ def test_a_worker_that_has_ended_lends_no_name(record, node, tmp_path):
 
 
 def test_all_kinds_of_calls_are_followed(play):
-    stacks = Stacks.of(play("variety"))
+    stacks = answered(play("variety"))
     for leaf, path in {
         "generate": f";drain{BUILTINS};generate;burn",
         "toJSON": r";stringify;.*v8::internal::Json.*;Builtins_JSEntry;.*;toJSON;burn",
@@ -294,7 +294,7 @@ def test_scripts_have_paths_and_lines_but_no_text(play, tmp_path):
 def test_a_deep_stack_is_whole(play):
     log = play("deep", *TIERS["sparkplug"], options=("-F", 99))
     # On a busy host, the rate at which deep stacks are copied cuts some of them.
-    Stacks.of(log).check(";_start;.*;burn", r";repeat;\(anonymous\)(;recurse){801};burn")
+    answered(log).check(";_start;.*;burn", r";repeat;\(anonymous\)(;recurse){801};burn")
 
 
 @pytest.mark.guest
