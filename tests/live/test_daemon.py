@@ -21,8 +21,7 @@ POLL = ("-F", 0, "--unmaps=poll")  # The quickest to start: it loads no BPF.
 
 
 def broker_of(recording):
-    children = Path(f"/proc/{recording.pid}/task/{recording.pid}/children").read_text().split()
-    return next(int(pid) for pid in children if status_of(pid)["Name"] == "mmapd-broker")
+    return recording.helpers("mmapd-broker")[0]
 
 
 def wait_said(recording, text):

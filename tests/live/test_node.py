@@ -7,8 +7,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
-from harness import (SANITIZED, SOURCE, Oracle, ask, at, parse_time, run, status_of, wait_until,
-                     workload)
+from harness import SANITIZED, SOURCE, ask, at, parse_time, run, status_of, wait_until, workload
 from harness.conda import conda
 from stacks import Stacks, answered
 
@@ -407,6 +406,5 @@ def test_a_reader_stays_small(record, node):
                        library / "typingsInstaller.js")
     assert any("Watching for file changes" in line for line in recording.process.stdout)
     recording.log.wait_past()
-    [reader] = [status for status in map(status_of, Oracle().family(recording.pid))
-                if status["Name"] == "mmapd-reader"]
+    [reader] = map(status_of, recording.helpers("mmapd-reader"))
     assert SANITIZED or int(reader["RssAnon"].split()[0]) < 4 << 10

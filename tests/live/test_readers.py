@@ -39,10 +39,6 @@ def start_jvm(nobody):
     return start
 
 
-def helpers(recording, name):
-    return [pid for pid in Oracle().family(recording.pid) if status_of(pid)["Name"] == name]
-
-
 def descriptors(pid):
     return sorted(os.readlink(path) for path in Path(f"/proc/{pid}/fd").iterdir()
                   if not (SANITIZED and path.name == "2"))
@@ -50,7 +46,7 @@ def descriptors(pid):
 
 def reader_of(recording, jvm):
     def find():
-        return [pid for pid in helpers(recording, "mmapd-reader")
+        return [pid for pid in recording.helpers("mmapd-reader")
                 if any(re.search(rf"/{jvm.pid}/mem$", path) for path in descriptors(pid))]
 
     ask(jvm)
@@ -74,7 +70,7 @@ def test_each_process_has_a_reader_that_holds_nothing_else(record, start_jvm, he
     jvms = start_jvm(here, env={"SECRET": secret}), start_jvm(nobody)
     recording = record("-F", 199, "--pid", ",".join(str(jvm.pid) for jvm in jvms))
     readers = [reader_of(recording, jvm) for jvm in jvms]
-    [launcher] = helpers(recording, "mmapd-launcher")
+    [launcher] = recording.helpers("mmapd-launcher")
 
     assert len(set(readers)) == 2
     for pid in readers:

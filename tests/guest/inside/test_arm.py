@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import portable_log
-from harness import Oracle, run, status_of, workload
+from harness import run, status_of, workload
 from stacks import Stacks
 
 CPU = Path("/proc/cpuinfo").read_text().split()
@@ -81,8 +81,7 @@ def test_java_and_node_are_refused_and_the_launcher_is_confined(record):
     recording = record("-F", 19, "--", "sh", "-c",
                        f"{JAVA} -Xint -version 2>/dev/null; node --version; read line; true")
     recording.process.stdout.readline()
-    helpers = {status["Name"]: status for status in map(status_of, Oracle().family(recording.pid))}
-    launcher = helpers["mmapd-launcher"]
+    launcher = status_of(recording.helpers("mmapd-launcher")[0])
     assert int(launcher["CapPrm"], 16) == 0
     assert (launcher["NoNewPrivs"], launcher["Seccomp"]) == ("1", "2")
 

@@ -51,15 +51,19 @@ class Recording:
         """What mmapd has said so far."""
         return self._stderr.read_text(errors="replace")
 
+    def helpers(self, name: str) -> list[int]:
+        """mmapd's descendants of that name. Any descendant may end while they are listed."""
+        def has_name(pid: int) -> bool:
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                return Path(f"/proc/{pid}/comm").read_bytes() == f"{name}\n".encode()
+            return False
+
+        return list(filter(has_name, Oracle().family(self.pid)))
+
     @property
     def pids(self) -> list[int]:
         """Of mmapd's own processes, without a COMMAND."""
-        def is_broker(pid: int) -> bool:
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                return Path(f"/proc/{pid}/comm").read_bytes() == b"mmapd-broker\n"
-            return False
-
-        return [self.pid, *filter(is_broker, Oracle().family(self.pid))]
+        return [self.pid, *self.helpers("mmapd-broker")]
 
     def count(self, file: str, key: str) -> int:
         """A number from /proc/PID/status or the like, summed over mmapd's own processes."""
