@@ -62,6 +62,12 @@ def unprivileged_perf():
 
 
 @pytest.fixture
+def loner(unprivileged_perf):
+    """The allowance of locked memory is a user's, so this one is shared with no other test."""
+    yield from closing(Nobody(uid=60000 + os.getpid() % 5000))
+
+
+@pytest.fixture
 def cgroup():
     yield from closing(Cgroup())
 

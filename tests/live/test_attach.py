@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MMAPD, Nobody, Oracle, ask, parse_time, wait_until, workload
+from harness import MMAPD, Oracle, ask, parse_time, wait_until, workload
 from harness.oracle import parse_maps
 
 CROWD, SCENES = workload("crowd"), workload("scenes")
@@ -227,14 +227,6 @@ def test_huge_maps_file_is_not_read_over_and_over(record, spawn):
     # Besides, it reads the symbols of the program and its libraries.
     assert recording.count("io", "rchar") < 3 * len(look.maps) + (16 << 20)
     assert not look.difference(recording.stop())
-
-
-@pytest.fixture
-def loner(unprivileged_perf):
-    """The allowance of locked memory is a user's, so this one is shared with no other test."""
-    place = Nobody(uid=60000 + os.getpid() % 5000)
-    yield place
-    place.close()
 
 
 def test_rings_shrink_to_the_locked_memory_allowance(record, loner):

@@ -70,9 +70,9 @@ def test_a_stack_beyond_a_given_size_is_marked_and_explained(record):
 
 
 @pytest.mark.parametrize("privileged", [True, False])
-def test_a_deep_stack_is_whole_without_an_option(record, here, nobody, privileged):
-    log = record("-F", 499, "--", shutil.copy(workload("calltree"), nobody.home), "deep", 300,
-                 place=here if privileged else nobody).wait()
+def test_a_deep_stack_is_whole_without_an_option(record, here, loner, privileged):
+    log = record("-F", 499, "--", shutil.copy(workload("calltree"), loner.home), "deep", 300,
+                 place=here if privileged else loner).wait()
     assert Stacks.of(log).having(r";spin\b").share(ROOT + "deep(;descend){50};spin") > 0.9
 
 
