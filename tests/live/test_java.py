@@ -4,6 +4,7 @@ import re
 import shutil
 import signal
 from collections import Counter, defaultdict
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -157,7 +158,9 @@ def test_stacks_equal_the_jvms_thread_dump(record, start, mode):
         assert ("com.shop.Descent.größe𝑥", "Descent.java") == dump[1][:2] and len(dump) > 760
         callers = Counter()
         for stack, count in stacks_with_lines(log, *period).items():
-            java = [(name, Path(file).name, line) for name, file, line in stack
+            # A starved reader can miss a part of the stack, and be in time for the next part.
+            read = takewhile(lambda frame: not frame.name.startswith("[anon]"), stack)
+            java = [(name, Path(file).name, line) for name, file, line in read
                     if re.match(r"(com|java|jdk)\.", name)]
             if java and java[0][0] == "com.shop.Descent.spin":
                 callers[tuple(java[1:])] += count
