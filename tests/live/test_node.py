@@ -203,7 +203,7 @@ def test_a_leaf_without_a_frame_keeps_its_caller(play_in_tiers):
         stacks.check(";leafOf", ";repeat;calls;(left;leafOfLeft|right;leafOfRight)", at_least=10)
         stacks.check(r";(left|right)\b", r";repeat;calls;(left|right)\b")
         calls = stacks.having(";calls;")
-        # The function that is being entered is in no frame yet. That is 1 or 2% of this scene.
+        # The function that is being entered is in no frame yet. That is up to 4% of this scene.
         entering = r";calls;((left|right);)?\[unknown\];Builtins_BaselineOutOfLinePrologue(;|$)"
         assert calls.share(entering) < 0.08, tier
         assert Stacks(calls - calls.having(entering)).share(FLAWED) < 0.02, tier
