@@ -37,6 +37,7 @@ struct unwinding {
 	const struct process *process;
 	const struct raw_stack *raw;
 	bool may_wait, is_early;
+	bool has_stalled[LANGUAGE_COUNT];
 };
 
 static void unload(struct loaded_runtime *loaded)
@@ -396,6 +397,10 @@ static int walk_runtime(struct unwinding *unwinding, enum language language,
 		return r;
 
 	enum runtime_state state = loaded->reader ? reader_state(loaded->reader) : RUNTIME_TOO_MANY;
+	/* An answer for a later part of the stack does not fill the hole. */
+	unwinding->has_stalled[language] |= state == RUNTIME_STALLED;
+	if (state == RUNTIME_READ && unwinding->has_stalled[language])
+		state = RUNTIME_STALLED;
 	runtimes->has_news |= state != loaded->state;
 	loaded->state = state;
 	return r;

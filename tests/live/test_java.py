@@ -1,8 +1,10 @@
 """Java frames, from JVMs that were started with no flag for our sake."""
 
+import os
 import re
 import shutil
 import signal
+import time
 from collections import Counter, defaultdict
 from itertools import takewhile
 from pathlib import Path
@@ -153,13 +155,14 @@ def test_stacks_equal_the_jvms_thread_dump(record, start, mode):
         wait_for_samples(recording, r"Descent\.spin", 30, *since)
         periods.append((dump, (*since, "--until", at(now()))))
     log = recording.stop()
+    stalled = any(event["state"] == "stalled" for event in log.events("runtime"))
 
     for dump, period in periods:
         assert ("com.shop.Descent.größe𝑥", "Descent.java") == dump[1][:2] and len(dump) > 760
         callers = Counter()
         for stack, count in stacks_with_lines(log, *period).items():
             # A starved reader can miss a part of the stack, and be in time for the next part.
-            read = takewhile(lambda frame: not frame.name.startswith("[anon]"), stack)
+            read = takewhile(lambda frame: not (stalled and frame.name.startswith("[anon]")), stack)
             java = [(name, Path(file).name, line) for name, file, line in read
                     if re.match(r"(com|java|jdk)\.", name)]
             if java and java[0][0] == "com.shop.Descent.spin":
@@ -167,6 +170,27 @@ def test_stacks_equal_the_jvms_thread_dump(record, start, mode):
         # Now and then, less of so deep a stack is copied.
         assert callers[dump[1:]] > callers.total() / 2
         assert all(stack == dump[1:len(stack) + 1] for stack in callers)
+
+
+def test_a_stall_that_ends_within_a_stack_is_logged(record, start):
+    """A reader that keeps being stopped misses a part of a deep stack, and answers for the next."""
+    process = start("Descent", 750, flags=["-Xint"])
+    recording = record("-F", 499, "--pid", process.pid)
+    ask(process, "dump")
+    wait_for_samples(recording, r"Descent\.spin", 30)
+    [reader] = recording.helpers("mmapd-reader")
+    for _ in range(200):
+        for number, seconds in (signal.SIGSTOP, 0.02), (signal.SIGCONT, 0.002):
+            os.kill(reader, number)
+            time.sleep(seconds)
+
+    state, unnamed = None, Counter()
+    for event in recording.stop().events("runtime,sample"):
+        if event["type"] == "runtime":
+            state = event["state"]
+        elif event["depth"] > 750 and not (event["leaf"]["function"] or event["leaf"]["path"]):
+            unnamed[state] += 1
+    assert list(unnamed) == ["stalled"]
 
 
 def calls_in_bytecode(jdk, methods, *options):
