@@ -6,6 +6,7 @@ The sizes differ, so they tell the places apart.
 import argparse
 import ast
 import asyncio
+import ctypes
 import difflib
 import inspect
 import itertools
@@ -15,6 +16,8 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
+
+PR_SET_THP_DISABLE = 41
 
 kept = []
 pages = iter(range(256, 1 << 20))
@@ -72,6 +75,8 @@ def use_the_library() -> None:
 
 
 def main() -> None:
+    # BPF cannot read pages while khugepaged gathers them, so a stack would end with [unknown].
+    assert ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
     for _ in range(20):  # Until the interpreter has specialized the calls.
         list(Käufer().買う())
     dive(600)
