@@ -9,7 +9,6 @@ import pytest
 from harness import Oracle, ask, wait_until, workload
 
 LINEAGE = workload("lineage")
-both_attachments = pytest.mark.parametrize("attach", ["task", "cpu"])
 pytestmark = pytest.mark.guest
 
 
@@ -38,7 +37,7 @@ def in_a_gap(recording, *processes):
     assert "overflow" in {gap["cause"] for gap in recording.log.gaps()}
 
 
-@both_attachments
+@pytest.mark.parametrize("attach", ["task", pytest.param("cpu", marks=pytest.mark.alone)])
 def test_a_daemon_that_was_started_in_a_gap_is_recorded(observe, pid_namespace, attach):
     recording, process, pid = observe([LINEAGE], f"--attach={attach}", "--buffer-size=64K",
                                       attached=True, place=pid_namespace)
@@ -56,6 +55,7 @@ def test_a_daemon_that_was_started_in_a_gap_is_recorded(observe, pid_namespace, 
     assert parents[parents[daemon]] == pid
 
 
+@pytest.mark.alone  # Other tests' records would overflow its small per-CPU rings.
 @pytest.mark.parametrize("heir", ["outsider", "descendant"])
 def test_a_gap_does_not_hide_that_a_pid_has_a_new_holder(observe, pid_namespace, heir):
     recording, process, _ = observe([LINEAGE], "--attach=cpu", "--buffer-size=64K",
