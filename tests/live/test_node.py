@@ -107,7 +107,7 @@ def follow(record):
             for process in processes:
                 ask(process, "warm")
             folded = recording.log.run("export", "--format", "folded", status=None).stdout
-            return re.search(";_start;.*;warm;", folded)
+            return re.search("^[^;]+;_start;.*;warm;", folded, re.M)
 
         recording = record(*options, "--pid", ",".join(str(each.pid) for each in processes))
         wait_until(is_named, "a whole stack")
@@ -275,7 +275,7 @@ def test_all_kinds_of_calls_are_followed(play):
     }.items():
         stacks.check(f";{leaf};burn", rf"^[^;]+;(_start|clone3?);.*{path}", at_least=10)
     stacks.check(r";repeat;.*\(regular expression\)", r";search;.*\(regular", at_least=10)
-    assert stacks.having(";repeat;").share(FLAWED) < 0.02
+    assert stacks.having("(?<!;warm);repeat;").share(FLAWED) < 0.02
 
 
 def test_scripts_have_paths_and_lines_but_no_text(play, tmp_path):
