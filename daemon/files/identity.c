@@ -100,7 +100,8 @@ static bool is_answered(const struct inode *inode, uint64_t time)
 static struct version_span span_of(const struct content *content, const struct mapping_ref *mapping,
 				   uint64_t began)
 {
-	uint64_t now = clock_now(), wall = clock_read(CLOCK_REALTIME);
+	/* In this order, a pause between the two cannot date a change too early. */
+	uint64_t wall = clock_read(CLOCK_REALTIME), now = clock_now();
 	struct version_span span = {
 		.to = began,
 		.changed_at = content->changed_at,
