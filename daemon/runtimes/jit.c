@@ -159,15 +159,6 @@ static bool is_linked(int fd)
 	return fstat(fd, &status) == 0 && status.st_nlink > 0;
 }
 
-/* By the file's time stamp, unless the wall clock has been set meanwhile. */
-static uint64_t latest_write(const struct poll_job *job)
-{
-	uint64_t stamp = job->position.modified_at, now = clock_now();
-
-	return saturating_sub(
-		now, saturating_sub(clock_read(CLOCK_REALTIME), stamp + time_stamp_lag(stamp)));
-}
-
 static void run_poll(struct job *base, const struct worker *worker)
 {
 	struct poll_job *job = (struct poll_job *)base;
@@ -192,7 +183,8 @@ static void run_poll(struct job *base, const struct worker *worker)
 	job->found = true;
 	job->began = clock_now();
 	job->lost_lines = jit_file_read(fd, job->not_before, &job->position, &job->text) > 0;
-	job->written_by = latest_write(job);
+	/* Not the file's time stamp: that lags for as long as the CPU that keeps time stalls. */
+	job->written_by = clock_now();
 	job->jits->buffered += job->text.size;
 	if (opened >= 0 && job->new_handle)
 		job->new_handle->fd = take_fd(&opened);
@@ -242,10 +234,9 @@ static int finish_poll(struct job *base)
 		follower->handle = handle_ref(job->new_handle);
 	}
 
-	uint64_t until = job->written_by > follower->read_until ? job->written_by : job->began;
-	int r = job->text.size > 0 || job->lost_lines
-			? add_batch(job->jits, follower, &job->text, until, job->lost_lines)
-			: 0;
+	int r = job->text.size > 0 || job->lost_lines ? add_batch(job->jits, follower, &job->text,
+								  job->written_by, job->lost_lines)
+						      : 0;
 	follower->read_until = MAX(follower->read_until, job->began);
 	return r;
 }

@@ -183,16 +183,19 @@ def test_the_stack_of_a_mapping_names_generated_code_without_any_sample(record, 
     assert "generated_leaker" in recording.finish().json("growth", worker)[0]["stack"]
 
 
-# PHASES MILLISECONDS FILLERS. Each phase names one address anew, and takes that name as its comm.
+# PHASES MILLISECONDS FILLERS LAG. Each phase names one address anew, and takes that name as its
+# comm. The map's time stamp lags by LAG ms, as it does when the CPU that keeps the time stalls.
 REUSER = r"""
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
 int main(int argc, char **argv) {
+    struct timeval stamps[2], lag = {0, atoi(argv[4]) * 1000};
     char *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), name[64];
     memcpy(code, "\x48\xff\xcf\x75\xfb\xc3", 6);
     sprintf(name, "/tmp/perf-%d.map", getpid());
@@ -203,6 +206,10 @@ int main(int argc, char **argv) {
         sprintf(name, "phase%ld", phase);
         fprintf(map, "%lx 6 %s\n", (long)code, name);
         fflush(map);
+        gettimeofday(&stamps[0], NULL);
+        timersub(&stamps[0], &lag, &stamps[1]);
+        if (lag.tv_usec && futimes(fileno(map), stamps) < 0)
+            return 1;
         prctl(PR_SET_NAME, name);
         for (clock_t end = clock() + atoi(argv[2]) * 1000; clock() < end;)
             ((void (*)(long))code)(300000);
@@ -211,13 +218,14 @@ int main(int argc, char **argv) {
 """
 
 
-@pytest.mark.parametrize("phases, milliseconds, fillers",
-                         [(8, 200, 0), (300, 3, 0), (5, 300, 10000)],
-                         ids=["slow", "faster than it is read", "megabytes a second"])
+@pytest.mark.parametrize("phases, milliseconds, fillers, lag",
+                         [(8, 200, 0, 0), (300, 3, 0, 0), (5, 300, 10000, 0), (300, 3, 0, 12)],
+                         ids=["slow", "faster than it is read", "megabytes a second",
+                              "time stamps that lag"])
 def test_a_reused_address_never_lends_another_name(record, compile_c, phases, milliseconds,
-                                                   fillers):
+                                                   fillers, lag):
     log = record("-F", 999, "--", *PRIVATE_TMP, compile_c(REUSER), phases, milliseconds,
-                 fillers).wait()
+                 fillers, lag).wait()
     named = Stacks.of(log).having(r";phase\d+$")
     assert named.having(r"^(phase\d+);(.*;)?\1$") == named
     assert milliseconds < 100 or named.total() > phases * milliseconds / 3
