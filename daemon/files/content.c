@@ -47,6 +47,15 @@ uint64_t time_stamp_lag(uint64_t stamp)
 	return 2 * timespec_to_ns(tick) + (stamp % SECOND == 0 ? SECOND : 0);
 }
 
+uint64_t content_written_at(const struct content *content)
+{
+	/* The wall clock comes first, so that a pause cannot date the write too early. */
+	uint64_t age = saturating_sub(clock_read(CLOCK_REALTIME),
+				      MIN(content->modified_at, content->changed_at));
+
+	return saturating_sub(clock_now(), age);
+}
+
 /*
  * The same for the same content after a restart. Reproducible builds make equal times and sizes
  * common, so the headers at both ends count too; and without a build id, so does ctime.

@@ -92,3 +92,6 @@ int content_hash(const struct worker *worker, const struct content *content,
 
 /* How far a file's time stamps can lag behind the clock. */
 uint64_t time_stamp_lag(uint64_t stamp);
+
+/* When its time stamps say that it was last written, by the clock of events. */
+uint64_t content_written_at(const struct content *content);

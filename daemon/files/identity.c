@@ -112,9 +112,7 @@ static struct version_span span_of(const struct content *content, const struct m
 	if (content->changed_at <= wall)
 		span.from = saturating_sub(now + time_stamp_lag(content->changed_at),
 					   wall - content->changed_at);
-	uint64_t written_at = MIN(content->modified_at, content->changed_at);
-	if (content->is_live &&
-	    saturating_sub(now, saturating_sub(wall, written_at)) <= mapping->time)
+	if (content->is_live && content_written_at(content) <= mapping->time)
 		span.from = MIN(span.from, mapping->time);
 	/* Nobody can write to a program while it runs. */
 	if (content->elf.is_program && span.from <= mapping->exited_at)

@@ -128,10 +128,7 @@ static void run_search(struct job *base, const struct worker *worker)
 	if (content_open(worker, &job->locator, &container) < 0)
 		return;
 	job->changed_at = container.changed_at;
-	/* The wall clock comes first, so that a pause cannot date the write too early. */
-	uint64_t age = saturating_sub(clock_read(CLOCK_REALTIME),
-				      MIN(container.modified_at, container.changed_at));
-	job->written_at = saturating_sub(clock_now(), age);
+	job->written_at = content_written_at(&container);
 	if (job->changed_at == job->known_changed_at || !job->handle ||
 	    !find_header(job, &container) || job->size > job->room)
 		return;
